@@ -1,0 +1,8 @@
+//! A hook runtime for stock HotSpot JVMs on x86-64 Linux.
+//!
+//! [`symbols`], [`patch`] and `table` hook any C++ shared object; [`recording`] reads what the
+//! agent wrote. Modules hidden from this documentation serve the `hookspot` command and may change.
+
+pub mod patch;
+pub mod recording;
+pub mod symbols;

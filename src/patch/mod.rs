@@ -1,0 +1,1 @@
+//! Slots, detours and trampolines.

@@ -1,0 +1,67 @@
+//! What probes hand to the writer.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Census, GcKind};
+
+/// The JVM that a recording is of.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// Its process id, in its own namespace.
+    pub pid: u32,
+    /// When the recording began, in milliseconds since the Unix epoch.
+    pub start_ms: u64,
+    /// Its version string.
+    pub jvm_version: String,
+    /// Its collector, such as `G1`.
+    pub collector: String,
+    /// Its main class or jar, without arguments.
+    pub main: String,
+}
+
+/// One thing that a probe has to record.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Entry {
+    /// A heap census.
+    Census(Census),
+    /// A collection that gave no census.
+    Skipped(Skipped),
+    /// The `marking` probe's counts for one collection.
+    Marking(Marking),
+}
+
+/// A collection that gave no census.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Skipped {
+    /// When it began, in milliseconds since the Unix epoch.
+    pub time_ms: u64,
+    /// The kind of collection.
+    pub kind: GcKind,
+    /// Why there is no census.
+    pub reason: String,
+}
+
+/// Calls of each marking hook in one collection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Marking {
+    /// When it began, in milliseconds since the Unix epoch.
+    pub time_ms: u64,
+    /// The kind of collection.
+    pub kind: GcKind,
+    /// Its cause, in HotSpot's words.
+    pub cause: String,
+    /// Every hook of the probe.
+    pub hooks: Vec<MarkingHook>,
+}
+
+/// One marking hook in one collection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MarkingHook {
+    /// The hook's name in the table.
+    pub name: String,
+    /// Whether it was patched in while the collection ran.
+    pub armed: bool,
+    /// How often it was called.
+    pub calls: u64,
+}

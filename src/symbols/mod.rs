@@ -1,0 +1,1 @@
+//! ELF images to addresses, sizes and demangled names.
