@@ -3,6 +3,8 @@
 //! [`symbols`], [`patch`] and `table` hook any C++ shared object; [`recording`] reads what the
 //! agent wrote. Modules hidden from this documentation serve the `hookspot` command and may change.
 
+#[doc(hidden)]
+pub mod analysis;
 pub mod patch;
 pub mod recording;
 pub mod symbols;

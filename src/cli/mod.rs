@@ -1,5 +1,11 @@
 //! Commands, the attach client, reports and exports.
 
+mod histo;
+mod list;
+mod output;
+mod select;
+mod target;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -12,8 +18,23 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// List the snapshots of a recording
+    List(list::Args),
+    /// Print a census in the layout of `jcmd GC.class_histogram`
+    Histo(histo::Args),
+}
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command {}
+    let result = match Cli::parse().command {
+        Command::List(args) => list::run(args),
+        Command::Histo(args) => histo::run(args),
+    };
+    result.map_or_else(
+        |error| {
+            output::warn(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
 }

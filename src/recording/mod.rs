@@ -1,7 +1,39 @@
-//! The data model and its file format.
+//! The data model and its file format, which `docs/recording-format.md` specifies.
+//!
+//! ```no_run
+//! let recording = hookspot::recording::Recording::open("app.hks")?;
+//! for snapshot in recording.snapshots() {
+//!     let census = recording.census(snapshot)?;
+//!     println!("{}: {} classes", snapshot.number, census.classes.len());
+//! }
+//! # Ok::<(), hookspot::recording::Error>(())
+//! ```
 
 mod census;
+mod claim;
+mod decode;
+mod encode;
 mod entry;
+mod error;
+mod frame;
+mod limits;
+mod names;
+mod reader;
+mod snapshot;
+mod tag;
+mod thin;
+mod varint;
+mod writer;
 
 pub use census::*;
+#[doc(hidden)]
+pub use decode::{Counts, Row};
 pub use entry::*;
+pub use error::Error;
+#[doc(hidden)]
+pub use names::Name;
+pub use reader::Recording;
+pub use snapshot::Snapshot;
+pub use tag::Tag;
+#[doc(hidden)]
+pub use writer::Writer;

@@ -1,0 +1,31 @@
+//! Class names as a Java programmer writes them.
+
+use std::borrow::Cow;
+
+/// `byte[][]` for `[[B`, and `a.Foo[]` for `[La.Foo;`. Other names stay as they are.
+pub fn source_name(name: &str) -> Cow<'_, str> {
+    let element = name.trim_start_matches('[');
+    let dimensions = name.len() - element.len();
+    let element = match element {
+        _ if dimensions == 0 => return name.into(),
+        "B" => "byte",
+        "C" => "char",
+        "D" => "double",
+        "F" => "float",
+        "I" => "int",
+        "J" => "long",
+        "S" => "short",
+        "Z" => "boolean",
+        _ => match element.strip_prefix('L').and_then(|rest| rest.strip_suffix(';')) {
+            Some(class) => class,
+            None => return name.into(),
+        },
+    };
+    format!("{element}{}", "[]".repeat(dimensions)).into()
+}
+
+/// The source name without its package.
+pub fn simple_name(name: &str) -> String {
+    let name = source_name(name);
+    name.rsplit('.').next().unwrap_or_default().to_owned()
+}

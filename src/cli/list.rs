@@ -1,0 +1,154 @@
+//! `hookspot list`: one line for each collection in a recording.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use hookspot::recording::{Entry, Marking, Origin, Recording, Skipped, Snapshot, Tag};
+use serde::Serialize;
+
+use super::output::{self, count, kind, size, text, time};
+use super::select::Range;
+use super::target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pid or a recording
+    target: Target,
+    /// Also show the marking probe's calls of each hook
+    #[arg(long)]
+    marking: bool,
+    #[command(flatten)]
+    range: Range,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    origin: Option<&'a Origin>,
+    warnings: &'a [String],
+    snapshots: &'a [Snapshot],
+    /// Snapshots that are no longer in the file.
+    snapshots_dropped: u64,
+    skipped: Vec<Skipped>,
+    skipped_dropped: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    marking: Option<Vec<Marking>>,
+    marking_dropped: u64,
+}
+
+enum Item<'a> {
+    Snapshot(&'a Snapshot),
+    Skipped(&'a Skipped),
+    Marking(&'a Marking),
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let recording = args.target.open()?;
+    let listing = Listing::new(&recording, &args)?;
+    if args.json { output::print_json(&listing) } else { output::print(|out| listing.write(out)) }
+}
+
+impl<'a> Listing<'a> {
+    fn new(recording: &'a Recording, args: &Args) -> Result<Self> {
+        let all = recording.snapshots();
+        let times = args.range.times(all);
+        let (mut skipped, mut marking) = (Vec::new(), Vec::new());
+        let markings = args.marking.then(|| recording.entries(Tag::Marking));
+        for entry in recording.entries(Tag::Skipped).chain(markings.into_iter().flatten()) {
+            match entry {
+                Ok(Entry::Skipped(entry)) if times.contains(&entry.time_ms) => skipped.push(entry),
+                Ok(Entry::Marking(entry)) if times.contains(&entry.time_ms) => marking.push(entry),
+                Ok(_) => {}
+                Err(error) => output::warn(format_args!("warning: {error}")),
+            }
+        }
+        Ok(Self {
+            origin: recording.origin(),
+            warnings: recording.warnings(),
+            snapshots: args.range.of(all),
+            snapshots_dropped: all.last().map_or(0, |s| s.number.saturating_sub(all.len() as u64)),
+            skipped,
+            skipped_dropped: recording.dropped(Tag::Skipped),
+            marking: args.marking.then_some(marking),
+            marking_dropped: recording.dropped(Tag::Marking),
+        })
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if let Some(Origin { pid, main, jvm_version, collector, .. }) = self.origin {
+            let line = format!("{main}, pid {pid}, JVM {jvm_version}, {collector}");
+            writeln!(out, "{}", text(line.trim_start_matches(", ")))?;
+        }
+        writeln!(
+            out,
+            "{:>6}  {:24}  {:10}  {:>13}  {:>8}  {:>9}  {:>9}  {:7}  cause",
+            "number", "time", "GC", "objects", "live", "heap used", "cost", "detail"
+        )?;
+        let mut items: Vec<(u64, Item)> = Vec::new();
+        items.extend(self.snapshots.iter().map(|s| (s.summary.time_ms, Item::Snapshot(s))));
+        items.extend(self.skipped.iter().map(|s| (s.time_ms, Item::Skipped(s))));
+        items.extend(self.marking.iter().flatten().map(|m| (m.time_ms, Item::Marking(m))));
+        items.sort_by_key(|item| item.0);
+        for (_, item) in items {
+            item.write(out)?;
+        }
+        for (dropped, what) in [
+            (self.snapshots_dropped, "older snapshots"),
+            (self.skipped_dropped, "older skipped collections"),
+            (self.marking.as_ref().map_or(0, |_| self.marking_dropped), "older marking counts"),
+        ] {
+            if dropped > 0 {
+                writeln!(out, "{} {what} are no longer in this file", count(dropped))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Item<'_> {
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Snapshot(snapshot) => {
+                let summary = &snapshot.summary;
+                let detail = match (snapshot.has_holders, snapshot.has_references) {
+                    (true, _) => "holders",
+                    (_, true) => "refs",
+                    _ => "classes",
+                };
+                writeln!(
+                    out,
+                    "{:>6}  {}  {:10}  {:>13}  {:>8}  {:>9}  {:>6.1} ms  {detail:7}  {}",
+                    snapshot.number,
+                    time(summary.time_ms),
+                    kind(summary.kind),
+                    count(snapshot.instances),
+                    size(snapshot.bytes),
+                    size(summary.heap_used),
+                    summary.cpu_ns as f64 / 1e6,
+                    text(&summary.cause),
+                )?;
+                output::marks(snapshot).try_for_each(|mark| writeln!(out, "{:8}{mark}", ""))
+            }
+            Self::Skipped(Skipped { time_ms, kind: gc, reason }) => {
+                let (time, gc) = (time(*time_ms), kind(*gc));
+                writeln!(out, "{:>6}  {time}  {gc:10}  skipped: {}", "-", text(reason))
+            }
+            Self::Marking(Marking { time_ms, kind: gc, cause, hooks }) => {
+                let (time, gc) = (time(*time_ms), kind(*gc));
+                writeln!(out, "{:>6}  {time}  {gc:10}  marking hooks: {}", "-", text(cause))?;
+                hooks.iter().try_for_each(|hook| {
+                    let state = if hook.armed { "on" } else { "off" };
+                    writeln!(
+                        out,
+                        "{:46}{:>13}  {state:3}  {}",
+                        "",
+                        count(hook.calls),
+                        text(&hook.name)
+                    )
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The records of probes: their tags, and what becomes of them when the file is full.
+
+use super::{Entry, Error};
+
+/// What happens to a kind of record when the file reaches `max-size`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Retention {
+    /// The oldest are dropped, and counted.
+    Event,
+    /// All are kept, and carried over when the file is rotated.
+    State,
+}
+
+macro_rules! records {
+    ($($variant:ident = $tag:literal, $retention:ident;)*) => {
+        /// A kind of [`Entry`] other than a census.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        #[repr(u8)]
+        pub enum Tag {
+            $(#[doc = concat!("[`Entry::", stringify!($variant), "`].")] $variant = $tag,)*
+        }
+
+        pub(super) fn retention(tag: u8) -> Option<Retention> {
+            match tag {
+                $($tag => Some(Retention::$retention),)*
+                _ => None,
+            }
+        }
+
+        /// The tag and payload of any entry but a census.
+        pub(super) fn encode(entry: &Entry) -> postcard::Result<(u8, Vec<u8>)> {
+            match entry {
+                $(Entry::$variant(record) => Ok(($tag, postcard::to_stdvec(record)?)),)*
+                Entry::Census(_) => Err(postcard::Error::WontImplement),
+            }
+        }
+
+        pub(super) fn decode(tag: Tag, payload: &[u8]) -> Result<Entry, Error> {
+            match tag {
+                $(Tag::$variant => postcard::from_bytes(payload).map(Entry::$variant),)*
+            }
+            .map_err(|_| Error::Malformed)
+        }
+    };
+}
+
+// A payload is the variant's value in postcard, which has no field names: once a tag is released,
+// its type is frozen, and a new layout takes a new tag. Tags below 16 are the format's own.
+records! {
+    // Collections: 16 to 31.
+    Skipped = 16, Event;
+    Marking = 17, Event;
+
+    // The JIT probes: 32 to 47.
+
+    // Write barriers: 48 to 63.
+}
