@@ -1,1 +1,46 @@
-//! Slots, detours and trampolines.
+//! Hooks vtable slots, dispatch tables and function entries of a running x86-64 process.
+//!
+//! A [`Hook`] joins a [`Site`] to an [`Action`]. Making one changes nothing; arming it does. A
+//! [`PatchSet`] applies several hooks together or not at all. Any number of hooks may share a site,
+//! and may come and go in any order while other threads call it.
+//!
+//! ```no_run
+//! use hookspot::patch::{Action, Hook, Signature, Site};
+//! use hookspot::symbols::Image;
+//!
+//! let library = Image::loaded("libshapes.so")?;
+//! let site = Site::entry(&library.find("Canvas::draw")?);
+//! // SAFETY: the site is a function of a loaded library, and counting needs no signature.
+//! let hook = unsafe { Hook::new(site, Action::Count, Signature::default()) }?;
+//! hook.arm()?;
+//! println!("{} calls", hook.hits());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod call;
+mod chain;
+mod code;
+mod detour;
+mod error;
+mod hook;
+mod link;
+mod protection;
+mod set;
+mod site;
+mod slot;
+mod tally;
+mod x86_64;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use call::{Call, Handler};
+pub use code::Code;
+pub use error::Error;
+pub use hook::{Action, Hook, Signature};
+pub use set::PatchSet;
+pub use site::{Site, find_slots, unhooked_value};
+
+/// No critical section here leaves its data half changed, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

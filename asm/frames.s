@@ -1,0 +1,160 @@
+# The frames from which hooks call Rust (Intel syntax). src/patch/x86_64/frames.rs includes this
+# file and supplies the values in braces.
+#
+# A generated stub jumps here with the stack as the hooked function would have found it, the hook's
+# `Link` in r11, and, except for hookspot_visit, the caller's r11 at [rsp - 16].
+#
+#   rbp + 16    stack arguments
+#   rbp + 8     return address, which is never changed
+#   rbp - 8     the caller's r11
+#   rbp - 16    where the call goes next
+#   rbp - 24    the link
+#   CALL        a `Frame`
+#   below       vector state, aligned to 64 bytes; or the copy of the stack arguments
+
+.set .LCALL, -24 - {frame_size}
+.set .LENTRY, .LCALL + {entry}
+.set .LEXIT, .LCALL + {exit}
+
+.macro HOOKSPOT_BEGIN name
+    .p2align 5
+    .globl \name
+    .hidden \name
+    .type \name, @function
+\name:
+    .cfi_startproc
+.endm
+
+.macro HOOKSPOT_END name
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+# Every caller-saved general register but r11, in the order of `Registers`.
+.macro HOOKSPOT_SAVE at
+    mov [rbp + \at], rdi
+    mov [rbp + \at + 8], rsi
+    mov [rbp + \at + 16], rdx
+    mov [rbp + \at + 24], rcx
+    mov [rbp + \at + 32], r8
+    mov [rbp + \at + 40], r9
+    mov [rbp + \at + 48], rax
+    mov [rbp + \at + 56], r10
+.endm
+
+.macro HOOKSPOT_RESTORE at
+    mov rdi, [rbp + \at]
+    mov rsi, [rbp + \at + 8]
+    mov rdx, [rbp + \at + 16]
+    mov rcx, [rbp + \at + 24]
+    mov r8, [rbp + \at + 32]
+    mov r9, [rbp + \at + 40]
+    mov rax, [rbp + \at + 48]
+    mov r10, [rbp + \at + 56]
+    mov r11, [rbp - 8]
+.endm
+
+# Calls function(link, frame) with the x87, SSE, AVX and AVX-512 state kept. Its result is in rcx.
+.macro HOOKSPOT_CALL function
+    sub rsp, [rip + {vectors} + {area_size}]
+    and rsp, -64
+    xor edx, edx
+    .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
+    mov [rsp + \offset], rdx
+    .endr
+    mov eax, {components}
+    cmp qword ptr [rip + {vectors} + {method}], {xsave}
+    jb 2f
+    je 3f
+    xsavec64 [rsp]
+    jmp 4f
+2:  fxsave64 [rsp]
+    jmp 4f
+3:  xsave64 [rsp]
+4:  mov rdi, [rbp - 24]
+    lea rsi, [rbp + .LCALL]
+    lea rdx, [rbp + 16]
+    call \function
+    mov rcx, rax
+    cmp qword ptr [rip + {vectors} + {method}], {xsave}
+    jb 5f
+    xor edx, edx
+    mov eax, {components}
+    xrstor64 [rsp]
+    jmp 6f
+5:  fxrstor64 [rsp]
+6:  lea rsp, [rbp + .LCALL]
+.endm
+
+.pushsection .text.hookspot_frames, "ax", @progbits
+
+HOOKSPOT_BEGIN hookspot_handler_frame
+    push rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset rbp, -16
+    mov rbp, rsp
+    .cfi_def_cfa_register rbp
+    lea rsp, [rbp + .LCALL]
+    mov [rbp - 24], r11
+    HOOKSPOT_SAVE .LENTRY
+    HOOKSPOT_CALL {on_enter}
+    mov r11, [rbp - 24]
+    mov rax, [r11 + {next}]
+    mov [rbp - 16], rax
+    test rcx, rcx
+    jnz 7f
+
+    # No exit is wanted: take the frame down and go on. Signals leave the red zone alone.
+    HOOKSPOT_RESTORE .LENTRY
+    .cfi_remember_state
+    leave
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+    jmp [rsp - 24]
+    .cfi_restore_state
+
+7:  mov rcx, [rbp + .LCALL + {stack_arguments}]
+    lea rax, [rcx * 8]
+    sub rsp, rax
+    and rsp, -64
+    jrcxz 9f
+8:  mov rax, [rbp + rcx * 8 + 8]
+    mov [rsp + rcx * 8 - 8], rax
+    dec rcx
+    jnz 8b
+9:  HOOKSPOT_RESTORE .LENTRY
+    call [rbp - 16]
+    mov [rbp - 8], r11
+    HOOKSPOT_SAVE .LEXIT
+    lea rsp, [rbp + .LCALL]
+    HOOKSPOT_CALL {on_exit}
+    HOOKSPOT_RESTORE .LEXIT
+    leave
+    .cfi_def_cfa rsp, 8
+    .cfi_restore rbp
+    ret
+HOOKSPOT_END hookspot_handler_frame
+
+# Calls function(context, a0, a1, a2) and goes on. Only those three arguments are kept.
+HOOKSPOT_BEGIN hookspot_visit_frame
+    sub rsp, 40
+    .cfi_adjust_cfa_offset 40
+    mov [rsp], rdi
+    mov [rsp + 8], rsi
+    mov [rsp + 16], rdx
+    mov [rsp + 24], r11
+    mov rcx, rdx
+    mov rdx, rsi
+    mov rsi, rdi
+    mov rdi, [r11 + {context}]
+    call [r11 + {function}]
+    mov rdi, [rsp]
+    mov rsi, [rsp + 8]
+    mov rdx, [rsp + 16]
+    mov r11, [rsp + 24]
+    add rsp, 40
+    .cfi_adjust_cfa_offset -40
+    jmp [r11 + {next}]
+HOOKSPOT_END hookspot_visit_frame
+
+.popsection

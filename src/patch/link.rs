@@ -1,0 +1,174 @@
+//! One hook's permanent stub, and the data that the stub reads.
+//!
+//! A link is never freed, so a thread may linger in its stub for as long as it likes. When its hook
+//! is dropped, the next hook of that kind on that site takes it over.
+//!
+//! Only the handler is ever released. A call raises `inside` and then reads `armed`; a release
+//! clears `armed` and then reads `inside`. All four are sequentially consistent, so either the call
+//! sees that the hook is off and leaves the handler alone, or the release sees the call and waits.
+
+use std::cell::UnsafeCell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use super::tally::{Stripe, Tally};
+use super::{Action, Call, Code, Error, Handler, Signature, x86_64};
+
+/// What a link's stub does, which is fixed when it is generated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Count,
+    Handler,
+    /// Calls this function. It never changes, so no thread can pair it with another's context.
+    Visit(usize),
+}
+
+impl Kind {
+    pub fn of(action: &Action) -> Kind {
+        match action {
+            Action::Count => Kind::Count,
+            Action::Enter(_) | Action::Around(_) => Kind::Handler,
+            Action::Visit { function, .. } => Kind::Visit(*function as usize),
+        }
+    }
+}
+
+pub(super) struct Binding {
+    handler: Arc<dyn Handler>,
+    wants_exit: bool,
+    stack_arguments: usize,
+}
+
+#[repr(C, align(64))]
+pub(super) struct Link {
+    /// The stub of the next armed link, or the original function.
+    pub next: AtomicUsize,
+    pub context: AtomicUsize,
+    pub function: usize,
+    pub kind: Kind,
+    pub tally: &'static Tally,
+    pub armed: AtomicBool,
+    pub panicked: AtomicBool,
+    stub: AtomicUsize,
+    binding: UnsafeCell<Option<Binding>>,
+}
+
+// SAFETY: `binding` is written only while no call can read it, as the module's comment explains.
+unsafe impl Sync for Link {}
+
+/// What the assembly keeps on the stack for one call.
+#[repr(C)]
+pub(super) struct Frame {
+    pub call: Call,
+    stripe: *const Stripe,
+}
+
+impl Link {
+    pub fn new(kind: Kind) -> Result<&'static Link, Error> {
+        let link = Box::new(Link {
+            next: AtomicUsize::new(0),
+            context: AtomicUsize::new(0),
+            function: if let Kind::Visit(function) = kind { function } else { 0 },
+            kind,
+            tally: Tally::new()?,
+            armed: AtomicBool::new(false),
+            panicked: AtomicBool::new(false),
+            stub: AtomicUsize::new(0),
+            binding: UnsafeCell::new(None),
+        });
+        let link = Box::leak(link);
+        link.stub.store(Code::new(&x86_64::stub(link))?.address(), Relaxed);
+        Ok(link)
+    }
+
+    pub fn stub(&self) -> usize {
+        self.stub.load(Relaxed)
+    }
+
+    /// # Safety
+    /// The caller must be the link's only owner, and the link new or unbound.
+    pub unsafe fn bind(&self, action: Action, signature: Signature) {
+        self.panicked.store(false, Relaxed);
+        let wants_exit = matches!(action, Action::Around(_));
+        match action {
+            Action::Count => {}
+            Action::Visit { context, .. } => self.context.store(context, Release),
+            Action::Enter(handler) | Action::Around(handler) => {
+                let stack_arguments = signature.stack_arguments;
+                let binding = Binding { handler, wants_exit, stack_arguments };
+                // SAFETY: the link has been off since it was last seen idle, so nobody reads this.
+                unsafe { *self.binding.get() = Some(binding) };
+            }
+        }
+    }
+
+    /// # Safety
+    /// The caller must be the link's only owner, and have seen it disarmed and then idle.
+    pub unsafe fn unbind(&self) -> Option<Binding> {
+        // SAFETY: no call is using the binding, and new calls see that the link is off.
+        unsafe { (*self.binding.get()).take() }
+    }
+
+    /// Runs a handler's method, and keeps its panic and its `errno` from the caller.
+    fn contain(&self, method: impl FnOnce()) {
+        // SAFETY: the C library gives each thread an `errno` that lives as long as the thread.
+        let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(method)) {
+            self.panicked.store(true, Relaxed);
+            // Dropping the payload could panic again.
+            std::mem::forget(payload);
+        }
+        // SAFETY: as above.
+        unsafe { *errno = saved };
+    }
+}
+
+/// Returns 1 if [`on_exit`] must follow, and otherwise 0.
+///
+/// # Safety
+/// `frame` must be writable, with its entry registers filled in, and `stack` the stack arguments.
+pub(super) unsafe extern "C" fn on_enter(
+    link: &Link,
+    frame: *mut Frame,
+    stack: *mut usize,
+) -> usize {
+    let stripe = link.tally.stripe();
+    stripe.inside.fetch_add(1, SeqCst);
+    // SAFETY: the link is armed and `inside` is raised, so the binding stays as it is.
+    let binding = link.armed.load(SeqCst).then(|| unsafe { (*link.binding.get()).as_ref() });
+    if let Some(Some(binding)) = binding {
+        stripe.shared.fetch_add(1, Relaxed);
+        if !link.panicked.load(Relaxed) {
+            // SAFETY: these writes complete the frame, which is this call's alone.
+            let call = unsafe {
+                (*frame).stripe = stripe;
+                (*frame).call.exit = Default::default();
+                (*frame).call.stack = stack;
+                (*frame).call.stack_arguments = binding.stack_arguments;
+                (*frame).call.scratch = [0; 2];
+                &mut (*frame).call
+            };
+            link.contain(|| binding.handler.enter(call));
+            if binding.wants_exit {
+                return 1;
+            }
+        }
+    }
+    stripe.inside.fetch_sub(1, Release);
+    0
+}
+
+/// # Safety
+/// [`on_enter`] must have asked for this call, with the same link and frame.
+pub(super) unsafe extern "C" fn on_exit(link: &Link, frame: &mut Frame) {
+    // SAFETY: `inside` has been raised since `on_enter`, so the binding is the same.
+    if let Some(binding) = unsafe { &*link.binding.get() }
+        && !link.panicked.load(Relaxed)
+    {
+        link.contain(|| binding.handler.exit(&mut frame.call));
+    }
+    // SAFETY: `on_enter` stored a stripe of a tally, which is never freed.
+    unsafe { &*frame.stripe }.inside.fetch_sub(1, Release);
+}

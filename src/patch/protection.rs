@@ -1,0 +1,88 @@
+//! Writes to pages that are not meant to be written, and leaves them as they were.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use region::Protection;
+
+use super::{Error, lock};
+
+/// How often pages have been made writable, and put back. A query that overlaps such a time would
+/// take the passing protection for the real one, so it is repeated.
+static OPENED: AtomicUsize = AtomicUsize::new(0);
+static CLOSED: AtomicUsize = AtomicUsize::new(0);
+
+/// Held while a page of data is writable, so that no thread closes it under another.
+static DATA_PAGES: Mutex<()> = Mutex::new(());
+
+/// The lasting protection of the pages that hold `len` bytes at `address`, if they have just one.
+pub(super) fn query(address: usize, len: usize) -> Option<Protection> {
+    // Each query reads all of /proc/self/maps, and hooks are prepared dozens at a time. So what
+    // was found for a library, whose layout is fixed, serves for the rest of the burst.
+    const BURST: Duration = Duration::from_millis(100);
+    static RECENT: Mutex<Vec<(Instant, Range<usize>, Protection)>> = Mutex::new(Vec::new());
+    let end = address.checked_add(len)?;
+    let mut recent = lock(&RECENT);
+    recent.retain(|(when, ..)| when.elapsed() < BURST);
+    if let Some((.., found)) = recent.iter().find(|it| it.1.start <= address && end <= it.1.end) {
+        return Some(*found);
+    }
+    let regions = loop {
+        let closed = CLOSED.load(SeqCst);
+        let regions: Result<Vec<_>, _> =
+            region::query_range(address as *const u8, len).ok()?.collect();
+        if OPENED.load(SeqCst) == closed {
+            break regions.ok()?;
+        }
+        std::thread::yield_now();
+    };
+    let (first, last) = (regions.first()?, regions.last()?);
+    let range = first.as_range().start..last.as_range().end;
+    let whole = regions.iter().map(|it| it.len()).sum::<usize>() == range.len();
+    let alike = regions.iter().all(|it| it.protection() == first.protection());
+    if !whole || !alike || address < range.start || range.end < end {
+        return None;
+    }
+    if is_in_library(range.start) && is_in_library(range.end - 1) {
+        recent.push((Instant::now(), range, first.protection()));
+    }
+    Some(first.protection())
+}
+
+fn is_in_library(address: usize) -> bool {
+    let mut info = std::mem::MaybeUninit::uninit();
+    // SAFETY: `dladdr` only compares the address, and writes to `info`.
+    unsafe { libc::dladdr(address as *const _, info.as_mut_ptr()) != 0 }
+}
+
+/// Runs `write` while the pages of `range` are writable. Allocates nothing.
+///
+/// Executable pages take no lock here, as a parked thread might hold it: their one writer holds the
+/// lock for installing detours.
+///
+/// # Safety
+/// The range must be mapped, with the protection `normal`.
+pub(super) unsafe fn while_writable<T>(
+    range: Range<usize>,
+    normal: Protection,
+    write: impl FnOnce() -> T,
+) -> Result<T, Error> {
+    if normal.contains(Protection::WRITE) {
+        return Ok(write());
+    }
+    let _alone = (!normal.contains(Protection::EXECUTE)).then(|| lock(&DATA_PAGES));
+    // SAFETY: the pages never allow less than they did, so no other thread can fault on them.
+    let protect = |to| unsafe { region::protect(range.start as *const u8, range.len(), to) };
+    OPENED.fetch_add(1, SeqCst);
+    let result = match protect(normal | Protection::WRITE) {
+        Ok(()) => {
+            let result = write();
+            protect(normal).map(|()| result).map_err(|_| Error::last("protect a page again"))
+        }
+        Err(_) => Err(Error::last("make a page writable")),
+    };
+    CLOSED.fetch_add(1, SeqCst);
+    result
+}

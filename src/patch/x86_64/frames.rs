@@ -1,0 +1,80 @@
+//! Binds `asm/frames.s` to the Rust types that it reads and writes.
+
+use std::arch::x86_64::__cpuid_count;
+use std::arch::{global_asm, is_x86_feature_detected};
+use std::mem::offset_of;
+use std::sync::Once;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::patch::link::{Frame, Link, on_enter, on_exit};
+
+/// The caller-saved general registers, but for r11.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::patch) struct Registers {
+    pub arguments: [usize; 6],
+    pub rax: usize,
+    r10: usize,
+}
+
+/// How this processor's vector state is saved.
+#[repr(C)]
+struct Vectors {
+    area_size: AtomicUsize,
+    method: AtomicUsize,
+}
+
+const FXSAVE: usize = 0;
+const XSAVE: usize = 1;
+const XSAVEC: usize = 2;
+/// x87, SSE, AVX, and the three parts of AVX-512.
+const COMPONENTS: u32 = 0b1110_0111;
+const LEGACY_AREA_AND_HEADER: usize = 576;
+
+static VECTORS: Vectors = Vectors {
+    area_size: AtomicUsize::new(LEGACY_AREA_AND_HEADER),
+    method: AtomicUsize::new(FXSAVE),
+};
+
+global_asm!(
+    include_str!("../../../asm/frames.s"),
+    frame_size = const size_of::<Frame>(),
+    entry = const offset_of!(Frame, call.entry),
+    exit = const offset_of!(Frame, call.exit),
+    stack_arguments = const offset_of!(Frame, call.stack_arguments),
+    next = const offset_of!(Link, next),
+    context = const offset_of!(Link, context),
+    function = const offset_of!(Link, function),
+    area_size = const offset_of!(Vectors, area_size),
+    method = const offset_of!(Vectors, method),
+    components = const COMPONENTS,
+    xsave = const XSAVE,
+    vectors = sym VECTORS,
+    on_enter = sym on_enter,
+    on_exit = sym on_exit,
+);
+
+unsafe extern "C" {
+    fn hookspot_handler_frame();
+    fn hookspot_visit_frame();
+}
+
+#[inline(never)]
+pub(super) fn handler_frame() -> usize {
+    static MEASURED: Once = Once::new();
+    MEASURED.call_once(|| {
+        if is_x86_feature_detected!("xsave") {
+            let parts = (2..8).filter(|part| COMPONENTS & (1 << part) != 0);
+            let ends = parts.map(|part| __cpuid_count(0xd, part)).map(|it| it.ebx + it.eax);
+            VECTORS.area_size.fetch_max(ends.max().unwrap_or(0) as usize, Relaxed);
+            let method = if is_x86_feature_detected!("xsavec") { XSAVEC } else { XSAVE };
+            VECTORS.method.store(method, Relaxed);
+        }
+    });
+    hookspot_handler_frame as *const () as usize
+}
+
+#[inline(never)]
+pub(super) fn visit_frame() -> usize {
+    hookspot_visit_frame as *const () as usize
+}

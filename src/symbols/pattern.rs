@@ -1,0 +1,227 @@
+//! What a name asks for, and cheap tests that rule out most symbols before any is demangled.
+
+use std::collections::BTreeSet;
+
+use cpp_demangle::DemangleOptions;
+use memchr::memmem::Finder;
+
+use super::symbol::{demangle, split_clone};
+
+/// How readable names of things other than functions and variables begin.
+const PREFIXES: [&str; 9] = [
+    "vtable for ",
+    "VTT for ",
+    "typeinfo for ",
+    "typeinfo name for ",
+    "guard variable for ",
+    "TLS init function for ",
+    "TLS wrapper function for ",
+    "non-virtual thunk to ",
+    "virtual thunk to ",
+];
+
+/// Words of a readable name that its mangled form may spell in another way.
+const UNMANGLED: &str = "void bool char short int long float double signed unsigned const volatile \
+    true false wchar_t char8_t char16_t char32_t __int128 __float128 operator new delete anonymous \
+    namespace lambda unnamed type auto decltype nullptr noexcept abi std allocator basic_string \
+    string char_traits basic_istream basic_ostream basic_iostream istream ostream iostream";
+
+/// How well a symbol fits. `Box<int*>` fits itself literally, and `Box<int**>` by wildcard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Fit {
+    Wildcard,
+    Qualified,
+    Literal,
+}
+
+pub(super) struct Pattern {
+    /// The name up to its parameter list, without spaces.
+    head: String,
+    /// The parameter list and qualifiers, without spaces.
+    parameters: Option<String>,
+    /// A suffix such as `.part.0`.
+    clone: String,
+    has_return_type: bool,
+    /// The identifier with which every match begins, if there is one.
+    pub first: Option<String>,
+    /// Text that the mangled name of every match holds, longest first.
+    pub needles: Vec<Finder<'static>>,
+    /// The last identifier before any template arguments or parameters.
+    pub last: String,
+}
+
+impl Pattern {
+    pub fn new(text: &str) -> Pattern {
+        let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let (name, clone) = match text.split_once("[clone") {
+            Some((name, clone)) => (name.trim(), clone.replace("[clone", "")),
+            None if text.contains("...") => (&*text, String::new()),
+            None => (split_clone(&text).0, split_clone(&text).1.into()),
+        };
+        let (head, parameters) = split_parameters(name);
+        let prefix = PREFIXES.iter().find(|it| head.starts_with(**it)).map_or("", |it| it);
+        let subject = &head[prefix.len()..];
+        let qualified = without_return_type(subject);
+        let first = words(qualified).next().filter(|word| {
+            word.whole && qualified.starts_with(word.text) && !prefix.contains("thunk")
+        });
+        // A pattern such as `vtable*` may spell out part of a prefix.
+        let in_prefix = |word: &str| PREFIXES.iter().any(|it| it.contains(word));
+        let mut needles: Vec<&str> = words(subject)
+            .filter(|word| word.is_mangled_as_is() && !in_prefix(word.text))
+            .map(|word| word.text)
+            .collect();
+        let parameter_words = words(parameters.unwrap_or("")).filter(Word::is_mangled_as_is);
+        needles.extend(parameter_words.map(|word| word.text));
+        needles.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        let outermost = words(qualified).filter(|word| word.depth == 0).last();
+        Pattern {
+            head: squeeze(head),
+            parameters: parameters.map(squeeze),
+            clone: clone.replace([' ', ']'], ""),
+            has_return_type: qualified.len() < subject.len(),
+            first: first.filter(Word::is_mangled_as_is).map(|word| word.text.into()),
+            needles: needles.into_iter().map(|it| Finder::new(it).into_owned()).collect(),
+            last: outermost.map_or("", |word| word.text).into(),
+        }
+    }
+
+    pub fn fit(&self, mangled: &[u8]) -> Option<Fit> {
+        if !self.needles.iter().all(|needle| needle.find(mangled).is_some()) {
+            return None;
+        }
+        let (base, clone) = split_clone(str::from_utf8(mangled).ok()?);
+        if clone.contains(".cold") || !glob(&self.clone, clone) {
+            return None;
+        }
+        if !base.starts_with("_Z") || self.head.starts_with("_Z") {
+            return self.head_fit(base).filter(|_| self.parameters.is_none());
+        }
+        let options = DemangleOptions::new();
+        let options = if self.has_return_type { options } else { options.no_return_type() };
+        let name = demangle(base, options)?;
+        let (head, parameters) = split_parameters(&name);
+        let fit = self.head_fit(&squeeze(head))?;
+        let Some(wanted) = &self.parameters else { return Some(fit) };
+        match squeeze(parameters?).strip_prefix(wanted.replace("(void)", "()").as_str())? {
+            "" => Some(fit),
+            "const" => Some(fit.min(Fit::Qualified)),
+            _ => None,
+        }
+    }
+
+    fn head_fit(&self, head: &str) -> Option<Fit> {
+        if self.head == head {
+            return Some(Fit::Literal);
+        }
+        glob(&self.head, head).then_some(Fit::Wildcard)
+    }
+}
+
+struct Word<'a> {
+    text: &'a str,
+    /// No wildcard touches it.
+    whole: bool,
+    /// How many brackets enclose it.
+    depth: i32,
+}
+
+impl Word<'_> {
+    fn is_mangled_as_is(&self) -> bool {
+        let is_part = |known: &str| known == self.text || !self.whole && known.contains(self.text);
+        !self.text.starts_with(|c: char| c.is_ascii_digit()) && !UNMANGLED.split(' ').any(is_part)
+    }
+}
+
+fn is_identifier(c: char) -> bool {
+    c.is_alphanumeric() || c == '_' || c == '$'
+}
+
+fn nesting(c: char) -> i32 {
+    i32::from("<({[".contains(c)) - i32::from(">)}]".contains(c))
+}
+
+fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
+    let (mut at, mut depth) = (0, 0);
+    std::iter::from_fn(move || {
+        let start = at + text[at..].find(is_identifier)?;
+        depth += text[at..start].chars().map(nesting).sum::<i32>();
+        at = text[start..].find(|c| !is_identifier(c)).map_or(text.len(), |len| start + len);
+        let whole =
+            !text[..start].trim_end().ends_with('*') && !text[at..].trim_start().starts_with('*');
+        Some(Word { text: &text[start..at], whole, depth })
+    })
+}
+
+fn squeeze(text: &str) -> String {
+    text.replace(' ', "")
+}
+
+/// Splits `A::f(int) const` into `A::f` and `(int) const`.
+fn split_parameters(name: &str) -> (&str, Option<&str>) {
+    let is_qualifier = |word: &str| matches!(word, "" | "const" | "volatile");
+    let close = name.rfind(')').filter(|&at| name[at + 1..].split([' ', '&']).all(is_qualifier));
+    let mut depth = 0;
+    let open = close.and_then(|close| {
+        name[..=close].rmatch_indices(['(', ')']).find(|(_, bracket)| {
+            depth += if *bracket == ")" { 1 } else { -1 };
+            depth == 0
+        })
+    });
+    match open.map(|(at, _)| (name[..at].trim_end(), &name[at..])) {
+        Some((head, parameters)) if head != "operator" && !head.ends_with(":operator") => {
+            (head, Some(parameters))
+        }
+        _ => (name, None),
+    }
+}
+
+/// What follows the last space that is outside brackets and stands before a new name.
+fn without_return_type(head: &str) -> &str {
+    let end = words(head).find(|word| word.text == "operator" && word.depth == 0);
+    let end = end.map_or(head.len(), |word| word.text.as_ptr() as usize - head.as_ptr() as usize);
+    let (mut depth, mut start) = (0, 0);
+    for (at, c) in head[..end].char_indices() {
+        depth += nesting(c);
+        let (before, after) = (&head[..at], &head[at + c.len_utf8()..]);
+        if c == ' '
+            && depth == 0
+            && !before.ends_with([':', '~'])
+            && (after.starts_with(is_identifier) || after.starts_with("(anonymous"))
+        {
+            start = at + 1;
+        }
+    }
+    // Only a template function's name has a return type.
+    if head.ends_with(['>', '*']) { &head[start..] } else { head }
+}
+
+/// Whether `text` is `pattern` with any text in place of each `*`.
+fn glob(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inner = text.strip_prefix(first).and_then(|it| it.strip_suffix(last));
+    inner
+        .and_then(|inner| {
+            middle.split('*').try_fold(inner, |rest, part| Some(rest.split_once(part)?.1))
+        })
+        .is_some()
+}
+
+/// The few of `names` that share most pairs of adjacent letters with `wanted`.
+pub(super) fn nearest(wanted: &str, names: impl IntoIterator<Item = String>) -> Vec<String> {
+    let with_parameters = split_parameters(wanted).1.is_some();
+    let pairs = |name: &str| -> BTreeSet<[u8; 2]> {
+        let name = if with_parameters { name } else { split_parameters(name).0 };
+        let letters = name.replace([' ', '*'], "").to_ascii_lowercase();
+        letters.as_bytes().windows(2).map(|pair| [pair[0], pair[1]]).collect()
+    };
+    let wanted = pairs(wanted);
+    let percent_alike = |name: &str| {
+        let theirs = pairs(name);
+        200 * wanted.intersection(&theirs).count() / (wanted.len() + theirs.len()).max(1)
+    };
+    let mut scored: Vec<_> = names.into_iter().map(|name| (percent_alike(&name), name)).collect();
+    scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
+    scored.into_iter().take(5).filter(|(score, _)| *score >= 45).map(|(_, name)| name).collect()
+}

@@ -1,0 +1,121 @@
+//! Finds a shared object in this process, and the very file that it was loaded from.
+
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, slice};
+
+use goblin::elf64::program_header::{PF_W, PT_LOAD};
+
+use super::Error;
+use super::elf::Elf;
+
+/// A shared object that the loader has mapped and will never unmap.
+pub(super) struct Loaded {
+    pub path: PathBuf,
+    /// Run-time address minus link-time address.
+    pub bias: usize,
+    headers: Vec<libc::Elf64_Phdr>,
+}
+
+struct Search<'a> {
+    name: &'a Path,
+    found: Option<(CString, Loaded)>,
+}
+
+unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
+    // SAFETY: `data` is the `Search` that `find` passed. The loader's record, with its name and
+    // headers, is valid during this call.
+    let (search, info, name, headers) = unsafe {
+        let info = &*info;
+        let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
+        let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+        (&mut *data.cast::<Search>(), info, name, headers)
+    };
+    let path = Path::new(OsStr::from_bytes(name.to_bytes()));
+    if name.is_empty() || search.name.as_os_str().is_empty() || !path.ends_with(search.name) {
+        return 0;
+    }
+    let headers = headers.iter().filter(|it| it.p_type == PT_LOAD).copied().collect();
+    let loaded = Loaded { path: path.into(), bias: info.dlpi_addr as usize, headers };
+    search.found = Some((name.into(), loaded));
+    1
+}
+
+impl Loaded {
+    pub fn find(file_name: &str) -> Result<Loaded, Error> {
+        let mut search = Search { name: Path::new(file_name), found: None };
+        // SAFETY: `visit` takes its argument for the `Search` that it is.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        let pin = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+        // SAFETY: the name is a C string, and with RTLD_NOLOAD no library's code is run.
+        let pinned = |name: &CStr| !unsafe { libc::dlopen(name.as_ptr(), pin) }.is_null();
+        let found = search.found.filter(|(name, _)| pinned(name));
+        found.map(|(_, loaded)| loaded).ok_or_else(|| Error::NotLoaded(file_name.into()))
+    }
+
+    /// Opens the file that is mapped, wherever it now is, or else a copy of it.
+    pub fn open(&self) -> Result<Elf, Error> {
+        let start = self.bias + self.headers.first().map_or(0, |it| it.p_vaddr as usize);
+        let at_path = Elf::open(&self.path);
+        let maps = fs::read("/proc/self/maps").unwrap_or_default();
+        let mapped = MapsLine::holding(&maps, start);
+        // Both identities come from the same listing: `stat` reports others on an overlay.
+        let is_mapped_file = |elf: &Elf| {
+            let ours = MapsLine::holding(&maps, elf.bytes().as_ptr() as usize);
+            ours.zip(mapped.as_ref()).is_some_and(|(ours, theirs)| ours.file == theirs.file)
+        };
+        let failure = match at_path {
+            Ok(elf) if self.has_layout_of(&elf) && is_mapped_file(&elf) => return Ok(elf),
+            Ok(elf) if self.has_contents_of(&elf) => return Ok(elf),
+            Err(Error::Io { path, cause }) if cause.kind() != std::io::ErrorKind::NotFound => {
+                Error::Io { path, cause }
+            }
+            _ => Error::Replaced(self.path.clone()),
+        };
+        let Some(MapsLine { range, path, .. }) = mapped else { return Err(failure) };
+        // The kernel follows a rename, and gives a privileged process even a deleted file.
+        let held = format!("/proc/self/map_files/{:x}-{:x}", range.start, range.end);
+        let renamed = Elf::open(path).ok().filter(|elf| self.has_contents_of(elf));
+        renamed
+            .or_else(|| Elf::open(held.as_ref()).ok().filter(|elf| self.has_layout_of(elf)))
+            .ok_or(failure)
+    }
+
+    fn has_layout_of(&self, elf: &Elf) -> bool {
+        let ours = self.headers.iter().map(|it| (it.p_vaddr, it.p_memsz, it.p_flags));
+        elf.segments().map(|it| (it.p_vaddr, it.p_memsz, it.p_flags)).eq(ours)
+    }
+
+    fn has_contents_of(&self, elf: &Elf) -> bool {
+        self.has_layout_of(elf)
+            && self.headers.iter().filter(|it| it.p_flags & PF_W == 0).all(|it| {
+                let (address, len) = (it.p_vaddr as usize, it.p_filesz as usize);
+                // SAFETY: this is a read-only segment of a pinned library.
+                let memory = unsafe { slice::from_raw_parts((self.bias + address) as _, len) };
+                elf.read(address, len) == Some(memory)
+            })
+    }
+}
+
+struct MapsLine<'a> {
+    range: Range<usize>,
+    /// Device and inode.
+    file: (&'a [u8], &'a [u8]),
+    path: &'a Path,
+}
+
+impl MapsLine<'_> {
+    fn holding(maps: &[u8], address: usize) -> Option<MapsLine<'_>> {
+        maps.split(|&byte| byte == b'\n').find_map(|line| {
+            let mut fields = line.splitn(6, |&byte| byte == b' ');
+            let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
+            let hex = |text| usize::from_str_radix(text, 16).ok();
+            let range = Some(hex(start)?..hex(end)?).filter(|it| it.contains(&address))?;
+            let file = (fields.nth(2)?, fields.next()?);
+            let path = Path::new(OsStr::from_bytes(fields.next()?.trim_ascii_start()));
+            Some(MapsLine { range, file, path })
+        })
+    }
+}
