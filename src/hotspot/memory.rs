@@ -1,0 +1,43 @@
+//! Reads of the VM's memory.
+
+use std::ffi::{CStr, c_char};
+use std::{ptr, slice};
+
+/// Reads a value that another thread may be writing.
+///
+/// # Safety
+/// `address` must be mapped and aligned, and every bit pattern must be a valid `T`.
+#[inline(always)]
+pub unsafe fn read<T: Copy>(address: usize) -> T {
+    // SAFETY: the caller's contract. Volatile, since the VM's writes are unknown to the compiler.
+    unsafe { ptr::read_volatile(address as *const T) }
+}
+
+/// Reads up to `words` words at an address that may be unmapped. It costs a system call, so it is
+/// for finding structures by their shape, not for hooks.
+pub fn try_read(address: usize, words: usize) -> Vec<usize> {
+    use std::os::unix::fs::FileExt;
+    let mut bytes = vec![0; words * 8];
+    let length = std::fs::File::open("/proc/self/mem")
+        .and_then(|memory| memory.read_at(&mut bytes, address as u64))
+        .unwrap_or(0);
+    bytes[..length].as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word)).collect()
+}
+
+/// The text of a `Symbol`, given the offsets of `Symbol::_length` and `Symbol::_body`.
+///
+/// # Safety
+/// `symbol` must point to a `Symbol` that stays alive for `'a`.
+pub unsafe fn symbol_bytes<'a>(symbol: usize, length: usize, body: usize) -> &'a [u8] {
+    // SAFETY: a `Symbol` is immutable, and has as many bytes of body as its length says.
+    unsafe { slice::from_raw_parts((symbol + body) as _, read::<u16>(symbol + length).into()) }
+}
+
+/// The C string that the pointer at `address` points to, if that is not null.
+///
+/// # Safety
+/// `address` must hold null or a pointer to a string that is never freed.
+pub(super) unsafe fn text_at(address: usize) -> Option<&'static CStr> {
+    // SAFETY: the caller's contract.
+    unsafe { read::<*const c_char>(address).as_ref().map(|text| CStr::from_ptr(text)) }
+}

@@ -1,0 +1,149 @@
+//! The VM in this process: its library, version and flags.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::memory::{read, text_at};
+use super::{Error, Structs};
+use crate::symbols::Image;
+use crate::table::{Collector, Table, Target};
+
+const COLLECTORS: [(&str, Collector); 7] = [
+    ("UseG1GC", Collector::G1),
+    ("UseParallelGC", Collector::Parallel),
+    ("UseConcMarkSweepGC", Collector::Cms),
+    ("UseZGC", Collector::Z),
+    ("UseShenandoahGC", Collector::Shenandoah),
+    ("UseEpsilonGC", Collector::Epsilon),
+    ("UseSerialGC", Collector::Serial),
+];
+
+/// The HotSpot VM that this process runs.
+pub struct Vm {
+    /// Its `libjvm.so`.
+    pub image: Image,
+    /// Its description of its own types.
+    pub structs: Structs,
+    /// Its feature release, such as 21.
+    pub release: u32,
+    /// Its full version, such as `21.0.10+7`.
+    pub version: String,
+    flags: HashMap<&'static [u8], usize>,
+}
+
+impl Vm {
+    /// The VM, which is read once. `symbols` is a file with the symbols of a stripped library.
+    pub fn get(symbols: Option<&Path>) -> Result<&'static Vm, Error> {
+        static VM: OnceLock<Vm> = OnceLock::new();
+        if let Some(vm) = VM.get() {
+            return Ok(vm);
+        }
+        let vm = Self::new(Image::loaded_with("libjvm.so", symbols)?)?;
+        Ok(VM.get_or_init(|| vm))
+    }
+
+    fn new(image: Image) -> Result<Self, Error> {
+        let structs = Structs::new(&image)?;
+        let info = structs.field("Abstract_VM_Version::_s_internal_vm_info_string")?;
+        // SAFETY: the variable points to a string literal from the time that the library is loaded.
+        let info = unsafe { text_at(info) }.unwrap_or_default().to_string_lossy();
+        let (release, version) = parse_version(&info)
+            .ok_or_else(|| Error::Unsupported(format!("no version in {info:?}")))?;
+        let flags = flag_addresses(&structs)?;
+        Ok(Self { version: version.into(), image, structs, release, flags })
+    }
+
+    /// The address of the flag `name`.
+    pub fn flag_address(&self, name: &str) -> Option<usize> {
+        self.flags.get(name.as_bytes()).copied()
+    }
+
+    /// Whether the boolean flag `name` exists and is on. Until the VM has set up its heap, flags
+    /// that it chooses by itself still have their defaults.
+    pub fn flag(&self, name: &str) -> bool {
+        // SAFETY: every flag is a variable of the library, at least a byte long.
+        self.flag_address(name).is_some_and(|address| unsafe { read::<u8>(address) } != 0)
+    }
+
+    /// The value of a small, non-negative integer flag. The width of many changes between
+    /// releases, so this reads the low 32 bits.
+    pub fn small_flag(&self, name: &str) -> Option<u32> {
+        // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
+        self.flag_address(name).map(|address| unsafe { read(address) })
+    }
+
+    /// The collector in use, once the VM has made its heap.
+    pub fn collector(&self) -> Option<Collector> {
+        self.heap()?;
+        let chosen = COLLECTORS.iter().find(|(flag, _)| self.flag(flag));
+        // JDK 8 sets no flag when it falls back on Serial.
+        Some(chosen.map_or(Collector::Serial, |&(_, collector)| collector))
+    }
+
+    /// The address of the `CollectedHeap`, once the VM has made it.
+    pub fn heap(&self) -> Option<usize> {
+        let variable = self.structs.field("Universe::_collectedHeap").ok()?;
+        // SAFETY: a static pointer of the library.
+        Some(unsafe { read(variable) }).filter(|&heap| heap != 0)
+    }
+
+    /// The main class or jar, without the program's arguments, which may hold secrets.
+    pub fn main(&self) -> String {
+        let variable = self.structs.field("Arguments::_java_command").ok();
+        // SAFETY: a static pointer to a string that the VM never frees.
+        let command = variable.and_then(|variable| unsafe { text_at(variable) });
+        let command = command.unwrap_or_default().to_string_lossy();
+        command.split(' ').next().unwrap_or_default().into()
+    }
+
+    /// This VM, as `table` needs to know it to choose rows.
+    pub fn target(&self, table: &Table) -> Target {
+        let flags = table.flags().into_iter().filter(|flag| self.flag(flag));
+        Target {
+            version: self.release,
+            collector: self.collector(),
+            flags: flags.map(Into::into).collect(),
+        }
+    }
+}
+
+fn flag_addresses(structs: &Structs) -> Result<HashMap<&'static [u8], usize>, Error> {
+    let field = |name| structs.field(&format!("JVMFlag::{name}|Flag::{name}"));
+    let (table, count) = (field("flags")?, field("numFlags")?);
+    let (name, address, size) = (field("_name")?, field("_addr")?, structs.size("JVMFlag|Flag")?);
+    // SAFETY: the flag table is a static array of `numFlags` entries whose names are literals.
+    unsafe {
+        let flags = (0..read::<usize>(count)).map(|index| read::<usize>(table) + index * size);
+        Ok(flags
+            .filter_map(|flag| Some((text_at(flag + name)?.to_bytes(), read(flag + address))))
+            .filter(|&(_, address)| address != 0)
+            .collect())
+    }
+}
+
+/// Finds the release in `… VM (25.472-b08) for linux-amd64 JRE (1.8.0_472-b08), built on …`. The
+/// VM's own number will not do: it is 25 on JDK 8.
+fn parse_version(info: &str) -> Option<(u32, &str)> {
+    let after = &info[info.find(" JRE (")?..];
+    after.split('(').skip(1).find_map(|part| {
+        let version = part.split(')').next()?;
+        let number = version.strip_prefix("1.").unwrap_or(version);
+        Some((number.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?, version))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_version;
+
+    #[test]
+    fn the_release_is_the_jdks_and_not_the_vms() {
+        let zulu = "OpenJDK 64-Bit Server VM (25.472-b08) for linux-amd64 JRE \
+                    (Zulu 8.90.0.19-CA-linux64) (1.8.0_472-b08), built on Oct 14 2025";
+        assert_eq!(parse_version(zulu), Some((8, "1.8.0_472-b08")));
+        let adhoc = "VM (25-internal) for linux-amd64 JRE (25-internal-adhoc.src), built on 2026";
+        assert_eq!(parse_version(adhoc), Some((25, "25-internal-adhoc.src")));
+        assert_eq!(parse_version("Eclipse OpenJ9 VM"), None);
+    }
+}
