@@ -1,6 +1,6 @@
 //! A hook runtime for stock HotSpot JVMs on x86-64 Linux.
 //!
-//! [`symbols`], [`patch`] and `table` hook any C++ shared object; [`recording`] reads what the
+//! [`symbols`], [`patch`] and [`table`] hook any C++ shared object; [`recording`] reads what the
 //! agent wrote. Modules hidden from this documentation serve the `hookspot` command and may change.
 
 #[doc(hidden)]
@@ -8,3 +8,9 @@ pub mod analysis;
 pub mod patch;
 pub mod recording;
 pub mod symbols;
+pub mod table;
+
+#[doc(hidden)]
+pub mod hotspot;
+#[doc(hidden)]
+pub mod probes;

@@ -1,0 +1,106 @@
+//! What a probe is made from.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, Signal};
+use crate::hotspot::Vm;
+use crate::table::{Selection, Table, Value};
+
+/// How far the VM has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// `Agent_OnLoad`: no heap, no interpreter, and flags not yet final.
+    Load,
+    /// The VM is up, and the program has not begun.
+    Init,
+    /// The program has been running without this probe.
+    Late,
+}
+
+/// What each census holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Detail {
+    /// Instances and bytes for each class.
+    Classes,
+    /// Classes, and holders too where they cost no pause and little CPU.
+    #[default]
+    Auto,
+    /// Classes and the references between them.
+    Refs,
+    /// Classes, references and holding fields.
+    Holders,
+}
+
+impl FromStr for Detail {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match &*text.trim().to_ascii_lowercase() {
+            "classes" => Ok(Self::Classes),
+            "auto" => Ok(Self::Auto),
+            "refs" => Ok(Self::Refs),
+            "holders" => Ok(Self::Holders),
+            _ => Err(format!("unknown detail {text:?}; use classes, refs, holders or auto")),
+        }
+    }
+}
+
+/// The VM, the rows for it, and the options that concern probes.
+pub struct Context {
+    pub vm: &'static Vm,
+    pub rows: Selection,
+    pub phase: Phase,
+    pub detail: Detail,
+    pub signal: Arc<Signal>,
+}
+
+impl Context {
+    /// Chooses the rows of `table` for the VM as it is now, or refuses a release that it lacks.
+    pub fn new(
+        vm: &'static Vm,
+        table: &Table,
+        phase: Phase,
+        detail: Detail,
+        signal: Arc<Signal>,
+    ) -> Result<Self, Error> {
+        let rows = table.select(&vm.target(table));
+        if rows.release().is_none() {
+            return Err(Error::Refused(format!(
+                "no hook table covers JDK {}; upgrade hookspot, or give your own with table=FILE",
+                vm.release
+            )));
+        }
+        Ok(Self { vm, rows, phase, detail, signal })
+    }
+
+    /// The address of the function or variable that the `[[symbol]]` row `name` stands for.
+    pub fn symbol(&self, name: &str) -> Result<usize, Error> {
+        let symbol = self.rows.symbol(name).ok_or_else(|| self.missing("symbol", name))?;
+        Ok(self.vm.image.find(symbol)?.address)
+    }
+
+    /// The offset or constant in the `[[value]]` row `name`.
+    pub fn integer(&self, name: &str) -> Result<i64, Error> {
+        match self.rows.value(name) {
+            Some(&Value::Integer(value)) => Ok(value),
+            _ => Err(self.missing("integer value", name)),
+        }
+    }
+
+    /// The string in the `[[value]]` row `name`.
+    pub fn text(&self, name: &str) -> Result<&str, Error> {
+        match self.rows.value(name) {
+            Some(Value::Text(value)) => Ok(value),
+            _ => Err(self.missing("string value", name)),
+        }
+    }
+
+    fn missing(&self, what: &str, name: &str) -> Error {
+        let release = self.vm.release;
+        Error::Refused(format!("the hook table has no {what} {name:?} for JDK {release}"))
+    }
+}
