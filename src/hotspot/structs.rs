@@ -12,8 +12,8 @@ use crate::symbols::Image;
 /// Names move between releases, so each look-up takes alternatives, of which the first that exists
 /// counts: `"G1HeapRegion::_top|HeapRegion::_top"`.
 pub struct Structs {
-    /// The offset of a field, or the address of a static one.
-    fields: HashMap<(&'static str, &'static str), usize>,
+    /// The offset of a field, or the address of a static one, and where its type's name is kept.
+    fields: HashMap<(&'static str, &'static str), (usize, usize)>,
     sizes: HashMap<&'static str, usize>,
     constants: HashMap<&'static str, i64>,
 }
@@ -22,16 +22,19 @@ impl Structs {
     /// Reads the tables of the loaded `libjvm.so`.
     pub(super) fn new(image: &Image) -> Result<Self, Error> {
         let exports = Exports::new(image)?;
-        let (mut fields, mut sizes, mut constants) = <(HashMap<_, _>, HashMap<_, _>, HashMap<_, _>)>::default();
+        let (mut fields, mut sizes, mut constants) =
+            <(HashMap<_, _>, HashMap<_, _>, HashMap<_, _>)>::default();
 
-        let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address"];
-        for (name, [_, field, is_static, offset, address]) in exports.rows("Struct", columns)? {
+        let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address", "TypeString"];
+        for (name, [_, field, is_static, offset, address, kind]) in
+            exports.rows("Struct", columns)?
+        {
             // SAFETY: these are the columns of a `VMStructEntry`, read as their own types.
             let (field, value) = unsafe {
                 let value = read(if read::<i32>(is_static) != 0 { address } else { offset });
                 (text_at(field).map_or("", as_str), value)
             };
-            fields.insert((name, field), value);
+            fields.insert((name, field), (value, kind));
         }
         for (name, [_, size]) in exports.rows("Type", ["TypeName", "Size"])? {
             // SAFETY: the size of a `VMTypeEntry` is a `uint64_t`.
@@ -50,7 +53,17 @@ impl Structs {
 
     /// The offset of `Type::field`, or its address if it is static.
     pub fn field(&self, names: &str) -> Result<usize, Error> {
-        let fields: &HashMap<(&str, &str), usize> = &self.fields;
+        Ok(self.entry(names)?.0)
+    }
+
+    /// The declared type of `Type::field`.
+    pub fn field_type(&self, names: &str) -> Result<&'static str, Error> {
+        // SAFETY: the type column of a static `VMStructEntry` is null or a literal.
+        Ok(unsafe { text_at(self.entry(names)?.1) }.map_or("", as_str))
+    }
+
+    fn entry(&self, names: &str) -> Result<(usize, usize), Error> {
+        let fields: &HashMap<(&str, &str), _> = &self.fields;
         first(names, |name| fields.get(&name.rsplit_once("::")?).copied())
     }
 

@@ -40,6 +40,7 @@ struct Switches {
     on: bool,
     during: Vec<Collection>,
     enabled: Vec<bool>,
+    resting: Vec<bool>,
 }
 
 /// The hooks of one probe.
@@ -66,8 +67,12 @@ impl Hooks {
                 Err(error) => unresolved.push(error.to_string()),
             }
         }
-        let switches =
-            Switches { on: false, during: Vec::with_capacity(2), enabled: vec![true; entries.len()] };
+        let switches = Switches {
+            on: false,
+            during: Vec::with_capacity(2),
+            enabled: vec![true; entries.len()],
+            resting: vec![false; entries.len()],
+        };
         Ok(Self { entries, unresolved, switches: switches.into(), generation: 0.into() })
     }
 
@@ -77,7 +82,8 @@ impl Hooks {
         if !switches.on {
             switches.during.clear();
             let wanted = (0..self.entries.len()).filter(|&index| self.wanted(&switches, index));
-            PatchSet::new(wanted.map(|index| self.entries[index].hook.clone()).collect()).apply()?;
+            PatchSet::new(wanted.map(|index| self.entries[index].hook.clone()).collect())
+                .apply()?;
             switches.on = true;
             self.generation.fetch_add(1, Ordering::SeqCst);
         }
@@ -119,7 +125,7 @@ impl Hooks {
     }
 
     /// Switches the groups that the table toggles around `collection`, at its start or end. It may
-    /// be called in a pause. False if a hook could not be switched.
+    /// be called in a pause. False if a hook could not be switched, or had been overwritten.
     pub fn toggle(&self, collection: Collection, during: bool) -> bool {
         let mut switches = lock(&self.switches);
         switches.during.retain(|&other| other != collection);
@@ -128,15 +134,32 @@ impl Hooks {
         for (index, entry) in self.entries.iter().enumerate() {
             if switches.on && entry.toggle.as_ref().is_some_and(|row| row.during == collection) {
                 let wanted = self.wanted(&switches, index);
+                switched &= !entry.hook.is_armed() || entry.hook.is_intact();
                 switched &= if wanted { entry.hook.arm() } else { entry.hook.disarm() }.is_ok();
             }
         }
         switched
     }
 
+    /// Takes the slot hooks of `group` out while their probe has no use for them, or puts them back.
+    pub fn rest(&self, group: &str, resting: bool) -> Result<(), Error> {
+        let mut switches = lock(&self.switches);
+        for (index, entry) in self.entries.iter().enumerate() {
+            if entry.group == group {
+                switches.resting[index] = resting;
+                match switches.on && self.wanted(&switches, index) {
+                    true => entry.hook.arm()?,
+                    false => entry.hook.disarm()?,
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn wanted(&self, switches: &Switches, index: usize) -> bool {
         let toggle = self.entries[index].toggle.as_ref();
         switches.enabled[index]
+            && !switches.resting[index]
             && toggle.is_none_or(|row| row.armed == switches.during.contains(&row.during))
     }
 
