@@ -51,9 +51,9 @@ impl Chain {
                 Head::Slot(unsafe { Slot::new(address, resolution) }?)
             }
             (Place::Entry { .. }, Some(detour)) => Head::Entry(detour),
-            (Place::Entry { address, size, is_function: true }, None) if known.is_none() => {
+            (Place::Entry { address, size, linked: Some(linked) }, None) if known.is_none() => {
                 // SAFETY: the caller vouches for the site.
-                Head::Entry(unsafe { Detour::new(address, size) }?)
+                Head::Entry(unsafe { Detour::new(address, size, &linked) }?)
             }
             (Place::Entry { address, .. }, None) => return Err(Error::NotAFunction(address)),
         };

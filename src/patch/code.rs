@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::{Error, lock};
 
@@ -21,8 +22,7 @@ impl Code {
         if let Some(code) = copies.get(bytes) {
             return Ok(*code);
         }
-        // Staggered, or every stub would compete for the same few lines of the instruction cache.
-        let offset = copies.len() % 32 * 64;
+        let offset = stagger(copies.len());
         let pages = map(0, offset + bytes.len().max(1))?;
         // SAFETY: the pages are new and long enough.
         unsafe { seal(pages + offset, bytes) }?;
@@ -59,4 +59,35 @@ pub(super) unsafe fn seal(address: usize, bytes: &[u8]) -> Result<(), Error> {
         region::protect(address as *const u8, bytes.len().max(1), region::Protection::READ_EXECUTE)
     }
     .map_err(|_| Error::last("make a stub executable"))
+}
+
+/// Maps pages that a 32-bit displacement reaches from anywhere in the library that holds `address`.
+pub(super) fn map_near(address: usize, len: usize) -> Result<usize, Error> {
+    const REACH: usize = 3 << 29;
+    const STEP: usize = 1 << 20;
+    static LAST: AtomicUsize = AtomicUsize::new(0);
+    let (last, base) = (LAST.load(Relaxed), address / STEP * STEP);
+    let outwards = (1..REACH / STEP).flat_map(|n| [base.saturating_sub(n * STEP), base + n * STEP]);
+    for hint in [0, last + len, last.saturating_sub(len)].into_iter().chain(outwards) {
+        let pages = map(hint, len)?;
+        if pages.abs_diff(address) < REACH {
+            LAST.store(pages, Relaxed);
+            return Ok(pages);
+        }
+        // SAFETY: nothing refers to the pages.
+        unsafe { unmap(pages, len) };
+    }
+    Err(Error::NoNearbyMemory(address))
+}
+
+/// # Safety
+/// The pages must come from [`map`], and nothing may refer to them.
+pub(super) unsafe fn unmap(pages: usize, len: usize) {
+    // SAFETY: the caller owns the pages.
+    unsafe { libc::munmap(pages as *mut _, len) };
+}
+
+/// Where in its page a stub starts. At one offset, all would compete for a few cache lines.
+pub(super) fn stagger(number: usize) -> usize {
+    number % 32 * 64
 }

@@ -16,8 +16,8 @@ pub enum Error {
     /// The function has fewer bytes than a jump needs.
     #[error("the function is {0} bytes long, and a detour needs 5")]
     TooShort(usize),
-    /// A call would return into the bytes that the jump replaces, or into a frameless stub.
-    #[error("the function makes a call within its first 5 bytes")]
+    /// The first instructions include an indirect call, or any call under a shadow stack.
+    #[error("the function's first 5 bytes hold a call that cannot be moved")]
     CallInPrologue,
     /// The instruction at this offset branches into the bytes that the jump replaces.
     #[error("the instruction at offset {0} branches into the function's first 5 bytes")]

@@ -24,11 +24,13 @@ mod detour;
 mod error;
 mod hook;
 mod link;
+mod parking;
 mod protection;
 mod set;
 mod site;
 mod slot;
 mod tally;
+mod threads;
 mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

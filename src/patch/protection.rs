@@ -45,16 +45,19 @@ pub(super) fn query(address: usize, len: usize) -> Option<Protection> {
     if !whole || !alike || address < range.start || range.end < end {
         return None;
     }
-    if is_in_library(range.start) && is_in_library(range.end - 1) {
+    if library_of(address).is_some() {
         recent.push((Instant::now(), range, first.protection()));
     }
     Some(first.protection())
 }
 
-fn is_in_library(address: usize) -> bool {
-    let mut info = std::mem::MaybeUninit::uninit();
-    // SAFETY: `dladdr` only compares the address, and writes to `info`.
-    unsafe { libc::dladdr(address as *const _, info.as_mut_ptr()) != 0 }
+/// The base of the loaded object that holds `address`.
+pub(super) fn library_of(address: usize) -> Option<usize> {
+    // SAFETY: all zeros is a valid `Dl_info`, and `dladdr` only compares the address.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        (libc::dladdr(address as *const _, &mut info) != 0).then_some(info.dli_fbase as usize)
+    }
 }
 
 /// Runs `write` while the pages of `range` are writable. Allocates nothing.

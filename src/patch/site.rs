@@ -9,7 +9,7 @@ pub struct Site(pub(super) Place);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Place {
     Slot { address: usize, resolution: Resolution },
-    Entry { address: usize, size: usize, is_function: bool },
+    Entry { address: usize, size: usize, linked: Option<[u8; 8]> },
 }
 
 impl Site {
@@ -40,7 +40,7 @@ impl Site {
     /// The entry of a function in a loaded image, whose first instructions give way to a jump.
     pub fn entry(function: &Symbol) -> Site {
         let (address, size) = (function.address, function.size);
-        Site(Place::Entry { address, size, is_function: function.is_function() })
+        Site(Place::Entry { address, size, linked: function.first_bytes })
     }
 
     /// The address of the slot or function.

@@ -27,6 +27,8 @@ pub(super) struct Slot {
     target: usize,
     /// The stub that we have put in the slot.
     stub: Option<usize>,
+    /// Whether the slot and its first value were in one library.
+    holds_own_function: bool,
 }
 
 impl Slot {
@@ -47,7 +49,10 @@ impl Slot {
         if resolution != Resolution::Plain {
             x86_64::prepare_decoder();
         }
-        Ok(Slot { word, protection, resolution, original, target: original, stub: None })
+        let holds_own_function = protection::library_of(address)
+            .is_some_and(|library| protection::library_of(original) == Some(library));
+        let (target, stub) = (original, None);
+        Ok(Slot { word, protection, resolution, original, target, stub, holds_own_function })
     }
 
     fn address(&self) -> usize {
@@ -61,7 +66,9 @@ impl Slot {
 
     /// Takes on what another hook has just learnt about the same word.
     pub fn update(&mut self, fresh: Slot, has_hooks: bool) {
-        if !has_hooks && self.stub.is_none() {
+        // A function of the slot's own library is a resolver's choice. Anything else that has
+        // replaced our stub is another tool's, and may well lead back to it.
+        if !has_hooks && (self.stub.is_none() || fresh.holds_own_function) {
             *self = fresh;
         } else if self.resolution == Resolution::Plain
             || matches!(fresh.resolution, Resolution::Given(_))

@@ -217,11 +217,18 @@ impl Image {
     }
 
     fn symbol(&self, table: Table, entry: &Sym) -> Symbol {
+        let function = sym::st_type(entry.st_info) == sym::STT_FUNC;
+        let first_bytes = || {
+            let bytes =
+                self.library.read(entry.st_value as usize, entry.st_size.min(8) as usize)?;
+            Some(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)))
+        };
         Symbol {
             address: self.bias.unwrap_or(0).wrapping_add(entry.st_value as usize),
             size: entry.st_size as usize,
             mangled: String::from_utf8_lossy(name_of(table, entry)).into(),
-            function: sym::st_type(entry.st_info) == sym::STT_FUNC,
+            function,
+            first_bytes: self.bias.filter(|_| function).and_then(|_| first_bytes()),
         }
     }
 }

@@ -9,6 +9,8 @@ pub struct Symbol {
     pub size: usize,
     pub(super) mangled: String,
     pub(super) function: bool,
+    /// How a loaded function begins in its file, which shows whether it has been patched.
+    pub(crate) first_bytes: Option<[u8; 8]>,
 }
 
 impl Symbol {

@@ -1,10 +1,12 @@
 //! Everything that knows x86-64 instructions and registers.
 
 mod frames;
+mod prologue;
 mod resolver;
 mod stubs;
 
 pub(super) use frames::Registers;
+pub(super) use prologue::{JUMP_LEN, Prologue, jump};
 pub(super) use resolver::{prepare_decoder, resolve};
 pub(super) use stubs::stub;
 
@@ -16,4 +18,19 @@ pub(super) fn thread_pointer() -> usize {
         std::arch::asm!("mov {}, fs:[0]", out(reg) pointer, options(nostack, pure, readonly))
     };
     pointer
+}
+
+/// Makes an interrupted thread resume at `moved(pc)`, if that is some. Returns its stack pointer.
+pub(super) fn redirect(context: &mut libc::ucontext_t, moved: fn(usize) -> Option<usize>) -> usize {
+    let registers = &mut context.uc_mcontext.gregs;
+    if let Some(pc) = moved(registers[libc::REG_RIP as usize] as usize) {
+        registers[libc::REG_RIP as usize] = pc as i64;
+    }
+    registers[libc::REG_RSP as usize] as usize
+}
+
+/// Where the signal frames in a stack would resume. In a frame, flags and `cs` follow the pc.
+pub(super) fn interrupted_pcs(stack: &[usize]) -> impl Iterator<Item = usize> {
+    const USER_CODE_SEGMENT: u16 = 0x33;
+    stack.windows(3).filter(|words| words[2] as u16 == USER_CODE_SEGMENT).map(|words| words[0])
 }

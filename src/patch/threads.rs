@@ -1,0 +1,138 @@
+//! What the kernel knows of this process's threads. After `Threads::open`, nothing here allocates.
+
+use std::ffi::{CStr, c_int};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+
+use super::Error;
+
+pub(super) struct Threads {
+    directory: File,
+}
+
+pub(super) struct Status {
+    /// Whether the signal would reach its handler: it is neither blocked nor waited for.
+    pub takes_signal: bool,
+    pub activity: Activity,
+}
+
+pub(super) enum Activity {
+    /// In the kernel, and due to come back here.
+    Asleep { stack: usize, pc: usize },
+    /// Running, or hidden from us.
+    Unknown,
+}
+
+fn failure(cause: io::Error) -> Error {
+    Error::System { action: "read /proc/self/task", cause }
+}
+
+impl Threads {
+    pub fn open() -> Result<Threads, Error> {
+        Ok(Threads { directory: File::open("/proc/self/task").map_err(failure)? })
+    }
+
+    pub fn for_each_other(
+        &mut self,
+        mut visit: impl FnMut(i32) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        const LENGTH_AT: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
+        const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
+        self.directory.rewind().map_err(failure)?;
+        let (mut buffer, fd) = ([0u8; 4096], self.directory.as_raw_fd());
+        let (own, mut saw_own) = (current(), false);
+        loop {
+            // SAFETY: the kernel writes at most the buffer's length.
+            let len =
+                unsafe { libc::syscall(libc::SYS_getdents64, fd, &raw mut buffer, buffer.len()) };
+            let len = usize::try_from(len).map_err(|_| failure(io::Error::last_os_error()))?;
+            if len == 0 {
+                // A listing can end early when a thread exits, and one from another PID namespace
+                // has other numbers. Either way it cannot be trusted.
+                return if saw_own { Ok(()) } else { Err(Error::ThreadNotParked(own)) };
+            }
+            let mut records = &buffer[..len];
+            while records.len() > NAME_AT {
+                let name = CStr::from_bytes_until_nul(&records[NAME_AT..]).unwrap_or_default();
+                match name.to_str().unwrap_or_default().parse() {
+                    Ok(id) if id == own => saw_own = true,
+                    Ok(id) => visit(id)?,
+                    Err(_) => {}
+                }
+                let length = u16::from_ne_bytes([records[LENGTH_AT], records[LENGTH_AT + 1]]);
+                records = &records[length.into()..];
+            }
+        }
+    }
+
+    /// `None` if the thread has ended.
+    pub fn inspect(&self, id: i32, signal: c_int) -> Result<Option<Status>, Error> {
+        let mut buffer = [0; 8192];
+        let status = match self.read(id, "status", &mut buffer) {
+            Ok(status) => status,
+            Err(it) if matches!(it.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)) => {
+                return Ok(None);
+            }
+            Err(cause) => return Err(failure(cause)),
+        };
+        let field = |name: &[u8]| {
+            let value = status.split(|&b| b == b'\n').find_map(|line| line.strip_prefix(name))?;
+            str::from_utf8(value.trim_ascii()).ok()
+        };
+        if field(b"State:").is_some_and(|state| state.starts_with(['Z', 'X'])) {
+            return Ok(None);
+        }
+        let blocked = field(b"SigBlk:").and_then(hex).unwrap_or(0) >> (signal - 1) & 1 == 1;
+
+        // "running", or the call's number and arguments, then the stack pointer and the pc.
+        let call = self.read(id, "syscall", &mut buffer).unwrap_or_default();
+        let mut words = str::from_utf8(call).unwrap_or_default().split_ascii_whitespace();
+        let waits = words.next().and_then(|it| it.parse().ok()) == Some(libc::SYS_rt_sigtimedwait);
+        let activity = match (words.next_back().and_then(hex), words.next_back().and_then(hex)) {
+            (Some(pc), Some(stack)) => Activity::Asleep { stack, pc },
+            _ => Activity::Unknown,
+        };
+        Ok(Some(Status { takes_signal: !blocked && !waits, activity }))
+    }
+
+    fn read<'a>(&self, id: i32, name: &str, buffer: &'a mut [u8]) -> io::Result<&'a [u8]> {
+        let mut path = [0u8; 32];
+        write!(&mut path[..31], "{id}/{name}")?;
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC;
+        // SAFETY: the path ends in a zero, and the new descriptor has no other owner.
+        let mut file = unsafe {
+            match libc::openat(self.directory.as_raw_fd(), path.as_ptr().cast(), flags) {
+                -1 => return Err(io::Error::last_os_error()),
+                fd => File::from_raw_fd(fd),
+            }
+        };
+        let len = file.read(buffer)?;
+        Ok(&buffer[..len])
+    }
+}
+
+fn hex(text: &str) -> Option<usize> {
+    usize::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+pub(super) fn current() -> i32 {
+    // SAFETY: this call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as i32 }
+}
+
+/// Whether the signal was sent.
+pub(super) fn signal(id: i32, signal: c_int) -> bool {
+    // SAFETY: the signal goes to a thread of this process, and has our handler.
+    unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, signal) == 0 }
+}
+
+/// Copies words from `address` until the buffer is full or a page cannot be read.
+pub(super) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
+    let iov_len = size_of_val(buffer);
+    let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len };
+    let from = libc::iovec { iov_base: address as *mut _, iov_len };
+    // SAFETY: the kernel checks the source, and writes only to the buffer.
+    let len = unsafe { libc::process_vm_readv(current(), &to, 1, &from, 1, 0) };
+    &buffer[..usize::try_from(len).unwrap_or(0) / size_of::<usize>()]
+}

@@ -1,0 +1,121 @@
+//! Decides whether a function's first instructions can be moved, and moves them.
+
+use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, OpKind};
+
+use crate::patch::Error;
+
+/// The length of `jmp rel32`.
+pub(in crate::patch) const JUMP_LEN: usize = 5;
+
+/// The whole instructions that cover a function's first five bytes.
+pub(in crate::patch) struct Prologue {
+    entry: usize,
+    instructions: Vec<Instruction>,
+}
+
+pub(in crate::patch) struct Relocated {
+    /// The gate, the moved instructions, and a jump back to the rest of the function.
+    pub bytes: Vec<u8>,
+    /// The old and new address of each instruction.
+    pub moves: Vec<(usize, usize)>,
+}
+
+/// A jump to be placed at `from`. Its target must be within 2 GB.
+pub(in crate::patch) fn jump(from: usize, to: usize) -> [u8; JUMP_LEN] {
+    let [a, b, c, d] = displacement(from + JUMP_LEN, to);
+    [0xe9, a, b, c, d]
+}
+
+fn displacement(next: usize, to: usize) -> [u8; 4] {
+    let distance = i32::try_from(to.wrapping_sub(next) as isize);
+    distance.expect("stubs are mapped within reach").to_le_bytes()
+}
+
+/// Whether the processor checks each return against its call. If not, `rdssp` does nothing.
+fn has_shadow_stack() -> bool {
+    let mut pointer = 0u64;
+    // SAFETY: the instruction only reads the shadow stack's pointer.
+    unsafe { std::arch::asm!("rdsspq {}", inout(reg) pointer, options(nomem, nostack)) };
+    pointer != 0
+}
+
+impl Prologue {
+    /// `body` is the whole function, all of which is searched for branches into the prologue.
+    pub fn decode(entry: usize, body: &[u8]) -> Result<Prologue, Error> {
+        if body.len() < JUMP_LEN {
+            return Err(Error::TooShort(body.len()));
+        }
+        let window = entry as u64..(entry + JUMP_LEN) as u64;
+        let mut instructions = Vec::new();
+        for it in Decoder::with_ip(64, body, window.start, DecoderOptions::NONE) {
+            let offset = it.ip() as usize - entry;
+            if it.is_invalid() {
+                return Err(Error::Unrelocatable(offset));
+            }
+            // The copy of a call this far might not reach its target.
+            if offset < JUMP_LEN
+                && it.is_call_near()
+                && it.near_branch_target().abs_diff(window.start) >= 1 << 28
+            {
+                return Err(Error::Unrelocatable(offset));
+            }
+            // A loop back to the very first byte would pass for another call.
+            let is_recursion = it.is_call_near() && it.near_branch_target() == window.start;
+            if it.op0_kind() == OpKind::NearBranch64
+                && window.contains(&it.near_branch_target())
+                && !is_recursion
+            {
+                return Err(Error::BranchIntoPrologue(offset));
+            }
+            if offset >= JUMP_LEN {
+                continue;
+            }
+            if it.is_call_near_indirect() || it.is_call_near() && has_shadow_stack() {
+                return Err(Error::CallInPrologue);
+            }
+            // The rest of `Call` is system calls, which the kernel restarts by stepping back.
+            use FlowControl::{Call, IndirectCall, Interrupt, XbeginXabortXend};
+            if matches!(it.flow_control(), Call | IndirectCall | Interrupt | XbeginXabortXend)
+                && !it.is_call_near()
+                || it.is_loop()
+                || it.is_loopcc()
+                || it.is_jcx_short()
+            {
+                return Err(Error::Unrelocatable(offset));
+            }
+            instructions.push(it);
+        }
+        Ok(Prologue { entry, instructions })
+    }
+
+    /// Code for the address `gate`, which begins by jumping through the word at `head`.
+    pub fn relocate(&self, gate: usize, head: usize) -> Result<Relocated, Error> {
+        const JMP_THROUGH_RIP: [u8; 2] = [0xff, 0x25];
+        const PUSH_THROUGH_RIP: [u8; 2] = [0xff, 0x35];
+        const INT3: u8 = 0xcc;
+        let mut bytes = JMP_THROUGH_RIP.to_vec();
+        bytes.extend(displacement(gate + 6, head));
+        bytes.resize(16, INT3);
+        let (mut moves, mut rest) = (Vec::new(), self.entry);
+        for mut it in self.instructions.iter().copied() {
+            let (from, to) = (it.ip() as usize, gate + bytes.len());
+            rest = it.next_ip() as usize;
+            moves.push((from, to));
+            if it.is_call_near() {
+                // A call is long enough to come last. It returns straight to the function, so that
+                // unwinders never meet this copy.
+                bytes.extend(PUSH_THROUGH_RIP);
+                bytes.extend((JUMP_LEN as u32).to_le_bytes());
+                bytes.extend(jump(gate + bytes.len(), it.near_branch_target() as usize));
+                bytes.extend(rest.to_le_bytes());
+                return Ok(Relocated { bytes, moves });
+            }
+            it.as_near_branch();
+            let mut encoder = Encoder::new(64);
+            encoder.encode(&it, to as u64).map_err(|_| Error::Unrelocatable(from - self.entry))?;
+            bytes.extend(encoder.take_buffer());
+        }
+        bytes.extend(jump(gate + bytes.len(), rest));
+        Ok(Relocated { bytes, moves })
+    }
+}

@@ -1,0 +1,13 @@
+//! Hooks on small native libraries.
+
+#[path = "../native/mod.rs"]
+mod native;
+
+mod convention;
+mod debugger;
+mod dispatch;
+mod lifetime;
+mod prologues;
+mod slots;
+mod subject;
+mod threads;
