@@ -18,6 +18,8 @@ mod table {
 fn main() {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     embed_tables(&out);
+    // The JVM may close the agent, whose stubs, threads and exit handler must outlive that.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
 }
 
 fn embed_tables(out: &Path) {

@@ -11,6 +11,8 @@ pub mod symbols;
 pub mod table;
 
 #[doc(hidden)]
+pub mod agent;
+#[doc(hidden)]
 pub mod hotspot;
 #[doc(hidden)]
 pub mod probes;

@@ -1,9 +1,11 @@
 //! Typed views of the running VM.
 
+mod jvmti;
 mod memory;
 mod structs;
 mod vm;
 
+pub use jvmti::Jvmti;
 pub use memory::{read, symbol_bytes, try_read};
 pub use structs::Structs;
 pub use vm::Vm;

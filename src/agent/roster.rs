@@ -1,0 +1,116 @@
+//! Every probe, with its state. A probe that fails or panics is turned off, and the rest go on.
+
+use std::sync::Arc;
+
+use super::Result;
+use super::faults::{self, attempt, catch};
+use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe};
+use crate::recording::Entry;
+
+/// One kind of probe.
+pub struct Member {
+    pub kind: &'static Kind,
+    /// Present from the first time that it is enabled until it fails.
+    pub probe: Option<Box<dyn Probe>>,
+    pub on: bool,
+    /// Why it is off, if it was meant to be on.
+    pub failure: Option<String>,
+}
+
+pub struct Roster {
+    pub members: Vec<Member>,
+    /// What probes had gathered when they were removed.
+    leftovers: Vec<Entry>,
+}
+
+impl Roster {
+    pub fn new() -> Self {
+        let member = |kind| Member { kind, probe: None, on: false, failure: None };
+        Self { members: KINDS.iter().map(member).collect(), leftovers: Vec::new() }
+    }
+
+    pub fn find(&mut self, name: &str) -> Option<&mut Member> {
+        self.members.iter_mut().find(|member| member.kind.name == name)
+    }
+
+    /// Takes what the probes have gathered, and turns off those that have panicked. Gives a line
+    /// for the user about each of these.
+    pub fn drain(&mut self, entries: &mut Vec<Entry>) -> Vec<String> {
+        entries.append(&mut self.leftovers);
+        let mut lines = Vec::new();
+        for member in &mut self.members {
+            let Some(probe) = &mut member.probe else { continue };
+            if catch(|| probe.drain(entries)).is_err() || probe.hooks().panicked() {
+                lines.push(member.fail(faults::last_panic()));
+            }
+        }
+        lines
+    }
+
+    /// Whether some probe must be drained without being asked.
+    pub fn polls(&self) -> bool {
+        self.running().any(|probe| probe.polls())
+    }
+
+    pub fn census_taker(&self) -> Option<Arc<dyn CensusTaker>> {
+        self.running().find_map(|probe| probe.census_taker())
+    }
+
+    /// Restores all that the probes have patched, and keeps their last entries for `drain`.
+    pub fn remove(&mut self) -> Result<()> {
+        let mut result = Ok(());
+        for member in &mut self.members {
+            let removed = member.remove(&mut self.leftovers);
+            result = result.and(removed.map_err(|why| format!("{}: {why}", member.kind.name)));
+        }
+        result
+    }
+
+    fn running(&self) -> impl Iterator<Item = &dyn Probe> {
+        self.members.iter().filter(|member| member.on).filter_map(|member| member.probe.as_deref())
+    }
+}
+
+impl Member {
+    /// Makes the probe, unless it exists. It patches nothing.
+    pub fn create(&mut self, context: &Context) -> Result<&mut dyn Probe> {
+        let probe = match self.probe.take() {
+            Some(probe) => probe,
+            None => attempt(|| (self.kind.create)(context))?,
+        };
+        Ok(&mut **self.probe.insert(probe))
+    }
+
+    /// Turns on a probe that has been made.
+    pub fn enable(&mut self) -> Result<()> {
+        if let Some(probe) = self.probe.as_mut().filter(|_| !self.on) {
+            attempt(|| probe.enable())?;
+            (self.on, self.failure) = (true, None);
+        }
+        Ok(())
+    }
+
+    pub fn disable(&mut self) -> Result<()> {
+        let was_on = std::mem::take(&mut self.on);
+        self.probe.as_mut().filter(|_| was_on).map_or(Ok(()), |probe| catch(|| probe.disable()))
+    }
+
+    /// Removes the probe because of `why`, and gives a line that says so.
+    pub fn fail(&mut self, why: String) -> String {
+        // The first failure is the one to tell of, and what a broken probe has gathered is suspect.
+        let _ = self.remove(&mut Vec::new());
+        let _ = catch(|| self.probe = None);
+        let line = format!("the {} probe is off: {why}", self.kind.name);
+        self.failure = Some(why);
+        line
+    }
+
+    /// If the probe cannot be removed it is kept, switched off, for another try.
+    fn remove(&mut self, entries: &mut Vec<Entry>) -> Result<()> {
+        self.on = false;
+        let Some(probe) = &mut self.probe else { return Ok(()) };
+        attempt(|| probe.remove())?;
+        let _ = catch(|| probe.drain(entries));
+        catch(|| self.probe = None)
+    }
+}

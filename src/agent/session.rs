@@ -1,0 +1,177 @@
+//! The agent at work, from its start until it is detached or the JVM ends.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant, SystemTime};
+
+use super::faults::{self, attempt};
+use super::recorder::{Destination, Recorder};
+use super::roster::Roster;
+use super::{Options, Result, interval, threads};
+use crate::hotspot::Vm;
+use crate::probes::{Context, KINDS, Phase, lock, now_ms};
+use crate::recording::Origin;
+use crate::table::Table;
+
+/// The longest that the JVM's start or exit waits for the disk.
+const DISK_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest that `stop` waits for the session's threads.
+const STOP_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Session {
+    pub options: Options,
+    pub vm: &'static Vm,
+    pub recorder: Arc<Recorder>,
+    pub roster: Arc<Mutex<Roster>>,
+    table: Table,
+    /// When the session began: in `Load`, or `Late`.
+    began: Phase,
+    ending: AtomicBool,
+    threads: Mutex<Threads>,
+}
+
+#[derive(Default)]
+struct Threads {
+    handles: Vec<JoinHandle<()>>,
+    timer: Option<mpsc::Sender<()>>,
+}
+
+impl Session {
+    /// Reads the VM, and patches nothing. `own` is the user's table.
+    pub fn new(options: Options, own: Option<Table>, began: Phase) -> Result<Arc<Self>> {
+        let vm = attempt(|| Vm::get(options.symbols.as_deref()))?;
+        let mut table = Table::built_in();
+        table.overlay(own.unwrap_or_default());
+        let session = Self {
+            options,
+            vm,
+            recorder: Arc::default(),
+            roster: Arc::new(Roster::new().into()),
+            table,
+            began,
+            ending: false.into(),
+            threads: Mutex::default(),
+        };
+        session.context(began)?;
+        Ok(Arc::new(session))
+    }
+
+    pub fn context(&self, phase: Phase) -> Result<Context> {
+        let signal = self.recorder.signal.clone();
+        attempt(|| Context::new(self.vm, &self.table, phase, self.options.detail, signal))
+    }
+
+    /// In `Agent_OnLoad`: turns on the probes that cannot wait. Gives a line for each that fails.
+    pub fn start_early(&self) -> Result<Vec<String>> {
+        let early = KINDS.iter().filter(|kind| kind.early && self.asks_for(kind.name));
+        let mut failures = Vec::new();
+        for kind in early {
+            let context = self.context(Phase::Load)?;
+            let mut roster = lock(&self.roster);
+            let Some(member) = roster.find(kind.name) else { continue };
+            if let Err(why) = member.create(&context).map(drop).and_then(|()| member.enable()) {
+                failures.push(member.fail(why));
+            }
+        }
+        Ok(failures)
+    }
+
+    /// With the VM up: starts the threads and the other probes. Gives a line for each that fails.
+    pub fn start(self: &Arc<Self>) -> Result<Vec<String>> {
+        let context =
+            self.context(if self.began == Phase::Load { Phase::Init } else { Phase::Late })?;
+        let mut failures = Vec::new();
+        let mut made = Vec::new();
+        for member in &mut lock(&self.roster).members {
+            let ready = match &mut member.probe {
+                Some(early) => attempt(|| early.vm_ready(&context)),
+                None if member.failure.is_some() || !self.asks_for(member.kind.name) => continue,
+                None => member.create(&context).map(drop),
+            };
+            match ready {
+                Ok(()) => made.push(member.kind.name),
+                Err(why) => failures.push(member.fail(why)),
+            }
+        }
+
+        faults::wake_on_panic(&self.recorder.signal);
+        let (recorder, roster) = (self.recorder.clone(), self.roster.clone());
+        let writer = threads::spawn("hookspot-writer", move || recorder.run(&roster))?;
+        lock(&self.threads).handles.push(writer);
+        let opened = if made.is_empty() { Ok(()) } else { self.open_recording() };
+        for member in
+            lock(&self.roster).members.iter_mut().filter(|it| made.contains(&it.kind.name))
+        {
+            if let Err(why) = opened.clone().and_then(|()| member.enable()) {
+                let line = member.fail(why);
+                failures.extend(opened.is_ok().then_some(line));
+            }
+        }
+        failures.extend(opened.err().map(|why| format!("every probe is off: {why}")));
+
+        if let Some(period) = self.options.interval {
+            let ((sender, stop), session) = (mpsc::channel(), self.clone());
+            let timer =
+                threads::spawn("hookspot-timer", move || interval::run(&session, period, &stop))?;
+            let mut threads = lock(&self.threads);
+            threads.handles.push(timer);
+            threads.timer = Some(sender);
+        }
+        self.vm.image.release_pages();
+        // The writer learns whether a probe polls.
+        self.recorder.signal.wake();
+        Ok(failures)
+    }
+
+    /// Restores all that was patched, writes what is left, and ends the threads. After an error
+    /// the probes are off, and the session can be stopped again.
+    pub fn stop(&self) -> Result<()> {
+        let mut roster = lock(&self.roster);
+        roster.remove()?;
+        self.ending.store(true, Ordering::SeqCst);
+        drop(roster);
+        self.recorder.quit();
+        let Threads { handles, timer } = std::mem::take(&mut *lock(&self.threads));
+        drop(timer);
+        let deadline = Instant::now() + STOP_PATIENCE;
+        handles.into_iter().for_each(|thread| threads::join(thread, deadline));
+        self.vm.image.release_pages();
+        Ok(())
+    }
+
+    /// Writes what is left, as the process ends. The hooks stay: other threads may be in them.
+    pub fn finish(&self) {
+        if !self.ending.swap(true, Ordering::SeqCst) && !lock(&self.threads).handles.is_empty() {
+            lock(&self.threads).timer = None;
+            self.recorder.finish(DISK_PATIENCE);
+        }
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ending.load(Ordering::SeqCst)
+    }
+
+    fn asks_for(&self, probe: &str) -> bool {
+        self.options.probes.iter().any(|name| name == probe)
+    }
+
+    /// The caller must not hold the roster, which the writer thread locks.
+    fn open_recording(&self) -> Result<()> {
+        let pid = std::process::id();
+        let path = self.options.path(pid, SystemTime::now());
+        // A service that is attached to often has a working directory that it cannot write in.
+        let has_choice = self.began == Phase::Late && self.options.file.is_none();
+        let spare = has_choice.then(|| std::path::Path::new("/tmp").join(&path));
+        let origin = Origin {
+            pid,
+            start_ms: now_ms(),
+            jvm_version: self.vm.version.clone(),
+            collector: self.vm.collector().map(|it| it.to_string()).unwrap_or_default(),
+            main: self.vm.main(),
+        };
+        let paths = [path].into_iter().chain(spare).collect();
+        let destination = Destination { paths, origin, max_size: self.options.max_size };
+        self.recorder.open(destination, DISK_PATIENCE)
+    }
+}

@@ -1,0 +1,178 @@
+//! The little of JNI and JVMTI that the agent uses. It asks for no capability.
+
+use std::ffi::{c_char, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+/// A `JavaVM*` or `jvmtiEnv*`: a pointer to a pointer to a table of functions.
+type Interface = *const *const usize;
+
+const JNI_VERSION_1_6: i32 = 0x0001_0006;
+const JVMTI_VERSION_1_0: i32 = 0x3001_0000;
+const JVMTI_ENABLE: i32 = 1;
+const EVENT_VM_INIT: i32 = 50;
+const EVENT_VM_DEATH: i32 = 51;
+
+// Places in `JNIInvokeInterface`.
+const DETACH_CURRENT_THREAD: usize = 5;
+const GET_ENV: usize = 6;
+const ATTACH_CURRENT_THREAD_AS_DAEMON: usize = 7;
+
+// Places in `jvmtiInterface_1`, which the specification numbers from 1.
+const SET_EVENT_NOTIFICATION_MODE: usize = 2 - 1;
+const FORCE_GARBAGE_COLLECTION: usize = 108 - 1;
+const SET_EVENT_CALLBACKS: usize = 122 - 1;
+
+static JVMTI: OnceLock<Jvmti> = OnceLock::new();
+
+/// The VM's tool interface.
+pub struct Jvmti {
+    vm: usize,
+    /// Made on first use: from JDK 21, an environment adds work to every virtual thread for good.
+    env: OnceLock<Result<usize, String>>,
+    on_init: OnceLock<fn()>,
+    on_death: fn(),
+    dead: AtomicBool,
+    /// How many threads are joining the VM, which must not be torn down beneath them.
+    attaching: AtomicUsize,
+}
+
+#[repr(C)]
+struct AttachArgs {
+    version: i32,
+    name: *const c_char,
+    group: *mut c_void,
+}
+
+/// Calls entry `$index` of an [`Interface`]. All that we use return a 32-bit status.
+macro_rules! call {
+    ($interface:expr, $index:expr $(, $argument:expr => $type:ty)*) => {{
+        type Function = unsafe extern "C" fn(Interface $(, $type)*) -> i32;
+        let interface = $interface as Interface;
+        (*(*interface).add($index).cast::<Function>())(interface $(, $argument)*)
+    }};
+}
+
+impl Jvmti {
+    /// The interface, once the agent has been loaded into a JVM.
+    pub fn get() -> Option<&'static Jvmti> {
+        JVMTI.get()
+    }
+
+    /// Remembers the VM. `on_death` runs as it shuts down, if an environment has been made by then.
+    ///
+    /// # Safety
+    /// `vm` must be the `JavaVM*` that an agent's entry point was given.
+    pub unsafe fn register(vm: *mut c_void, on_death: fn()) -> &'static Jvmti {
+        JVMTI.get_or_init(|| Jvmti {
+            vm: vm as usize,
+            env: OnceLock::new(),
+            on_init: OnceLock::new(),
+            on_death,
+            dead: false.into(),
+            attaching: 0.into(),
+        })
+    }
+
+    /// Has the VM call `on_init` when it is up, before the program begins. For `Agent_OnLoad`.
+    pub fn on_init(&self, on_init: fn()) -> Result<(), String> {
+        self.on_init.get_or_init(|| on_init);
+        enable(self.env()?, EVENT_VM_INIT)
+    }
+
+    /// Asks for a collection with the cause `JvmtiEnv ForceGarbageCollection`, which no flag
+    /// disables, and waits as the collector sees fit.
+    ///
+    /// The calling thread must not belong to the JVM, and needs a stack of 512 kB. It is a daemon
+    /// thread of the JVM during the call, so if the JVM exits meanwhile the call may never return.
+    pub fn force_gc(&self) -> Result<(), String> {
+        self.attach()?;
+        let result = self.env().and_then(|env| {
+            // SAFETY: the function takes the environment alone, and this thread is attached.
+            check("ForceGarbageCollection", unsafe { call!(env, FORCE_GARBAGE_COLLECTION) })
+        });
+        // SAFETY: this thread is attached and has no Java frames. HotSpot blocks it here if the VM
+        // has exited.
+        unsafe { call!(self.vm, DETACH_CURRENT_THREAD) };
+        result
+    }
+
+    /// Lets no more threads join the VM, and gives those that are joining a moment to finish.
+    pub fn close(&self) {
+        // `attach` counts itself and then reads `dead`: one of the two sees the other.
+        self.dead.store(true, SeqCst);
+        let start = Instant::now();
+        while self.attaching.load(SeqCst) > 0 && start.elapsed() < Duration::from_millis(500) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    fn attach(&self) -> Result<(), String> {
+        let args =
+            AttachArgs { version: JNI_VERSION_1_6, name: c"hookspot".as_ptr(), group: null_mut() };
+        let mut jni = null_mut();
+        self.attaching.fetch_add(1, SeqCst);
+        // SAFETY: the arguments are those of the JNI specification, and the VM is alive.
+        let status = (!self.dead.load(SeqCst)).then(|| unsafe {
+            call!(self.vm, ATTACH_CURRENT_THREAD_AS_DAEMON,
+                &mut jni => *mut *mut c_void, &args => *const AttachArgs)
+        });
+        self.attaching.fetch_sub(1, SeqCst);
+        check("AttachCurrentThread", status.ok_or("the JVM is shutting down")?)
+    }
+
+    /// The environment. The first call must come from `Agent_OnLoad` or from a thread of the JVM.
+    fn env(&self) -> Result<usize, String> {
+        let make = || {
+            let mut env = 0;
+            // SAFETY: the arguments are those of the JNI specification.
+            let status = unsafe {
+                call!(self.vm, GET_ENV, &mut env => *mut usize, JVMTI_VERSION_1_0 => i32)
+            };
+            check("GetEnv for JVMTI", status)?;
+            let callbacks = [vm_init as *const (), vm_death as *const ()];
+            // SAFETY: `jvmtiEventCallbacks` begins with these two, and the VM copies `size` bytes.
+            let status = unsafe {
+                call!(env, SET_EVENT_CALLBACKS,
+                    callbacks.as_ptr() => *const *const (), size_of_val(&callbacks) as i32 => i32)
+            };
+            check("SetEventCallbacks", status)?;
+            enable(env, EVENT_VM_DEATH).map(|()| env)
+        };
+        self.env.get_or_init(make).clone()
+    }
+}
+
+fn enable(env: usize, event: i32) -> Result<(), String> {
+    type SetMode = unsafe extern "C" fn(Interface, i32, i32, *const c_void, ...) -> i32;
+    let env = env as Interface;
+    // SAFETY: `env` is a JVMTI environment, and this is the function's type. No thread means all.
+    let status = unsafe {
+        let set_mode = *(*env).add(SET_EVENT_NOTIFICATION_MODE).cast::<SetMode>();
+        set_mode(env, JVMTI_ENABLE, event, null())
+    };
+    check("SetEventNotificationMode", status)
+}
+
+fn check(function: &str, status: i32) -> Result<(), String> {
+    if status == 0 {
+        Ok(())
+    } else {
+        Err(format!("the JVM refused {function} with error {status}"))
+    }
+}
+
+extern "C" fn vm_init(_env: Interface, _jni: *mut c_void, _thread: *mut c_void) {
+    if let Some(on_init) = Jvmti::get().and_then(|jvmti| jvmti.on_init.get()) {
+        on_init();
+    }
+}
+
+extern "C" fn vm_death(_env: Interface, _jni: *mut c_void) {
+    if let Some(jvmti) = Jvmti::get() {
+        (jvmti.on_death)();
+    }
+}

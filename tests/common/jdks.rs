@@ -1,0 +1,152 @@
+//! The JDKs to test on.
+//!
+//! The matrix is fetched from conda-forge into `~/.cache/hookspot/jdks`. `HOOKSPOT_JDKS=8,21`
+//! narrows it and leaves out the machine's own JDKs; `HOOKSPOT_JDKS=all` widens it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, Mutex};
+use std::{env, fmt, fs};
+
+use super::{lock, skip, which};
+
+const MATRIX: [u32; 7] = [8, 9, 10, 11, 17, 21, 25];
+const ALL: [u32; 11] = [8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25];
+const LTS: [u32; 5] = [8, 11, 17, 21, 25];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Jdk {
+    /// Its feature release, such as 21.
+    pub release: u32,
+    pub home: PathBuf,
+}
+
+impl Jdk {
+    /// `java`, `javac`, `jcmd` and so on.
+    pub fn tool(&self, name: &str) -> PathBuf {
+        self.home.join("bin").join(name)
+    }
+
+    pub fn libjvm(&self) -> PathBuf {
+        let places = ["lib/server/libjvm.so", "jre/lib/amd64/server/libjvm.so"];
+        let found = places.iter().map(|place| self.home.join(place)).find(|path| path.exists());
+        found.unwrap_or_else(|| panic!("{self} has no libjvm.so"))
+    }
+}
+
+impl fmt::Display for Jdk {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "JDK {} ({})", self.release, self.home.display())
+    }
+}
+
+/// The matrix and the machine's own JDKs.
+pub fn jdks() -> Vec<Jdk> {
+    let mut jdks = releases(&chosen());
+    if narrowed().is_none() {
+        let others: Vec<_> = OWN.iter().filter(|own| !jdks.contains(own)).cloned().collect();
+        jdks.extend(others);
+    }
+    assert!(!jdks.is_empty(), "no JDK was found; install one, or micromamba");
+    jdks
+}
+
+/// 8, 11, 17, 21 and 25.
+pub fn lts() -> Vec<Jdk> {
+    releases(&LTS)
+}
+
+/// Those of these releases that are to be tested and can be had.
+pub fn releases(releases: &[u32]) -> Vec<Jdk> {
+    releases.iter().filter_map(|&release| jdk(release)).collect()
+}
+
+/// One release, unless `HOOKSPOT_JDKS` leaves it out or it cannot be had, which is then said.
+pub fn jdk(release: u32) -> Option<Jdk> {
+    static FOUND: Mutex<BTreeMap<u32, Option<Jdk>>> = Mutex::new(BTreeMap::new());
+    if narrowed().is_some_and(|only| !only.contains(&release)) {
+        return None;
+    }
+    let mut found = FOUND.lock().unwrap_or_else(|poison| poison.into_inner());
+    let find = || {
+        let own = || OWN.iter().find(|own| own.release == release).cloned();
+        let jdk = fetch(release).or_else(|why| own().ok_or(why));
+        jdk.map_err(|why| skip(&format!("JDK {release}: {why}"))).ok()
+    };
+    found.entry(release).or_insert_with(find).clone()
+}
+
+/// The oldest JDK at hand, without fetching any.
+pub(super) fn oldest() -> Jdk {
+    let cached = ALL.iter().filter_map(|&release| cached(release));
+    cached.chain(OWN.iter().cloned()).min_by_key(|jdk| jdk.release).expect("a JDK")
+}
+
+fn narrowed() -> Option<Vec<u32>> {
+    let list = env::var("HOOKSPOT_JDKS").ok().filter(|list| !matches!(list.trim(), "" | "all"))?;
+    let release = |text: &str| text.trim().parse().expect("HOOKSPOT_JDKS is `all` or like `8,21`");
+    Some(list.split(',').map(release).collect())
+}
+
+fn chosen() -> Vec<u32> {
+    let all = env::var("HOOKSPOT_JDKS").is_ok_and(|list| list.trim() == "all");
+    narrowed().unwrap_or(if all { ALL.into() } else { MATRIX.into() })
+}
+
+fn folder(release: u32) -> PathBuf {
+    env::home_dir().expect("a home directory").join(format!(".cache/hookspot/jdks/{release}"))
+}
+
+/// The package's record is written last, so a download that was cut short does not count.
+fn cached(release: u32) -> Option<Jdk> {
+    let folder = folder(release);
+    let mut records = fs::read_dir(folder.join("conda-meta")).ok()?.flatten();
+    records.find(|record| record.file_name().to_string_lossy().starts_with("openjdk-"))?;
+    let home = [folder.join("lib/jvm"), folder].into_iter().find(|home| is_jdk(home))?;
+    Some(Jdk { release, home })
+}
+
+fn fetch(release: u32) -> Result<Jdk, String> {
+    let folder = folder(release);
+    let _lock = lock(&folder);
+    if let Some(jdk) = cached(release) {
+        return Ok(jdk);
+    }
+    let micromamba = which("micromamba").ok_or("install micromamba to have it fetched")?;
+    let _ = fs::remove_dir_all(&folder);
+    let output = Command::new(micromamba)
+        .args(["create", "-y", "-p"])
+        .arg(&folder)
+        .args(["-c", "conda-forge", "--no-deps", &format!("openjdk={release}")])
+        .output()
+        .map_err(|error| format!("cannot run micromamba: {error}"))?;
+    cached(release).ok_or(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr)))
+}
+
+fn is_jdk(home: &Path) -> bool {
+    ["bin/java", "bin/javac", "bin/jcmd"].iter().all(|tool| home.join(tool).is_file())
+}
+
+/// The JDKs from `JAVA_HOME`, `PATH` and `/usr/lib/jvm` that hookspot has tables for.
+static OWN: LazyLock<Vec<Jdk>> = LazyLock::new(|| {
+    let on_path = which("javac").and_then(|javac| javac.canonicalize().ok());
+    let installed = fs::read_dir("/usr/lib/jvm").into_iter().flatten().flatten();
+    let mut homes: Vec<_> = (installed.map(|entry| entry.path()))
+        .chain(env::var_os("JAVA_HOME").map(PathBuf::from))
+        .chain(on_path.and_then(|javac| Some(javac.parent()?.parent()?.into())))
+        .filter_map(|home| home.canonicalize().ok().filter(|home| is_jdk(home)))
+        .collect();
+    homes.sort();
+    homes.dedup();
+    let jdks = homes.into_iter().filter_map(|home| Some(Jdk { release: release_of(&home)?, home }));
+    jdks.filter(|jdk| (ALL[0]..=ALL[ALL.len() - 1]).contains(&jdk.release)).collect()
+});
+
+fn release_of(home: &Path) -> Option<u32> {
+    let output = Command::new(home.join("bin/java")).arg("-fullversion").output().ok()?;
+    let text = String::from_utf8_lossy(&output.stderr);
+    let version = text.split('"').nth(1)?;
+    let version = version.strip_prefix("1.").unwrap_or(version);
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}

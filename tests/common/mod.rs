@@ -1,0 +1,73 @@
+//! Real JVMs for tests and benchmarks.
+//!
+//! ```ignore
+//! mod common;
+//!
+//! for jdk in common::lts() {
+//!     let mut jvm = jdk.java("Planted").flag("-XX:+UseG1GC").agent("file=a.hks").start();
+//!     jvm.expect("ready");
+//!     jvm.ask("gc");
+//!     let histogram = common::hookspot(["histo", &jvm.file("a.hks"), "--json"]).json();
+//!     jvm.finish().assert_quiet();
+//! }
+//! ```
+//!
+//! A benchmark takes it with `#[path = "../tests/common/mod.rs"] mod common;`.
+
+// Each test target uses its own part of this.
+#![allow(dead_code, unused_imports)]
+
+mod cli;
+mod compile;
+mod h2;
+mod jdks;
+mod jvm;
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use cli::{Output, agent_path, hookspot, hookspot_command, run};
+pub use h2::{H2, Load, h2_jar};
+pub use jdks::{Jdk, jdk, jdks, lts, releases};
+pub use jvm::{Java, Jvm};
+
+/// How long anything may take, on a loaded machine.
+pub const DEADLINE: Duration = Duration::from_secs(120);
+
+/// Waits until `check` gives something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}");
+        std::thread::sleep(
+            (start.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(200)),
+        );
+    }
+}
+
+/// Says that something cannot be tested here, past the test runner's capture. In CI it fails.
+#[track_caller]
+pub fn skip(why: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must not skip this: {why}");
+    let _ = writeln!(std::io::stderr(), "NOT TESTED: {why}");
+}
+
+/// A program on `PATH`.
+pub fn which(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|folder| folder.join(program)).find(|path| path.is_file())
+}
+
+/// Keeps other threads and processes out of `path` while the result lives.
+fn lock(path: &Path) -> File {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let file = File::create(path.with_added_extension("lock")).unwrap();
+    file.lock().unwrap();
+    file
+}
