@@ -34,9 +34,17 @@ pub enum Action {
 
 /// What a hook must know about its function's parameters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Signature {
     /// How many 8-byte words of arguments are passed on the stack, at most 64. Too many do no harm.
     pub stack_arguments: usize,
+}
+
+impl Signature {
+    /// For a function that takes this many words on the stack. The default takes none.
+    pub fn with_stack_arguments(stack_arguments: usize) -> Signature {
+        Signature { stack_arguments }
+    }
 }
 
 /// An action on a site, which can be switched on and off. Dropping it removes it.

@@ -15,7 +15,12 @@ use super::mapping::Mapping;
 
 pub(super) struct Elf {
     pub path: PathBuf,
-    contents: Mapping,
+    contents: Contents,
+}
+
+enum Contents {
+    Mapped(Mapping),
+    Unpacked(Vec<u8>),
 }
 
 /// A symbol table and the names that it refers to.
@@ -35,7 +40,12 @@ impl Elf {
     pub fn open(path: &Path) -> Result<Elf, Error> {
         let contents =
             Mapping::open(path).map_err(|cause| Error::Io { path: path.into(), cause })?;
-        Elf { path: path.into(), contents }.checked()
+        Elf { path: path.into(), contents: Contents::Mapped(contents) }.checked()
+    }
+
+    /// An ELF file that was embedded in the one at `path`.
+    pub fn unpacked(path: &Path, bytes: Vec<u8>) -> Result<Elf, Error> {
+        Elf { path: path.into(), contents: Contents::Unpacked(bytes) }.checked()
     }
 
     fn checked(self) -> Result<Elf, Error> {
@@ -59,15 +69,20 @@ impl Elf {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        self.contents.bytes()
+        match &self.contents {
+            Contents::Mapped(mapping) => mapping.bytes(),
+            Contents::Unpacked(bytes) => bytes,
+        }
     }
 
     pub fn is_intact(&self) -> bool {
-        self.contents.is_intact()
+        !matches!(&self.contents, Contents::Mapped(mapping) if !mapping.is_intact())
     }
 
     pub fn release_pages(&self) {
-        self.contents.release_pages();
+        if let Contents::Mapped(mapping) = &self.contents {
+            mapping.release_pages();
+        }
     }
 
     fn array<T: Plain>(&self, offset: u64, count: u64) -> Option<&[T]> {
@@ -93,6 +108,14 @@ impl Elf {
     pub fn contents<T: Plain>(&self, section: &SectionHeader) -> Option<&[T]> {
         let count = section.sh_size / size_of::<T>() as u64;
         self.array(section.sh_offset, count).filter(|_| section.sh_type != SHT_NOBITS)
+    }
+
+    /// The contents of the section with this name.
+    pub fn section(&self, name: &str) -> Option<&[u8]> {
+        let names = self.contents(self.sections().get(usize::from(self.header()?.e_shstrndx))?)?;
+        let has_name =
+            |it: &&SectionHeader| string_at(names, it.sh_name as usize) == name.as_bytes();
+        self.contents(self.sections().iter().find(has_name)?)
     }
 
     /// The symbol table of this section type.

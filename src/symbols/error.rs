@@ -30,8 +30,8 @@ pub enum Error {
     /// The library is stripped, no separate symbols were found, and the name is not exported.
     #[error("{} is stripped and has no separate symbols; install its debug symbols", .0.display())]
     NoSymbols(PathBuf),
-    /// A file of separate symbols does not belong to this build of the library.
-    #[error("the symbols in {} are not from this build of {}", symbols.display(), library.display())]
+    /// Nothing shows that a file of separate symbols belongs to this build of the library.
+    #[error("the symbols in {} do not match this build of {}", symbols.display(), library.display())]
     WrongBuild {
         /// The library.
         library: PathBuf,

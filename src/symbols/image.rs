@@ -13,7 +13,7 @@ use super::elf::{Elf, Table};
 use super::index::{self, Index, name_of};
 use super::pattern::{Fit, Pattern};
 use super::process::Loaded;
-use super::{Error, Symbol};
+use super::{Error, Symbol, separate};
 
 /// The symbols and contents of one shared object. The [module](super) says how names are written.
 pub struct Image {
@@ -21,6 +21,8 @@ pub struct Image {
     library: Elf,
     /// The symbols of a stripped library, from another file.
     separate: Option<Elf>,
+    /// Symbols that were found in their place, but are from another build.
+    refused: Option<PathBuf>,
     /// Run-time address minus link-time address; `None` for an image on disk.
     bias: Option<usize>,
     /// The readable segments.
@@ -59,14 +61,19 @@ impl Image {
         bias: Option<usize>,
         extra_symbols: Option<&Path>,
     ) -> Result<Image, Error> {
-        let separate = extra_symbols.and(None);
+        let (separate, refused) = match separate::find(&library, path, extra_symbols) {
+            Err(Error::WrongBuild { symbols, .. }) if extra_symbols.is_none() => {
+                (None, Some(symbols))
+            }
+            found => (found?, None),
+        };
         let segments = library.segments().filter(|it| it.p_flags & PF_R != 0).map(|it| {
             let start = bias.unwrap_or(0).wrapping_add(it.p_vaddr as usize);
             start..start.saturating_add(it.p_memsz as usize)
         });
         let segments = segments.collect();
         let indexes = Default::default();
-        Ok(Image { path: path.into(), library, separate, bias, segments, indexes })
+        Ok(Image { path: path.into(), library, separate, refused, bias, segments, indexes })
     }
 
     /// The path that the object was loaded or opened by.
@@ -137,7 +144,10 @@ impl Image {
             found.retain(|(fit, _)| Some(*fit) == best);
         }
         match found.len() {
-            0 if self.symbols_path().is_none() => Err(Error::NoSymbols(self.path.clone())),
+            0 if self.symbols_path().is_none() => Err(match self.refused.clone() {
+                Some(symbols) => Error::WrongBuild { library: self.path.clone(), symbols },
+                None => Error::NoSymbols(self.path.clone()),
+            }),
             0 => Err(Error::NotFound(name.into())),
             1 => Ok(found.remove(0).1),
             _ => {

@@ -22,6 +22,15 @@
 //! | `Shape::area [clone .part.0]`, `Shape::area [clone .isra*]` | A clone, which no other name matches |
 //!
 //! The `.cold` part of a function never matches. Aliases at one address are one symbol.
+//! Thread-local variables and indirect functions have no fixed address, and are not found. Where a
+//! template argument is a function or a lambda, [`Symbol::name`] differs from `nm`: write it as
+//! `name` does, or as `*`.
+//!
+//! # Stripped libraries
+//!
+//! Their symbols are looked for by build ID under `/usr/lib/debug`, by debug link, and in
+//! MiniDebugInfo; or in the file or directory given to [`Image::loaded_with`]. A file is used only
+//! if its build ID, the debug link's checksum, or its code shows that it is from the same build.
 
 mod elf;
 mod error;
@@ -30,6 +39,7 @@ mod index;
 mod mapping;
 mod pattern;
 mod process;
+mod separate;
 mod symbol;
 
 pub use error::Error;

@@ -7,17 +7,17 @@ use memchr::memmem::Finder;
 
 use super::symbol::{demangle, split_clone};
 
-/// How readable names of things other than functions and variables begin.
-const PREFIXES: [&str; 9] = [
-    "vtable for ",
-    "VTT for ",
-    "typeinfo for ",
-    "typeinfo name for ",
-    "guard variable for ",
-    "TLS init function for ",
-    "TLS wrapper function for ",
-    "non-virtual thunk to ",
-    "virtual thunk to ",
+/// How the names of things other than functions and variables begin, readable and mangled.
+const PREFIXES: [(&str, &str); 9] = [
+    ("vtable for ", "_ZTV"),
+    ("VTT for ", "_ZTT"),
+    ("typeinfo for ", "_ZTI"),
+    ("typeinfo name for ", "_ZTS"),
+    ("guard variable for ", "_ZGV"),
+    ("TLS init function for ", "_ZTH"),
+    ("TLS wrapper function for ", "_ZTW"),
+    ("non-virtual thunk to ", "_ZTh"),
+    ("virtual thunk to ", "_ZTv"),
 ];
 
 /// Words of a readable name that its mangled form may spell in another way.
@@ -42,6 +42,7 @@ pub(super) struct Pattern {
     /// A suffix such as `.part.0`.
     clone: String,
     has_return_type: bool,
+    mangled_prefix: &'static str,
     /// The identifier with which every match begins, if there is one.
     pub first: Option<String>,
     /// Text that the mangled name of every match holds, longest first.
@@ -59,14 +60,17 @@ impl Pattern {
             None => (split_clone(&text).0, split_clone(&text).1.into()),
         };
         let (head, parameters) = split_parameters(name);
-        let prefix = PREFIXES.iter().find(|it| head.starts_with(**it)).map_or("", |it| it);
+        let (prefix, mangled_prefix) =
+            PREFIXES.into_iter().find(|it| head.starts_with(it.0)).unwrap_or_default();
         let subject = &head[prefix.len()..];
         let qualified = without_return_type(subject);
-        let first = words(qualified).next().filter(|word| {
-            word.whole && qualified.starts_with(word.text) && !prefix.contains("thunk")
-        });
+        let has_return_type = qualified.len() < subject.len();
         // A pattern such as `vtable*` may spell out part of a prefix.
-        let in_prefix = |word: &str| PREFIXES.iter().any(|it| it.contains(word));
+        let in_prefix = |word: &str| PREFIXES.iter().any(|it| it.0.contains(word));
+        let start_is_unclear = prefix.contains("thunk") || has_return_type && head.contains('*');
+        let first = words(qualified)
+            .next()
+            .filter(|word| word.whole && qualified.starts_with(word.text) && !in_prefix(word.text));
         let mut needles: Vec<&str> = words(subject)
             .filter(|word| word.is_mangled_as_is() && !in_prefix(word.text))
             .map(|word| word.text)
@@ -79,28 +83,39 @@ impl Pattern {
             head: squeeze(head),
             parameters: parameters.map(squeeze),
             clone: clone.replace([' ', ']'], ""),
-            has_return_type: qualified.len() < subject.len(),
-            first: first.filter(Word::is_mangled_as_is).map(|word| word.text.into()),
+            has_return_type,
+            mangled_prefix,
+            first: first
+                .filter(|it| it.is_mangled_as_is() && !start_is_unclear)
+                .map(|word| word.text.into()),
             needles: needles.into_iter().map(|it| Finder::new(it).into_owned()).collect(),
             last: outermost.map_or("", |word| word.text).into(),
         }
     }
 
     pub fn fit(&self, mangled: &[u8]) -> Option<Fit> {
-        if !self.needles.iter().all(|needle| needle.find(mangled).is_some()) {
+        if !mangled.starts_with(self.mangled_prefix.as_bytes())
+            || !self.needles.iter().all(|needle| needle.find(mangled).is_some())
+        {
             return None;
         }
         let (base, clone) = split_clone(str::from_utf8(mangled).ok()?);
-        if clone.contains(".cold") || !glob(&self.clone, clone) {
+        if clone.contains(".cold")
+            || clone.is_empty() != self.clone.is_empty()
+            || !glob(&self.clone, clone)
+        {
             return None;
         }
         if !base.starts_with("_Z") || self.head.starts_with("_Z") {
             return self.head_fit(base).filter(|_| self.parameters.is_none());
         }
-        let options = DemangleOptions::new();
-        let options = if self.has_return_type { options } else { options.no_return_type() };
-        let name = demangle(base, options)?;
-        let (head, parameters) = split_parameters(&name);
+        let fit = |options| self.readable_fit(&demangle(base, options)?);
+        let in_full = self.has_return_type.then(|| fit(DemangleOptions::new())).flatten();
+        in_full.or_else(|| fit(DemangleOptions::new().no_return_type()))
+    }
+
+    fn readable_fit(&self, name: &str) -> Option<Fit> {
+        let (head, parameters) = split_parameters(name);
         let fit = self.head_fit(&squeeze(head))?;
         let Some(wanted) = &self.parameters else { return Some(fit) };
         match squeeze(parameters?).strip_prefix(wanted.replace("(void)", "()").as_str())? {

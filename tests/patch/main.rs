@@ -6,6 +6,7 @@ mod native;
 mod convention;
 mod debugger;
 mod dispatch;
+mod example;
 mod lifetime;
 mod prologues;
 mod slots;

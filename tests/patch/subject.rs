@@ -67,7 +67,8 @@ pub fn overwrite(site: Site, value: usize) {
 
 pub fn try_hook(site: Site, action: Action, stack_arguments: usize) -> Result<Arc<Hook>, Error> {
     // SAFETY: the sites are those of the test library, with the signatures that it declares.
-    unsafe { Hook::new(site, action, Signature { stack_arguments }) }.map(Arc::new)
+    unsafe { Hook::new(site, action, Signature::with_stack_arguments(stack_arguments)) }
+        .map(Arc::new)
 }
 
 pub fn hook(site: Site, action: Action) -> Arc<Hook> {

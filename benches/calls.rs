@@ -1,0 +1,117 @@
+//! The cost of a hooked call, beside a plain indirect call and Frida's Interceptor.
+//!
+//! `cargo bench --bench calls`. Frida is measured if `python3` can import it.
+
+#[path = "../tests/native/mod.rs"]
+mod native;
+
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::thread;
+
+use hookspot::patch::{Action, Handler, Hook, Signature, Site};
+
+const ROUNDS: usize = 15;
+const CALLS: u64 = 2_000_000;
+
+struct Nothing;
+impl Handler for Nothing {}
+
+extern "C" fn visit_nothing(_: usize, _: usize, _: usize, _: usize) {}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    On,
+    Off,
+    TwoThreads,
+}
+
+fn main() {
+    let folder = native::scratch();
+    let flags = ["-falign-loops=64"];
+    let library = native::compile("benches/calls.cpp", folder.path().join("libcalls.so"), &flags);
+    let image = native::load(&library);
+    let symbol = |name| image.find(name).unwrap();
+    // SAFETY: this is the function's type.
+    let time_calls: extern "C" fn(u64) -> f64 =
+        unsafe { std::mem::transmute(symbol("time_calls").address) };
+    let (slot, entry) = (Site::slot(symbol("slot").address), Site::entry(&symbol("subject")));
+
+    let handler = || Arc::new(Nothing);
+    let visit = Action::Visit { function: visit_nothing, context: 0 };
+    let cases = [
+        ("slot, off", slot, Action::Count, Mode::Off, Some(0)),
+        ("slot, Count", slot, Action::Count, Mode::On, Some(3)),
+        ("slot, Count, 2 threads", slot, Action::Count, Mode::TwoThreads, Some(3)),
+        ("slot, Visit", slot, visit, Mode::On, None),
+        ("slot, Enter", slot, Action::Enter(handler()), Mode::On, None),
+        ("entry, off", entry, Action::Count, Mode::Off, Some(2)),
+        ("entry, Count", entry, Action::Count, Mode::On, Some(10)),
+        ("entry, Enter", entry, Action::Enter(handler()), Mode::On, None),
+        ("entry, Around", entry, Action::Around(handler()), Mode::On, None),
+    ];
+    let measure = |site, action: &Action, mode| {
+        // SAFETY: the function takes one integer, and the library stays loaded.
+        let hook = unsafe { Hook::new(site, action.clone(), Signature::default()) }.unwrap();
+        hook.arm().unwrap();
+        if mode == Mode::Off {
+            hook.disarm().unwrap();
+        }
+        let other = (mode == Mode::TwoThreads).then(|| thread::spawn(move || time_calls(CALLS)));
+        let time = time_calls(CALLS);
+        let time = other.map_or(time, |other| time.max(other.join().unwrap()));
+        let counts = mode != Mode::Off && !matches!(action, Action::Visit { .. });
+        let threads = if mode == Mode::TwoThreads { 2 } else { 1 };
+        assert_eq!(hook.hits(), u64::from(counts) * threads * CALLS);
+        time
+    };
+
+    // The cases take turns, so that a noisy moment touches them all alike.
+    let (mut plain, mut times) = (Vec::new(), vec![Vec::new(); cases.len()]);
+    for _ in 0..ROUNDS {
+        plain.push(time_calls(CALLS));
+        for ((_, site, action, mode, _), times) in cases.iter().zip(&mut times) {
+            times.push(measure(*site, action, *mode));
+        }
+    }
+    println!("Thread CPU time for a call in ns: median and range of {ROUNDS} rounds\n");
+    println!("{:24} {:>7} {:>15} {:>7} {:>7} {:>7}", "", "ns", "range", "ratio", "added", "target");
+    let base = quantiles(&plain)[1];
+    print_row("plain indirect call", &plain, base, None);
+    for ((name, .., target), times) in cases.iter().zip(&times) {
+        print_row(name, times, base, *target);
+    }
+    match frida(&library) {
+        Ok(rows) => rows.iter().for_each(|(name, times)| print_row(name, times, base, None)),
+        Err(cause) => println!("\nFrida was not measured (`pip install frida`): {cause}"),
+    }
+}
+
+/// The least, the median and the greatest.
+fn quantiles(times: &[f64]) -> [f64; 3] {
+    let mut times = times.to_vec();
+    times.sort_by(f64::total_cmp);
+    [times[0], times[times.len() / 2], times[times.len() - 1]]
+}
+
+fn print_row(name: &str, times: &[f64], base: f64, target: Option<u32>) {
+    let [least, median, most] = quantiles(times);
+    let (range, ratio, added) = (format!("{least:.2}-{most:.2}"), median / base, median - base);
+    let target = target.map_or(String::new(), |it| it.to_string());
+    println!("{name:24} {median:7.2} {range:>15} {ratio:7.2} {added:7.2} {target:>7}");
+}
+
+fn frida(library: &Path) -> Result<Vec<(String, Vec<f64>)>, String> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/calls_frida.py");
+    let output = Command::new("python3").arg(script).arg(library).arg(ROUNDS.to_string()).output();
+    let output = output.map_err(|error| error.to_string())?;
+    if !output.status.success() {
+        return Err(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("").into());
+    }
+    let row = |(name, times): (&str, &str)| {
+        (name.into(), times.split(' ').map(|time| time.parse().unwrap()).collect())
+    };
+    let text = String::from_utf8_lossy(&output.stdout);
+    Ok(text.lines().filter_map(|line| line.split_once('\t')).map(row).collect())
+}
