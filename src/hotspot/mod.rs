@@ -1,12 +1,24 @@
 //! Typed views of the running VM.
 
+mod bitmap;
+mod fields;
 mod jvmti;
+mod klass;
 mod memory;
+mod objects;
+mod regions;
+mod spaces;
 mod structs;
 mod vm;
 
+pub use bitmap::Bitmap;
+pub use fields::{Field, Fields};
 pub use jvmti::Jvmti;
+pub use klass::{Klass, Klasses};
 pub use memory::{read, symbol_bytes, try_read};
+pub use objects::{Objects, Oop, Sizing};
+pub use regions::{Region, Regions};
+pub use spaces::Space;
 pub use structs::Structs;
 pub use vm::Vm;
 

@@ -64,7 +64,11 @@ impl Structs {
 
     fn entry(&self, names: &str) -> Result<(usize, usize), Error> {
         let fields: &HashMap<(&str, &str), _> = &self.fields;
-        first(names, |name| fields.get(&name.rsplit_once("::")?).copied())
+        first(names, |name| {
+            // Type names may be nested, and the index of an array field may be qualified too.
+            let at = name.split('[').next()?.rfind("::")?;
+            fields.get(&(&name[..at], &name[at + 2..])).copied()
+        })
     }
 
     /// The size of a type.

@@ -83,6 +83,16 @@ impl Context {
         Ok(self.vm.image.find(symbol)?.address)
     }
 
+    /// The function that the `[[symbol]]` row `name` stands for.
+    ///
+    /// # Safety
+    /// `F` must be an `extern "C" fn` type that suits the function.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F, Error> {
+        const { assert!(size_of::<F>() == size_of::<usize>()) };
+        // SAFETY: the caller's contract.
+        Ok(unsafe { std::mem::transmute_copy(&self.symbol(name)?) })
+    }
+
     /// The offset or constant in the `[[value]]` row `name`.
     pub fn integer(&self, name: &str) -> Result<i64, Error> {
         match self.rows.value(name) {

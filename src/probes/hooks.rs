@@ -192,6 +192,15 @@ impl Hooks {
 
     /// Every hook.
     pub fn status(&self) -> Vec<HookStatus> {
+        self.status_where(|_| true)
+    }
+
+    /// The hooks that have this action.
+    pub fn status_of(&self, action: &str) -> Vec<HookStatus> {
+        self.status_where(|entry| entry.action == action)
+    }
+
+    fn status_where(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<HookStatus> {
         let enabled = lock(&self.switches).enabled.clone();
         let status = |(entry, enabled): (&Entry, bool)| HookStatus {
             name: entry.name.clone(),
@@ -201,7 +210,7 @@ impl Hooks {
             enabled,
             hits: entry.counts.then(|| entry.hook.hits()),
         };
-        self.entries.iter().zip(enabled).map(status).collect()
+        self.entries.iter().zip(enabled).filter(|(entry, _)| wanted(entry)).map(status).collect()
     }
 }
 
@@ -216,8 +225,7 @@ fn prepare(
     for point in points {
         let action = action(row)?;
         let counts = !matches!(action, Action::Visit { .. });
-        let mut signature = Signature::default();
-        signature.stack_arguments = row.stack_arguments;
+        let signature = Signature::with_stack_arguments(row.stack_arguments);
         // SAFETY: the point is a function or a slot of the loaded `libjvm.so`, which is never
         // unloaded, and the row declares the function's stack arguments.
         let hook = unsafe { Hook::new(point.site(), action, signature) };

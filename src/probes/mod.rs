@@ -1,7 +1,10 @@
 //! The probes: what hooks do, one module each.
 
+mod collections;
 mod context;
+mod heap;
 mod hooks;
+mod marking;
 mod signal;
 
 use std::sync::Arc;
@@ -15,6 +18,8 @@ use crate::recording::Entry;
 /// Every probe.
 pub const KINDS: &[Kind] = &[
     // One line a probe.
+    heap::KIND,
+    marking::KIND,
 ];
 
 /// A probe's name, and how to make it.

@@ -38,6 +38,7 @@ impl HookRow {
             return Ok(vec![point(self.name.clone(), function.clone(), function.address)]);
         }
         let mut points = Vec::new();
+        let mut offset = None;
         let mut candidates = (String::new(), Vec::new());
         for class in &self.vtable {
             let name = match self.vtable.len() {
@@ -55,7 +56,7 @@ impl HookRow {
             if function != candidates.0 {
                 candidates = (function.clone(), image.matching(&function));
             }
-            let (symbol, address) = find_slot(image, class, &function, &candidates.1)?;
+            let (symbol, address) = find_slot(image, class, &function, &candidates.1, &mut offset)?;
             points.push(point(name, symbol, address));
         }
         Ok(points)
@@ -63,11 +64,15 @@ impl HookRow {
 }
 
 /// The one slot of the vtable of `class` that holds one of `candidates`.
+///
+/// A linker may fold identical functions into one, which then fills several slots. `offset`, where
+/// the row's previous class had the function, settles that.
 fn find_slot(
     image: &Image,
     class: &str,
     function: &str,
     candidates: &[Symbol],
+    offset: &mut Option<usize>,
 ) -> Result<(Symbol, usize), Error> {
     let vtable = find_vtable(image, class)?;
     if candidates.is_empty() {
@@ -77,7 +82,11 @@ fn find_slot(
         let slots = patch::find_slots(image, &vtable, symbol.address);
         slots.into_iter().map(|slot| (symbol.clone(), slot)).collect::<Vec<_>>()
     };
-    let slots: Vec<_> = candidates.iter().flat_map(slots_of).collect();
+    let mut slots: Vec<_> = candidates.iter().flat_map(slots_of).collect();
+    if let Some(offset) = offset.filter(|_| slots.len() > 1) {
+        slots.retain(|&(_, slot)| slot - vtable.address == offset);
+    }
+    *offset = slots.first().map(|&(_, slot)| slot - vtable.address);
     <[_; 1]>::try_from(slots).map(|[slot]| slot).map_err(|slots| Error::Slot {
         vtable: class.into(),
         function: function.into(),

@@ -1,0 +1,140 @@
+//! Classes: their names, loaders, mirrors and hierarchy.
+
+use super::{Error, Oop, Vm, read, symbol_bytes};
+
+/// The address of a `Klass` that stays loaded while this value is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Klass(usize);
+
+impl Klass {
+    /// # Safety
+    /// `address` must be a `Klass`, and the value must not be used once it may have been unloaded.
+    #[inline(always)]
+    pub unsafe fn new(address: usize) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// The pointer at `offset`, if it is not null.
+    pub(super) fn pointer(self, offset: usize) -> Option<usize> {
+        // SAFETY: every offset that this module passes is one that vmStructs gives for a pointer.
+        Some(unsafe { read(self.0 + offset) }).filter(|&pointer| pointer != 0)
+    }
+}
+
+/// A field that holds an object's address: directly, or in later releases through a handle.
+#[derive(Clone, Copy)]
+struct OopField {
+    offset: usize,
+    is_handle: bool,
+}
+
+impl OopField {
+    fn new(vm: &Vm, name: &str) -> Result<Self, Error> {
+        let is_handle = vm.structs.field_type(name)? == "OopHandle";
+        Ok(Self { offset: vm.structs.field(name)?, is_handle })
+    }
+
+    /// # Safety
+    /// `owner` must be alive, and no collection may be moving objects.
+    unsafe fn get(self, owner: usize) -> Option<Oop> {
+        // SAFETY: the field and the handle are roots, which hold full addresses of live objects.
+        unsafe {
+            let field: usize = read(owner + self.offset);
+            let address = if self.is_handle && field != 0 { read(field) } else { field };
+            (address != 0).then(|| Oop::new(address))
+        }
+    }
+}
+
+/// How to read classes. What gives an [`Oop`] may be used only while no collection moves objects.
+pub struct Klasses {
+    name: usize,
+    parent: usize,
+    first_child: usize,
+    next_sibling: usize,
+    loader_data: usize,
+    mirror: OopField,
+    loader: OopField,
+    symbol_length: usize,
+    symbol_body: usize,
+    object_klass: usize,
+}
+
+impl Klasses {
+    pub fn new(vm: &Vm) -> Result<Self, Error> {
+        let field = |names| vm.structs.field(names);
+        Ok(Self {
+            name: field("Klass::_name")?,
+            parent: field("Klass::_super")?,
+            first_child: field("Klass::_subklass")?,
+            next_sibling: field("Klass::_next_sibling")?,
+            loader_data: field("Klass::_class_loader_data|InstanceKlass::_class_loader_data")?,
+            mirror: OopField::new(vm, "Klass::_java_mirror")?,
+            loader: OopField::new(vm, "ClassLoaderData::_class_loader")?,
+            symbol_length: field("Symbol::_length")?,
+            symbol_body: field("Symbol::_body")?,
+            object_klass: field(
+                "vmClasses::_klasses[static_cast<int>(vmClassID::Object_klass_knum)]|\
+                 SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]",
+            )?,
+        })
+    }
+
+    /// The VM's own name for the class, such as `java/lang/String`, in modified UTF-8.
+    pub fn name(&self, klass: &Klass) -> &[u8] {
+        // SAFETY: a class keeps its name alive.
+        klass.pointer(self.name).map_or(&[], |symbol| unsafe { self.text(symbol) })
+    }
+
+    /// # Safety
+    /// `symbol` must be a `Symbol` that stays alive while the result is in use.
+    pub(super) unsafe fn text(&self, symbol: usize) -> &[u8] {
+        // SAFETY: the caller's contract.
+        unsafe { symbol_bytes(symbol, self.symbol_length, self.symbol_body) }
+    }
+
+    /// The class, its superclass, and so on up to `Object`.
+    pub fn ancestry(&self, klass: Klass) -> impl Iterator<Item = Klass> {
+        std::iter::successors(Some(klass), |klass| klass.pointer(self.parent).map(Klass))
+    }
+
+    /// `java.lang.Object`.
+    pub fn object(&self) -> Klass {
+        // SAFETY: a static pointer, set before the VM runs any Java code.
+        Klass(unsafe { read(self.object_klass) })
+    }
+
+    /// Every loaded class. Classes may be added meanwhile, but none may be unloaded.
+    pub fn all(&self) -> impl Iterator<Item = Klass> {
+        let mut pending = vec![self.object()];
+        std::iter::from_fn(move || {
+            let klass = pending.pop()?;
+            let links = [self.next_sibling, self.first_child];
+            pending.extend(links.into_iter().filter_map(|link| klass.pointer(link)).map(Klass));
+            Some(klass)
+        })
+    }
+
+    /// Its `Class` object, which holds its static fields.
+    pub fn mirror(&self, klass: Klass) -> Option<Oop> {
+        // SAFETY: the class is loaded, and the type's contract rules out moving objects.
+        unsafe { self.mirror.get(klass.0) }
+    }
+
+    /// The address of its `ClassLoaderData`. A class in the CDS archive has none until it is loaded,
+    /// though the archive may hold instances of it.
+    pub fn loader_data(&self, klass: Klass) -> Option<usize> {
+        klass.pointer(self.loader_data)
+    }
+
+    /// Its `ClassLoader`; none for the bootstrap loader.
+    pub fn loader(&self, klass: Klass) -> Option<Oop> {
+        // SAFETY: a loaded class keeps its loader's data alive; objects are not moving.
+        unsafe { self.loader.get(self.loader_data(klass)?) }
+    }
+}

@@ -1,0 +1,246 @@
+//! The layout of Java objects under this VM's flags.
+
+use std::ops::Range;
+
+use super::{Error, Klass, Vm, read};
+
+/// The address of an object that is alive, and stays where it is while this value is in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Oop(usize);
+
+impl Oop {
+    /// # Safety
+    /// `address` must be the start of an initialised object whose class is loaded, and the value
+    /// must not be used once a collection may have moved or freed that object.
+    #[inline(always)]
+    pub unsafe fn new(address: usize) -> Self {
+        Self(address)
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.0
+    }
+
+    /// Whether its header is unlocked and says that no collection has ever copied it.
+    #[inline(always)]
+    pub fn is_newborn(self) -> bool {
+        const AGE_AND_LOCK: u8 = 0b0111_1011;
+        const UNLOCKED: u8 = 1;
+        // SAFETY: every object starts with its mark word.
+        unsafe { read::<u8>(self.0) & AGE_AND_LOCK == UNLOCKED }
+    }
+}
+
+/// How to get the size of the objects of one class, with no branch between arrays and the rest.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sizing {
+    /// The header or the whole instance, plus what rounds it up to the alignment.
+    base: u32,
+    /// Where the length is; 0 for an instance, whose scale is 0.
+    length_offset: u8,
+    scale: u8,
+    /// Whether only the class can tell, as for `Class` objects and stack chunks.
+    varies: bool,
+}
+
+/// How to read objects.
+#[derive(Clone, Debug)]
+pub struct Objects {
+    /// The reserved heap.
+    pub heap: Range<usize>,
+    /// The logarithm of the alignment of objects in bytes.
+    pub alignment_shift: u32,
+    /// The size of a reference.
+    pub reference_size: usize,
+    alignment_mask: u64,
+    key_offset: usize,
+    key_shift: u32,
+    key_mask: u64,
+    klass_base: usize,
+    klass_shift: u32,
+    oop_base: usize,
+    oop_shift: u32,
+    length_offset: u8,
+    layout_helper: usize,
+    size_slot: usize,
+}
+
+impl Objects {
+    /// `size_slot` is the offset of `Klass::oop_size` in a class's vtable.
+    pub fn new(vm: &Vm, size_slot: usize) -> Result<Self, Error> {
+        let structs = &vm.structs;
+        let heap = vm.heap().ok_or_else(|| Error::Unsupported("the VM has no heap yet".into()))?;
+        let reserved = heap + structs.field("CollectedHeap::_reserved")?;
+        let encoding = |owner: &str, what: &str, part: &str| {
+            let inner = format!("_narrow_{what}._{part}");
+            structs.field(&format!("{owner}::_{part}|{owner}::{inner}|Universe::{inner}"))
+        };
+        // Each encoding is a base and a shift, and the identity where it is not in use.
+        let decoding = |used: bool, owner, what| -> Result<(usize, u32), Error> {
+            let (base, shift) = (encoding(owner, what, "base")?, encoding(owner, what, "shift")?);
+            // SAFETY: static variables, a pointer and an int, that are final once the heap exists.
+            Ok(if used { unsafe { (read(base), read(shift)) } } else { (0, 0) })
+        };
+        let narrow_oops = vm.flag("UseCompressedOops");
+        let narrow_klasses = vm.flag("UseCompressedClassPointers");
+        let (oop_base, oop_shift) = decoding(narrow_oops, "CompressedOops", "oop")?;
+        let (klass_base, klass_shift) =
+            decoding(narrow_klasses, "CompressedKlassPointers", "klass")?;
+        let (key_offset, key_shift, key_mask, length_offset) = if vm.flag("UseCompactObjectHeaders")
+        {
+            (0, structs.constant("markWord::klass_shift")? as u32, u64::MAX, 8)
+        } else if narrow_klasses {
+            (8, 0, u32::MAX.into(), 12)
+        } else {
+            (8, 0, u64::MAX, 16)
+        };
+        let alignment = vm.small_flag("ObjectAlignmentInBytes").unwrap_or(8);
+        // SAFETY: two words of the heap object, which lives as long as the VM.
+        let (start, words) = unsafe {
+            let field = |name| structs.field(name).map(|offset| read::<usize>(reserved + offset));
+            (field("MemRegion::_start")?, field("MemRegion::_word_size")?)
+        };
+        Ok(Self {
+            heap: start..start + words * 8,
+            alignment_shift: alignment.ilog2(),
+            reference_size: if narrow_oops { 4 } else { 8 },
+            alignment_mask: u64::from(alignment) - 1,
+            key_offset,
+            key_shift,
+            key_mask,
+            klass_base,
+            klass_shift,
+            oop_base,
+            oop_shift,
+            length_offset,
+            layout_helper: structs.field("Klass::_layout_helper")?,
+            size_slot,
+        })
+    }
+
+    /// The class of `oop` as its header encodes it. Never 0.
+    #[inline(always)]
+    pub fn key(&self, oop: Oop) -> u64 {
+        // SAFETY: the word is part of the header, or of the smallest object's padding.
+        (unsafe { read::<u64>(oop.0 + self.key_offset) } >> self.key_shift) & self.key_mask
+    }
+
+    /// The class of `oop`.
+    #[inline(always)]
+    pub fn klass(&self, oop: Oop) -> Klass {
+        // SAFETY: the class of a live object is loaded.
+        unsafe { self.klass_of(self.key(oop)) }
+    }
+
+    /// # Safety
+    /// `key` must come from [`key`](Self::key), and its class must still be loaded.
+    #[inline(always)]
+    pub unsafe fn klass_of(&self, key: u64) -> Klass {
+        // SAFETY: the caller's contract.
+        unsafe { Klass::new(self.klass_base + ((key as usize) << self.klass_shift)) }
+    }
+
+    /// The first two words of an instance of `klass`, as far as they name its class.
+    pub fn header(&self, klass: Klass) -> [u64; 2] {
+        let mut words = [0; 2];
+        let key = (klass.address() - self.klass_base) >> self.klass_shift;
+        words[self.key_offset / 8] = (key as u64) << self.key_shift;
+        words
+    }
+
+    /// A positive helper is the size of an instance, with bit 0 set if it may vary. A negative one
+    /// has, from the top byte down: a tag, the header's size, the element type and its log size.
+    fn layout_helper(&self, klass: Klass) -> i32 {
+        // SAFETY: a field of every `Klass`.
+        unsafe { read(klass.address() + self.layout_helper) }
+    }
+
+    /// Whether `klass` is a class of arrays.
+    pub fn is_array(&self, klass: Klass) -> bool {
+        self.layout_helper(klass) < 0
+    }
+
+    /// Where the elements start, if `klass` is a class of arrays of references.
+    pub fn reference_elements(&self, klass: Klass) -> Option<usize> {
+        const OBJECT_ARRAY_TAG: i32 = -2;
+        let helper = self.layout_helper(klass);
+        (helper >> 30 == OBJECT_ARRAY_TAG).then_some((helper >> 16) as u8 as usize)
+    }
+
+    /// How to size the instances of `klass`.
+    pub fn sizing(&self, klass: Klass) -> Sizing {
+        let helper = self.layout_helper(klass);
+        let rounding = self.alignment_mask as u32;
+        if helper < 0 {
+            let base = u32::from((helper >> 16) as u8) + rounding;
+            Sizing {
+                base,
+                length_offset: self.length_offset,
+                scale: 1 << (helper & 3),
+                varies: false,
+            }
+        } else {
+            let varies = helper & 1 != 0 || helper == 0;
+            Sizing { base: (helper as u32 & !1) + rounding, length_offset: 0, scale: 0, varies }
+        }
+    }
+
+    /// The size of `oop` in bytes, unless only its class can tell. `sizing` is that of its class.
+    #[inline(always)]
+    pub fn quick_size(&self, oop: Oop, sizing: Sizing) -> Option<u64> {
+        // SAFETY: an array's length, or else the start of the header.
+        let length = unsafe { read::<u32>(oop.0 + usize::from(sizing.length_offset)) };
+        let size = u64::from(sizing.base) + u64::from(length) * u64::from(sizing.scale);
+        (!sizing.varies).then_some(size & !self.alignment_mask)
+    }
+
+    /// The size of `oop` in bytes. `sizing` is that of its class.
+    #[inline(always)]
+    pub fn size_by(&self, oop: Oop, sizing: Sizing) -> u64 {
+        self.quick_size(oop, sizing).unwrap_or_else(|| self.ask_size(oop))
+    }
+
+    /// The size of `oop` in bytes.
+    pub fn size(&self, oop: Oop) -> u64 {
+        self.size_by(oop, self.sizing(self.klass(oop)))
+    }
+
+    #[cold]
+    fn ask_size(&self, oop: Oop) -> u64 {
+        let klass = self.klass(oop).address();
+        // SAFETY: the slot holds `Klass::oop_size`, which only reads the object, and which the
+        // collectors call at the same points. It returns words, as an `int` before JDK 18.
+        let words = unsafe {
+            let oop_size: extern "C" fn(usize, usize) -> u32 =
+                read(read::<usize>(klass) + self.size_slot);
+            oop_size(klass, oop.0)
+        };
+        u64::from(words) * 8
+    }
+
+    /// The length of an array.
+    pub fn length(&self, array: Oop) -> usize {
+        // SAFETY: callers pass arrays; for any other object this is still aligned heap memory.
+        unsafe { read::<u32>(array.0 + usize::from(self.length_offset)) as usize }
+    }
+
+    /// The object that the reference field or element at `address` refers to.
+    ///
+    /// # Safety
+    /// `address` must hold a reference, in the heap's format, that the collector keeps up to date.
+    #[inline(always)]
+    pub unsafe fn follow(&self, address: usize) -> Option<Oop> {
+        // SAFETY: the caller's contract.
+        let target = unsafe {
+            if self.reference_size == 4 { self.widen(read(address)) } else { read(address) }
+        };
+        self.heap.contains(&target).then_some(Oop(target))
+    }
+
+    /// The address in a compressed reference; outside the heap for null.
+    #[inline(always)]
+    pub fn widen(&self, narrow: u32) -> usize {
+        if narrow == 0 { 0 } else { self.oop_base + ((narrow as usize) << self.oop_shift) }
+    }
+}

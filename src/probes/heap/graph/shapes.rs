@@ -1,0 +1,182 @@
+//! What a traversal needs to know of each class, worked out once.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::hotspot::{Field, Klass, Oop, Sizing, read};
+use crate::probes::heap::tally::Count;
+use crate::probes::heap::view::View;
+use crate::recording::FieldKind;
+
+/// The JDK's classes whose instances, and their subclasses', are owners and not passages.
+const OWNERS: [&[u8]; 3] = [b"java/lang/Class", b"java/lang/ClassLoader", b"java/lang/Thread"];
+/// The loaders, besides the bootstrap loader, whose classes are the JDK's.
+const JDK_LOADERS: [&[u8]; 2] =
+    [b"jdk/internal/loader/ClassLoaders$PlatformClassLoader", b"sun/misc/Launcher$ExtClassLoader"];
+const REFERENCE: &[u8] = b"java/lang/ref/Reference";
+const REFERENTS: [(&[u8], FieldKind); 4] = [
+    (b"java/lang/ref/SoftReference", FieldKind::Soft),
+    (b"java/lang/ref/WeakReference", FieldKind::Weak),
+    (b"java/lang/ref/PhantomReference", FieldKind::Phantom),
+    (b"java/lang/ref/FinalReference", FieldKind::Final),
+];
+const THREAD_LOCAL: &[u8] = b"java/lang/ThreadLocal";
+const THREAD_LOCAL_ENTRY: &[u8] = b"java/lang/ThreadLocal$ThreadLocalMap$Entry";
+
+/// The index of the link that stands for GC roots.
+pub const ROOT: u32 = 0;
+
+/// One class.
+pub struct Shape {
+    pub klass: Klass,
+    pub sizing: Sizing,
+    pub is_owner: bool,
+    /// Where its elements start, if it is a class of arrays of references.
+    pub elements: Option<u32>,
+    /// Its reference fields, or the one link for its elements.
+    pub links: Range<u32>,
+    /// For a `ThreadLocal`, the offset of the hash code that identifies it wherever it moves.
+    pub thread_local_id: Option<u32>,
+    /// For an entry of a thread's map of locals, the offset of its `ThreadLocal`.
+    pub thread_local_key: Option<u32>,
+    /// How much more the traversal may count of objects that are not fixed.
+    pub spare: Count,
+}
+
+/// A place where references are kept.
+pub struct Link<'a> {
+    pub offset: u32,
+    /// Whether it keeps its target alive. A soft reference does, until memory runs out.
+    pub claims: bool,
+    /// The class of the last target, and its edge: most fields see one class only.
+    pub last: (u64, u32),
+    pub place: Place<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Field { class: Klass, declared_in: Klass, name: &'a [u8], kind: FieldKind },
+    Elements(Klass),
+    Root,
+}
+
+pub struct Shapes<'a> {
+    pub view: &'a View,
+    pub shapes: Vec<Shape>,
+    pub links: Vec<Link<'a>>,
+    by_key: FxHashMap<u64, u32>,
+}
+
+impl<'a> Shapes<'a> {
+    pub fn new(view: &'a View) -> Self {
+        let mut shapes =
+            Self { view, shapes: Vec::new(), links: Vec::new(), by_key: FxHashMap::default() };
+        shapes.link(0, Place::Root);
+        shapes
+    }
+
+    /// The index of the shape of `oop`. `spare` is asked for if its class is new.
+    #[inline(always)]
+    pub fn of(&mut self, oop: Oop, spare: impl FnOnce(Klass) -> Count) -> u32 {
+        match self.by_key.get(&self.view.objects.key(oop)) {
+            Some(&index) => index,
+            None => self.add(oop, spare(self.view.objects.klass(oop))),
+        }
+    }
+
+    #[cold]
+    fn add(&mut self, oop: Oop, spare: Count) -> u32 {
+        let View { objects, klasses, .. } = self.view;
+        let (klass, first) = (objects.klass(oop), self.links.len() as u32);
+        let mut shape = Shape {
+            klass,
+            sizing: objects.sizing(klass),
+            is_owner: false,
+            elements: objects.reference_elements(klass).map(|offset| offset as u32),
+            links: first..first,
+            thread_local_id: None,
+            thread_local_key: None,
+            spare,
+        };
+        if shape.elements.is_some() {
+            self.link(0, Place::Elements(klass));
+        } else if !objects.is_array(klass) {
+            let is = |name: &[u8]| klasses.ancestry(klass).any(|it| klasses.name(&it) == name);
+            shape.is_owner = !self.is_jdk(klass) || OWNERS.into_iter().any(is);
+            for declared_in in klasses.ancestry(klass) {
+                for field in self.fields(declared_in).into_iter().filter(|field| !field.is_static) {
+                    let kind = match (klasses.name(&declared_in), field.name) {
+                        (THREAD_LOCAL, b"threadLocalHashCode") => {
+                            shape.thread_local_id = Some(field.offset);
+                            continue;
+                        }
+                        // The collector's own list, which may run through dead objects.
+                        (REFERENCE, b"discovered") => continue,
+                        (REFERENCE, b"referent") => {
+                            shape.thread_local_key = is(THREAD_LOCAL_ENTRY).then_some(field.offset);
+                            let kind = REFERENTS.into_iter().find(|(name, _)| is(name));
+                            kind.map_or(FieldKind::Instance, |(_, kind)| kind)
+                        }
+                        _ if field.is_reference => FieldKind::Instance,
+                        _ => continue,
+                    };
+                    self.link(
+                        field.offset,
+                        Place::Field { class: klass, declared_in, name: field.name, kind },
+                    );
+                }
+            }
+        }
+        shape.links.end = self.links.len() as u32;
+        self.shapes.push(shape);
+        self.by_key.insert(objects.key(oop), self.shapes.len() as u32 - 1);
+        self.shapes.len() as u32 - 1
+    }
+
+    /// Adds links for the static fields of `class` that refer to something. `mirror` holds them.
+    pub fn statics(&mut self, class: Klass, mirror: Oop) -> Range<u32> {
+        let first = self.links.len() as u32;
+        for Field { name, offset, is_static, is_reference } in self.fields(class) {
+            // SAFETY: a static reference field is at that offset in its class's mirror.
+            let target = || unsafe { self.view.objects.follow(mirror.address() + offset as usize) };
+            if is_static && is_reference && target().is_some() {
+                self.link(
+                    offset,
+                    Place::Field { class, declared_in: class, name, kind: FieldKind::Static },
+                );
+            }
+        }
+        first..self.links.len() as u32
+    }
+
+    pub fn is_jdk(&self, klass: Klass) -> bool {
+        let View { objects, klasses, .. } = self.view;
+        klasses
+            .loader(klass)
+            .is_none_or(|it| JDK_LOADERS.contains(&klasses.name(&objects.klass(it))))
+    }
+
+    /// The identity of `oop`, an instance of the shape `index`, if it is a `ThreadLocal`.
+    pub fn thread_local_id(&self, index: u32, oop: Oop) -> Option<u32> {
+        let offset = self.shapes[index as usize].thread_local_id?;
+        // SAFETY: an `int` field of the object.
+        Some(unsafe { read(oop.address() + offset as usize) })
+    }
+
+    fn fields(&self, klass: Klass) -> Vec<Field<'a>> {
+        if self.view.objects.is_array(klass) {
+            return Vec::new();
+        }
+        // SAFETY: it is no array class, and a traversal keeps safepoints out between its checks.
+        unsafe { self.view.fields.declared(&self.view.klasses, klass) }
+    }
+
+    fn link(&mut self, offset: u32, place: Place<'a>) {
+        let claims = !matches!(
+            place,
+            Place::Field { kind: FieldKind::Weak | FieldKind::Phantom | FieldKind::Final, .. }
+        );
+        self.links.push(Link { offset, claims, last: (0, 0), place });
+    }
+}

@@ -1,0 +1,88 @@
+//! Finished censuses, on their way to the writer thread.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::{Begun, Stop};
+use crate::probes::{Signal, lock};
+use crate::recording::{Census, Entry, Skipped};
+
+/// How many censuses, and how many entries in all, may wait for a slow disk.
+const MAX_CENSUSES: usize = 4;
+const MAX_ENTRIES: usize = 256;
+/// How long a thread that may be about to end the process waits for the disk.
+const WRITE_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Outbox {
+    state: Mutex<State>,
+    delivered: Condvar,
+    signal: Arc<Signal>,
+    /// Set when a wait for the writer has timed out, until the writer is back.
+    stalled: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Entry>,
+    /// The number of the newest collection that has ended, and its census's time or why it has none.
+    newest: Option<(u64, Result<u64, Stop>)>,
+}
+
+impl Outbox {
+    pub fn new(signal: Arc<Signal>) -> Self {
+        Self { state: Mutex::default(), delivered: Condvar::new(), signal, stalled: false.into() }
+    }
+
+    pub fn deliver(&self, begun: &Begun, outcome: Result<Census, Stop>) {
+        let skipped = |time_ms, kind, reason: Stop| {
+            Entry::Skipped(Skipped { time_ms, kind, reason: reason.into() })
+        };
+        let mut state = lock(&self.state);
+        let result = outcome.as_ref().map(|_| begun.time_ms).map_err(|&reason| reason);
+        // The full GC that aborts a cycle brings a census of its own.
+        if result != Err(super::ABORTED)
+            && state.newest.is_none_or(|(number, _)| number < begun.number)
+        {
+            state.newest = Some((begun.number, result));
+        }
+        state.waiting.push_back(match outcome {
+            Ok(census) => Entry::Census(census),
+            Err(reason) => skipped(begun.time_ms, begun.kind, reason),
+        });
+        let newest_first = state.waiting.iter_mut().rev();
+        if let Some(entry) =
+            newest_first.filter(|it| matches!(it, Entry::Census(_))).nth(MAX_CENSUSES)
+            && let Entry::Census(Census { summary, .. }) = entry
+        {
+            *entry = skipped(summary.time_ms, summary.kind, "the disk was too slow");
+        }
+        if state.waiting.len() > MAX_ENTRIES {
+            state.waiting.pop_front();
+        }
+        drop(state);
+        self.signal.wake();
+        self.delivered.notify_all();
+    }
+
+    pub fn drain(&self, entries: &mut Vec<Entry>) {
+        self.stalled.store(false, Relaxed);
+        entries.extend(lock(&self.state).waiting.drain(..));
+    }
+
+    /// Waits for the outcome of a collection that began after the one numbered `after`.
+    pub fn await_newer(&self, after: u64, timeout: Duration) -> Option<Result<u64, Stop>> {
+        let newer = |state: &State| state.newest.filter(|&(number, _)| number > after);
+        let waited =
+            self.delivered.wait_timeout_while(lock(&self.state), timeout, |it| newer(it).is_none());
+        newer(&waited.unwrap_or_else(PoisonError::into_inner).0).map(|(_, result)| result)
+    }
+
+    /// Waits, not for long, until what has been delivered is on disk.
+    pub fn await_written(&self) {
+        if !self.stalled.load(Relaxed) && !self.signal.await_written(WRITE_PATIENCE) {
+            self.stalled.store(true, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Scratch memory for a census.
+
+use std::ops::{Deref, DerefMut};
+use std::ptr::{self, NonNull};
+
+/// A type for which zero bytes are a value.
+///
+/// # Safety
+/// That must be so, and the type must need no drop.
+pub unsafe trait Zeroable: Copy {}
+
+// SAFETY: an integer.
+unsafe impl Zeroable for u64 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for usize {}
+
+/// A zeroed array straight from the kernel. Unlike a `Vec`, it costs only the pages that are
+/// touched, gives them back when dropped, and can fail without ending the process.
+pub struct Pages<T> {
+    start: NonNull<T>,
+    length: usize,
+}
+
+// SAFETY: it owns its elements, as a `Box<[T]>` does.
+unsafe impl<T: Send> Send for Pages<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Pages<T> {}
+
+impl<T: Zeroable> Pages<T> {
+    pub fn new(length: usize) -> Option<Self> {
+        let bytes = length.checked_mul(size_of::<T>())?.max(1);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: a new mapping, wherever the kernel has room, and advice on that mapping alone.
+        // A huge page would make a sparse table resident whole.
+        let start = unsafe {
+            let start = libc::mmap(
+                ptr::null_mut(),
+                bytes,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                -1,
+                0,
+            );
+            if start == libc::MAP_FAILED {
+                return None;
+            }
+            libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE);
+            start
+        };
+        Some(Self { start: NonNull::new(start.cast())?, length })
+    }
+}
+
+impl<T> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline(always)]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the mapping is ours, has that many elements, and started as valid zeroes.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> DerefMut for Pages<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as in `deref`, and `self` is borrowed uniquely.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T> Drop for Pages<T> {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and no borrow of it is left.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), (self.length * size_of::<T>()).max(1)) };
+    }
+}

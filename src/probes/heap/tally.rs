@@ -1,0 +1,151 @@
+//! Instances and bytes for each class.
+//!
+//! Each thread counts into a small table of its own, and empties it into shared [`Totals`] when it
+//! fills up and at the end. So memory does not grow with threads times classes.
+
+use std::sync::Mutex;
+
+use rustc_hash::FxHashMap;
+
+use super::pages::{Pages, Zeroable};
+use super::{NO_MEMORY, Stop};
+use crate::hotspot::{Klass, Objects, Oop, Sizing};
+use crate::probes::lock;
+
+const SLOTS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Count {
+    pub instances: u64,
+    pub bytes: u64,
+}
+
+impl Count {
+    /// Takes away one object of `bytes`, if there is that much.
+    pub fn take(&mut self, bytes: u64) -> bool {
+        let enough = self.instances > 0 && self.bytes >= bytes;
+        if enough {
+            *self = Self { instances: self.instances - 1, bytes: self.bytes - bytes };
+        }
+        enough
+    }
+}
+
+/// The counts of one census so far.
+#[derive(Clone, Default)]
+pub struct Counts(pub FxHashMap<Klass, Count>);
+
+impl Counts {
+    pub fn add(&mut self, klass: Klass, count: Count) {
+        let sum = self.0.entry(klass).or_default();
+        sum.instances += count.instances;
+        sum.bytes += count.bytes;
+    }
+
+    /// Counts one object and returns its size. For the few that are not worth a [`Tally`].
+    pub fn add_object(&mut self, objects: &Objects, oop: Oop) -> usize {
+        let bytes = objects.size(oop);
+        self.add(objects.klass(oop), Count { instances: 1, bytes });
+        bytes as usize
+    }
+
+    pub fn merge(&mut self, other: &Counts) {
+        other.0.iter().for_each(|(&klass, &count)| self.add(klass, count));
+    }
+
+    pub fn total(&self) -> Count {
+        self.0.values().fold(Count::default(), |sum, count| Count {
+            instances: sum.instances + count.instances,
+            bytes: sum.bytes + count.bytes,
+        })
+    }
+}
+
+/// Counts that several threads add to.
+pub type Totals = Mutex<Counts>;
+
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+struct Slot {
+    /// 0 while the slot is free.
+    key: u64,
+    count: Count,
+    sizing: Sizing,
+}
+
+// SAFETY: integers and a `bool`.
+unsafe impl Zeroable for Slot {}
+
+/// One thread's table: open addressing, never more than half full.
+pub struct Tally {
+    slots: Pages<Slot>,
+    used: usize,
+}
+
+impl Tally {
+    pub fn new() -> Result<Self, Stop> {
+        Ok(Self { slots: Pages::new(SLOTS).ok_or(NO_MEMORY)?, used: 0 })
+    }
+
+    /// Counts `oop` if its class is in its home slot, as nearly always. It cannot panic.
+    #[inline(always)]
+    pub fn try_add(&mut self, objects: &Objects, oop: Oop) -> bool {
+        let key = objects.key(oop);
+        // SAFETY: `home` is below `SLOTS`, the table's length.
+        let slot = unsafe { self.slots.get_unchecked_mut(home(key)) };
+        if slot.key != key {
+            return false;
+        }
+        let Some(size) = objects.quick_size(oop, slot.sizing) else { return false };
+        slot.count.instances += 1;
+        slot.count.bytes += size;
+        true
+    }
+
+    /// Counts `oop`, whatever it takes.
+    #[cold]
+    #[inline(never)]
+    pub fn add(&mut self, objects: &Objects, oop: Oop, totals: &Totals) {
+        let key = objects.key(oop);
+        let mut index = home(key);
+        while self.slots[index].key != key && self.slots[index].key != 0 {
+            index = (index + 1) % SLOTS;
+        }
+        if self.slots[index].key == 0 {
+            if self.used == SLOTS / 2 {
+                self.flush(objects, totals);
+                index = home(key);
+            }
+            self.used += 1;
+            let sizing = objects.sizing(objects.klass(oop));
+            self.slots[index] = Slot { key, count: Count::default(), sizing };
+        }
+        let slot = &mut self.slots[index];
+        slot.count.instances += 1;
+        slot.count.bytes += objects.size_by(oop, slot.sizing);
+
+        // Let the commoner of two classes with one home have it. The other stays on its probe path,
+        // since every slot from the home to here is taken.
+        let first = home(key);
+        if self.slots[index].count.instances > 2 * self.slots[first].count.instances {
+            self.slots.swap(index, first);
+        }
+    }
+
+    /// Moves the counts to `totals`.
+    pub fn flush(&mut self, objects: &Objects, totals: &Totals) {
+        let mut totals = lock(totals);
+        for slot in self.slots.iter_mut().filter(|slot| slot.key != 0) {
+            // SAFETY: the key is that of a counted object. Whoever reads the totals first makes
+            // sure that no class of this census has been unloaded.
+            totals.add(unsafe { objects.klass_of(slot.key) }, slot.count);
+            slot.key = 0;
+        }
+        self.used = 0;
+    }
+}
+
+#[inline(always)]
+fn home(key: u64) -> usize {
+    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+}
