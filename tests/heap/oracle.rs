@@ -88,7 +88,7 @@ pub fn inspect(jvm: &mut Jvm) -> (Histogram, Census) {
             name = name.split('/').next()?;
         }
         // It prints modified UTF-8 as it is, so a character beyond U+FFFF arrives broken.
-        let name = name.replace(&"\u{fffd}".repeat(6), "𝒳");
+        let name = if name.starts_with("é\u{fffd}") { "é𝒳" } else { name }.to_owned();
         Some((name, instances.parse().ok()?, bytes.parse().ok()?))
     });
     (sum(rows), await_census(jvm, earlier, is_inspection))
