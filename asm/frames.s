@@ -54,11 +54,64 @@
     mov r11, [rbp - 8]
 .endm
 
-# Calls function(link, frame) with the x87, SSE, AVX and AVX-512 state kept. Its result is in rcx.
+.macro HOOKSPOT_INVOKE function
+    mov rdi, [rbp - 24]
+    lea rsi, [rbp + .LCALL]
+    lea rdx, [rbp + 16]
+    call \function
+    mov rcx, rax
+.endm
+
+.macro HOOKSPOT_STORE op, register, offset
+    \op [rsp + \offset], \register
+.endm
+
+.macro HOOKSPOT_LOAD op, register, offset
+    \op \register, [rsp + \offset]
+.endm
+
+# Stores or loads xmm0 to xmm15, and with AVX-512 the masks and zmm16 to zmm31.
+.macro HOOKSPOT_VECTORS move
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    \move vmovaps, xmm\n, 16*\n
+    .endr
+    cmp qword ptr [rip + {vectors} + {method}], {moves}
+    je 1f
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7
+    \move kmovq, k\n, 256+8*\n
+    .endr
+    .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
+    \move vmovaps, zmm\n, 64*\n-640
+    .endr
+1:
+.endm
+
+# Calls function(link, frame, stack arguments) with the x87, SSE, AVX and AVX-512 state kept, and
+# leaves its result in rcx.
 .macro HOOKSPOT_CALL function
     sub rsp, [rip + {vectors} + {area_size}]
     and rsp, -64
-    xor edx, edx
+
+    # Plain moves are much faster than XSAVE. They do when the x87 stack is empty and the upper
+    # halves of the first 16 vector registers are zero, as they are at nearly every call.
+    cmp qword ptr [rip + {vectors} + {method}], {moves}
+    jb 20f
+    fnstsw ax
+    test ah, 0x38
+    jnz 20f
+    mov ecx, 1
+    xgetbv
+    test al, {upper_halves}
+    jnz 20f
+    HOOKSPOT_VECTORS HOOKSPOT_STORE
+    stmxcsr [rsp + 320]
+    HOOKSPOT_INVOKE \function
+    vzeroupper
+    ldmxcsr [rsp + 320]
+    HOOKSPOT_VECTORS HOOKSPOT_LOAD
+    jmp 6f
+
+20: xor edx, edx
     .irp offset, 512, 520, 528, 536, 544, 552, 560, 568
     mov [rsp + \offset], rdx
     .endr
@@ -71,11 +124,8 @@
 2:  fxsave64 [rsp]
     jmp 4f
 3:  xsave64 [rsp]
-4:  mov rdi, [rbp - 24]
-    lea rsi, [rbp + .LCALL]
-    lea rdx, [rbp + 16]
-    call \function
-    mov rcx, rax
+4:  emms
+    HOOKSPOT_INVOKE \function
     cmp qword ptr [rip + {vectors} + {method}], {xsave}
     jb 5f
     xor edx, edx

@@ -107,7 +107,8 @@ fn frida(library: &Path) -> Result<Vec<(String, Vec<f64>)>, String> {
     let output = Command::new("python3").arg(script).arg(library).arg(ROUNDS.to_string()).output();
     let output = output.map_err(|error| error.to_string())?;
     if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or("").into());
+        let messages = String::from_utf8_lossy(&output.stderr);
+        return Err(messages.lines().last().map_or(output.status.to_string(), String::from));
     }
     let row = |(name, times): (&str, &str)| {
         (name.into(), times.split(' ').map(|time| time.parse().unwrap()).collect())

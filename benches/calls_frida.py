@@ -1,10 +1,11 @@
-"""Times calls under Frida's Interceptor, attached to this process, for benches/calls.rs.
+"""Times calls under Frida's Interceptor, attached to a child process, for benches/calls.rs.
 
 Prints one line for each kind of hook: its name, a tab, and nanoseconds per call for each round.
 """
 
 import ctypes
-import os
+import signal
+import subprocess
 import sys
 
 import frida  # type: ignore[import-not-found, unused-ignore]
@@ -32,22 +33,37 @@ rpc.exports = {
 """
 
 
-def main(path: str, rounds: int) -> None:
+def serve(path: str) -> None:
+    """Prints the function's address, then answers each number of rounds with their times."""
     library = ctypes.CDLL(path)
     library.time_calls.argtypes = [ctypes.c_long]
     library.time_calls.restype = ctypes.c_double
-    address = str(ctypes.cast(library.subject, ctypes.c_void_p).value)
-    session = frida.attach(os.getpid())
-    script = session.create_script(SCRIPT)
-    script.load()
-    for name, around in (("Frida, onEnter in C", False), ("Frida, with onLeave", True)):
-        script.exports_sync.hook(address, around)
-        times = [library.time_calls(CALLS) for _ in range(rounds)]
-        if script.exports_sync.hits() != CALLS * rounds:
-            sys.exit("Frida did not see every call")
-        print(name, " ".join(map(str, times)), sep="\t", flush=True)
-    session.detach()
+    print(ctypes.cast(library.subject, ctypes.c_void_p).value, flush=True)
+    for rounds in sys.stdin:
+        print(*(library.time_calls(CALLS) for _ in range(int(rounds))), flush=True)
+
+
+def measure(path: str, rounds: int) -> None:
+    signal.alarm(60)  # Frida waits for ever where it cannot attach.
+    command, pipe = [sys.executable, __file__, path], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as child:
+        assert child.stdin and child.stdout
+        address = child.stdout.readline().strip()
+        session = frida.attach(child.pid)
+        script = session.create_script(SCRIPT)
+        script.load()
+        for name, around in (("Frida, onEnter", False), ("Frida, with onLeave", True)):
+            script.exports_sync.hook(address, around)
+            print(rounds, file=child.stdin, flush=True)
+            times = child.stdout.readline().strip()
+            if script.exports_sync.hits() != CALLS * rounds:
+                sys.exit("Frida did not see every call")
+            print(name, times, sep="\t", flush=True)
+        session.detach()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    if len(sys.argv) > 2:
+        measure(sys.argv[1], int(sys.argv[2]))
+    else:
+        serve(sys.argv[1])

@@ -45,7 +45,7 @@ pub(super) struct Pattern {
     mangled_prefix: &'static str,
     /// The identifier with which every match begins, if there is one.
     pub first: Option<String>,
-    /// Text that the mangled name of every match holds, longest first.
+    /// Text that the mangled name of every match holds, most telling first.
     pub needles: Vec<Finder<'static>>,
     /// The last identifier before any template arguments or parameters.
     pub last: String,
@@ -77,7 +77,9 @@ impl Pattern {
             .collect();
         let parameter_words = words(parameters.unwrap_or("")).filter(Word::is_mangled_as_is);
         needles.extend(parameter_words.map(|word| word.text));
-        needles.sort_by_key(|it| std::cmp::Reverse(it.len()));
+        // The index has tested the first identifier, so the others rule out more.
+        let first = first.filter(|it| it.is_mangled_as_is() && !start_is_unclear).map(|it| it.text);
+        needles.sort_by_key(|it| (Some(*it) == first, std::cmp::Reverse(it.len())));
         let outermost = words(qualified).filter(|word| word.depth == 0).last();
         Pattern {
             head: squeeze(head),
@@ -85,9 +87,7 @@ impl Pattern {
             clone: clone.replace([' ', ']'], ""),
             has_return_type,
             mangled_prefix,
-            first: first
-                .filter(|it| it.is_mangled_as_is() && !start_is_unclear)
-                .map(|word| word.text.into()),
+            first: first.map(String::from),
             needles: needles.into_iter().map(|it| Finder::new(it).into_owned()).collect(),
             last: outermost.map_or("", |word| word.text).into(),
         }
@@ -143,8 +143,9 @@ struct Word<'a> {
 
 impl Word<'_> {
     fn is_mangled_as_is(&self) -> bool {
-        let is_part = |known: &str| known == self.text || !self.whole && known.contains(self.text);
-        !self.text.starts_with(|c: char| c.is_ascii_digit()) && !UNMANGLED.split(' ').any(is_part)
+        let is_known = UNMANGLED.contains(self.text)
+            && (!self.whole || UNMANGLED.split(' ').any(|known| known == self.text));
+        !is_known && !self.text.starts_with(|c: char| c.is_ascii_digit())
     }
 }
 

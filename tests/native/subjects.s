@@ -179,6 +179,7 @@ begin nothing
 end nothing
 
 # Loads every caller-saved register from a, calls through nothing_slot, and stores them at b.
+# With a third argument that is not zero, it clears the upper halves before the call.
 # Vectors come first, 64 bytes apart; general registers are at 2048, and masks at 2176.
 .macro each_general move, base
     .set at, 2048
@@ -217,6 +218,12 @@ begin round_trip_\kind
     mov rbx, rdi
     mov r12, rsi
     each_vector load, rbx, \op, \kind
+    .ifnc \kind, xmm
+    test edx, edx
+    jz 1f
+    vzeroupper
+1:
+    .endif
     each_general load, rbx
     call [rip + nothing_slot]
     each_general store, r12

@@ -16,13 +16,17 @@ fn every_caller_saved_register_survives() {
         ("ymm", is_x86_feature_detected!("avx")),
         ("zmm", is_x86_feature_detected!("avx512f")),
     ];
-    for (kind, _) in kinds.into_iter().filter(|(_, present)| *present) {
-        let round_trip = subject.function(&format!("round_trip_{kind}"));
+    let kinds = kinds.into_iter().filter(|(_, present)| *present);
+    // Clear upper halves are saved in another way.
+    for (kind, clear) in kinds.flat_map(|(kind, _)| [(kind, 0), (kind, 1)]) {
+        // SAFETY: this is the function's type.
+        let round_trip: extern "C" fn(usize, usize, u32) =
+            unsafe { std::mem::transmute(subject.address(&format!("round_trip_{kind}"))) };
         let clobber = subject.function(&format!("clobber_{kind}"));
         let registers = || {
             let before: [usize; WORDS] = std::array::from_fn(|at| !(at * 0x0101_0101_0101));
             let mut after = [0usize; WORDS];
-            round_trip(before.as_ptr() as usize, after.as_mut_ptr() as usize);
+            round_trip(before.as_ptr() as usize, after.as_mut_ptr() as usize, clear);
             assert_eq!(before[256..265], after[256..265]);
             after
         };

@@ -27,6 +27,11 @@ struct Vectors {
 const FXSAVE: usize = 0;
 const XSAVE: usize = 1;
 const XSAVEC: usize = 2;
+/// Plain moves where they do, and otherwise XSAVEC; without and with AVX-512.
+const MOVES: usize = 3;
+const WIDE_MOVES: usize = 4;
+/// The components for bits 128 to 511 of the first 16 vector registers.
+const UPPER_HALVES: u32 = 0b0100_0100;
 /// x87, SSE, AVX, and the three parts of AVX-512.
 const COMPONENTS: u32 = 0b1110_0111;
 const LEGACY_AREA_AND_HEADER: usize = 576;
@@ -48,7 +53,9 @@ global_asm!(
     area_size = const offset_of!(Vectors, area_size),
     method = const offset_of!(Vectors, method),
     components = const COMPONENTS,
+    upper_halves = const UPPER_HALVES,
     xsave = const XSAVE,
+    moves = const MOVES,
     vectors = sym VECTORS,
     on_enter = sym on_enter,
     on_exit = sym on_exit,
@@ -59,6 +66,22 @@ unsafe extern "C" {
     fn hookspot_visit_frame();
 }
 
+fn fastest_method() -> usize {
+    let reports_use = __cpuid_count(0xd, 1).eax & 0b100 != 0;
+    if !is_x86_feature_detected!("xsavec") {
+        XSAVE
+    } else if !reports_use || !is_x86_feature_detected!("avx") {
+        XSAVEC
+    } else if !is_x86_feature_detected!("avx512f") {
+        MOVES
+    } else if is_x86_feature_detected!("avx512vbmi2") && is_x86_feature_detected!("avx512bw") {
+        WIDE_MOVES
+    } else {
+        // On these older processors a 512-bit move lowers the clock of the whole core.
+        XSAVEC
+    }
+}
+
 #[inline(never)]
 pub(super) fn handler_frame() -> usize {
     static MEASURED: Once = Once::new();
@@ -67,8 +90,7 @@ pub(super) fn handler_frame() -> usize {
             let parts = (2..8).filter(|part| COMPONENTS & (1 << part) != 0);
             let ends = parts.map(|part| __cpuid_count(0xd, part)).map(|it| it.ebx + it.eax);
             VECTORS.area_size.fetch_max(ends.max().unwrap_or(0) as usize, Relaxed);
-            let method = if is_x86_feature_detected!("xsavec") { XSAVEC } else { XSAVE };
-            VECTORS.method.store(method, Relaxed);
+            VECTORS.method.store(fastest_method(), Relaxed);
         }
     });
     hookspot_handler_frame as *const () as usize
