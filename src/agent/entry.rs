@@ -1,18 +1,20 @@
 //! The functions that the JVM calls.
 
 use std::ffi::{CStr, c_char, c_void};
-use std::sync::{Arc, Mutex};
+use std::io::Write;
+use std::sync::Arc;
 
+use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, STANDBY};
+use super::control::server;
 use super::faults::{self, attempt, catch, report};
+use super::lifecycle::{self, PENDING};
 use super::session::Session;
-use super::{Options, Result};
+use super::{Options, Result, inspect, preload};
 use crate::hotspot::Jvmti;
 use crate::probes::{Phase, lock};
 use crate::table::Table;
 
-static SESSION: Mutex<Option<Arc<Session>>> = Mutex::new(None);
-
-/// The entry point for `-agentpath`.
+/// The entry point for `-agentpath`. It fails only by ending the process, given `strict`.
 ///
 /// # Safety
 /// The arguments must be as the JVMTI specification has them.
@@ -22,52 +24,108 @@ pub unsafe extern "C" fn Agent_OnLoad(
     options: *const c_char,
     _: *mut c_void,
 ) -> i32 {
-    faults::silence_panics();
-    // SAFETY: the JVM passes its own pointer, and null or a C string.
-    let (jvmti, text) = unsafe {
-        (Jvmti::register(vm, at_exit), options.as_ref().map_or(c"", |text| CStr::from_ptr(text)))
-    };
-    let _ = catch(|| match Options::parse(&text.to_string_lossy()) {
-        Ok(options) => tell(options.strict, catch(|| load(jvmti, options)).flatten()),
-        Err(error) => tell(error.strict, Err(error.message)),
+    // SAFETY: the caller's contract.
+    let (jvmti, text) = unsafe { enter(vm, options) };
+    let _ = catch(|| {
+        preload::withdraw();
+        if lock(&PENDING).is_some() {
+            return;
+        }
+        match text.strip_prefix(DOCTOR).ok_or_else(|| Options::parse(&text)) {
+            Ok(options) => examine(jvmti, options).unwrap_or_else(|why| print_diagnosis(Err(why))),
+            Err(Ok(options)) => tell(options.strict, catch(|| load(jvmti, options)).flatten()),
+            Err(Err(error)) => tell(error.strict, Err(error.message)),
+        }
     });
     0
 }
 
-fn load(jvmti: &Jvmti, options: Options) -> Result<Vec<String>> {
-    if lock(&SESSION).is_some() {
-        return Ok(Vec::new());
+/// The entry point for attaching. It never ends the process.
+///
+/// # Safety
+/// The arguments must be as the JVMTI specification has them.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn Agent_OnAttach(
+    vm: *mut c_void,
+    options: *const c_char,
+    _: *mut c_void,
+) -> i32 {
+    // SAFETY: the caller's contract.
+    let (_, text) = unsafe { enter(vm, options) };
+    let outcome = catch(|| match &*text {
+        STANDBY => server::open().map(|_| Vec::new()),
+        _ => attach(text.clone()),
+    });
+    let outcome = outcome.flatten();
+    let status = if outcome.is_ok() { 0 } else { -1 };
+    tell(false, outcome);
+    status
+}
+
+/// # Safety
+/// `vm` must be the JVM's own pointer, and `options` null or a C string.
+unsafe fn enter(vm: *mut c_void, options: *const c_char) -> (&'static Jvmti, String) {
+    faults::silence_panics();
+    lifecycle::watch_exit();
+    // SAFETY: the caller's contract.
+    unsafe {
+        let options = if options.is_null() { c"" } else { CStr::from_ptr(options) };
+        (Jvmti::register(vm, lifecycle::at_exit), options.to_string_lossy().into())
     }
+}
+
+fn prepare(options: Options, phase: Phase) -> Result<Arc<Session>> {
     let table = options.table.as_ref().map(|path| attempt(|| Table::load(path))).transpose()?;
-    let session = Session::new(options, table, Phase::Load)?;
+    Session::new(options, table, phase)
+}
+
+/// Starts a session on a thread of our own, as a client's request would: probes may attach their
+/// caller to the JVM and detach it again.
+fn attach(text: String) -> Result<Vec<String>> {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    super::threads::spawn("hookspot-start", move || {
+        let make = || prepare(attempt(|| Options::parse(&text))?, Phase::Late);
+        let _ = sender.send(lifecycle::start(make));
+    })?;
+    Ok(receiver.recv().map_err(|_| faults::last_panic())??.unwrap_or_default())
+}
+
+fn load(jvmti: &Jvmti, options: Options) -> Result<Vec<String>> {
+    let session = prepare(options, Phase::Load)?;
     jvmti.on_init(vm_init)?;
-    extern "C" fn exiting() {
-        at_exit();
-    }
-    // SAFETY: the function is sound to call at any time, and the library is never unloaded.
-    unsafe { libc::atexit(exiting) };
-    *lock(&SESSION) = Some(session.clone());
+    *lock(&PENDING) = Some(session.clone());
     session.start_early()
 }
 
 fn vm_init() {
-    let Some(session) = lock(&SESSION).clone() else { return };
-    let started = catch(|| session.start()).flatten();
-    if started.is_err() {
+    let Some(session) = lock(&PENDING).clone() else { return };
+    let started = lifecycle::start(|| Ok(lock(&PENDING).take().unwrap_or(session.clone())));
+    if started == Ok(None) {
+        // Another copy of the library came first.
+        *lock(&PENDING) = None;
         let _ = catch(|| session.stop());
     }
-    tell(session.options.strict, started);
+    tell(session.options.strict, started.map(Option::unwrap_or_default));
 }
 
-fn at_exit() {
-    let _ = catch(|| {
-        Jvmti::get().map(Jvmti::close);
-        let session = lock(&SESSION).clone();
-        session.inspect(|session| session.finish());
-    });
+/// For `doctor`: makes each probe when a session would, and patches nothing.
+fn examine(jvmti: &Jvmti, options: &str) -> Result<()> {
+    let session = prepare(attempt(|| Options::parse(options))?, Phase::Load)?;
+    inspect::make_early(&session)?;
+    *lock(&PENDING) = Some(session);
+    jvmti.on_init(|| {
+        let Some(session) = lock(&PENDING).take() else { return };
+        print_diagnosis(catch(|| inspect::diagnose(&session, Phase::Init)).flatten());
+    })
 }
 
-fn tell(strict: bool, outcome: Result<Vec<String>>) {
+fn print_diagnosis(diagnosis: Result<Diagnosis>) {
+    let json = serde_json::to_string(&diagnosis).unwrap_or_default();
+    let _ = writeln!(std::io::stdout(), "\n{DIAGNOSIS}{json}");
+}
+
+/// Reports what failed at start-up, which `strict` makes fatal.
+pub fn tell(strict: bool, outcome: Result<Vec<String>>) {
     let lines = outcome.unwrap_or_else(|why| vec![format!("not started: {why}")]);
     lines.iter().for_each(report);
     if strict && !lines.is_empty() {

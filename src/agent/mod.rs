@@ -1,19 +1,25 @@
-//! The library inside a JVM: its entry points, options and threads.
+//! The library inside a JVM: its entry points, options, control channel and threads.
 //!
 //! | Thread | Lives | Does |
 //! |---|---|---|
 //! | `hookspot-writer` | With the session | Drains the probes into the recording |
 //! | `hookspot-timer` | With the session, given `interval` | Asks for censuses |
+//! | `hookspot-ctl` | With the session, or while a client needs it | Takes clients |
+//! | `hookspot-client` | For one request | Answers it |
+//! | `hookspot-census` | For one `snapshot` | Causes the collection |
 //!
-//! No thread of the JVM waits for one of these without a time limit.
+//! No lock of the agent's is held across a write to the recording, and the JVM's start and exit
+//! wait for the writer with a time limit.
 
+pub mod control;
 mod entry;
 mod faults;
+mod inspect;
 mod interval;
+mod lifecycle;
 mod options;
-#[allow(dead_code)]
+mod preload;
 mod recorder;
-#[allow(dead_code)]
 mod roster;
 mod session;
 mod threads;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Result;
 use super::faults::{self, attempt, catch};
-use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe};
+use super::{Result, inspect};
+use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe, user};
 use crate::recording::Entry;
 
 /// One kind of probe.
@@ -24,9 +24,11 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn new() -> Self {
+    /// `with_user` adds the probe for a user's own rows.
+    pub fn new(with_user: bool) -> Self {
         let member = |kind| Member { kind, probe: None, on: false, failure: None };
-        Self { members: KINDS.iter().map(member).collect(), leftovers: Vec::new() }
+        let kinds = KINDS.iter().chain(with_user.then_some(&user::KIND));
+        Self { members: kinds.map(member).collect(), leftovers: Vec::new() }
     }
 
     pub fn find(&mut self, name: &str) -> Option<&mut Member> {
@@ -56,6 +58,19 @@ impl Roster {
         self.running().find_map(|probe| probe.census_taker())
     }
 
+    /// Switches the group or hook called `name`, in every probe that has it.
+    pub fn switch_hooks(&self, name: &str, on: bool) -> Result<()> {
+        let mut found = false;
+        for probe in self.members.iter().filter_map(|member| member.probe.as_ref()) {
+            found |= !name.is_empty() && attempt(|| probe.hooks().switch(name, on))?;
+        }
+        found.then_some(()).ok_or_else(|| {
+            let probes: Vec<_> = self.members.iter().map(|member| member.kind.name).collect();
+            let probes = probes.join(", ");
+            format!("nothing is called {name:?}; name a probe ({probes}), or a group or hook that `hookspot hooks` lists")
+        })
+    }
+
     /// Restores all that the probes have patched, and keeps their last entries for `drain`.
     pub fn remove(&mut self) -> Result<()> {
         let mut result = Ok(());
@@ -76,7 +91,12 @@ impl Member {
     pub fn create(&mut self, context: &Context) -> Result<&mut dyn Probe> {
         let probe = match self.probe.take() {
             Some(probe) => probe,
-            None => attempt(|| (self.kind.create)(context))?,
+            None => attempt(|| (self.kind.create)(context)).map_err(|why| {
+                let advice = inspect::symbols_advice(context.vm);
+                advice.map_or(why, |it| {
+                    format!("{} is stripped; {it}", context.vm.image.path().display())
+                })
+            })?,
         };
         Ok(&mut **self.probe.insert(probe))
     }

@@ -7,10 +7,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::faults::{self, attempt};
 use super::recorder::{Destination, Recorder};
-use super::roster::Roster;
+use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
 use crate::hotspot::Vm;
-use crate::probes::{Context, KINDS, Phase, lock, now_ms};
+use crate::probes::{Context, KINDS, Phase, lock, now_ms, user};
 use crate::recording::Origin;
 use crate::table::Table;
 
@@ -43,18 +43,19 @@ impl Session {
         let vm = attempt(|| Vm::get(options.symbols.as_deref()))?;
         let mut table = Table::built_in();
         table.overlay(own.unwrap_or_default());
-        let session = Self {
+        let rows =
+            attempt(|| Context::new(vm, &table, began, options.detail, Arc::default()))?.rows;
+        let with_user = rows.hooks().iter().any(|row| row.probe == user::KIND.name);
+        Ok(Arc::new(Self {
             options,
             vm,
             recorder: Arc::default(),
-            roster: Arc::new(Roster::new().into()),
+            roster: Arc::new(Roster::new(with_user).into()),
             table,
             began,
             ending: false.into(),
             threads: Mutex::default(),
-        };
-        session.context(began)?;
-        Ok(Arc::new(session))
+        }))
     }
 
     pub fn context(&self, phase: Phase) -> Result<Context> {
@@ -99,7 +100,8 @@ impl Session {
         let (recorder, roster) = (self.recorder.clone(), self.roster.clone());
         let writer = threads::spawn("hookspot-writer", move || recorder.run(&roster))?;
         lock(&self.threads).handles.push(writer);
-        let opened = if made.is_empty() { Ok(()) } else { self.open_recording() };
+        let opened =
+            if made.iter().any(|name| records(name)) { self.open_recording() } else { Ok(()) };
         for member in
             lock(&self.roster).members.iter_mut().filter(|it| made.contains(&it.kind.name))
         {
@@ -122,6 +124,43 @@ impl Session {
         // The writer learns whether a probe polls.
         self.recorder.signal.wake();
         Ok(failures)
+    }
+
+    /// Switches the probe, group or hook called `name`.
+    pub fn switch(&self, name: &str, on: bool) -> Result<()> {
+        let probe = name.trim().to_ascii_lowercase().replace('_', "-");
+        let mut roster = lock(&self.roster);
+        match roster.find(&probe) {
+            Some(member) if !on => member.disable(),
+            Some(_) => {
+                drop(roster);
+                self.enable(&probe)
+            }
+            None => roster.switch_hooks(name.trim(), on),
+        }
+    }
+
+    fn enable(&self, name: &str) -> Result<()> {
+        // The roster is let go between the steps, so `stop` may have come in between.
+        let step = |work: &dyn Fn(&mut Member) -> Result<()>| {
+            let mut roster = lock(&self.roster);
+            let member = roster.find(name).filter(|_| !self.is_ending());
+            let member = member.ok_or("the agent is stopping")?;
+            work(member).map_err(|why| member.fail(why))
+        };
+        step(&|member| match member.probe {
+            Some(_) => Ok(()),
+            None => {
+                let made = member.create(&self.context(Phase::Late)?).map(drop);
+                self.vm.image.release_pages();
+                made
+            }
+        })?;
+        let opened = if records(name) { self.open_recording() } else { Ok(()) };
+        step(&|member| opened.clone().and_then(|()| member.enable()))?;
+        // The writer learns whether the probe polls.
+        self.recorder.signal.wake();
+        Ok(())
     }
 
     /// Restores all that was patched, writes what is left, and ends the threads. After an error
@@ -153,7 +192,7 @@ impl Session {
     }
 
     fn asks_for(&self, probe: &str) -> bool {
-        self.options.probes.iter().any(|name| name == probe)
+        probe == user::KIND.name || self.options.probes.iter().any(|name| name == probe)
     }
 
     /// The caller must not hold the roster, which the writer thread locks.
@@ -174,4 +213,9 @@ impl Session {
         let destination = Destination { paths, origin, max_size: self.options.max_size };
         self.recorder.open(destination, DISK_PATIENCE)
     }
+}
+
+/// Whether a probe needs the recording.
+fn records(probe: &str) -> bool {
+    probe != user::KIND.name
 }

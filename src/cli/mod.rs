@@ -1,11 +1,11 @@
 //! Commands, the attach client, reports and exports.
 
+mod client;
 mod histo;
 mod library;
 mod list;
-mod options;
+mod live;
 mod output;
-mod run;
 mod select;
 mod target;
 
@@ -22,8 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Start a JVM with the agent
-    Run(run::Args),
+    #[command(flatten)]
+    Live(live::Command),
     /// List the snapshots of a recording
     List(list::Args),
     /// Print a census in the layout of `jcmd GC.class_histogram`
@@ -32,7 +32,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Run(args) => run::run(args),
+        Command::Live(command) => live::dispatch(command),
         Command::List(args) => list::run(args),
         Command::Histo(args) => histo::run(args),
     };

@@ -52,7 +52,7 @@ impl Target {
     pub fn path(&self) -> Result<PathBuf> {
         match self {
             Self::File(path) => Ok(path.clone()),
-            Self::Pid(pid) => bail!("cannot reach process {pid}; name its recording"),
+            Self::Pid(pid) => super::client::recording_of(*pid),
         }
     }
 }

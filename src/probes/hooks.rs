@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Error, lock};
+use super::{Context, Error, lock, user};
 use crate::patch::{Action, Hook, PatchSet, Signature};
 use crate::table::{Collection, HookRow, ToggleRow};
 
@@ -225,7 +225,8 @@ fn prepare(
     for point in points {
         let action = action(row)?;
         let counts = !matches!(action, Action::Visit { .. });
-        let signature = Signature::with_stack_arguments(row.stack_arguments);
+        let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
+        let signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
         // SAFETY: the point is a function or a slot of the loaded `libjvm.so`, which is never
         // unloaded, and the row declares the function's stack arguments.
         let hook = unsafe { Hook::new(point.site(), action, signature) };

@@ -6,6 +6,7 @@ mod heap;
 mod hooks;
 mod marking;
 mod signal;
+pub mod user;
 
 use std::sync::Arc;
 
@@ -66,6 +67,11 @@ pub trait Probe: Send {
     /// Whether it gathers data without calling [`Signal::wake`].
     fn polls(&self) -> bool {
         false
+    }
+
+    /// How long the calls of its timed hooks took.
+    fn timings(&self) -> Vec<user::Timing> {
+        Vec::new()
     }
 
     /// The way to ask this probe for a census, if it takes them.

@@ -9,7 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use hookspot::table::Table;
 
-use super::{library, options};
+use super::options;
+use crate::cli::library;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,5 +1,7 @@
 //! The agent's options as command-line flags.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use hookspot::agent::Options;
 
@@ -70,4 +72,10 @@ pub fn anchor_file(options: &mut Options) -> Result<()> {
         *file = format!("{here}/{file}");
     }
     Ok(())
+}
+
+/// Options that name only the files for the agent to read.
+pub fn to_read(table: Option<PathBuf>, symbols: Option<PathBuf>) -> Result<Options> {
+    let absolute = |path: Option<PathBuf>| path.map(std::path::absolute).transpose();
+    Ok(Options { table: absolute(table)?, symbols: absolute(symbols)?, ..Options::default() })
 }

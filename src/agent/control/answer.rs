@@ -1,0 +1,121 @@
+//! Carries out a request, on its client's thread.
+
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::protocol::{Reply, Request, Setup, Started, TraceReport, TraceRequest};
+use super::server::Client;
+use crate::agent::faults::attempt;
+use crate::agent::session::Session;
+use crate::agent::{Options, Result, inspect, lifecycle, threads};
+use crate::probes::user::Trace;
+use crate::probes::{Detail, Phase, lock};
+use crate::table::Table;
+
+/// The time between two reports of progress.
+const BEAT: Duration = Duration::from_millis(200);
+/// How long a client waits for the disk.
+const DISK_PATIENCE: Duration = Duration::from_secs(10);
+
+pub fn answer(request: Request, client: &Client) -> Reply {
+    match (request, lifecycle::session()) {
+        (Request::Start(setup), _) => done(start(&setup)),
+        (Request::Detach, _) => done(lifecycle::stop()),
+        (Request::Trace(setup, request), session) => done(
+            session.map_or_else(|| prepare(&setup), Ok).and_then(|it| trace(&it, &request, client)),
+        ),
+        (Request::Doctor(setup), session) => {
+            let session = session.map_or_else(|| prepare(&setup), Ok);
+            done(session.and_then(|session| inspect::diagnose(&session, Phase::Late)))
+        }
+        (_, None) => Reply::NoSession,
+        (Request::Status, Some(session)) => done(inspect::status(&session)),
+        (Request::Hooks, Some(session)) => done(Ok(inspect::hooks(&session))),
+        (Request::Switch { name, on }, Some(session)) => done(session.switch(&name, on)),
+        (Request::Flush, Some(session)) => done(flush(&session)),
+        (Request::Snapshot { detail, allow_pause }, Some(session)) => {
+            done(snapshot(&session, detail, allow_pause, client))
+        }
+    }
+}
+
+fn done(result: Result<impl Serialize>) -> Reply {
+    let value = result.and_then(|value| serde_json::to_value(value).map_err(|it| it.to_string()));
+    value.map_or_else(Reply::Failed, Reply::Done)
+}
+
+/// A session that is not started.
+fn prepare(setup: &Setup) -> Result<Arc<Session>> {
+    let no_file = |_: &Path| Err(std::io::Error::other("a client must read it itself"));
+    let options = attempt(|| Options::parse_with(&setup.options, no_file))?;
+    let name = options.table.as_deref().unwrap_or(Path::new("table")).display();
+    let table = setup.table.as_ref().map(|text| attempt(|| Table::parse(&name.to_string(), text)));
+    Session::new(options, table.transpose()?, Phase::Late)
+}
+
+fn start(setup: &Setup) -> Result<Started> {
+    let failures = lifecycle::start(|| prepare(setup))?;
+    let session = lifecycle::session().ok_or("the agent was detached meanwhile")?;
+    let status = inspect::status(&session)?;
+    Ok(Started { fresh: failures.is_some(), failures: failures.unwrap_or_default(), status })
+}
+
+fn flush(session: &Session) -> Result<String> {
+    session.recorder.check_file();
+    // After a time-out the file still has all that came before.
+    session.recorder.flush(DISK_PATIENCE);
+    let progress = session.recorder.progress();
+    let none = || "it records nothing, as no probe is on; `hookspot status` says why".into();
+    let path = progress.path.ok_or_else(|| progress.failure.unwrap_or_else(none))?;
+    Ok(path.display().to_string())
+}
+
+fn snapshot(
+    session: &Session,
+    detail: Option<Detail>,
+    allow_pause: bool,
+    client: &Client,
+) -> Result<u64> {
+    let taker = lock(&session.roster).census_taker();
+    let taker = taker.ok_or("the heap probe is off; `hookspot enable PID heap` turns it on")?;
+    let (worker, allow_pause) = (taker.clone(), allow_pause || session.options.allow_pause);
+    let (sender, receiver) = mpsc::channel();
+    threads::spawn("hookspot-census", move || {
+        let _ = sender.send(attempt(|| worker.take(detail, allow_pause)));
+    })?;
+    // Even without its client this thread stays, so that the limit on clients limits censuses too.
+    let time_ms = loop {
+        match receiver.recv_timeout(BEAT) {
+            Err(mpsc::RecvTimeoutError::Timeout) => {
+                let (stage, percent) = taker.progress();
+                client.send(&Reply::Progress { stage: stage.into(), percent });
+            }
+            taken => break taken.map_err(|cause| cause.to_string())??,
+        }
+    };
+    session.recorder.flush(DISK_PATIENCE);
+    let progress = session.recorder.progress();
+    let written = progress.censuses.iter().rev().find(|(_, time)| *time == time_ms);
+    written.map(|(number, _)| *number).ok_or_else(|| {
+        progress.failure.unwrap_or("the census was taken, but is not yet on the disk".into())
+    })
+}
+
+fn trace(session: &Session, request: &TraceRequest, client: &Client) -> Result<TraceReport> {
+    let context = session.context(Phase::Late)?;
+    let trace = attempt(|| Trace::start(&context, request));
+    session.vm.image.release_pages();
+    let (trace, start) = (trace?, Instant::now());
+    loop {
+        let done = start.elapsed().as_millis() * 100 / request.duration.as_millis().max(1);
+        client
+            .send(&Reply::Progress { stage: "tracing".into(), percent: Some(done.min(100) as u8) });
+        let left = request.duration.saturating_sub(start.elapsed());
+        if left.is_zero() || !client.wait(left.min(BEAT)) {
+            return attempt(|| trace.finish());
+        }
+    }
+}

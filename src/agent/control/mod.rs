@@ -1,0 +1,6 @@
+//! The control channel, which `docs/control.md` describes.
+
+mod answer;
+pub mod protocol;
+pub(super) mod server;
+pub mod socket;

@@ -1,0 +1,152 @@
+//! What `status`, `hooks` and `doctor` show of a session.
+
+use std::time::Duration;
+
+use super::Result;
+use super::control::protocol::{
+    Diagnosis, HookList, Jvm, LastCensus, ProbeDiagnosis, ProbeHook, ProbeStatus, Status,
+};
+use super::faults::{attempt, catch};
+use super::roster::Member;
+use super::session::Session;
+use crate::hotspot::Vm;
+use crate::probes::{Context, Phase, lock, now_ms};
+
+/// A slow disk makes the status a little stale, and not late.
+const DISK_PATIENCE: Duration = Duration::from_secs(1);
+
+pub fn status(session: &Session) -> Result<Status> {
+    session.recorder.flush(DISK_PATIENCE);
+    let progress = session.recorder.progress();
+    let jvm = jvm(session, &session.context(Phase::Late)?);
+    let roster = lock(&session.roster);
+    let last = |&(number, time_ms): &(u64, u64)| LastCensus {
+        number,
+        time_ms,
+        age_ms: now_ms().saturating_sub(time_ms),
+    };
+    let probe = |member: &Member| ProbeStatus {
+        name: member.kind.name.into(),
+        on: member.on,
+        reason: member.failure.clone(),
+    };
+    Ok(Status {
+        jvm,
+        options: session.options.to_string(),
+        recording: progress.path.map(|path| path.display().to_string()),
+        recording_failure: progress.failure,
+        last_census: progress.censuses.back().map(last),
+        needs_pause: roster.census_taker().is_some_and(|taker| taker.needs_pause()),
+        allow_pause: session.options.allow_pause,
+        probes: roster.members.iter().map(probe).collect(),
+    })
+}
+
+pub fn hooks(session: &Session) -> HookList {
+    let mut list = HookList::default();
+    for member in &lock(&session.roster).members {
+        let Some(probe) = &member.probe else { continue };
+        let of_probe = |hook| ProbeHook { probe: member.kind.name.into(), hook };
+        list.hooks.extend(probe.hooks().status().into_iter().map(of_probe));
+        list.timings.extend(probe.timings());
+    }
+    list
+}
+
+/// In `Agent_OnLoad`: makes the probes that could not wait, for [`diagnose`] in [`Phase::Init`].
+pub fn make_early(session: &Session) -> Result<()> {
+    let context = session.context(Phase::Load)?;
+    for member in lock(&session.roster).members.iter_mut().filter(|member| member.kind.early) {
+        member.failure = member.create(&context).err();
+    }
+    Ok(())
+}
+
+/// Makes each probe that does not exist, and drops it again. Nothing is patched.
+pub fn diagnose(session: &Session, phase: Phase) -> Result<Diagnosis> {
+    let context = session.context(phase)?;
+    let mut roster = lock(&session.roster);
+    let probes = roster.members.iter_mut().map(|member| examine(member, &context)).collect();
+    let image = &session.vm.image;
+    image.release_pages();
+    Ok(Diagnosis {
+        jvm: jvm(session, &context),
+        library: image.path().display().to_string(),
+        symbols: image.symbols_path().map(|path| path.display().to_string()),
+        symbols_advice: symbols_advice(session.vm),
+        probes,
+    })
+}
+
+fn examine(member: &mut Member, context: &Context) -> ProbeDiagnosis {
+    let (name, existed) = (member.kind.name.to_owned(), member.probe.is_some());
+    let starting = context.phase == Phase::Init;
+    let made = match member.failure.clone().filter(|_| starting) {
+        Some(why) => Err(why),
+        None => member.create(context),
+    };
+    let ready = made.and_then(|probe| match existed && starting {
+        true => attempt(|| probe.vm_ready(context)).map(|()| probe),
+        false => Ok(probe),
+    });
+    let probe = ready.as_ref().ok();
+    let diagnosis = ProbeDiagnosis {
+        name,
+        works: probe.is_some(),
+        hooks: probe.map_or(0, |probe| probe.hooks().status().len()),
+        unresolved: probe.map_or(Vec::new(), |probe| probe.hooks().unresolved().into()),
+        needs_pause: probe.and_then(|it| it.census_taker()).is_some_and(|it| it.needs_pause()),
+        reason: ready.err(),
+    };
+    if !existed {
+        let _ = catch(|| member.probe = None);
+    }
+    diagnosis
+}
+
+fn jvm(session: &Session, context: &Context) -> Jvm {
+    let (vm, row) = (session.vm, context.rows.release());
+    Jvm {
+        agent_version: env!("CARGO_PKG_VERSION").into(),
+        jvm_version: vm.version.clone(),
+        release: vm.release,
+        collector: vm.collector().map(|collector| collector.to_string()).unwrap_or_default(),
+        table: row.map(|row| row.name.clone()).unwrap_or_default(),
+        tested: row.is_some_and(|row| row.tested),
+        own_table: session.options.table.clone(),
+    }
+}
+
+/// What to install, if the JVM's library has no symbols.
+pub fn symbols_advice(vm: &Vm) -> Option<String> {
+    let is_stripped = vm.image.symbols_path().is_none();
+    is_stripped.then(|| package_advice(&vm.image.path().to_string_lossy(), vm.release))
+}
+
+/// Distributions can be told apart by the names that they give to a JDK's folder.
+fn package_advice(library: &str, release: u32) -> String {
+    let rpm = if release == 8 { "1.8.0".into() } else { release.to_string() };
+    let debian = format!("`apt install openjdk-{release}-dbg`");
+    let red_hat = format!("`dnf debuginfo-install java-{rpm}-openjdk-headless`");
+    let install = if library.contains(&format!("/java-{release}-openjdk-amd64/")) {
+        debian
+    } else if library.contains(&format!("/java-{rpm}-openjdk")) {
+        red_hat
+    } else {
+        format!("{debian} on Debian and Ubuntu, {red_hat} on Red Hat, or your vendor's package")
+    };
+    format!("get its symbols with {install}, or name a file of them with symbols=")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::package_advice;
+
+    #[test]
+    fn the_package_is_that_of_the_distribution() {
+        let debian = package_advice("/usr/lib/jvm/java-17-openjdk-amd64/lib/server/libjvm.so", 17);
+        assert!(debian.contains("openjdk-17-dbg") && !debian.contains("dnf"));
+        let red_hat = package_advice("/usr/lib/jvm/java-1.8.0-openjdk-1.8.0.392/jre/libjvm.so", 8);
+        assert!(red_hat.contains("java-1.8.0-openjdk-headless") && !red_hat.contains("apt"));
+    }
+}

@@ -1,0 +1,92 @@
+//! The commands that start, find and control JVMs.
+
+mod attach;
+mod demo;
+mod doctor;
+mod hooks;
+mod options;
+mod progress;
+mod ps;
+mod run;
+mod snapshot;
+mod status;
+mod trace;
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::output;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a small program that leaks, and find the leak
+    Demo(demo::Args),
+    /// Start a JVM with the agent
+    Run(run::Args),
+    /// Say which probes would work on a JDK or in a running JVM, and why not
+    Doctor(doctor::Args),
+    /// List the running JVMs
+    Ps(ps::Args),
+    /// Load the agent into a running JVM
+    Attach(attach::Args),
+    /// Restore all that the agent patched, and stop it
+    Detach(attach::DetachArgs),
+    /// Show the agent's table, probes and last census
+    Status(Query),
+    /// List the hooks, with their state and calls
+    Hooks(Query),
+    /// Switch on a probe, a group of hooks or one hook
+    Enable(hooks::SwitchArgs),
+    /// Switch off a probe, a group of hooks or one hook
+    Disable(hooks::SwitchArgs),
+    /// Count and time functions of libjvm.so
+    Trace(trace::Args),
+    /// Take a census now, attaching if need be, and print it
+    Snapshot(snapshot::Args),
+}
+
+#[derive(clap::Args)]
+pub struct Query {
+    /// The JVM
+    pid: u32,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn dispatch(command: Command) -> Result<()> {
+    match command {
+        Command::Demo(args) => demo::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Doctor(args) => doctor::run(args),
+        Command::Ps(args) => ps::run(args),
+        Command::Attach(args) => attach::run(args),
+        Command::Detach(args) => attach::detach(args),
+        Command::Status(query) => status::run(query),
+        Command::Hooks(query) => hooks::run(query),
+        Command::Enable(args) => hooks::switch(args, true),
+        Command::Disable(args) => hooks::switch(args, false),
+        Command::Trace(args) => trace::run(args),
+        Command::Snapshot(args) => snapshot::run(args),
+    }
+}
+
+/// Writes rows in columns, each as wide as its widest cell.
+fn columns<const N: usize>(out: &mut dyn Write, rows: &[[String; N]]) -> io::Result<()> {
+    let width =
+        |column: usize| rows.iter().map(|row| output::text(&row[column]).chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0).min(100));
+    for row in rows {
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", output::text(cell)));
+        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+/// `3m 20s`.
+fn age(ms: u64) -> String {
+    humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
+}
