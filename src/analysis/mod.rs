@@ -2,4 +2,5 @@
 
 pub mod filter;
 pub mod histogram;
+pub mod jit;
 pub mod names;

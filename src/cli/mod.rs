@@ -2,6 +2,7 @@
 
 mod client;
 mod histo;
+mod jit;
 mod library;
 mod list;
 mod live;
@@ -28,6 +29,12 @@ enum Command {
     List(list::Args),
     /// Print a census in the layout of `jcmd GC.class_histogram`
     Histo(histo::Args),
+    /// Print the methods that ran or were compiled, or those of a jar that were not
+    Touched(jit::touched::Args),
+    /// Print compile tasks, with their times in the queue and in the compiler
+    Compiles(jit::compiles::Args),
+    /// Print the changes to call sites in compiled code
+    InlineCaches(jit::inline_caches::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -35,6 +42,9 @@ pub fn main() -> ExitCode {
         Command::Live(command) => live::dispatch(command),
         Command::List(args) => list::run(args),
         Command::Histo(args) => histo::run(args),
+        Command::Touched(args) => jit::touched::run(args),
+        Command::Compiles(args) => jit::compiles::run(args),
+        Command::InlineCaches(args) => jit::inline_caches::run(args),
     };
     result.map_or_else(
         |error| {

@@ -23,6 +23,8 @@ const ATTACH_CURRENT_THREAD_AS_DAEMON: usize = 7;
 
 // Places in `jvmtiInterface_1`, which the specification numbers from 1.
 const SET_EVENT_NOTIFICATION_MODE: usize = 2 - 1;
+const DEALLOCATE: usize = 47 - 1;
+const GET_LOADED_CLASSES: usize = 78 - 1;
 const FORCE_GARBAGE_COLLECTION: usize = 108 - 1;
 const SET_EVENT_CALLBACKS: usize = 122 - 1;
 
@@ -98,6 +100,33 @@ impl Jvmti {
         // has exited.
         unsafe { call!(self.vm, DETACH_CURRENT_THREAD) };
         result
+    }
+
+    /// Has the VM walk its loaded classes, for the sake of a hook on that walk.
+    pub fn list_loaded_classes(&self) -> Result<(), String> {
+        let list = || {
+            self.attach()?;
+            let (mut count, mut classes) = (0, null_mut());
+            // SAFETY: the arguments are those of the JVMTI specification, and this thread is
+            // attached. Its references to the classes end as it detaches.
+            unsafe {
+                let result = self.env().and_then(|env| {
+                    let status = call!(env, GET_LOADED_CLASSES,
+                        &mut count => *mut i32, &mut classes => *mut *mut c_void);
+                    call!(env, DEALLOCATE, classes => *mut c_void);
+                    check("GetLoadedClasses", status)
+                });
+                call!(self.vm, DETACH_CURRENT_THREAD);
+                result
+            }
+        };
+        // The caller may be a thread of the JVM, which must not be detached.
+        std::thread::scope(|scope| {
+            let thread =
+                std::thread::Builder::new().stack_size(512 << 10).spawn_scoped(scope, list);
+            let thread = thread.map_err(|cause| format!("cannot start a thread: {cause}"))?;
+            thread.join().unwrap_or_else(|_| Err("listing the classes panicked".into()))
+        })
     }
 
     /// Lets no more threads join the VM, and gives those that are joining a moment to finish.

@@ -1,21 +1,26 @@
 //! Typed views of the running VM.
 
 mod bitmap;
+mod code_cache;
 mod fields;
 mod jvmti;
 mod klass;
 mod memory;
+mod method;
 mod objects;
 mod regions;
 mod spaces;
 mod structs;
 mod vm;
+mod witness;
 
 pub use bitmap::Bitmap;
+pub use code_cache::{Blob, CodeCache, Nmethod};
 pub use fields::{Field, Fields};
 pub use jvmti::Jvmti;
 pub use klass::{Klass, Klasses};
 pub use memory::{read, symbol_bytes, try_read};
+pub use method::{Method, Methods};
 pub use objects::{Objects, Oop, Sizing};
 pub use regions::{Region, Regions};
 pub use spaces::Space;

@@ -1,12 +1,16 @@
 //! The probes: what hooks do, one module each.
 
 mod collections;
+mod compiles;
 mod context;
+mod events;
 mod heap;
 mod hooks;
+mod inline_caches;
 mod marking;
 mod signal;
 pub mod user;
+mod touched;
 
 use std::sync::Arc;
 
@@ -21,6 +25,9 @@ pub const KINDS: &[Kind] = &[
     // One line a probe.
     heap::KIND,
     marking::KIND,
+    touched::KIND,
+    compiles::KIND,
+    inline_caches::KIND,
 ];
 
 /// A probe's name, and how to make it.

@@ -29,6 +29,12 @@ pub enum Entry {
     Skipped(Skipped),
     /// The `marking` probe's counts for one collection.
     Marking(Marking),
+    /// Methods that the `touched` probe has seen.
+    Touched(super::Touched),
+    /// Tasks that the `compiles` probe has seen.
+    Compiles(super::Batch<super::Compile>),
+    /// Changes that the `inline-caches` probe has seen.
+    Transitions(super::Batch<super::Transition>),
 }
 
 /// A collection that gave no census.

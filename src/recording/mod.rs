@@ -16,6 +16,7 @@ mod encode;
 mod entry;
 mod error;
 mod frame;
+mod jit;
 mod limits;
 mod names;
 mod reader;
@@ -30,6 +31,7 @@ pub use census::*;
 pub use decode::{Counts, Row};
 pub use entry::*;
 pub use error::Error;
+pub use jit::*;
 #[doc(hidden)]
 pub use names::Name;
 pub use reader::Recording;

@@ -53,6 +53,9 @@ records! {
     Marking = 17, Event;
 
     // The JIT probes: 32 to 47.
+    Touched = 32, State;
+    Compiles = 33, Event;
+    Transitions = 34, Event;
 
     // Write barriers: 48 to 63.
 }
