@@ -5,7 +5,6 @@ pub mod inline_caches;
 mod jar;
 mod stream;
 pub mod touched;
-pub mod trace;
 
 use anyhow::{Result, ensure};
 use hookspot::analysis::jit::filter::{MethodFilter, MethodPattern};

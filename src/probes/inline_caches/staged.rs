@@ -116,7 +116,7 @@ impl Hook {
                 Step::Clean => (layout.cache(this), Some(Change::CLEAN)),
                 Step::Bind => (direct(), layout.bind(call.arg(1))),
                 Step::Unbind => (direct(), Some(Change::CLEAN)),
-                Step::Fixup => (sites.at(this, true), sites.call_of(call.arg(1))),
+                Step::Fixup => (direct(), sites.call_of(call.arg(1))),
             }
         };
         sites.record(site.zip(change));
