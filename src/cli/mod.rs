@@ -1,5 +1,6 @@
 //! Commands, the attach client, reports and exports.
 
+mod barriers;
 mod client;
 mod histo;
 mod jit;
@@ -35,6 +36,8 @@ enum Command {
     Compiles(jit::compiles::Args),
     /// Print the changes to call sites in compiled code
     InlineCaches(jit::inline_caches::Args),
+    /// Print the counts of G1's post-write barrier
+    Barriers(barriers::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::Touched(args) => jit::touched::run(args),
         Command::Compiles(args) => jit::compiles::run(args),
         Command::InlineCaches(args) => jit::inline_caches::run(args),
+        Command::Barriers(args) => barriers::run(args),
     };
     result.map_or_else(
         |error| {

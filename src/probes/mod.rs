@@ -1,5 +1,6 @@
 //! The probes: what hooks do, one module each.
 
+mod barriers;
 mod collections;
 mod compiles;
 mod context;
@@ -9,8 +10,8 @@ mod hooks;
 mod inline_caches;
 mod marking;
 mod signal;
-pub mod user;
 mod touched;
+pub mod user;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub const KINDS: &[Kind] = &[
     touched::KIND,
     compiles::KIND,
     inline_caches::KIND,
+    barriers::KIND,
 ];
 
 /// A probe's name, and how to make it.

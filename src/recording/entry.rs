@@ -35,6 +35,8 @@ pub enum Entry {
     Compiles(super::Batch<super::Compile>),
     /// Changes that the `inline-caches` probe has seen.
     Transitions(super::Batch<super::Transition>),
+    /// A reading of the `barriers` probe.
+    Barriers(super::Barriers),
 }
 
 /// A collection that gave no census.

@@ -9,6 +9,7 @@
 //! # Ok::<(), hookspot::recording::Error>(())
 //! ```
 
+mod barriers;
 mod census;
 mod claim;
 mod decode;
@@ -26,6 +27,7 @@ mod thin;
 mod varint;
 mod writer;
 
+pub use barriers::{BarrierCounts, Barriers};
 pub use census::*;
 #[doc(hidden)]
 pub use decode::{Counts, Row};

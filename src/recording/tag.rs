@@ -58,4 +58,5 @@ records! {
     Transitions = 34, Event;
 
     // Write barriers: 48 to 63.
+    Barriers = 48, Event;
 }

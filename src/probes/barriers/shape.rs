@@ -1,0 +1,149 @@
+//! Reads the barriers that the VM has just generated, to learn what they test.
+//!
+//! ```text
+//! mov tmp, address;  xor tmp, value;  shr tmp, REGION_SHIFT;  je done
+//! cmp value, 0;  je done
+//! mov tmp, address;  shr tmp, CARD_SHIFT;  mov tmp2, CARD_BASE;  add tmp, tmp2
+//! cmp byte [tmp], YOUNG;  je done
+//! fence;  cmp byte [tmp], DIRTY;  je done
+//! ```
+
+use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+
+/// Where generated code holds a pointer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// In the general register of this hardware number.
+    Register(u8),
+    /// At this offset from `rsp`.
+    Stack(i32),
+}
+
+impl Operand {
+    /// A general register that a thunk can read: neither `rsp`, nor one that only APX has.
+    pub fn register(number: usize) -> Option<Self> {
+        (number < 16 && number != 4).then_some(Self::Register(number as u8))
+    }
+}
+
+/// What a post-write barrier looks at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Store {
+    pub address: Operand,
+    pub value: Operand,
+}
+
+/// How G1 finds and reads the region and card of an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    pub region_shift: u32,
+    pub card_shift: u32,
+    pub card_base: usize,
+    pub young_card: u8,
+    pub dirty_card: u8,
+}
+
+/// The constants of a whole barrier.
+pub fn geometry(barrier: &[u8]) -> Option<Geometry> {
+    let mut instructions = decode(barrier);
+    let mut next = |codes: &[Code]| {
+        instructions.find(|it| codes.contains(&it.code())).map(|it| it.immediate(1))
+    };
+    let geometry = Geometry {
+        region_shift: next(&[Code::Shr_rm64_imm8])? as u32,
+        card_shift: next(&[Code::Shr_rm64_imm8])? as u32,
+        card_base: next(&[Code::Mov_r64_imm64, Code::Mov_rm64_imm32, Code::Mov_r32_imm32])? as _,
+        young_card: next(&[Code::Cmp_rm8_imm8])? as u8,
+        dirty_card: next(&[Code::Cmp_rm8_imm8])? as u8,
+    };
+    let ordered = geometry.card_shift < geometry.region_shift && geometry.region_shift < 40;
+    (ordered && geometry.young_card != geometry.dirty_card).then_some(geometry)
+}
+
+/// The operands of a barrier, from its first two instructions.
+pub fn store(barrier: &[u8]) -> Option<Store> {
+    let mut instructions = decode(barrier);
+    let [copy, address] = operands(instructions.next()?, Mnemonic::Mov)?;
+    let [target, value] = operands(instructions.next()?, Mnemonic::Xor)?;
+    let in_registers = [address, value].iter().all(|it| matches!(it, Operand::Register(_)));
+    (in_registers && copy == target && copy != value).then_some(Store { address, value })
+}
+
+/// The operands of `code`, if it is one 64-bit `xor` and nothing else.
+pub fn xor(code: &[u8]) -> Option<[Operand; 2]> {
+    operands(decode(code).next().filter(|it| it.len() == code.len())?, Mnemonic::Xor)
+}
+
+fn decode(code: &[u8]) -> impl Iterator<Item = Instruction> {
+    Decoder::new(64, code, DecoderOptions::NONE).into_iter().take_while(|it| !it.is_invalid())
+}
+
+fn operands(instruction: Instruction, mnemonic: Mnemonic) -> Option<[Operand; 2]> {
+    let operand = |index| match instruction.op_kind(index) {
+        OpKind::Register if instruction.op_register(index).is_gpr64() => {
+            Operand::register(instruction.op_register(index).number())
+        }
+        OpKind::Memory
+            if instruction.memory_base() == Register::RSP
+                && instruction.memory_index() == Register::None =>
+        {
+            let offset = u16::try_from(instruction.memory_displacement64()).ok()?;
+            Some(Operand::Stack(offset.into()))
+        }
+        _ => None,
+    };
+    (instruction.mnemonic() == mnemonic).then_some([operand(0)?, operand(1)?])
+}
+
+#[cfg(test)]
+mod tests {
+    use dynasmrt::x64::X64Relocation;
+    use dynasmrt::{DynasmApi, VecAssembler, dynasm};
+
+    use super::Operand::{Register, Stack};
+    use super::*;
+
+    macro_rules! code {
+        ($($text:tt)*) => {{
+            let mut code = VecAssembler::<X64Relocation>::new(0);
+            dynasm!(code; .arch x64; $($text)*);
+            code.finalize().unwrap()
+        }};
+    }
+
+    #[test]
+    fn a_barrier_gives_its_operands_and_constants() {
+        let barrier = code!(mov r8, rdx; xor r8, rbx; shr r8, 22; cmp rbx, 0
+            ; mov r8, rdx; shr r8, 9; mov rbx, QWORD 0x7f00_0000_1000; add r8, rbx
+            ; cmp BYTE [r8], 2; lock add DWORD [rsp - 64], 0; cmp BYTE [r8], 0);
+        assert_eq!(store(&barrier), Some(Store { address: Register(2), value: Register(3) }));
+        let card_base = 0x7f00_0000_1000;
+        assert_eq!(
+            geometry(&barrier),
+            Some(Geometry {
+                region_shift: 22,
+                card_shift: 9,
+                card_base,
+                young_card: 2,
+                dirty_card: 0
+            })
+        );
+        assert!((0..barrier.len()).all(|length| geometry(&barrier[..length]).is_none()));
+    }
+
+    #[test]
+    fn other_barriers_are_not_taken_for_it() {
+        let thread_local_table = code!(mov r8, rdx; xor r8, rbx; shr r8, 22; mov r8, rdx; shr r8, 9
+            ; add r8, [r15 + 64]; cmp BYTE [r8], -1; mov BYTE [r8], 0);
+        assert_eq!(geometry(&thread_local_table), None);
+        assert_eq!(store(&code!(mov r8, rdx; xor r9, rbx)), None);
+        assert_eq!(store(&code!(mov r8, rdx; xor r8d, ebx)), None);
+    }
+
+    #[test]
+    fn an_xor_may_read_the_stack_but_not_the_heap() {
+        assert_eq!(xor(&code!(xor r10, [rsp + 0x90])), Some([Register(10), Stack(0x90)]));
+        assert_eq!(xor(&code!(xor r10, [rbx + 0x90])), None);
+        assert_eq!(xor(&code!(xor r10, r11; nop)), None);
+    }
+}
