@@ -29,3 +29,17 @@ pub fn simple_name(name: &str) -> String {
     let name = source_name(name);
     name.rsplit('.').next().unwrap_or_default().to_owned()
 }
+
+/// The name without the address and serial number of a hidden class, which differ in each loader.
+pub fn family(name: &str) -> &str {
+    if name.starts_with('[') {
+        return name;
+    }
+    let name = name.split('/').next().unwrap_or(name);
+    name.find("$$Lambda").map_or(name, |at| &name[..at + "$$Lambda".len()])
+}
+
+/// Whether the class is an array, or belongs to the JDK.
+pub fn is_plumbing(name: &str) -> bool {
+    ["[", "java.", "javax.", "jdk.", "sun.", "com.sun."].iter().any(|start| name.starts_with(start))
+}

@@ -1,0 +1,156 @@
+//! What `leaks` finds. These types are its JSON output.
+
+use serde::Serialize;
+
+use super::trend::Trend;
+use crate::analysis::place::Place;
+use crate::recording::Snapshot;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Findings {
+    pub verdict: Verdict,
+    /// How many snapshots are in range and fit for use.
+    pub snapshots: usize,
+    /// How many of those have holders.
+    pub snapshots_with_holders: usize,
+    /// How many were left out because their counts do not add up.
+    pub snapshots_left_out: usize,
+    /// The time from the first to the last.
+    pub seconds: f64,
+    /// The live bytes in the last.
+    pub live_bytes: u64,
+    pub heap_max: u64,
+    /// Less growth than this is not reported.
+    pub min_growth_bytes: u64,
+    /// The share of the latest census with holders that no holder is charged with.
+    pub unattributed_share: Option<f64>,
+    /// At the rate of all suspects together.
+    pub seconds_until_full: Option<f64>,
+    /// The fastest first.
+    pub suspects: Vec<Suspect>,
+    /// Growth that is kept only by soft, weak or phantom references.
+    pub collectable: Vec<Suspect>,
+    /// The snapshots read that have a mismatch or a note.
+    pub marked: Vec<Snapshot>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    #[default]
+    TooFewSnapshots,
+    NoLeak,
+    Leak,
+}
+
+/// Something that keeps growing: a field or, where holders do not tell, a class.
+#[derive(Debug, Default, Serialize)]
+pub struct Suspect {
+    pub holder: Option<Holder>,
+    /// The class that says best what is leaking, and how many there are of it.
+    pub class: String,
+    pub instances: u64,
+    /// The size of all that the suspect holds.
+    pub bytes: u64,
+    /// Whether the figures include a share of what several fields hold.
+    pub estimated: bool,
+    pub growth_bytes: u64,
+    pub bytes_per_hour: f64,
+    /// At this suspect's rate alone.
+    pub seconds_until_full: Option<f64>,
+    /// The snapshot where the growth starts.
+    pub since_snapshot: u64,
+    /// In how many steps it rose, and out of how many.
+    pub rises: usize,
+    pub steps: usize,
+    pub series: Vec<Point>,
+    /// The largest classes in it.
+    pub contents: Vec<Content>,
+    /// Where the growth is.
+    pub causes: Vec<Cause>,
+    /// The fields that lead to the holder, nearest first.
+    pub reached_from: Vec<Holder>,
+    /// Other fields that lead into the same linked structure.
+    pub alternatives: Vec<Holder>,
+    pub loaders: Option<LeakedLoaders>,
+    /// For a class, the fields with the most of it in the latest snapshot that has holders.
+    pub largest_holders: Vec<Share>,
+}
+
+impl Suspect {
+    pub(super) fn new(class: &str, trend: &Trend, series: Vec<Point>) -> Self {
+        Self {
+            class: class.into(),
+            growth_bytes: trend.growth as u64,
+            bytes_per_hour: trend.per_hour,
+            since_snapshot: series[trend.from].snapshot,
+            rises: trend.rises,
+            steps: trend.steps,
+            series,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Holder {
+    #[serde(flatten)]
+    pub place: Place,
+    /// The class of the object in the field.
+    pub container: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Point {
+    pub snapshot: u64,
+    pub time_ms: u64,
+    pub bytes: u64,
+}
+
+impl Point {
+    pub(super) fn series(snapshots: &[&Snapshot], values: &[f64]) -> Vec<Self> {
+        let point = |(snapshot, value): (&&Snapshot, &f64)| Self {
+            snapshot: snapshot.number,
+            time_ms: snapshot.summary.time_ms,
+            bytes: value.round() as u64,
+        };
+        snapshots.iter().zip(values).map(point).collect()
+    }
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Content {
+    pub class: String,
+    pub instances: u64,
+    pub bytes: u64,
+}
+
+impl Content {
+    pub(super) fn new(class: &str) -> Self {
+        Self { class: class.into(), instances: 0, bytes: 0 }
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Cause {
+    /// The fields from the holder down to the one that grows. Empty if that is the holder itself.
+    pub through: Vec<Holder>,
+    pub bytes_per_hour: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LeakedLoaders {
+    /// The class of the loaders.
+    pub loader: String,
+    /// A class that each of them defines.
+    pub class: String,
+    pub count: u64,
+    pub per_hour: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Share {
+    pub holder: Holder,
+    pub instances: u64,
+    pub bytes: u64,
+}
