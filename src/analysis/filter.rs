@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::str::FromStr;
 
 use super::names::source_name;
+use crate::recording::{Census, Class};
 
 /// A name in which `*` stands for any text. ASCII case does not matter, the package may be left
 /// out, and an array may be spelled `[B` or `byte[]`.
@@ -55,6 +56,15 @@ pub struct Filter {
 impl Filter {
     pub fn is_empty(&self) -> bool {
         self.classes.is_empty() && self.exclude.is_empty() && self.loader.is_none()
+    }
+
+    /// Whether each class of the census is admitted.
+    pub fn choose(&self, census: &Census) -> Vec<bool> {
+        let admits = |class: &Class| {
+            let loader = &census.loaders[class.loader as usize];
+            self.admits_class(&class.name) && self.admits_loader(&loader.name, loader.id)
+        };
+        census.classes.iter().map(admits).collect()
     }
 
     pub fn admits_class(&self, name: &str) -> bool {

@@ -18,11 +18,12 @@ pub struct Link<'a> {
     pub bytes: u64,
 }
 
-/// What one holder has of some classes.
+/// What one holder has of one class.
 #[derive(Debug, Serialize)]
 pub struct Holding<'a> {
     pub holder: Place<&'a str>,
     pub container: &'a str,
+    pub class: &'a str,
     pub instances: u64,
     pub bytes: u64,
 }
@@ -59,8 +60,9 @@ pub fn holdings<'a>(census: &'a Census, chosen: &[bool]) -> Vec<Holding<'a>> {
         for held in found.held.iter().filter(|held| chosen[held.class as usize]) {
             let holder = Place::of(census, &found.source);
             let container = &*census.classes[found.container as usize].name;
-            let empty = Holding { holder, container, instances: 0, bytes: 0 };
-            let holding = merged.entry((holder, container)).or_insert(empty);
+            let class = &*census.classes[held.class as usize].name;
+            let empty = Holding { holder, container, class, instances: 0, bytes: 0 };
+            let holding = merged.entry((holder, container, class)).or_insert(empty);
             holding.instances += held.instances;
             holding.bytes += held.bytes;
         }

@@ -2,14 +2,21 @@
 
 mod barriers;
 mod client;
+mod diff;
+mod export;
 mod histo;
 mod jit;
+mod leaks;
 mod library;
 mod list;
 mod live;
 mod output;
+mod refs;
+mod report;
 mod select;
+mod serve;
 mod target;
+mod top;
 
 use std::process::ExitCode;
 
@@ -38,6 +45,20 @@ enum Command {
     InlineCaches(jit::inline_caches::Args),
     /// Print the counts of G1's post-write barrier
     Barriers(barriers::Args),
+    /// Show what changed between two snapshots
+    Diff(diff::Args),
+    /// Show who points at a class, what it points at, and which fields hold it
+    Refs(refs::Args),
+    /// Rank what keeps growing, and name the field that holds it
+    Leaks(leaks::Args),
+    /// Write a report as one HTML file
+    Report(report::Args),
+    /// Write a recording as pprof, CSV or JSON
+    Export(export::Args),
+    /// Serve metrics to Prometheus
+    Serve(serve::Args),
+    /// Watch the largest and fastest-growing classes
+    Top(top::Args),
 }
 
 pub fn main() -> ExitCode {
@@ -49,6 +70,13 @@ pub fn main() -> ExitCode {
         Command::Compiles(args) => jit::compiles::run(args),
         Command::InlineCaches(args) => jit::inline_caches::run(args),
         Command::Barriers(args) => barriers::run(args),
+        Command::Diff(args) => diff::run(args),
+        Command::Refs(args) => refs::run(args),
+        Command::Leaks(args) => leaks::run(args),
+        Command::Report(args) => report::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Serve(args) => serve::run(args),
+        Command::Top(args) => top::run(args),
     };
     result.map_or_else(
         |error| {

@@ -1,20 +1,59 @@
 //! Standard output, and the wording of numbers, times and names.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
+use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result};
-use hookspot::recording::{GcKind, Snapshot, Summary};
+use anyhow::{Context, Result, ensure};
+use hookspot::recording::{GcKind, Recording, Snapshot, Summary};
 use serde::Serialize;
 
 /// Writes to standard output. A reader that has gone, as `head` does, ends the program quietly.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = BufWriter::with_capacity(64 << 10, io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
-        result => result.context("cannot write the output"),
+    exit_if_closed(write(&mut out).and_then(|()| out.flush())).context("cannot write the output")
+}
+
+/// Writes a file, or standard output for `-`. A recording is never overwritten.
+pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if path == Path::new("-") {
+        let mut result = Ok(());
+        print(|out| {
+            result = write(&mut Closable(out));
+            Ok(())
+        })?;
+        return result;
     }
+    let is_recording = path.is_file() && Recording::open(path).is_ok();
+    ensure!(!is_recording, "{} is a recording; choose another name for the output", path.display());
+    let written = File::create(path).map_err(anyhow::Error::from).and_then(|file| {
+        let mut out = BufWriter::new(file);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    });
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Standard output, for encoders that would wrap a broken pipe in an error of their own.
+struct Closable<'a>(&'a mut dyn Write);
+
+impl Write for Closable<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        exit_if_closed(self.0.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        exit_if_closed(self.0.flush())
+    }
+}
+
+fn exit_if_closed<T>(result: io::Result<T>) -> io::Result<T> {
+    if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        std::process::exit(0);
+    }
+    result
 }
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
@@ -63,6 +102,22 @@ pub fn size(bytes: u64) -> String {
         value /= 1000.0;
     }
     format!("{value:.1} TB")
+}
+
+/// `+14,680`, or with `size` for `format`, `-3.6 MB`.
+pub fn signed(change: i64, format: fn(u64) -> String) -> String {
+    let sign = ["-", "", "+"][(change.signum() + 1) as usize];
+    format!("{sign}{}", format(change.unsigned_abs()))
+}
+
+/// `3.5 hours`.
+pub fn duration(seconds: f64) -> String {
+    const DAY: f64 = 86_400.0;
+    let units = [("years", 365.0 * DAY), ("days", DAY), ("hours", 3600.0), ("minutes", 60.0)];
+    let (unit, length) =
+        units.into_iter().find(|unit| seconds >= 2.0 * unit.1).unwrap_or(("seconds", 1.0));
+    let value = seconds / length;
+    format!("{value:.0$} {unit}", usize::from(value < 9.95))
 }
 
 /// RFC 3339, in UTC.

@@ -42,7 +42,6 @@ pub struct Range {
 
 impl Range {
     /// The snapshots in range, of which there is at least one.
-    #[allow(dead_code)]
     pub fn snapshots<'a>(&self, recording: &'a Recording) -> Result<&'a [Snapshot]> {
         target::snapshot(recording, None)?;
         let chosen = self.of(recording.snapshots());

@@ -82,3 +82,13 @@ pub fn snapshot(recording: &Recording, number: Option<u64>) -> Result<&Snapshot>
         )
     })
 }
+
+/// The snapshot of that number, or else the latest that is `wanted`, or else the latest.
+pub fn snapshot_with(
+    recording: &Recording,
+    number: Option<u64>,
+    wanted: impl Fn(&Snapshot) -> bool,
+) -> Result<&Snapshot> {
+    let latest = recording.snapshots().iter().rfind(|snapshot| wanted(snapshot));
+    snapshot(recording, number.or(latest.map(|snapshot| snapshot.number)))
+}

@@ -164,3 +164,62 @@ pub fn canonical(census: &Census) -> Vec<String> {
     lines.sort();
     lines
 }
+
+/// Names that would do harm in a terminal, a page, a spreadsheet or a metric if taken as more than text.
+pub const HOSTILE: [&str; 6] = [
+    "</script><img src=x onerror=\"document.title='owned'\"><!--",
+    "a\"b',c\\n{}",
+    "esc\u{1b}[2J\u{9b}\r\n\0\u{202e}end",
+    "=cmd|' /C calc'!A0",
+    "com.例え.Ωμέγα$مرحبا🦀",
+    "/*DATA*/&amp;",
+];
+
+/// Eight snapshots in which every name is hostile, and every class leaks from a field of its own.
+pub fn hostile() -> Sample {
+    Sample::new((1..=8).map(|step| {
+        let mut heap = Heap::at(step);
+        for (name, size) in HOSTILE.into_iter().zip(100..) {
+            let field = format!("{name}::{name}");
+            heap.hold(&field, &[(name, 1000 * step, size)]);
+            heap.edge(&field, name, 1, 1, size);
+        }
+        heap.0.loaders[0].name = HOSTILE[2].into();
+        heap.0.summary.cause = HOSTILE[2].into();
+        heap.0.summary.graph_note = Some(HOSTILE[..3].concat());
+        heap.0
+    }))
+}
+
+/// An hour of a service whose `Registry.sessions` gains 1,000 sessions every ten minutes, beside a
+/// steady cache of 150 MB.
+pub fn service() -> Vec<Census> {
+    let census = |step: u64| {
+        let (mut heap, n) = (Heap::at(step * 10), 1000 * (step + 1));
+        let map = ("java.util.HashMap", 1, 48);
+        heap.hold(
+            "app.Registry::sessions",
+            &[map, ("java.util.HashMap$Node", n, 32), ("app.Session", n, 24)],
+        );
+        heap.hold("app.Session#payload", &[("[B", n, 1016)]);
+        heap.hold("app.Images::cache", &[map, ("[B", 150, 1_000_000)]);
+        heap.add("java.lang.Thread", 20 - step, 120);
+        heap.edge("java.util.HashMap$Node#value", "app.Session", n, n, n * 24);
+        heap.edge("soft java.lang.ref.SoftReference#referent", "app.Session", 5, 0, 0);
+        heap.edge("app.Session#payload", "[B", n, n, n * 1016);
+        heap.0
+    };
+    (0..=6).map(census).collect()
+}
+
+/// Whether a tool that a test needs is installed. In CI it has to be.
+pub fn have(tool: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).any(|dir| dir.join(tool).is_file());
+    if !found {
+        assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
+        let _ =
+            std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("skipped: no {tool}\n"));
+    }
+    found
+}

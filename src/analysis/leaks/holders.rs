@@ -73,7 +73,9 @@ impl Case<'_> {
     fn suspect(&self, snapshots: &[&Snapshot]) -> Option<Suspect> {
         let history = self.history;
         let trend = history.fields[self.flows[0].chain[0]].bytes.trend?;
-        let mut values = vec![0.0; snapshots.len()];
+        let own = &history.fields[self.field].bytes;
+        let steady = if own.trend.is_some() { 0.0 } else { own.now as f64 };
+        let mut values = vec![steady; snapshots.len()];
         for flow in &self.flows {
             let bytes = &history.fields[flow.chain[0]].bytes;
             for (sum, value) in values.iter_mut().zip(&bytes.values) {

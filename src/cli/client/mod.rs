@@ -168,7 +168,6 @@ pub fn recording_of(pid: u32) -> Result<PathBuf> {
 }
 
 /// The JVMs in which the agent is at work. This reads `/proc` and nothing else.
-#[allow(dead_code)]
 pub fn jvms_with_agent() -> Vec<u32> {
     Process::jvms()
         .iter()

@@ -1,0 +1,129 @@
+//! A census as a pprof heap profile. Each stack is a class under the field that holds it.
+
+use std::collections::HashMap;
+use std::io::Write;
+
+use anyhow::Result;
+use flate2::write::GzEncoder;
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::names::source_name;
+use hookspot::analysis::place::Place;
+use hookspot::analysis::references::unattributed;
+use hookspot::recording::{Census, Snapshot};
+use prost::Message;
+
+use crate::cli::output;
+
+// The part of pprof's profile.proto that is used. Text is an index into `strings`.
+#[derive(Message)]
+struct Profile {
+    #[prost(message, repeated, tag = 1)]
+    sample_types: Vec<Pair>,
+    #[prost(message, repeated, tag = 2)]
+    samples: Vec<Sample>,
+    #[prost(message, repeated, tag = 4)]
+    locations: Vec<Location>,
+    #[prost(message, repeated, tag = 5)]
+    functions: Vec<Pair>,
+    #[prost(string, repeated, tag = 6)]
+    strings: Vec<String>,
+    #[prost(uint64, tag = 9)]
+    time_nanos: u64,
+    #[prost(uint64, repeated, tag = 13)]
+    comments: Vec<u64>,
+}
+
+#[derive(Message)]
+struct Sample {
+    #[prost(uint64, repeated, tag = 1)]
+    locations: Vec<u64>,
+    #[prost(uint64, repeated, tag = 2)]
+    values: Vec<u64>,
+    #[prost(message, repeated, tag = 3)]
+    labels: Vec<Pair>,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64, tag = 1)]
+    id: u64,
+    #[prost(message, repeated, tag = 4)]
+    lines: Vec<Pair>,
+}
+
+/// ValueType (type, unit), Label (key, text), Function (id, name) and Line (function, number).
+#[derive(Message)]
+struct Pair(#[prost(uint64, tag = 1)] u64, #[prost(uint64, tag = 2)] u64);
+
+#[derive(Default)]
+struct Builder {
+    profile: Profile,
+    strings: HashMap<String, u64>,
+    /// By the index of their name.
+    locations: HashMap<u64, u64>,
+}
+
+pub fn write(
+    out: &mut dyn Write,
+    snapshot: &Snapshot,
+    census: &Census,
+    filter: &Filter,
+) -> Result<()> {
+    let mut builder = Builder::default();
+    builder.string("");
+    builder.profile.time_nanos = snapshot.summary.time_ms.saturating_mul(1_000_000);
+    for (name, unit) in [("inuse_objects", "count"), ("inuse_space", "bytes")] {
+        let sample_type = Pair(builder.string(name), builder.string(unit));
+        builder.profile.sample_types.push(sample_type);
+    }
+    for comment in std::iter::once(output::heading(snapshot)).chain(output::marks(snapshot)) {
+        let comment = builder.string(&comment);
+        builder.profile.comments.push(comment);
+    }
+    let chosen = filter.choose(census);
+    for holder in census.holders.iter().flatten() {
+        let place = Place::of(census, &holder.source).describe();
+        for held in holder.held.iter().filter(|held| chosen[held.class as usize]) {
+            builder.sample(census, held.class as usize, Some(&place), [held.instances, held.bytes]);
+        }
+    }
+    let rest = snapshot.has_holders.then_some("unattributed");
+    for (class, (instances, bytes)) in unattributed(census).into_iter().enumerate() {
+        if chosen[class] && bytes > 0 {
+            builder.sample(census, class, rest, [instances, bytes]);
+        }
+    }
+    let mut gzip = GzEncoder::new(out, flate2::Compression::default());
+    gzip.write_all(&builder.profile.encode_to_vec())?;
+    gzip.finish()?;
+    Ok(())
+}
+
+impl Builder {
+    fn sample(&mut self, census: &Census, class: usize, holder: Option<&str>, values: [u64; 2]) {
+        let class = &census.classes[class];
+        let mut locations = vec![self.location(&source_name(&class.name))];
+        locations.extend(holder.map(|holder| self.location(holder)));
+        let loader = &census.loaders[class.loader as usize].name;
+        let labels = vec![Pair(self.string("loader"), self.string(loader))];
+        self.profile.samples.push(Sample { locations, values: values.into(), labels });
+    }
+
+    fn location(&mut self, name: &str) -> u64 {
+        let name = self.string(name);
+        *self.locations.entry(name).or_insert_with(|| {
+            let id = self.profile.locations.len() as u64 + 1;
+            self.profile.functions.push(Pair(id, name));
+            self.profile.locations.push(Location { id, lines: vec![Pair(id, 0)] });
+            id
+        })
+    }
+
+    /// pprof prints these on a terminal as they are.
+    fn string(&mut self, text: &str) -> u64 {
+        *self.strings.entry(output::text(text).into()).or_insert_with_key(|text| {
+            self.profile.strings.push(text.clone());
+            self.profile.strings.len() as u64 - 1
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! `hookspot leaks`: what keeps growing, and which field holds it.
+
+pub mod wording;
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use hookspot::analysis::leaks::{self, Findings};
+use hookspot::recording::Recording;
+use serde::Serialize;
+
+use super::output::{self, text};
+use super::select;
+use super::target::Target;
+
+const DEFAULT_TOP: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pid or a recording
+    target: Target,
+    #[command(flatten)]
+    view: View,
+}
+
+/// What to look at, and how to show it.
+#[derive(clap::Args, Clone, Default)]
+pub struct View {
+    /// Only the N fastest suspects [default: 10]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.1% of the live heap]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub min_growth: Option<u64>,
+    #[command(flatten)]
+    pub classes: select::Classes,
+    #[command(flatten)]
+    pub range: select::Range,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    findings: &'a Findings,
+    suspects_not_shown: usize,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    print(&args.target.open()?, &args.view)
+}
+
+pub fn print(recording: &Recording, view: &View) -> Result<()> {
+    let range = view.range.snapshots(recording)?;
+    let mut findings = leaks::find(recording, range, &view.classes.filter(), view.min_growth)?;
+    let verdict = wording::verdict(&findings);
+    let more = findings.suspects.len().saturating_sub(view.top.unwrap_or(DEFAULT_TOP));
+    findings.suspects.truncate(findings.suspects.len() - more);
+    if view.json {
+        return output::print_json(&Json { findings: &findings, suspects_not_shown: more });
+    }
+    output::print(|out| write(out, &verdict, &findings, more))
+}
+
+fn write(out: &mut dyn Write, verdict: &str, findings: &Findings, more: usize) -> io::Result<()> {
+    writeln!(out, "{verdict}")?;
+    for (rank, suspect) in (1..).zip(&findings.suspects) {
+        writeln!(out, "\n{rank}. {}", text(&wording::headline(suspect, "`")))?;
+        let mut previous = "";
+        for (label, line) in wording::evidence(suspect) {
+            let shown = if label == previous { "" } else { label };
+            writeln!(out, "   {shown:13} {}", text(&line))?;
+            previous = label;
+        }
+    }
+    if more > 0 {
+        writeln!(out, "\n{more} more grow more slowly; --top shows them.")?;
+    }
+    let notes = wording::notes(findings);
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+}
+
+fn parse_size(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim().to_ascii_lowercase();
+    let text = text.strip_suffix('b').unwrap_or(&text);
+    let units = [('k', 1e3), ('m', 1e6), ('g', 1e9)];
+    let scaled = units.iter().find_map(|&(unit, scale)| Some((text.strip_suffix(unit)?, scale)));
+    let (number, scale) = scaled.unwrap_or((text, 1.0));
+    let number = number.trim().parse().ok().filter(|number: &f64| *number >= 0.0);
+    number.map(|number| (number * scale) as u64).ok_or("expected a size such as 20k or 5M")
+}

@@ -1,0 +1,146 @@
+//! `hookspot refs`: who points at a class, what it points at, and which fields hold it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use hookspot::analysis::filter::{Filter, Pattern};
+use hookspot::analysis::names::source_name;
+use hookspot::analysis::references::{self, Holding, Link};
+use hookspot::recording::Snapshot;
+use serde::Serialize;
+
+use super::output::{self, count, size, text};
+use super::target::{self, Target};
+
+/// How many rows of each table a terminal gets, unless told otherwise.
+const DEFAULT_TOP: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pid or a recording
+    target: Target,
+    /// A class or a pattern, such as Session, 'byte[]' or 'com.example.*'
+    class: Pattern,
+    /// Only classes of this loader: a pattern for its class, its id, or 'bootstrap'
+    #[arg(long, value_name = "PATTERN")]
+    loader: Option<Pattern>,
+    /// The snapshot's number [default: the latest with references or holders]
+    #[arg(long, value_name = "N")]
+    snapshot: Option<u64>,
+    /// Only the N largest rows of each table [default: 20, or all with --json]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Answer<'a> {
+    snapshot: &'a Snapshot,
+    classes: BTreeSet<&'a str>,
+    instances: u64,
+    bytes: u64,
+    referrers: Vec<Link<'a>>,
+    referents: Vec<Link<'a>>,
+    holders: Vec<Holding<'a>>,
+    unattributed_bytes: Option<u64>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let recording = args.target.open()?;
+    let has_graph = |snapshot: &Snapshot| snapshot.has_references || snapshot.has_holders;
+    let snapshot = target::snapshot_with(&recording, args.snapshot, has_graph)?;
+    ensure!(
+        has_graph(snapshot),
+        "snapshot {} has no references{}; take one with `hookspot snapshot PID --detail refs`, or \
+         record with detail=refs",
+        snapshot.number,
+        snapshot.summary.graph_note.as_ref().map(|why| format!(" ({why})")).unwrap_or_default(),
+    );
+    let census = recording.census(snapshot)?;
+    let filter = Filter { classes: vec![args.class], loader: args.loader, ..Filter::default() };
+    let chosen = filter.choose(&census);
+    ensure!(
+        chosen.contains(&true),
+        "no class in snapshot {} matches; `hookspot histo` lists them, and '*' stands for any text",
+        snapshot.number
+    );
+    let classes = || census.classes.iter().zip(&chosen).filter(|class| *class.1).map(|c| c.0);
+    let left = references::unattributed(&census).into_iter().zip(&chosen).filter(|left| *left.1);
+    let mut answer = Answer {
+        snapshot,
+        classes: classes().map(|class| class.name.as_str()).collect(),
+        instances: classes().map(|class| class.instances).sum(),
+        bytes: classes().map(|class| class.bytes).sum(),
+        referrers: references::referrers(&census, &chosen),
+        referents: references::referents(&census, &chosen),
+        holders: references::holdings(&census, &chosen),
+        unattributed_bytes: snapshot.has_holders.then(|| left.map(|((_, bytes), _)| bytes).sum()),
+    };
+    if !args.json {
+        return output::print(|out| answer.write(out, args.top.unwrap_or(DEFAULT_TOP)));
+    }
+    let top = args.top.unwrap_or(usize::MAX);
+    answer.referrers.truncate(top);
+    answer.referents.truncate(top);
+    answer.holders.truncate(top);
+    output::print_json(&answer)
+}
+
+impl Answer<'_> {
+    fn write(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
+        writeln!(out, "{}", output::heading(self.snapshot))?;
+        output::marks(self.snapshot).try_for_each(|mark| writeln!(out, "{mark}"))?;
+        let what = match self.classes.first() {
+            Some(class) if self.classes.len() == 1 => source_name(class),
+            _ => format!("{} classes", self.classes.len()).into(),
+        };
+        writeln!(
+            out,
+            "{}: {} instances, {}",
+            text(&what),
+            count(self.instances),
+            size(self.bytes)
+        )?;
+        let tables = [("referrers", &self.referrers), ("referents", &self.referents)];
+        for (title, links) in tables.into_iter().filter(|_| self.snapshot.has_references) {
+            writeln!(out, "\n{:>13} {:>13} {:>9}  {title}", "references", "objects", "bytes")?;
+            for link in links.iter().take(top) {
+                let (references, objects) = (count(link.references), count(link.objects));
+                let path = format!("{} -> {}", link.from.describe(), source_name(link.to));
+                writeln!(
+                    out,
+                    "{references:>13} {objects:>13} {:>9}  {}",
+                    size(link.bytes),
+                    text(&path)
+                )?;
+            }
+            write_rest(out, links.len(), top)?;
+        }
+        let Some(unattributed) = self.unattributed_bytes else { return Ok(()) };
+        writeln!(out, "\n{:>27} {:>9}  holders", "objects", "bytes")?;
+        for holding in self.holders.iter().take(top) {
+            let [container, class] = [holding.container, holding.class].map(source_name);
+            let name = format!("{} ({container}) -> {class}", holding.holder.describe());
+            writeln!(
+                out,
+                "{:>27} {:>9}  {}",
+                count(holding.instances),
+                size(holding.bytes),
+                text(&name)
+            )?;
+        }
+        write_rest(out, self.holders.len(), top)?;
+        writeln!(out, "{:>37}  unattributed", size(unattributed))
+    }
+}
+
+fn write_rest(out: &mut dyn Write, rows: usize, top: usize) -> io::Result<()> {
+    match rows {
+        0 => writeln!(out, "{:39}none", ""),
+        _ if rows > top => writeln!(out, "{:39}and {} more; --top shows them", "", rows - top),
+        _ => Ok(()),
+    }
+}

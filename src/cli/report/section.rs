@@ -1,0 +1,19 @@
+//! A part of the report for a probe: a title, some words and tables that sort and search.
+
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Section {
+    pub title: String,
+    /// Paragraphs of plain text.
+    pub notes: Vec<String>,
+    pub tables: Vec<Table>,
+}
+
+#[derive(Serialize)]
+pub struct Table {
+    pub title: String,
+    pub columns: Vec<&'static str>,
+    /// Each row is an array of strings and numbers, one for each column: `json!([name, 3.5])`.
+    pub rows: Vec<serde_json::Value>,
+}

@@ -1,0 +1,134 @@
+//! The metrics of the heap probe.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use anyhow::Result;
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::histogram::histogram;
+use hookspot::analysis::leaks;
+use hookspot::analysis::names::{family, source_name};
+use hookspot::analysis::place::Place;
+use hookspot::recording::{Recording, Snapshot};
+
+use super::metrics::Sample;
+
+const SUSPECTS: usize = 5;
+
+/// What changes with the clock, and is cheap.
+pub fn ages(recording: &Recording, now_ms: u64) -> Vec<Sample> {
+    let age = |snapshot: &Snapshot| now_ms.saturating_sub(snapshot.summary.time_ms) as f64 / 1e3;
+    let snapshots = recording.snapshots();
+    let census = snapshots.last().map(|latest| {
+        Sample::new("census_age_seconds", "Time since the latest census.", age(latest))
+    });
+    let holders = snapshots.iter().rfind(|snapshot| snapshot.has_holders).map(|latest| {
+        Sample::new(
+            "holders_age_seconds",
+            "Time since the latest census with holders.",
+            age(latest),
+        )
+    });
+    census.into_iter().chain(holders).collect()
+}
+
+/// What changes only with a new snapshot. `top` bounds the classes, and the holders.
+pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec<Sample>> {
+    let snapshots = recording.snapshots();
+    let taken = snapshots.last().map_or(0, |latest| latest.number);
+    let mut samples = vec![Sample::new("censuses_total", "Censuses taken.", taken as f64)];
+    let Some(latest) = snapshots.last() else { return Ok(samples) };
+    let summary = &latest.summary;
+    let gauges = [
+        (
+            "census_exact",
+            "0 if the latest census does not add up.",
+            summary.mismatch.is_none().into(),
+        ),
+        ("census_cpu_seconds", "CPU time of the latest census.", summary.cpu_ns as f64 / 1e9),
+        ("live_bytes", "Size of all live objects.", latest.bytes as f64),
+        ("live_objects", "Number of live objects.", latest.instances as f64),
+        ("heap_used_bytes", "The collector's figure for bytes in use.", summary.heap_used as f64),
+        ("heap_max_bytes", "The most that the heap can grow to.", summary.heap_max as f64),
+    ];
+    samples.extend(gauges.map(|(name, help, value)| Sample::new(name, help, value)));
+    samples.extend(classes(recording, latest, filter, top)?);
+    if let Some(snapshot) = snapshots.iter().rfind(|snapshot| snapshot.has_holders) {
+        samples.extend(holders(recording, snapshot, filter, top)?);
+    }
+    let graph = snapshots.iter().rfind(|s| s.has_holders || s.summary.graph_note.is_some());
+    samples.extend(graph.map(|snapshot| {
+        let help =
+            "0 if the latest references and holders are approximate, or missing though asked for.";
+        Sample::new("holders_exact", help, snapshot.summary.graph_note.is_none().into())
+    }));
+    for suspect in leaks::find(recording, snapshots, filter, None)?.suspects.iter().take(SUSPECTS) {
+        let holder = suspect.holder.as_ref().map(|holder| holder.place.describe());
+        let help = "Sustained growth of a suspect of `hookspot leaks`.";
+        let sample = Sample::new("leak_bytes_per_second", help, suspect.bytes_per_hour / 3600.0);
+        let sample = sample.label("holder", &holder.unwrap_or_default());
+        samples.push(sample.label("class", &source_name(&suspect.class)));
+    }
+    Ok(samples)
+}
+
+/// The largest classes, and all others as one. Loaders and the addresses in the names of hidden
+/// classes are left out, as they would make new series at every restart.
+fn classes(
+    recording: &Recording,
+    latest: &Snapshot,
+    filter: &Filter,
+    top: usize,
+) -> Result<Vec<Sample>> {
+    let lines = histogram(recording, &recording.counts(latest)?, filter);
+    let mut rows = largest(lines.iter().map(|l| (family(l.name), (l.bytes, l.instances))), top);
+    let rest = rows
+        .iter()
+        .fold((latest.bytes, latest.instances), |left, (_, row)| (left.0 - row.0, left.1 - row.1));
+    rows.push(("(other)", rest));
+    let samples = rows.into_iter().flat_map(|(class, (bytes, instances))| {
+        let both = [
+            Sample::new("class_bytes", "Size of the live instances of a class.", bytes as f64),
+            Sample::new("class_objects", "Live instances of a class.", instances as f64),
+        ];
+        both.map(|sample| sample.label("class", &source_name(class)))
+    });
+    Ok(samples.collect())
+}
+
+fn holders(
+    recording: &Recording,
+    snapshot: &Snapshot,
+    filter: &Filter,
+    top: usize,
+) -> Result<Vec<Sample>> {
+    let census = recording.census(snapshot)?;
+    let chosen = filter.choose(&census);
+    let sizes = census.holders.iter().flatten().map(|holder| {
+        let place = Place::of(&census, &holder.source);
+        let held = holder.held.iter().filter(|held| chosen[held.class as usize]);
+        (Place { class: place.class.map(family), ..place }, (held.map(|held| held.bytes).sum(), 0))
+    });
+    let sample = |(place, (bytes, _)): (Place<&str>, (u64, u64))| {
+        Sample::new("holder_bytes", "Size of the objects charged to a field.", bytes as f64)
+            .label("holder", &place.describe())
+    };
+    Ok(largest(sizes, top).into_iter().map(sample).collect())
+}
+
+/// Sums (bytes, instances) by key, and keeps the `top` largest.
+fn largest<K: Copy + Hash + Ord>(
+    rows: impl Iterator<Item = (K, (u64, u64))>,
+    top: usize,
+) -> Vec<(K, (u64, u64))> {
+    let mut sums: HashMap<K, (u64, u64)> = HashMap::new();
+    for (key, (bytes, instances)) in rows.filter(|row| row.1.0 > 0) {
+        let sum = sums.entry(key).or_default();
+        *sum = (sum.0 + bytes, sum.1 + instances);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum), key));
+    sums.truncate(top);
+    sums
+}

@@ -1,0 +1,49 @@
+//! Prometheus's text format.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use crate::cli::output;
+
+const LABEL_CHARS: usize = 200;
+
+/// One sample. A name that ends in `_total` is a counter, and any other a gauge.
+#[derive(Clone)]
+pub struct Sample {
+    /// Without the prefix `hookspot_`.
+    name: &'static str,
+    help: &'static str,
+    labels: String,
+    value: f64,
+}
+
+impl Sample {
+    pub fn new(name: &'static str, help: &'static str, value: f64) -> Self {
+        Self { name, help, labels: String::new(), value }
+    }
+
+    pub fn label(mut self, name: &str, value: &str) -> Self {
+        let value: String = output::text(value).chars().take(LABEL_CHARS).collect();
+        let value = value.replace('\\', r"\\").replace('"', "\\\"");
+        let comma = if self.labels.is_empty() { "" } else { "," };
+        self.labels += &format!("{comma}{name}=\"{value}\"");
+        self
+    }
+}
+
+/// The page. Samples whose labels came out the same are added up, as a series may appear only once.
+pub fn render(samples: &[Sample]) -> String {
+    let mut families: BTreeMap<(&str, &str), BTreeMap<&str, f64>> = BTreeMap::new();
+    for Sample { name, help, labels, value } in samples {
+        *families.entry((name, help)).or_default().entry(labels).or_default() += value;
+    }
+    let mut page = String::new();
+    for ((name, help), series) in families {
+        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
+        let _ = writeln!(page, "# HELP hookspot_{name} {help}\n# TYPE hookspot_{name} {kind}");
+        for (labels, value) in series {
+            let _ = writeln!(page, "hookspot_{name}{{{labels}}} {value}");
+        }
+    }
+    page
+}

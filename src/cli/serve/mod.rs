@@ -1,0 +1,114 @@
+//! `hookspot serve`: a Prometheus endpoint for one JVM, or for all on this machine.
+
+mod heap;
+mod http;
+pub mod metrics;
+
+use std::collections::HashMap;
+use std::net::TcpListener;
+use std::sync::{Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+use hookspot::recording::{Origin, Recording, Snapshot, Tag};
+use metrics::Sample;
+
+use super::target::Target;
+use super::{client, output, select};
+
+/// With `--top`, this bounds the number of series.
+const MAX_JVMS: usize = 256;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A pid or a recording
+    #[arg(required_unless_present = "all")]
+    target: Option<Target>,
+    /// Serve every local JVM that has the agent, as they come and go
+    #[arg(long, conflicts_with = "target")]
+    all: bool,
+    /// Where to listen. There is no authentication, so think before you leave loopback
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:9756")]
+    listen: String,
+    /// How many classes, and how many holders, of each JVM get a series
+    #[arg(long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u16).range(..=1000))]
+    top: u16,
+    #[command(flatten)]
+    classes: select::Classes,
+}
+
+/// What is remembered of a JVM between scrapes.
+#[derive(Default)]
+struct Known {
+    /// What `heap` was made from.
+    state: Option<(Option<Origin>, Option<Snapshot>)>,
+    heap: Vec<Sample>,
+    /// The last error, which is reported once.
+    error: Option<String>,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    if let Some(target) = &args.target {
+        target.open()?;
+    }
+    let listener = TcpListener::bind(args.listen.trim())
+        .with_context(|| format!("cannot listen on {}; --listen sets the address", args.listen))?;
+    output::warn(format_args!("serving http://{}/metrics", listener.local_addr()?));
+    let known = Mutex::new(HashMap::new());
+    http::serve(&listener, || args.page(&mut known.lock().unwrap_or_else(PoisonError::into_inner)));
+    Ok(())
+}
+
+impl Args {
+    fn page(&self, known: &mut HashMap<String, Known>) -> String {
+        let targets = match &self.target {
+            Some(target) => vec![target.clone()],
+            None => client::jvms_with_agent().into_iter().map(Target::Pid).collect(),
+        };
+        let help = "JVMs found, of which at most 256 are served.";
+        let mut samples = vec![Sample::new("jvms", help, targets.len() as f64)];
+        let mut before = std::mem::take(known);
+        for target in targets.iter().take(MAX_JVMS) {
+            let name = target.to_string();
+            let mut jvm = before.remove(&name).unwrap_or_default();
+            samples.extend(self.scrape(target, &mut jvm));
+            known.insert(name, jvm);
+        }
+        metrics::render(&samples)
+    }
+
+    fn scrape(&self, target: &Target, known: &mut Known) -> impl Iterator<Item = Sample> {
+        let read = target.open_quietly().and_then(|recording| self.samples(&recording, known));
+        let error = read.as_ref().err().map(|error| format!("{target}: {error:#}"));
+        if error != known.error {
+            error.iter().for_each(output::warn);
+            known.error = error;
+        }
+        let up =
+            Sample::new("up", "Whether the JVM's recording could be read.", read.is_ok().into());
+        let origin = known.state.as_ref().and_then(|state| state.0.clone()).unwrap_or_default();
+        let pid = if let Target::Pid(pid) = target { *pid } else { origin.pid }.to_string();
+        let samples = read.unwrap_or_default().into_iter().chain([up]);
+        samples.map(move |sample| sample.label("main", &origin.main).label("pid", &pid))
+    }
+
+    /// The samples of every probe.
+    fn samples(&self, recording: &Recording, known: &mut Known) -> Result<Vec<Sample>> {
+        let state = Some((recording.origin().cloned(), recording.snapshots().last().cloned()));
+        if state != known.state {
+            known.heap = heap::samples(recording, &self.classes.filter(), self.top.into())?;
+            known.state = state;
+        }
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let skipped = recording.written(Tag::Skipped) as f64;
+        let mut samples = known.heap.clone();
+        samples.extend(heap::ages(recording, now.as_millis() as u64));
+        samples.push(Sample::new("censuses_skipped_total", "Collections with no census.", skipped));
+        samples.extend(recording.origin().map(|origin| {
+            Sample::new("jvm_info", "The JVM's version and collector.", 1.0)
+                .label("version", &origin.jvm_version)
+                .label("collector", &origin.collector)
+        }));
+        Ok(samples)
+    }
+}

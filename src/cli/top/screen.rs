@@ -1,0 +1,145 @@
+//! What `top` shows.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::Result;
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::histogram::{Line, histogram};
+use hookspot::analysis::leaks::{self, Verdict};
+use hookspot::analysis::names::source_name;
+use hookspot::recording::{Recording, Snapshot};
+
+use crate::cli::leaks::wording;
+use crate::cli::output::{self, count, duration, signed, size, text};
+
+const KEYS: &str =
+    "q quit   sort by: b bytes, i instances, l since last, f since first   arrows scroll";
+
+#[derive(Clone, Copy, Default)]
+pub enum Order {
+    #[default]
+    Bytes,
+    Instances,
+    SinceLast,
+    SinceFirst,
+}
+
+struct Row {
+    name: String,
+    instances: u64,
+    bytes: u64,
+    since_last: i64,
+    since_first: i64,
+}
+
+#[derive(Default)]
+pub struct Screen {
+    pub scroll: usize,
+    /// Why the latest refresh failed.
+    pub error: Option<String>,
+    title: String,
+    warnings: Vec<String>,
+    latest: Option<Snapshot>,
+    findings: Vec<String>,
+    rows: Vec<Row>,
+    order: Order,
+}
+
+impl Screen {
+    pub fn update(&mut self, recording: &Recording, filter: &Filter) -> Result<()> {
+        let title = |o: &hookspot::recording::Origin| {
+            format!("{}, pid {}, JVM {}, {}", o.main, o.pid, o.jvm_version, o.collector)
+        };
+        self.title = recording.origin().map(title).unwrap_or_default();
+        self.warnings = recording.warnings().to_vec();
+        let snapshots = recording.snapshots();
+        let Some(latest) = snapshots.last().filter(|&s| Some(s) != self.latest.as_ref()) else {
+            return Ok(());
+        };
+        let lines = |s: &Snapshot| recording.counts(s).map(|c| histogram(recording, &c, filter));
+        let sizes = |lines: Vec<Line<'_>>| -> HashMap<(String, u64), u64> {
+            lines.iter().map(|line| ((line.name.into(), line.loader_id), line.bytes)).collect()
+        };
+        let first = sizes(lines(&snapshots[0])?);
+        let previous = sizes(lines(&snapshots[snapshots.len().saturating_sub(2)])?);
+        let row = |line: Line| {
+            let key = (line.name.to_owned(), line.loader_id);
+            let since =
+                |then: &HashMap<_, u64>| line.bytes as i64 - *then.get(&key).unwrap_or(&0) as i64;
+            Row {
+                name: source_name(line.name).into(),
+                instances: line.instances,
+                bytes: line.bytes,
+                since_last: since(&previous),
+                since_first: since(&first),
+            }
+        };
+        self.rows = lines(latest)?.into_iter().map(row).collect();
+        self.arrange();
+        let findings = leaks::find(recording, snapshots, filter, None)?;
+        self.findings = match findings.verdict {
+            Verdict::TooFewSnapshots => vec!["Too few snapshots to look for leaks.".into()],
+            _ => vec![wording::verdict(&findings)],
+        };
+        self.findings.extend(
+            findings.suspects.iter().take(3).map(|s| format!("  {}", wording::headline(s, ""))),
+        );
+        self.latest = Some(latest.clone());
+        Ok(())
+    }
+
+    pub fn sort(&mut self, order: Order) {
+        (self.order, self.scroll) = (order, 0);
+        self.arrange();
+    }
+
+    fn arrange(&mut self) {
+        self.rows.sort_by_key(|row| match self.order {
+            Order::Bytes => Reverse(row.bytes as i64),
+            Order::Instances => Reverse(row.instances as i64),
+            Order::SinceLast => Reverse(row.since_last),
+            Order::SinceFirst => Reverse(row.since_first),
+        });
+    }
+
+    /// At least `height` lines, safe to print, each with whether it stands out.
+    pub fn lines(&mut self, height: usize) -> Vec<(String, bool)> {
+        let plain = |line: &str| (text(line).into_owned(), false);
+        let mut lines = vec![plain(&self.title)];
+        lines.extend(self.status().iter().chain(&self.findings).map(|line| plain(line)));
+        let alerts = self.latest.iter().flat_map(output::marks).chain(self.warnings.clone());
+        lines.extend(alerts.chain(self.error.clone()).map(|line| (text(&line).into(), true)));
+        let columns =
+            |[a, b, c, d, name]: [&str; 5]| format!("{a:>9} {b:>13} {c:>11} {d:>12}  {name}");
+        lines.push(plain(""));
+        lines.push((columns(["bytes", "instances", "since last", "since first", "class"]), true));
+        let room = height.saturating_sub(lines.len() + 1);
+        self.scroll = self.scroll.min(self.rows.len().saturating_sub(room));
+        lines.extend(self.rows.iter().skip(self.scroll).take(room).map(|row| {
+            let [last, first] =
+                [row.since_last, row.since_first].map(|change| signed(change, size));
+            plain(&columns([&size(row.bytes), &count(row.instances), &last, &first, &row.name]))
+        }));
+        lines.resize(lines.len().max(height.saturating_sub(1)), plain(""));
+        lines.push(plain(KEYS));
+        lines
+    }
+
+    fn status(&self) -> Vec<String> {
+        let Some(latest) = &self.latest else {
+            return vec!["Waiting for a census; `hookspot snapshot PID` takes one.".into()];
+        };
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
+        let age = duration((now - latest.summary.time_ms as f64 / 1e3).max(0.0));
+        let (objects, live) = (count(latest.instances), size(latest.bytes));
+        vec![
+            format!("{}, {age} ago", output::heading(latest)),
+            format!(
+                "{objects} live objects, {live}; the heap can hold {}",
+                size(latest.summary.heap_max)
+            ),
+        ]
+    }
+}
