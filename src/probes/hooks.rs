@@ -113,6 +113,9 @@ impl Hooks {
             let in_row = entry.name.strip_prefix(name).is_some_and(|rest| rest.starts_with('.'));
             if entry.name == name || entry.group == name || in_row {
                 found = true;
+                if switches.enabled[index] == enabled {
+                    continue;
+                }
                 self.generation.fetch_add(1, Ordering::SeqCst);
                 switches.enabled[index] = enabled;
                 match switches.on && self.wanted(&switches, index) {

@@ -3,5 +3,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod concurrent;
 mod full_gc;
+mod graph;
+mod marking;
 mod oracle;

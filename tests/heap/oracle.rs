@@ -148,3 +148,24 @@ pub fn assert_zoo(census: &Census, release: u32) {
         |(name, row): (&String, &(u64, u64))| name.starts_with("Zoo$$Lambda") && row.0 == 17;
     assert!(histogram.iter().any(lambda));
 }
+
+/// No class may have more charged to its edges, or to its holders, than the census has of it.
+#[track_caller]
+pub fn assert_graph_is_within_the_census(census: &Census) {
+    let edges = census.references.iter().flatten().map(|edge| (edge.to, edge.objects, edge.bytes));
+    let held = census.holders.iter().flatten().flat_map(|holder| &holder.held);
+    let held = held.map(|held| (held.class, held.instances, held.bytes));
+    for charges in [edges.collect::<Vec<_>>(), held.collect()] {
+        let mut sums = vec![(0, 0); census.classes.len()];
+        for (class, instances, bytes) in charges {
+            let sum = &mut sums[class as usize];
+            *sum = (sum.0 + instances, sum.1 + bytes);
+        }
+        for (class, sum) in census.classes.iter().zip(sums) {
+            assert!(
+                sum.0 <= class.instances && sum.1 <= class.bytes,
+                "{class:?} is charged {sum:?}"
+            );
+        }
+    }
+}

@@ -14,6 +14,7 @@ public class Zoo {
     static class Weak extends WeakReference<Object> { Weak(Object target) { super(target); } }
     static class Soft extends SoftReference<Object> { Soft(Object target) { super(target); } }
     static class Phantom extends PhantomReference<Object> { Phantom(Object target) { super(target, null); } }
+    static class Dying { @Override protected void finalize() { keep.size(); } }
     static class Young { int number; }
     static class Doomed { int number; }
     static class Parked { int number; }
@@ -133,6 +134,26 @@ public class Zoo {
         }
     }
 
+    /** A chain that runs from high addresses to low, with side branches that pile up on a mark stack. */
+    static void deepen() {
+        Object[] chain = null;
+        for (int i = 0; i < 60_000; i++) {
+            Object[] link = new Object[12];
+            for (int side = 0; side < link.length - 1; side++) link[side] = new Object[0];
+            link[link.length - 1] = chain;
+            chain = link;
+        }
+        keep.add(chain);
+    }
+
+    /** Fills all but a tenth of the heap. */
+    static void crowd() {
+        Runtime runtime = Runtime.getRuntime();
+        System.gc();
+        long room = runtime.maxMemory() * 88 / 100 - (runtime.totalMemory() - runtime.freeMemory());
+        for (; room > 0; room -= 16 + 1_000 * 20) keep.add(fill(new Object[1_000], Object::new));
+    }
+
     /** Allocates until the heap or metaspace is full, which takes full GCs. */
     static void exhaust(boolean metaspace) throws Exception {
         List<Object> hoard = new ArrayList<>();
@@ -153,6 +174,9 @@ public class Zoo {
                 case "gc": System.gc(); break;
                 case "young": young = fill(new Young[1_000], Young::new); break;
                 case "doom": doomed = null; break;
+                case "finalize": new Dying(); break;
+                case "deepen": deepen(); break;
+                case "crowd": crowd(); break;
                 case "exhaust": exhaust(false); break;
                 case "exhaust-metaspace": exhaust(true); break;
                 case "load":

@@ -23,6 +23,7 @@ struct G1 {
     regions: Regions,
     bitmaps: Bitmaps,
     adjusts_humongous: bool,
+    counts_humongous_filler: bool,
     /// The dead bytes that a full GC may leave in a region.
     dead_space: u64,
     messages: [(Vec<u8>, Pause); 2],
@@ -51,6 +52,7 @@ pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Err
         heap_start: view.objects.heap.start,
         bitmaps,
         adjusts_humongous: context.integer("g1-adjusts-humongous")? != 0,
+        counts_humongous_filler: context.integer("g1-counts-humongous-filler")? != 0,
         dead_space: match context.integer("g1-leaves-dead-space")? {
             0 => 0,
             _ => {
@@ -79,8 +81,9 @@ fn find_bitmaps(marker: usize, view: &View, which: &str) -> Option<Bitmaps> {
     match (&found.collect::<Vec<_>>()[..], which) {
         (&[(_, only)], "only") => Some(Bitmaps::One(only)),
         (&[first, second], "previous" | "next") => {
-            // The fields that were recognised may follow a vtable pointer.
-            let (index, lead) = words.windows(2).enumerate().find_map(|(index, pair)| {
+            // The fields that were recognised may follow a vtable pointer. The search runs backwards,
+            // since each bitmap ends with a pointer to itself.
+            let (index, lead) = words.windows(2).enumerate().rev().find_map(|(index, pair)| {
                 let lead = first.0.checked_sub(pair[0].min(pair[1])).filter(|&lead| lead <= 8)?;
                 (pair[0].max(pair[1]) == second.0 - lead).then_some((index, lead))
             })?;
@@ -141,8 +144,12 @@ impl Collector for Arc<G1> {
                     counts.add_object(objects, first);
                 }
                 humongous_end = region.bottom + size;
-                // SAFETY: from JDK 9 a filler follows the object. `jcmd` counts it, in this region.
-                unsafe { count_all(humongous_end..region.top, objects, counts) };
+                let rest = humongous_end..region.top;
+                match self.counts_humongous_filler {
+                    // SAFETY: if the object ends before its region's top, a filler follows it.
+                    true => unsafe { count_all(rest, objects, counts) },
+                    false => books.dead_space += rest.len() as u64,
+                }
             } else if region.is_closed_archive {
                 // SAFETY: such a region is never changed, and the archive's classes stay mapped.
                 unsafe { count_all(region.bottom..region.top, objects, counts) };

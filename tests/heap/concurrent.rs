@@ -1,0 +1,205 @@
+//! The census of a concurrent cycle, against a known population.
+
+use hookspot::recording::{Census, GcKind};
+
+use crate::common::{Jdk, Jvm, jdks, lts, releases, wait_for};
+use crate::full_gc::layouts;
+use crate::oracle::*;
+
+pub const EXPLICIT: &str = "-XX:+ExplicitGCInvokesConcurrent";
+const VERIFY: [&str; 2] = ["-XX:+UnlockDiagnosticVMOptions", "-XX:+VerifyAfterGC"];
+
+fn is_concurrent(census: &Census) -> bool {
+    census.summary.kind == GcKind::Concurrent
+}
+
+/// The census of a cycle that `System.gc()` starts now. The JVM needs [`EXPLICIT`].
+pub fn cycle(jvm: &mut Jvm) -> Census {
+    let is_ours = |census: &Census| is_concurrent(census) && census.summary.cause == "System.gc()";
+    let earlier = censuses(jvm).iter().filter(|census| is_ours(census)).count();
+    jvm.ask("gc");
+    await_census(jvm, earlier, is_ours)
+}
+
+fn is_exact_on_an_idle_heap(jdk: &Jdk, collector: &str, flags: &[&str]) {
+    let mut jvm = zoo(jdk, collector, "detail=classes", &[&[EXPLICIT], flags].concat());
+    assert_zoo(&cycle(&mut jvm), jdk.release);
+
+    // The full GC makes everything old.
+    let (jcmd, _) = inspect(&mut jvm);
+    jvm.ask("doom");
+    jvm.ask("young");
+    let census = cycle(&mut jvm);
+    assert_zoo(&census, jdk.release);
+    assert_eq!([instances(&census, "Zoo$Young"), instances(&census, "Zoo$Doomed")], [1_000, 0]);
+    let mut differences = differences(&jcmd, &census);
+    differences.retain(|name, _| name.contains("Zoo$") || name == "[D" || name == "[Z");
+    differences.retain(|name, _| {
+        !name.contains("Young") && !name.contains("Doomed") && !name.contains("Lambda")
+    });
+    assert!(differences.is_empty(), "[jcmd, census]: {differences:?}");
+    // Padding would add far more than the few arrays that running these commands has left.
+    assert!(histogram(&census)["[I"].1 < jcmd["[I"].1 + 20_000);
+}
+
+#[test]
+fn g1_is_exact_on_an_idle_heap() {
+    jdks().iter().for_each(|jdk| is_exact_on_an_idle_heap(jdk, G1, &[]));
+}
+
+#[test]
+fn cms_is_exact_on_an_idle_heap() {
+    releases(&[8, 9, 10, 11]).iter().for_each(|jdk| is_exact_on_an_idle_heap(jdk, CMS, &[]));
+}
+
+#[test]
+fn every_object_layout_is_exact() {
+    for jdk in lts() {
+        for flags in layouts(&jdk) {
+            for collector in [G1, CMS].into_iter().take(if jdk.release <= 11 { 2 } else { 1 }) {
+                let mut jvm = zoo(&jdk, collector, "", &[&[EXPLICIT], flags].concat());
+                assert_zoo(&cycle(&mut jvm), jdk.release);
+            }
+        }
+    }
+}
+
+/// Runs the churn until there are `cycles` more concurrent censuses, and checks every census.
+fn stays_exact_under_churn(
+    jvm: &mut Jvm,
+    cycles: usize,
+    mut meanwhile: impl FnMut(&mut Jvm) -> bool,
+) {
+    let populated = recording(jvm).snapshots().len() + 1;
+    jvm.ask("churn");
+    wait_for("concurrent censuses", || {
+        assert!(jvm.is_alive());
+        let is_enough = meanwhile(jvm);
+        let recording = recording(jvm);
+        let later = recording.snapshots().iter().skip(populated);
+        let count = later.filter(|it| it.summary.kind == GcKind::Concurrent).count();
+        (count >= cycles && is_enough).then_some(())
+    });
+    jvm.ask("rest");
+    assert_eq!(jvm.finish().complaints(), [""; 0]);
+    // One cycle may have begun while the population was being made.
+    for census in &censuses(jvm)[populated..] {
+        assert_eq!(census.summary.mismatch, None);
+        assert_zoo(census, jvm.jdk.release);
+        assert_graph_is_within_the_census(census);
+    }
+}
+
+/// Flags under which cycles follow each other, with young and mixed GCs all through them.
+fn busy(jdk: &Jdk, collector: &str) -> Vec<&'static str> {
+    let mut flags = vec!["-Xmn6m", "-XX:ParallelGCThreads=2", "-XX:+IgnoreUnrecognizedVMOptions"];
+    flags.extend(match collector {
+        G1 => [
+            "-XX:InitiatingHeapOccupancyPercent=1",
+            "-XX:-G1UseAdaptiveIHOP",
+            "-XX:G1HeapWastePercent=0",
+        ],
+        _ => [
+            "-XX:CMSInitiatingOccupancyFraction=1",
+            "-XX:+UseCMSInitiatingOccupancyOnly",
+            "-XX:CMSMaxAbortablePrecleanTime=1",
+        ],
+    });
+    flags.push(if jdk.release == 8 { "-Xloggc:gc.log" } else { "-Xlog:gc*:gc.log" });
+    flags
+}
+
+fn gc_log(jvm: &Jvm) -> String {
+    std::fs::read_to_string(jvm.file("gc.log")).unwrap()
+}
+
+#[test]
+fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
+    for (collector, jdks) in [(G1, jdks()), (CMS, releases(&[8, 11]))] {
+        for jdk in jdks {
+            let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
+            stays_exact_under_churn(&mut jvm, 8, |jvm| {
+                jvm.ask("load");
+                collector == CMS || gc_log(jvm).to_lowercase().contains("(mixed)")
+            });
+            let moved =
+                |census: &Census| census.summary.graph_note.is_some() && census.holders.is_some();
+            assert!(censuses(&jvm).iter().any(moved), "no young GC came in between");
+        }
+    }
+}
+
+#[test]
+fn the_heap_still_verifies() {
+    for jdk in lts() {
+        let flags = [&busy(&jdk, G1)[..], &VERIFY, &["-Xmn24m"]].concat();
+        stays_exact_under_churn(&mut zoo(&jdk, G1, "detail=holders", &flags), 2, |_| true);
+    }
+}
+
+#[test]
+fn marking_that_overflows_its_stack_is_counted_once() {
+    for jdk in lts() {
+        let small = ["-XX:MarkStackSize=1", "-XX:G1ConcMarkStepDurationMillis=1"];
+        let flags = [
+            &busy(&jdk, G1)[..],
+            if jdk.release == 8 { &["-XX:MarkStackSize=64k"] } else { &small },
+        ]
+        .concat();
+        let mut jvm = zoo(&jdk, G1, "detail=classes", &flags);
+        jvm.ask("deepen");
+        stays_exact_under_churn(&mut jvm, 3, |_| true);
+        let log = gc_log(&jvm).to_lowercase();
+        assert!(
+            log.contains("overflow") || log.contains("expanded mark stack"),
+            "{jdk} never overflowed"
+        );
+    }
+}
+
+#[test]
+fn a_cycle_that_a_full_gc_aborts_gives_no_census() {
+    for (collector, jdks) in [(G1, lts()), (CMS, releases(&[8, 11]))] {
+        for jdk in jdks {
+            let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
+            stays_exact_under_churn(&mut jvm, 2, |jvm| {
+                let aborted =
+                    skipped(jvm).iter().filter(|it| it.reason.contains("aborted")).count();
+                if aborted < 3 {
+                    jvm.ask("gc");
+                }
+                aborted >= 3
+            });
+        }
+    }
+}
+
+#[test]
+fn a_flight_recording_changes_nothing() {
+    for jdk in lts() {
+        let jfr = "-XX:StartFlightRecording=settings=profile,filename=a.jfr";
+        let flags = [&busy(&jdk, G1)[..], &[jfr]].concat();
+        let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);
+        stays_exact_under_churn(&mut jvm, 3, |_| true);
+        assert!(std::fs::metadata(jvm.file("a.jfr")).unwrap().len() > 10_000);
+    }
+}
+
+#[test]
+fn under_pressure_the_census_gives_up_and_says_so() {
+    for jdk in releases(&[8, 21]) {
+        let flags = [&busy(&jdk, G1)[..], &["-Xmn2m"]].concat();
+        let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);
+        jvm.ask("crowd");
+        jvm.ask("churn");
+        wait_for("a census that makes way", || {
+            let notes = recording(&jvm)
+                .snapshots()
+                .iter()
+                .filter_map(|it| it.summary.graph_note.clone())
+                .collect::<Vec<_>>();
+            let mut reasons = skipped(&jvm).into_iter().map(|it| it.reason).chain(notes);
+            reasons.find(|reason| reason.contains("filling up"))
+        });
+    }
+}
