@@ -20,6 +20,8 @@ use super::{Error, detour, x86_64};
 const MAX_THREADS: usize = 1 << 16;
 /// How long parked threads are held while no other thread joins them.
 const PATIENCE: Duration = Duration::from_millis(100);
+/// The same, while a signal is on its way: on a busy machine its thread only lacks a core.
+const PATIENCE_FOR_SIGNALLED: Duration = Duration::from_millis(500);
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// How far up a stack signal frames are looked for.
 const STACK_WORDS: usize = 4096;
@@ -156,9 +158,13 @@ impl Coordinator<'_> {
             let seated = self.guests.len();
             self.seat_new_threads(round)?;
             let mut awaited = self.guests.get(seated).map(|guest| guest.0);
+            let mut patience = PATIENCE;
             for seat in 0..self.guests.len() {
                 if !self.is_safe(seat)? {
                     awaited = Some(self.guests[seat].0);
+                    if self.guests[seat].1 == Progress::Signalled {
+                        patience = PATIENCE_FOR_SIGNALLED;
+                    }
                 }
             }
             let now_parked = self.guests.iter().filter(|it| it.1 == Progress::Parked).count();
@@ -169,7 +175,7 @@ impl Coordinator<'_> {
             match awaited {
                 None if was_settled => return Ok(()),
                 None => {}
-                Some(id) if last_arrival.elapsed() > PATIENCE => {
+                Some(id) if last_arrival.elapsed() > patience => {
                     return Err(Error::ThreadNotParked(id));
                 }
                 Some(_) => thread::sleep(Duration::from_micros(50)),

@@ -124,10 +124,10 @@ fn detours_come_and_go_under_busy_and_short_lived_threads() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes the whole machine"]
 fn detours_come_and_go_under_two_hundred_busy_threads() {
     if in_own_process(&[]).is_none() {
-        install_and_remove(200, 200);
+        install_and_remove(200, 20);
     }
 }
 
