@@ -153,8 +153,10 @@ struct Coordinator<'a> {
 impl Coordinator<'_> {
     fn gather(&mut self, round: &Round) -> Result<(), Error> {
         self.guests.clear();
-        let (mut last_arrival, mut parked, mut was_settled) = (Instant::now(), 0, false);
+        let (mut last_progress, mut steps, mut was_settled) = (Instant::now(), 0, false);
         loop {
+            // Taken before the pass, which is long if this thread is the one that lacks a core.
+            let waited = last_progress.elapsed();
             let seated = self.guests.len();
             self.seat_new_threads(round)?;
             let mut awaited = self.guests.get(seated).map(|guest| guest.0);
@@ -167,15 +169,16 @@ impl Coordinator<'_> {
                     }
                 }
             }
-            let now_parked = self.guests.iter().filter(|it| it.1 == Progress::Parked).count();
-            if now_parked > mem::replace(&mut parked, now_parked) {
-                last_arrival = Instant::now();
+            let steps_now: usize = self.guests.iter().map(|guest| guest.1 as usize).sum();
+            let progressed = steps_now > mem::replace(&mut steps, steps_now);
+            if progressed {
+                last_progress = Instant::now();
             }
             // A thread may start another between being listed and being parked: list once more.
             match awaited {
                 None if was_settled => return Ok(()),
                 None => {}
-                Some(id) if last_arrival.elapsed() > patience => {
+                Some(id) if !progressed && waited > patience => {
                     return Err(Error::ThreadNotParked(id));
                 }
                 Some(_) => thread::sleep(Duration::from_micros(50)),

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Barrier};
+use std::sync::{Arc, Barrier, RwLock};
 use std::{io, mem, ptr, thread};
 
 use hookspot::patch::{Action, Error, PatchSet, Site};
@@ -18,18 +18,19 @@ fn under_load(threads: usize, call: impl Fn() + Sync, work: impl FnOnce()) -> u6
             self.0.store(true, Relaxed);
         }
     }
-    let (stop, total, start) =
-        (AtomicBool::new(false), AtomicU64::new(0), Barrier::new(threads + 1));
+    // Unlike a barrier, this lock wakes all its readers at once, before any of them is busy.
+    let (stop, total, gate) = (AtomicBool::new(false), AtomicU64::new(0), RwLock::new(()));
     thread::scope(|scope| {
+        let closed = gate.write();
         for _ in 0..threads {
             scope.spawn(|| {
-                start.wait();
+                drop(gate.read());
                 let calls = (0..).take_while(|_| !stop.load(Relaxed)).map(|_: u64| call()).count();
                 total.fetch_add(calls as u64, Relaxed);
             });
         }
         let _stop = Stop(&stop);
-        start.wait();
+        drop(closed);
         work();
     });
     total.into_inner()
@@ -96,7 +97,6 @@ fn install_and_remove(threads: usize, rounds: usize) {
         (names.map(|it| subject.entry(it)), names.map(|it| subject.function(it)));
     let before = sites.map(|site| subject.word(site));
     let call = || functions.iter().for_each(|function| assert_eq!(function(40, 2), 42));
-    let mut hits = 0;
     under_load(threads, call, || {
         under_load(
             1,
@@ -106,13 +106,12 @@ fn install_and_remove(threads: usize, rounds: usize) {
                     let action = each_action(|_| {})[round % 3].clone();
                     let set = PatchSet::new(sites.map(|site| hook(site, action.clone())).into());
                     set.apply().unwrap();
+                    wait_until("the hook is hit", || set.hooks()[0].hits() > 0);
                     set.remove().unwrap();
-                    hits += set.hooks()[0].hits();
                 }
             },
         );
     });
-    assert!(hits > 0);
     assert_eq!(sites.map(|site| subject.word(site)), before);
 }
 
