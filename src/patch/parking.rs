@@ -22,6 +22,8 @@ const MAX_THREADS: usize = 1 << 16;
 const PATIENCE: Duration = Duration::from_millis(100);
 /// The same, while a signal is on its way: on a busy machine its thread only lacks a core.
 const PATIENCE_FOR_SIGNALLED: Duration = Duration::from_millis(500);
+/// After this long, a signalled thread that has not come is looked at again.
+const STRAGGLING: Duration = Duration::from_millis(1);
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// How far up a stack signal frames are looked for.
 const STACK_WORDS: usize = 4096;
@@ -137,6 +139,8 @@ impl Drop for Round {
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
     Listed,
+    /// It would take the signal.
+    Willing,
     Signalled,
     Parked,
 }
@@ -162,13 +166,14 @@ impl Coordinator<'_> {
             let mut awaited = self.guests.get(seated).map(|guest| guest.0);
             let mut patience = PATIENCE;
             for seat in 0..self.guests.len() {
-                if !self.is_safe(seat)? {
+                if !self.is_safe(seat, waited > STRAGGLING)? {
                     awaited = Some(self.guests[seat].0);
-                    if self.guests[seat].1 == Progress::Signalled {
+                    if self.guests[seat].1 != Progress::Listed {
                         patience = PATIENCE_FOR_SIGNALLED;
                     }
                 }
             }
+            self.signal_the_willing();
             let steps_now: usize = self.guests.iter().map(|guest| guest.1 as usize).sum();
             let progressed = steps_now > mem::replace(&mut steps, steps_now);
             if progressed {
@@ -199,8 +204,16 @@ impl Coordinator<'_> {
         })
     }
 
-    /// Signals the thread if that is still to do. An error means that waiting will not help.
-    fn is_safe(&mut self, seat: usize) -> Result<bool, Error> {
+    /// In one burst, after the slow reading of `/proc`, so that the first to park waits least.
+    fn signal_the_willing(&mut self) {
+        for (id, progress) in self.guests.iter_mut().filter(|it| it.1 == Progress::Willing) {
+            let sent = threads::signal(*id, self.signal);
+            *progress = if sent { Progress::Signalled } else { Progress::Listed };
+        }
+    }
+
+    /// An error means that waiting will not help.
+    fn is_safe(&mut self, seat: usize, is_late: bool) -> Result<bool, Error> {
         let (id, progress) = self.guests[seat];
         if progress == Progress::Parked {
             return Ok(true);
@@ -211,9 +224,12 @@ impl Coordinator<'_> {
             let is_trapped = self.would_return_into_prologue(stack as usize);
             return if is_trapped { Err(Error::ThreadNotParked(id)) } else { Ok(true) };
         }
+        if progress == Progress::Signalled && !is_late {
+            return Ok(false);
+        }
         let Some(status) = self.threads.inspect(id, self.signal)? else { return Ok(true) };
-        if status.takes_signal && progress == Progress::Listed && threads::signal(id, self.signal) {
-            self.guests[seat].1 = Progress::Signalled;
+        if status.takes_signal && progress == Progress::Listed {
+            self.guests[seat].1 = Progress::Willing;
             return Ok(false);
         }
         // A signalled thread that is stopped, or waits for a disk, passes as a sleeper too.
