@@ -25,6 +25,8 @@ const PATIENCE_FOR_SIGNALLED: Duration = Duration::from_millis(500);
 /// After this long, a signalled thread that has not come is looked at again.
 const STRAGGLING: Duration = Duration::from_millis(1);
 const TIME_LIMIT: Duration = Duration::from_secs(4);
+/// On an overloaded machine, one attempt can take all that time.
+const MIN_ATTEMPTS: u32 = 3;
 /// How far up a stack signal frames are looked for.
 const STACK_WORDS: usize = 4096;
 /// Set in a ticket, and in no stack pointer.
@@ -108,11 +110,17 @@ pub(super) fn with_threads_parked<T>(
         is_cut: &is_cut,
     };
     let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
+    let mut attempts = 0;
     loop {
         let round = Round::open();
+        attempts += 1;
         match coordinator.gather(&round) {
             Ok(()) => return Ok(work()),
-            Err(Error::ThreadNotParked(_)) if start.elapsed() + pause < TIME_LIMIT => drop(round),
+            Err(Error::ThreadNotParked(_))
+                if attempts < MIN_ATTEMPTS || start.elapsed() + pause < TIME_LIMIT =>
+            {
+                drop(round)
+            }
             Err(error) => return Err(error),
         }
         thread::sleep(pause);

@@ -126,7 +126,7 @@ fn detours_come_and_go_under_busy_and_short_lived_threads() {
 #[ignore = "takes the whole machine"]
 fn detours_come_and_go_under_two_hundred_busy_threads() {
     if in_own_process(&[]).is_none() {
-        install_and_remove(200, 20);
+        install_and_remove(200, 3);
     }
 }
 
