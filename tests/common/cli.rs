@@ -89,6 +89,7 @@ pub(super) fn wait(child: &mut Child, deadline: Duration) -> ExitStatus {
         if start.elapsed() > deadline {
             eprintln!("process {} has hung, and is killed", child.id());
             child.kill().unwrap();
+            break;
         }
         std::thread::sleep(Duration::from_millis(1));
     }

@@ -95,6 +95,12 @@ impl Java {
         self
     }
 
+    /// Runs another command in place of `java`, with the same arguments.
+    pub fn launcher(mut self, command: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.launcher.clear();
+        self.under(command)
+    }
+
     /// How long to wait for a line or for the exit.
     pub fn deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }
@@ -259,7 +265,7 @@ impl Jvm {
 impl Drop for Jvm {
     fn drop(&mut self) {
         // A JVM that ends by itself cleans up its files in /tmp.
-        if self.is_alive() && !std::thread::panicking() {
+        if self.is_alive() {
             self.signal(libc::SIGTERM);
         }
         let status = cli::wait(&mut self.child, Duration::from_secs(2));

@@ -55,6 +55,11 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn skip(why: &str) {
     assert!(std::env::var("CI").as_deref() != Ok("true"), "CI must not skip this: {why}");
+    note(why);
+}
+
+/// As [`skip`], for a part of a test that CI too may be unable to run.
+pub fn note(why: &str) {
     let _ = writeln!(std::io::stderr(), "NOT TESTED: {why}");
 }
 

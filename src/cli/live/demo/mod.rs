@@ -16,7 +16,7 @@ use super::progress::Progress;
 use super::{doctor, options, run};
 use crate::cli::client::{self, Client};
 use crate::cli::target::Target;
-use crate::cli::{histo, output};
+use crate::cli::{histo, leaks, output};
 
 const CLASSES: [(&str, &[u8]); 2] = [
     ("Shop.class", include_bytes!("Shop.class")),
@@ -46,6 +46,8 @@ pub fn run(args: Args) -> Result<()> {
 
     say("\nWhat is alive, as `hookspot histo` shows it:\n")?;
     histo::print(&opened, None, &histo::View { top: Some(10), ..Default::default() })?;
+    say("\nWhat keeps growing, and who holds it, as `hookspot leaks` shows it:\n")?;
+    leaks::print(&opened, &leaks::View::default())?;
     match args.file {
         Some(_) => say(&format!("\nThe recording is {recording}.")),
         None => say("\nFor a JVM of your own: `hookspot ps`, then `hookspot snapshot PID`."),
