@@ -108,7 +108,7 @@ fn vm_init() {
     tell(session.options.strict, started.map(Option::unwrap_or_default));
 }
 
-/// For `doctor`: makes each probe when a session would, and patches nothing.
+/// For `doctor`: makes each probe when a session would, and records nothing.
 fn examine(jvmti: &Jvmti, options: &str) -> Result<()> {
     let session = prepare(attempt(|| Options::parse(options))?, Phase::Load)?;
     inspect::make_early(&session)?;

@@ -53,11 +53,12 @@ pub fn hooks(session: &Session) -> HookList {
     list
 }
 
-/// In `Agent_OnLoad`: makes the probes that could not wait, for [`diagnose`] in [`Phase::Init`].
+/// In a JVM that `doctor` has started: makes the probes that cannot wait, for [`diagnose`] in
+/// [`Phase::Init`]. They are turned on, since only the VM's start shows whether they work.
 pub fn make_early(session: &Session) -> Result<()> {
     let context = session.context(Phase::Load)?;
     for member in lock(&session.roster).members.iter_mut().filter(|member| member.kind.early) {
-        member.failure = member.create(&context).err();
+        member.failure = member.create(&context).map(drop).and_then(|()| member.enable()).err();
     }
     Ok(())
 }

@@ -7,6 +7,7 @@
 //! | `hookspot-ctl` | With the session, or while a client needs it | Takes clients |
 //! | `hookspot-client` | For one request | Answers it |
 //! | `hookspot-census` | For one `snapshot` | Causes the collection |
+//! | `hookspot-start` | During an attach by `jcmd` | Starts the session |
 //!
 //! No lock of the agent's is held across a write to the recording, and the JVM's start and exit
 //! wait for the writer with a time limit.

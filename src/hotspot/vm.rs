@@ -36,11 +36,13 @@ impl Vm {
     /// The VM, which is read once. `symbols` is a file with the symbols of a stripped library.
     pub fn get(symbols: Option<&Path>) -> Result<&'static Vm, Error> {
         static VM: OnceLock<Vm> = OnceLock::new();
+        // Kept apart, since the user may install symbols and attach again.
+        static STRIPPED: OnceLock<Vm> = OnceLock::new();
         if let Some(vm) = VM.get() {
             return Ok(vm);
         }
         let vm = Self::new(Image::loaded_with("libjvm.so", symbols)?)?;
-        Ok(VM.get_or_init(|| vm))
+        Ok(if vm.image.symbols_path().is_some() { &VM } else { &STRIPPED }.get_or_init(|| vm))
     }
 
     fn new(image: Image) -> Result<Self, Error> {

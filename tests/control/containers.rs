@@ -52,8 +52,8 @@ fn contained(jdk: &Jdk, configure: impl FnOnce(Java) -> Java) -> Option<(Jvm, St
 
 #[test]
 fn attach_brings_the_library_into_a_container() {
-    for jdk in old_and_new() {
-        let Some((mut jvm, pid)) = contained(&jdk, |java| java) else { return };
+    for (jdk, last) in old_and_new().into_iter().zip(["", "mount -o remount,noexec,bind /tmp"]) {
+        let Some((mut jvm, pid)) = contained(&jdk, |java| java.env("LAST", last)) else { return };
         let tmp = format!("/proc/{pid}/root/tmp");
         for round in 0..2 {
             let census = hookspot(["snapshot", &pid, "--json"]).json();

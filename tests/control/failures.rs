@@ -104,6 +104,12 @@ fn without_symbols_the_agent_and_doctor_say_what_to_install() {
         planted(&stripped).agent(&format!("file=a.hks,symbols={symbols}")).args(["gc"]).start();
     jvm.finish().assert_quiet();
     assert_eq!(exact_censuses(&jvm.file("a.hks")).len(), 1);
+
+    // Following the advice must not take a restart.
+    let jvm = ready(planted(&stripped));
+    assert_has(hookspot(["snapshot", &jvm.pid()]).failure(), "apt install openjdk-21-dbg");
+    command("attach", &jvm, &["--symbols", &symbols]);
+    assert_has(&command("snapshot", &jvm, &[]), "Planted$Seed");
 }
 
 #[test]

@@ -103,3 +103,14 @@ fn trace_hooks_many_functions_of_a_busy_jvm_and_says_what_it_refuses() {
         assert!(!exact_censuses(&jvm.file("a.hks")).is_empty());
     }
 }
+
+#[test]
+fn a_terminal_is_shown_progress() {
+    let jvm = ready(planted(&any_jdk()));
+    let trace = format!("\"$HOOKSPOT\" trace {} JVM_GC --duration 300ms", jvm.pid());
+    let mut script = std::process::Command::new("script");
+    script.args(["-qec", &trace, "/dev/null"]).env("HOOKSPOT", env!("CARGO_BIN_EXE_hookspot"));
+    let output = common::run(&mut script);
+    assert_has(output.success(), "\rtracing 100%");
+    assert_has(&output.stdout, "JVM_GC: no calls");
+}

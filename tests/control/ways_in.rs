@@ -82,13 +82,24 @@ fn a_collection_in_the_first_line_is_on_disk_however_the_jvm_ends() {
 }
 
 #[test]
-fn preloading_starts_the_probes_that_agentpath_does() {
+fn agentpath_preloading_and_doctor_agree_on_the_probes() {
     let all: Vec<_> = hookspot::probes::KINDS.iter().map(|kind| kind.name).collect();
     let options = format!("probes={}", all.join("+"));
     for jdk in old_and_new() {
         let probes = [planted(&jdk).agent(&options), preloaded(planted(&jdk), &options)];
         let [flag, preload] = probes.map(|java| json("status", &ready(java), &[])["probes"].take());
         assert_eq!(flag, preload);
+        let home = jdk.home.to_str().unwrap();
+        let doctor =
+            hookspot(["doctor", home, "--json", "--", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1"])
+                .json();
+        for name in &all {
+            assert_eq!(
+                named(&doctor["probes"], name)["works"],
+                named(&flag, name)["on"],
+                "{doctor}"
+            );
+        }
         for kind in hookspot::probes::KINDS.iter().filter(|kind| kind.early || kind.name == "heap")
         {
             assert_eq!(named(&preload, kind.name)["on"], true, "{preload}");

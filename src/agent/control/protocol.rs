@@ -15,7 +15,7 @@ pub const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// The options that make the agent open the channel and do nothing else. It then leaves as soon as
 /// no client is connected, unless one has sent [`Request::Start`].
 pub const STANDBY: &str = "internal=standby";
-/// Put before the options, makes the agent print a [`Diagnosis`] and patch nothing.
+/// Put before the options, makes the agent print a [`Diagnosis`] and record nothing.
 pub const DOCTOR: &str = "internal=doctor,";
 /// Starts the line of standard output with that diagnosis, a `Result` in JSON.
 pub const DIAGNOSIS: &str = "hookspot-diagnosis: ";

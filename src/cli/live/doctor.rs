@@ -60,7 +60,7 @@ pub fn java(home: Option<&Path>) -> Result<PathBuf> {
     Ok(std::path::absolute(found)?)
 }
 
-/// Starts a JVM with the agent in the mode that makes each probe and patches nothing.
+/// Starts a JVM with the agent in the mode that makes each probe and records nothing.
 fn try_out(java: &Path, flags: &[OsString], options: &Options) -> Result<Diagnosis> {
     let agent = run::agent_flag(&format!("{DOCTOR}{options}"))?;
     let mut command = Command::new(java);
