@@ -3,8 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod commands;
 mod compiles;
 mod inline_caches;
+mod live;
 mod touched;
 
 use common::{Java, Jdk, Jvm, hookspot};
