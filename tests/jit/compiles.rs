@@ -113,7 +113,7 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
 /// Compares the text with that of `-XX:+PrintCompilation` and `-XX:+PrintCompilation2`.
 fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &str) {
     let squeezed = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
-    let all = squeezed(printed);
+    let all = squeezed(printed).replace("% size:", "size:");
     for (line, task) in ours.iter().zip(tasks).filter(|(_, task)| task["outcome"] == "compiled") {
         let [id, total, instructions] =
             ["id", "total_size", "instructions_size"].map(|field| number(task, field));

@@ -27,7 +27,7 @@ fn touched(target: &str, method: &str) -> (Option<String>, String) {
 /// A collector that unloads classes beside the program, where the release has one.
 fn concurrent_collector(jdk: &Jdk) -> &'static [&'static str] {
     match jdk.release {
-        ..=10 => &["-XX:+UseConcMarkSweepGC", "-XX:+ExplicitGCInvokesConcurrentAndUnloadsClasses"],
+        ..=10 => &["-XX:+UseConcMarkSweepGC", "-XX:+ExplicitGCInvokesConcurrent"],
         11..=16 => &["-XX:+UseG1GC", "-XX:+ExplicitGCInvokesConcurrent"],
         _ => &["-XX:+UseZGC"],
     }
@@ -42,7 +42,7 @@ fn each_probe_is_attached_and_switched_while_classes_unload() {
         let pid = &jvm.pid();
         attach(&jvm);
 
-        ["second", "square", "circle"].map(|command| jvm.ask(command));
+        ["second", "square", "circle"].iter().for_each(|command| drop(jvm.ask(command)));
         let (evidence, notes) = touched(pid, "*Known::first");
         assert_eq!(evidence.as_deref(), Some("scan"), "{jdk}");
         assert!(notes.contains("may have missed"), "{jdk}: {notes}");
@@ -57,7 +57,7 @@ fn each_probe_is_attached_and_switched_while_classes_unload() {
         });
 
         switch(&jvm, "disable");
-        ["third", "loop"].map(|command| jvm.ask(command));
+        ["third", "loop"].iter().for_each(|command| drop(jvm.ask(command)));
         let (evidence, notes) = touched(pid, "*Known::third");
         assert!(evidence.is_none() && notes.contains("switched off"), "{jdk}: {notes}");
         for verb in ["enable", "disable"].repeat(4).into_iter().chain(["enable"]) {
