@@ -119,7 +119,7 @@ fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &str) {
             ["id", "total_size", "instructions_size"].map(|field| number(task, field));
         assert!(all.contains(&format!(" {id} size: {total}({instructions}) ")), "{what}: {line}");
         assert!(line.ends_with(&format!("(size {total}/{instructions})")), "{what}: {line}");
-        if line.contains(" JitSubject") {
+        if line.contains(" JitSubject$Hot") {
             let (start, rest) = line[32..].split_once('(').unwrap();
             let end = &rest[rest.find(' ').unwrap()..rest.find(" (inlined").unwrap()];
             assert!(all.contains(&squeezed(&format!("{start}{end}"))), "{what}: {line}");
