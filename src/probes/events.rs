@@ -35,6 +35,37 @@ pub(super) fn positive(context: &Context, name: &str) -> Result<usize, Error> {
     value.ok_or_else(|| Error::Refused(format!("the value {name:?} must be above zero")))
 }
 
+/// Whether all of a probe's hooks have been at work while it was on.
+#[derive(Default)]
+pub(super) struct Coverage {
+    /// That of the hooks at the last look, while the probe is on.
+    generation: Option<u64>,
+    partial: bool,
+}
+
+impl Coverage {
+    /// Patches the hooks in.
+    pub fn start(&mut self, hooks: &Hooks) -> Result<(), Error> {
+        hooks.apply()?;
+        self.generation = Some(hooks.generation());
+        Ok(())
+    }
+
+    /// Switches the hooks off. False if they were.
+    pub fn stop(&mut self, hooks: &Hooks) -> bool {
+        self.partial = self.was_partial(hooks);
+        hooks.disarm();
+        self.generation.take().is_some()
+    }
+
+    /// Whether a single hook has been off or has failed since the last call.
+    pub fn was_partial(&mut self, hooks: &Hooks) -> bool {
+        let now = hooks.generation();
+        let before = self.generation.as_mut().map(|generation| mem::replace(generation, now));
+        mem::take(&mut self.partial) || before.is_some_and(|it| it != now || !hooks.is_whole())
+    }
+}
+
 /// Events on their way from hooks to the writer thread. No holder of its lock waits for the JVM.
 pub(super) struct Events<E> {
     pending: Mutex<Pending<E>>,
@@ -110,9 +141,8 @@ impl<E> Events<E> {
         lock(&self.pending).announce = true;
     }
 
-    /// Empties the buffer. `on` says whether all of `hooks` should be at work.
-    pub fn take(&self, hooks: &Hooks, on: bool) -> Option<Batch<E>> {
-        let partial = on && !hooks.is_whole();
+    /// Empties the buffer. `partial` is what [`Coverage::was_partial`] says.
+    pub fn take(&self, partial: bool) -> Option<Batch<E>> {
         let mut pending = lock(&self.pending);
         let was_partial = mem::replace(&mut pending.partial, partial);
         let news = mem::take(&mut pending.announce) || (partial && !was_partial);
@@ -127,7 +157,7 @@ impl<E> Events<E> {
             vm_start_ms: now_ms().saturating_sub(self.clock.micros() / 1000),
             earlier,
             dropped,
-            partial: partial || was_partial,
+            partial,
             methods: (0..names.ends.len()).map(|at| MethodName::from_java(names.get(at))).collect(),
             events,
         })

@@ -10,7 +10,7 @@ use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::events::{Clock, positive};
+use super::events::{Clock, Coverage, positive};
 use super::{Context, Error, Hooks, Kind, Phase, Probe, lock};
 use crate::hotspot::{Jvmti, Method, Methods, Vm, read};
 use crate::patch::{Action, Call, Handler};
@@ -33,8 +33,9 @@ struct Touched {
     clock: Clock,
     /// Whether no method has run yet.
     at_start: bool,
-    on: bool,
+    coverage: Coverage,
     switches: Vec<Switch>,
+    written_methods: u64,
     written_dropped: u64,
     written_partial: bool,
 }
@@ -98,8 +99,9 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         shared,
         clock: Clock::new(context)?,
         at_start,
-        on: false,
+        coverage: Coverage::default(),
         switches: Vec::new(),
+        written_methods: 0,
         written_dropped: 0,
         written_partial: false,
     }))
@@ -123,22 +125,20 @@ impl Probe for Touched {
     }
 
     fn enable(&mut self) -> Result<(), Error> {
-        self.hooks.apply()?;
+        self.coverage.start(&self.hooks)?;
         if mem::take(&mut self.at_start) {
             self.switches.push(Switch::AtStart);
         } else {
-            self.shared.scan().inspect_err(|_| self.hooks.disarm())?;
+            self.shared.scan().inspect_err(|_| _ = self.coverage.stop(&self.hooks))?;
             self.switches.push(Switch::On(self.clock.micros() / 1000));
         }
-        self.on = true;
         Ok(())
     }
 
     fn disable(&mut self) {
-        if mem::take(&mut self.on) {
+        if self.coverage.stop(&self.hooks) {
             self.switches.push(Switch::Off(self.clock.micros() / 1000));
         }
-        self.hooks.disarm();
     }
 
     fn vm_ready(&mut self, context: &Context) -> Result<(), Error> {
@@ -149,7 +149,7 @@ impl Probe for Touched {
         let mut seen = lock(&self.shared.seen);
         let (fresh, dropped) = (mem::take(&mut seen.fresh), seen.dropped);
         drop(seen);
-        let partial = self.on && !self.hooks.is_whole();
+        let partial = self.coverage.was_partial(&self.hooks);
         // These records are never thinned, so a growing loss is told of only as it doubles.
         let news = dropped > 2 * self.written_dropped || (partial && !self.written_partial);
         if fresh.is_empty() && self.switches.is_empty() && !news {
@@ -157,18 +157,22 @@ impl Probe for Touched {
         }
         (self.written_dropped, self.written_partial) = (dropped, self.written_partial || partial);
 
+        let mut record = |methods: Vec<_>| {
+            let (earlier, switches) = (self.written_methods, mem::take(&mut self.switches));
+            self.written_methods += methods.len() as u64;
+            let record = recording::Touched { earlier, methods, switches, dropped, partial };
+            entries.push(Entry::Touched(record));
+        };
         let (mut methods, mut bytes) = (Vec::new(), 0);
         for (name, evidence) in fresh {
             if bytes > RECORD_BYTES {
-                let methods = mem::take(&mut methods);
-                entries.push(Entry::Touched(recording::Touched { methods, ..Default::default() }));
+                record(mem::take(&mut methods));
                 bytes = 0;
             }
             bytes += name.len();
             methods.push((MethodName::from_java(&name), evidence));
         }
-        let switches = mem::take(&mut self.switches);
-        entries.push(Entry::Touched(recording::Touched { methods, switches, dropped, partial }));
+        record(methods);
     }
 
     fn polls(&self) -> bool {

@@ -36,6 +36,8 @@ impl fmt::Display for MethodName {
 /// The methods that the `touched` probe has seen since its last record.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Touched {
+    /// How many methods the probe had recorded before these.
+    pub earlier: u64,
     /// Each method, and how it was first seen.
     pub methods: Vec<(MethodName, Evidence)>,
     /// When the probe was switched on or off.

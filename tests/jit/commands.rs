@@ -166,6 +166,14 @@ fn events_that_were_thinned_away_are_counted() {
 }
 
 #[test]
+fn a_lost_record_of_touched_methods_is_told_of() {
+    let (_folder, file) =
+        record(1 << 20, [Entry::Touched(Touched { earlier: 5, ..Touched::default() })]);
+    let output = hookspot(["touched", &file, "--json"]);
+    assert!(output.json()["complete"] == false && output.stderr.contains("is lost"), "{output}");
+}
+
+#[test]
 fn failures_name_their_cause() {
     let (folder, empty) = record(1 << 20, []);
     for probe in ["touched", "compiles", "inline-caches"] {
@@ -209,6 +217,8 @@ fn the_timeline_has_tasks_queues_and_call_sites() {
     let queue = of("C").into_iter().filter(|it| it["name"] == "C1 queue");
     let lengths: Vec<_> = queue.map(|it| number(&it["args"], "tasks")).collect();
     assert_eq!(lengths, [1, 2, 1, 0]);
+    let later = hookspot(["export", &file, "--format", "trace", "--from", "1970-01-01T00:00:02"]);
+    assert!(!later.success().contains("Test::test"));
 }
 
 #[test]

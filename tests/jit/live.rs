@@ -180,7 +180,9 @@ fn follow_streams_each_task_once_and_ends_with_the_process() {
     wait_for("a later task", || text().contains("Hot::guarded").then_some(()));
     jvm.ask("square");
 
-    hookspot(["disable", &jvm.pid(), "compiles-finish"]).assert_quiet();
+    for verb in ["disable", "enable"] {
+        hookspot([verb, &jvm.pid(), "compiles-finish"]).assert_quiet();
+    }
     assert!(hookspot(["compiles", &jvm.pid()]).stderr.contains("a hook was off"));
     jvm.finish().assert_quiet();
     assert!(wait_for("the follower to end", || follower.try_wait().unwrap()).success());

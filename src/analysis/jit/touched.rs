@@ -16,8 +16,11 @@ pub struct TouchedSet {
 impl TouchedSet {
     pub fn read(recording: &Recording) -> Result<Self, Error> {
         let (mut set, mut switches, mut partial) = (Self::default(), Vec::new(), false);
+        let (mut expected, mut has_gap) = (0, recording.dropped(Tag::Touched) > 0);
         for entry in recording.entries(Tag::Touched) {
             let Entry::Touched(record) = entry? else { return Err(Error::Malformed) };
+            has_gap |= record.earlier > expected;
+            expected = record.earlier.saturating_add(record.methods.len() as u64);
             for (method, evidence) in record.methods {
                 set.methods.entry(method).or_insert(evidence);
             }
@@ -51,7 +54,7 @@ impl TouchedSet {
                 format!("at least {} methods were dropped: the probe reached its limit", set.dropped)
             }),
             partial.then(|| "a hook was off for a time, so methods may be missing".into()),
-            (recording.dropped(Tag::Touched) > 0 || !recording.warnings().is_empty())
+            (has_gap || !recording.warnings().is_empty())
                 .then(|| "part of the recording is lost, so methods may be missing".into()),
         ];
         set.notes = notes.into_iter().flatten().collect();

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use hookspot::recording::{Recording, Snapshot};
 
 use super::target::{self, Target};
-use super::{output, select};
+use super::{jit, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,6 +36,8 @@ pub struct Args {
     range: select::Range,
     #[command(flatten)]
     classes: select::Classes,
+    #[command(flatten)]
+    methods: jit::Selected,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -46,6 +48,8 @@ enum Format {
     Csv,
     /// Every snapshot, whole
     Json,
+    /// A timeline of compiles and call sites, for Perfetto
+    Trace,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -68,6 +72,12 @@ pub fn run(args: Args) -> Result<()> {
         Format::Json => {
             let snapshots = args.snapshots(&recording)?;
             output::save(&args.output, |out| json::write(out, &recording, snapshots, &filter))
+        }
+        Format::Trace => {
+            ensure!(args.snapshot.is_none(), "a timeline has no snapshots; use --from and --to");
+            jit::trace::check(&recording)?;
+            let (methods, times) = (args.methods.filter(), args.range.times(recording.snapshots()));
+            output::save(&args.output, |out| jit::trace::write(out, &recording, &methods, times))
         }
     }
 }

@@ -3,8 +3,10 @@
 pub mod compiles;
 pub mod inline_caches;
 mod jar;
+pub mod report;
 mod stream;
 pub mod touched;
+pub mod trace;
 
 use anyhow::{Result, ensure};
 use hookspot::analysis::jit::filter::{MethodFilter, MethodPattern};
@@ -12,20 +14,32 @@ use hookspot::recording::{Recording, Tag};
 
 use super::output;
 
-#[derive(clap::Args, Clone, Default)]
-pub struct Methods {
+/// `--method` alone, for commands whose `--exclude` is for classes.
+#[derive(clap::Args, Clone)]
+pub struct Selected {
     /// Only methods that match, such as 'Test::*' or 'com.example.*'; may be repeated
     #[arg(long = "method", value_name = "PATTERN")]
     methods: Vec<MethodPattern>,
+}
+
+#[derive(clap::Args, Clone)]
+struct Methods {
+    #[command(flatten)]
+    selected: Selected,
     /// Leave out methods that match; may be repeated
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<MethodPattern>,
 }
 
+impl Selected {
+    pub fn filter(&self) -> MethodFilter {
+        MethodFilter { methods: self.methods.clone(), exclude: Vec::new() }
+    }
+}
+
 impl Methods {
     fn filter(&self) -> MethodFilter {
-        let Self { methods, exclude } = self.clone();
-        MethodFilter { methods, exclude }
+        MethodFilter { exclude: self.exclude.clone(), ..self.selected.filter() }
     }
 }
 

@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use super::leaks::wording;
 use super::target::Target;
-use super::{output, select};
+use super::{jit, output, select};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("style.css");
@@ -44,6 +44,8 @@ pub struct Args {
     range: select::Range,
     #[command(flatten)]
     classes: select::Classes,
+    #[command(flatten)]
+    methods: jit::Selected,
 }
 
 #[derive(Serialize)]
@@ -75,13 +77,13 @@ struct Card<'a> {
 }
 
 /// The sections of the probes other than `heap`.
-fn sections(_recording: &Recording) -> Result<Vec<Section>> {
-    Ok(Vec::new())
+fn sections(recording: &Recording, args: &Args) -> Result<Vec<Section>> {
+    jit::report::sections(recording, &args.methods.filter())
 }
 
 pub fn run(args: Args) -> Result<()> {
     let recording = args.target.open()?;
-    let sections = sections(&recording)?;
+    let sections = sections(&recording, &args)?;
     let has_only_sections = recording.snapshots().is_empty() && !sections.is_empty();
     let snapshots = if has_only_sections { &[] } else { args.range.snapshots(&recording)? };
     let filter: Filter = args.classes.filter();

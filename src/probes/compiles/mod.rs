@@ -12,7 +12,7 @@ use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::events::Events;
+use super::events::{Coverage, Events};
 use super::{Context, Error, Hooks, Kind, Probe, lock};
 use crate::hotspot::CodeCache;
 use crate::patch::{Action, Call, Handler};
@@ -39,6 +39,7 @@ type CodeOf = extern "C" fn(task: usize) -> usize;
 
 struct Compiles {
     hooks: Hooks,
+    coverage: Coverage,
     shared: Arc<Shared>,
 }
 
@@ -105,7 +106,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             _ => return Err(Error::unknown_action(row)),
         })
     })?;
-    Ok(Box::new(Compiles { hooks, shared }))
+    Ok(Box::new(Compiles { hooks, coverage: Coverage::default(), shared }))
 }
 
 impl Probe for Compiles {
@@ -114,7 +115,7 @@ impl Probe for Compiles {
     }
 
     fn enable(&mut self) -> Result<(), Error> {
-        self.hooks.apply()?;
+        self.coverage.start(&self.hooks)?;
         self.shared.since_us.fetch_min(self.shared.events.clock.micros(), Ordering::SeqCst);
         self.shared.events.announce();
         Ok(())
@@ -123,14 +124,13 @@ impl Probe for Compiles {
     fn disable(&mut self) {
         // First, or tasks that are compiled unseen would later look dropped.
         self.shared.since_us.store(OFF, Ordering::SeqCst);
-        let forgotten = mem::take(&mut *lock(&self.shared.queued));
-        drop(forgotten);
-        self.hooks.disarm();
+        *lock(&self.shared.queued) = HashMap::new();
+        self.coverage.stop(&self.hooks);
     }
 
     fn drain(&mut self, entries: &mut Vec<Entry>) {
-        let on = self.shared.since_us.load(Ordering::SeqCst) != OFF;
-        entries.extend(self.shared.events.take(&self.hooks, on).map(Entry::Compiles));
+        let partial = self.coverage.was_partial(&self.hooks);
+        entries.extend(self.shared.events.take(partial).map(Entry::Compiles));
     }
 
     fn polls(&self) -> bool {

@@ -8,6 +8,7 @@ mod staged;
 
 use std::sync::Arc;
 
+use super::events::Coverage;
 use super::{Context, Error, Hooks, Kind, Probe};
 use crate::recording::Entry;
 use site::Sites;
@@ -17,7 +18,7 @@ pub(super) const KIND: Kind = Kind { name: "inline-caches", early: true, create 
 struct InlineCaches {
     hooks: Hooks,
     sites: Arc<Sites>,
-    on: bool,
+    coverage: Coverage,
 }
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
@@ -31,7 +32,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             }
         }
     })?;
-    Ok(Box::new(InlineCaches { hooks, sites, on: false }))
+    Ok(Box::new(InlineCaches { hooks, sites, coverage: Coverage::default() }))
 }
 
 impl Probe for InlineCaches {
@@ -40,19 +41,18 @@ impl Probe for InlineCaches {
     }
 
     fn enable(&mut self) -> Result<(), Error> {
-        self.hooks.apply()?;
+        self.coverage.start(&self.hooks)?;
         self.sites.events.announce();
-        self.on = true;
         Ok(())
     }
 
     fn disable(&mut self) {
-        self.on = false;
-        self.hooks.disarm();
+        self.coverage.stop(&self.hooks);
     }
 
     fn drain(&mut self, entries: &mut Vec<Entry>) {
-        entries.extend(self.sites.events.take(&self.hooks, self.on).map(Entry::Transitions));
+        let partial = self.coverage.was_partial(&self.hooks);
+        entries.extend(self.sites.events.take(partial).map(Entry::Transitions));
     }
 
     fn polls(&self) -> bool {
