@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::{Arc, Mutex};
 
-use super::{Context, Error, Hooks, Signal, lock, now_ms};
+use super::{Context, Error, Hooks, Phase, Signal, lock, now_ms};
 use crate::hotspot::Method;
 use crate::recording::{Batch, MethodName};
 
@@ -82,6 +82,8 @@ struct Pending<E> {
     /// Whether to write a batch even if it is empty.
     announce: bool,
     partial: bool,
+    /// While the VM starts there is no recording yet to be woken for.
+    has_writer: bool,
 }
 
 /// The names in a buffer, copied while their classes are sure to be loaded.
@@ -104,6 +106,7 @@ impl<E> Events<E> {
             earlier: 0,
             announce: false,
             partial: false,
+            has_writer: context.phase != Phase::Load,
         };
         Ok(Self {
             pending: pending.into(),
@@ -125,8 +128,9 @@ impl<E> Events<E> {
         pending.events.push(event);
         let half_full = events == self.capacity / 2
             || (text < MAX_TEXT / 2 && pending.names.text.len() >= MAX_TEXT / 2);
+        let wake = half_full && pending.has_writer;
         drop(pending);
-        if half_full {
+        if wake {
             self.signal.wake();
         }
     }
@@ -144,6 +148,7 @@ impl<E> Events<E> {
     /// Empties the buffer. `partial` is what [`Coverage::was_partial`] says.
     pub fn take(&self, partial: bool) -> Option<Batch<E>> {
         let mut pending = lock(&self.pending);
+        pending.has_writer = true;
         let was_partial = mem::replace(&mut pending.partial, partial);
         let news = mem::take(&mut pending.announce) || (partial && !was_partial);
         let (events, dropped) = (mem::take(&mut pending.events), mem::take(&mut pending.dropped));
