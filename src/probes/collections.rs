@@ -19,6 +19,8 @@ pub const ROWS: &str = "collections";
 pub enum Event {
     /// In the pause, before anything has moved.
     YoungStart(&'static str),
+    /// In the pause, with eden empty.
+    YoungEnd,
     /// In the pause, before marking.
     FullStart(&'static str),
     /// In the pause, with the heap in its final state.
@@ -61,6 +63,7 @@ impl Causes {
     ) -> Result<Action, Error> {
         let event: fn(Causes, u32) -> Event = match &*row.action {
             "young-start" => |causes, cause| Event::YoungStart(causes.name(cause)),
+            "young-end" => |_, _| Event::YoungEnd,
             "full-start" => |causes, cause| Event::FullStart(causes.name(cause)),
             "full-end" => |_, _| Event::FullEnd,
             "cycle-start" => |causes, cause| {

@@ -64,6 +64,7 @@ impl Shared {
         let state = &mut *lock(&self.state);
         match event {
             Event::YoungStart(cause) => state.young_cause = cause,
+            Event::YoungEnd => {}
             Event::CycleStart(cause) => {
                 self.hooks().toggle(Collection::ConcurrentCycle, true);
                 self.open(state, GcKind::Concurrent, cause.unwrap_or(state.young_cause));

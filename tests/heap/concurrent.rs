@@ -1,5 +1,7 @@
 //! The census of a concurrent cycle, against a known population.
 
+use std::time::UNIX_EPOCH;
+
 use hookspot::recording::{Census, GcKind};
 
 use crate::common::{Jdk, Jvm, jdks, lts, releases, wait_for};
@@ -70,20 +72,19 @@ fn stays_exact_under_churn(
     cycles: usize,
     mut meanwhile: impl FnMut(&mut Jvm) -> bool,
 ) {
-    let populated = recording(jvm).snapshots().len() + 1;
+    let populated = UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
     jvm.ask("churn");
     wait_for("concurrent censuses", || {
         assert!(jvm.is_alive());
         let is_enough = meanwhile(jvm);
         let recording = recording(jvm);
-        let later = recording.snapshots().iter().skip(populated);
+        let later = recording.snapshots().iter().filter(|it| it.summary.time_ms > populated);
         let count = later.filter(|it| it.summary.kind == GcKind::Concurrent).count();
         (count >= cycles && is_enough).then_some(())
     });
     jvm.ask("rest");
     assert_eq!(jvm.finish().complaints(), [""; 0]);
-    // One cycle may have begun while the population was being made.
-    for census in &censuses(jvm)[populated..] {
+    for census in censuses(jvm).iter().filter(|it| it.summary.time_ms > populated) {
         assert_eq!(census.summary.mismatch, None);
         assert_zoo(census, jvm.jdk.release);
         assert_graph_is_within_the_census(census);
@@ -120,7 +121,8 @@ fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
             let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
             stays_exact_under_churn(&mut jvm, 8, |jvm| {
                 jvm.ask("load");
-                collector == CMS || gc_log(jvm).to_lowercase().contains("(mixed)")
+                let log = gc_log(jvm).to_lowercase();
+                collector == CMS || log.contains("(mixed)") || log.contains("pause mixed")
             });
             let moved =
                 |census: &Census| census.summary.graph_note.is_some() && census.holders.is_some();

@@ -91,7 +91,7 @@ fn assert_references(census: &Census) {
 }
 
 #[track_caller]
-fn assert_holders(census: &Census, depth: u64, sees_roots: bool) {
+fn assert_holders(census: &Census, depth: u64) {
     let check = |held, source: &str, container: &str, count| {
         assert_eq!(holders(census, held), [(source.into(), container.into(), count)]);
     };
@@ -105,9 +105,7 @@ fn assert_holders(census: &Census, depth: u64, sees_roots: bool) {
     );
     check("Graph$Listed", "Static Graph.deep", "java.util.LinkedList", depth);
     check("Graph$Local", "Static Graph.local", "java.lang.ThreadLocal$SuppliedThreadLocal", 400);
-    if sees_roots {
-        check("Graph$OnStack", "root", "java.util.ArrayList", 300);
-    }
+    check("Graph$OnStack", "root", "java.util.ArrayList", 300);
     let nodes = holders(census, "java.util.HashMap$Node");
     assert!(nodes.contains(&("Static Graph.others".into(), "java.util.HashMap".into(), 3_000)));
     assert!(holders(census, "[B").contains(&("Graph$Session.payload".into(), "[B".into(), 5_000)));
@@ -125,7 +123,7 @@ fn a_full_gc_gives_the_exact_graph() {
             let census = full_gc(&mut graph(&jdk, collector, "holders", &[], 1_000));
             assert_eq!(census.summary.graph_note, None);
             assert_references(&census);
-            assert_holders(&census, 1_000, true);
+            assert_holders(&census, 1_000);
         }
     }
 }
@@ -140,11 +138,8 @@ fn a_cycle_gives_the_exact_graph_of_young_objects_and_of_old_ones() {
             let old = cycle(&mut jvm);
             for census in [&young, &old] {
                 assert_eq!(census.summary.graph_note, None);
-                assert_holders(census, 1_000, collector == G1);
-            }
-            assert_references(&old);
-            if collector == G1 {
-                assert_references(&young);
+                assert_references(census);
+                assert_holders(census, 1_000);
             }
         }
     }
@@ -156,7 +151,7 @@ fn every_object_layout_gives_the_exact_graph() {
         for flags in layouts(&jdk) {
             let census = cycle(&mut graph(&jdk, G1, "holders", &[&[EXPLICIT], flags].concat(), 10));
             assert_references(&census);
-            assert_holders(&census, 10, true);
+            assert_holders(&census, 10);
         }
     }
 }
@@ -180,7 +175,7 @@ fn auto_adds_holders_once_it_has_earned_the_time() {
         let mut jvm = graph(&jdk, G1, "auto", &[EXPLICIT], 10);
         let census =
             wait_for("holders", || Some(cycle(&mut jvm)).filter(|it| it.holders.is_some()));
-        assert_holders(&census, 10, true);
+        assert_holders(&census, 10);
         let started = recording(&jvm).origin().unwrap().start_ms;
         assert!(census.summary.time_ms - started > 1_000, "20 ms of CPU take two seconds to earn");
     }
@@ -191,7 +186,7 @@ fn a_list_a_million_deep_is_followed_through_its_moving_head() {
     for jdk in lts() {
         let mut jvm = graph(&jdk, G1, "holders", &[EXPLICIT, "-Xmx300m", "-Xmn8m"], 1_000_000);
         inspect(&mut jvm);
-        assert_holders(&cycle(&mut jvm), 1_000_000, true);
+        assert_holders(&cycle(&mut jvm), 1_000_000);
 
         jvm.ask("churn");
         let census = wait_for("young GCs in the cycle", || {

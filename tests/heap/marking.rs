@@ -1,10 +1,13 @@
 //! The marking probe.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 
 use hookspot::recording::{Entry, GcKind, Marking, Tag};
+use hookspot::symbols::Image;
 
-use crate::common::{Jvm, jdks, wait_for};
+use crate::common::{Jvm, hookspot, jdks, releases, wait_for};
 use crate::concurrent::EXPLICIT;
 use crate::oracle::*;
 
@@ -61,28 +64,51 @@ fn hooks_count_each_phase_and_are_toggled_around_a_full_gc_on_8_and_9() {
         // The heap probe shares slots with this one.
         let census = await_census(&mut jvm, 0, |census| census.summary.cause == "System.gc()");
         assert_eq!(instances(&census, "Zoo$Young"), 1_000);
-        if jdk.release == 10 {
-            all_that_jdk_10_can_reach_have_hits(jvm);
-        }
     }
 }
 
-fn all_that_jdk_10_can_reach_have_hits(mut jvm: Jvm) {
-    let mut hits = BTreeMap::<String, u64>::new();
-    jvm.ask("load");
-    jvm.ask("gc");
-    await_marking(&jvm, GcKind::Concurrent, "System.gc()", 1);
-    jvm.ask("finalize");
-    inspect(&mut jvm);
-    await_marking(&jvm, GcKind::Full, "Heap Inspection Initiated GC", 1);
-    for entry in recording(&jvm).entries(Tag::Marking) {
-        let Ok(Entry::Marking(marking)) = entry else { panic!("{entry:?}") };
-        marking
-            .hooks
-            .into_iter()
-            .for_each(|hook| *hits.entry(hook.name).or_default() += hook.calls);
+#[test]
+fn on_jdk_10_all_that_hotspot_can_reach_have_hits_and_all_are_restored() {
+    for jdk in releases(&[10]) {
+        // Only C2's frames hold compressed roots.
+        let mut jvm = zoo(&jdk, G1, "probes=marking", &[EXPLICIT, "-XX:TieredStopAtLevel=4"]);
+        jvm.ask("churn");
+        wait_for("hits on every hook", || {
+            jvm.ask("gc");
+            jvm.jcmd("GC.class_histogram");
+            let hooks = hookspot(["hooks", &jvm.pid(), "--json"]).json();
+            let hooks =
+                hooks["hooks"].as_array().unwrap().iter().filter(|it| it["group"] == "marking");
+            assert_eq!(hooks.clone().filter(|hook| hook["armed"] == true).count(), 19);
+            // The full GC cuts arrays of references into slices itself, and never asks their class.
+            let silent = hooks.filter(|hook| hook["hits"] == 0).map(|hook| hook["name"].clone());
+            (silent.collect::<Vec<_>>() == ["full-gc-mark.ObjArrayKlass"]).then_some(())
+        });
+
+        assert!(foreign_slots(&jvm) >= 19);
+        hookspot(["disable", &jvm.pid(), "marking"]).success();
+        assert_eq!(foreign_slots(&jvm), 0);
     }
-    hits.retain(|_, calls| *calls == 0);
-    // The full GC cuts arrays of references into slices itself, and never asks their class.
-    assert_eq!(hits.into_keys().collect::<Vec<_>>(), ["full-gc-mark.ObjArrayKlass"]);
+}
+
+/// How many words of the vtables of classes, closures and tracers point outside `libjvm.so` to code
+/// that belongs to no file, as a trampoline does.
+fn foreign_slots(jvm: &Jvm) -> usize {
+    let maps = std::fs::read_to_string(format!("/proc/{}/maps", jvm.id())).unwrap();
+    let range = |line: &str| {
+        let mut ends = line.split([' ', '-']).map(|end| usize::from_str_radix(end, 16).unwrap());
+        ends.next().unwrap()..ends.next().unwrap()
+    };
+    let base = range(maps.lines().find(|line| line.ends_with("/libjvm.so")).unwrap()).start;
+    let stubs: Vec<_> =
+        maps.lines().filter(|it| it.contains(" r-x") && !it.contains(".so")).map(range).collect();
+    let memory = File::open(format!("/proc/{}/mem", jvm.id())).unwrap();
+    let image = Image::open(jvm.jdk.libjvm()).unwrap();
+    let vtables = ["vtable for *Klass", "vtable for G1*Closure*", "vtable for G1*Tracer"];
+    let words = vtables.into_iter().flat_map(|name| image.matching(name)).flat_map(|vtable| {
+        let mut bytes = vec![0; vtable.size];
+        memory.read_exact_at(&mut bytes, (base + vtable.address) as u64).unwrap();
+        bytes.as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word)).collect::<Vec<_>>()
+    });
+    words.filter(|word| stubs.iter().any(|stub| stub.contains(word))).count()
 }

@@ -14,7 +14,6 @@ public class Zoo {
     static class Weak extends WeakReference<Object> { Weak(Object target) { super(target); } }
     static class Soft extends SoftReference<Object> { Soft(Object target) { super(target); } }
     static class Phantom extends PhantomReference<Object> { Phantom(Object target) { super(target, null); } }
-    static class Dying { @Override protected void finalize() { keep.size(); } }
     static class Young { int number; }
     static class Doomed { int number; }
     static class Parked { int number; }
@@ -117,16 +116,17 @@ public class Zoo {
 
     /** Keeps young, mixed and humongous collections and class unloading busy. */
     static void churn() {
-        Garbage[] aging = new Garbage[60_000];
+        Garbage[] aging = new Garbage[8_000];
         Random random = new Random(1);
         try {
             for (int round = 0; churning; round++) {
                 for (int i = 0; i < 4_000; i++) {
                     Garbage garbage = new Garbage();
                     garbage.next = new int[random.nextInt(60)];
-                    aging[random.nextInt(aging.length)] = garbage;
+                    if (i % 40 == 0) aging[random.nextInt(aging.length)] = garbage;
+                    else sink = garbage;
                 }
-                if (round % 8 == 0) sink = round % 16 == 0 ? new byte[700_000] : new Object[150_000];
+                if (round % 8 == 0) sink = round % 128 != 0 ? new byte[700_000] : new Object[150_000];
                 if (round % 4 == 0) sink = new Own().twin();
             }
         } catch (Exception e) {
@@ -174,7 +174,6 @@ public class Zoo {
                 case "gc": System.gc(); break;
                 case "young": young = fill(new Young[1_000], Young::new); break;
                 case "doom": doomed = null; break;
-                case "finalize": new Dying(); break;
                 case "deepen": deepen(); break;
                 case "crowd": crowd(); break;
                 case "exhaust": exhaust(false); break;

@@ -5,7 +5,7 @@
 //! walk is inside the [`Gate`], steps aside for every safepoint, and afterwards checks that it may
 //! go on before it reads anything.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
@@ -33,6 +33,8 @@ pub type Progress = (&'static str, Option<u8>);
 pub struct Cycles {
     pub visits: &'static Visits,
     pub collector: Arc<dyn Concurrent>,
+    /// The free space at the end of the last young GC.
+    pub free: AtomicU64,
     gate: Gate,
     young_cause: Mutex<&'static str>,
     /// Never locked while its holder waits for the VM: the walk takes the cycle out.
@@ -46,7 +48,7 @@ pub struct Cycles {
 pub struct Cycle {
     pub(super) begun: Begun,
     pub full_gc_edges: u64,
-    /// The number of the pause that started it.
+    /// The number of the pause whose moment the census is of.
     pub pause: u64,
     heap_used: u64,
     marked: Option<Result<Marked, Stop>>,
@@ -66,6 +68,7 @@ impl Cycles {
         Ok(Self {
             visits: VISITS.get_or_init(|| Visits::new(view, Some(in_survivor()))),
             collector,
+            free: 0.into(),
             gate: Gate::new(context)?,
             young_cause: Mutex::new(""),
             open: Mutex::new(None),
@@ -93,6 +96,10 @@ impl Cycles {
     pub(super) fn start(&self, heap: &Heap, cause: Option<&'static str>) {
         // SAFETY: this cycle has not begun to scan root regions, and the one before has finished.
         drop(unsafe { self.visits.take() });
+        if self.collector.counts_at_remark() {
+            // No young GC need have come since an earlier cycle's roots, which are stale by now.
+            heap.pauses.fetch_add(1, SeqCst);
+        }
         let cause = cause.unwrap_or(*lock(&self.young_cause));
         *lock(&self.progress) = Some((("marking", None), heap.hooks().generation()));
         let arm = |hooks: &Hooks| hooks.toggle(Collection::ConcurrentCycle, true);
@@ -125,6 +132,9 @@ impl Cycles {
             && cycle.full_gc_edges == heap.full_gcs.edges()
             && heap.unswitched(&cycle.begun).is_ok()
         {
+            if self.collector.counts_at_remark() {
+                (cycle.pause, cycle.heap_used) = (heap.pauses.load(SeqCst), heap.view.used());
+            }
             // SAFETY: the caller's contract, and no full GC has disturbed the bitmap.
             cycle.marked = Some(unsafe { self.collector.after_remark(&heap.view) });
         }
@@ -179,7 +189,7 @@ impl Cycles {
         for filler in census.classes.iter_mut().filter(|class| view.is_filler(&class.name)) {
             (filler.instances, filler.bytes) = (0, 0);
         }
-        let limit = marked.used.unwrap_or(cycle.heap_used);
+        let limit = cycle.heap_used;
         census.summary = Summary {
             mismatch: (total.bytes > limit || total.bytes == 0).then(|| {
                 format!("{} bytes were counted, but the collector has {limit} in use", total.bytes)

@@ -41,17 +41,16 @@ impl Marks {
     /// As for [`new`](Self::new); `copy` must cover the span.
     pub unsafe fn copied(original: Bitmap, copy: Pages<u64>, span: Range<usize>) -> Self {
         let bitmap = Bitmap { bits: copy.as_ptr() as usize, ..original };
-        Self { bitmap, spans: vec![span], granule_shift: usize::BITS - 1, _copy: Some(copy) }
+        Self { bitmap, spans: [span].into(), granule_shift: usize::BITS - 1, _copy: Some(copy) }
     }
 
     /// Whether a marked object starts at `address`.
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
         let span = self.spans.get(address.wrapping_sub(self.bitmap.start) >> self.granule_shift);
+        let is_covered = span.is_some_and(|span| span.contains(&address));
         // SAFETY: the bitmap is committed for every span.
-        span.is_some_and(|span| {
-            span.contains(&address) && unsafe { self.bitmap.is_marked(address) }
-        })
+        is_covered && unsafe { self.bitmap.is_marked(address) }
     }
 
     /// Cuts the bitmap into pieces of at most `words` words, to walk one at a time.

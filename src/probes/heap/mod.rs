@@ -183,6 +183,7 @@ impl Heap {
             (Event::FullStart(cause), _) => self.full_gcs.start(self, cause),
             (Event::FullEnd, _) => self.full_gcs.end(self),
             (Event::YoungStart(cause), Some(cycles)) => cycles.note_young(cause),
+            (Event::YoungEnd, Some(cycles)) => cycles.free.store(self.view.free(), SeqCst),
             (Event::CycleStart(cause), Some(cycles)) => cycles.start(self, cause),
             (Event::CycleEnd, Some(cycles)) => cycles.end(self),
             (_, None) => {}

@@ -21,9 +21,8 @@ pub struct Pace<'a> {
     pub cycle: &'a Cycle,
     /// The young GCs since the cycle began.
     young_gcs: Cell<u64>,
-    /// The walk delays the collections that free old space. It gives up once a young GC leaves less
-    /// than this free: half of what it found, or the tenth of the heap that G1 keeps in reserve.
-    floor: u64,
+    /// The most free space that a young GC has left, from the last one before the walk on.
+    most_free: Cell<u64>,
 }
 
 impl<'a> Pace<'a> {
@@ -40,7 +39,7 @@ impl<'a> Pace<'a> {
             cycles,
             cycle,
             young_gcs,
-            floor: (free(heap) / 2).max(heap.view.max / 10),
+            most_free: Cell::new(cycles.free.load(SeqCst)),
         }
     }
 
@@ -61,7 +60,15 @@ impl<'a> Pace<'a> {
         self.may_go_on()?;
         let young_gcs = self.heap.pauses.load(SeqCst) - self.cycle.pause;
         let collected = self.young_gcs.replace(young_gcs) != young_gcs;
-        if collected && free(self.heap) < self.floor { Err(PRESSURE) } else { Ok(()) }
+        if collected && self.is_under_pressure() { Err(PRESSURE) } else { Ok(()) }
+    }
+
+    /// The walk delays the collections that free old space. So it may cost the collector an eighth of
+    /// its free space at most, and none of the tenth of the heap that G1 keeps in reserve.
+    fn is_under_pressure(&self) -> bool {
+        let free = self.cycles.free.load(SeqCst);
+        self.most_free.set(self.most_free.get().max(free));
+        free < (self.most_free.get() / 8 * 7).max(self.heap.view.max / 10)
     }
 
     /// Whether the marks still hold. Collections go unseen while the hooks are off, so a switch
@@ -72,10 +79,6 @@ impl<'a> Pace<'a> {
             && self.cycles.collector.marks_hold();
         if undisturbed { Ok(()) } else { Err(ABORTED) }
     }
-}
-
-fn free(heap: &Heap) -> u64 {
-    heap.view.max.saturating_sub(heap.view.used())
 }
 
 /// The heap while the application runs.

@@ -80,6 +80,10 @@ impl View {
         (self.used)(self.heap)
     }
 
+    pub fn free(&self) -> u64 {
+        self.max.saturating_sub(self.used())
+    }
+
     /// Calls `visit` for each object in the heap, until it fails.
     ///
     /// # Safety

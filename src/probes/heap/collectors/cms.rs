@@ -116,7 +116,11 @@ impl Concurrent for Cms {
         // SAFETY: CMS moves no old object before a full GC, and sweeps only after the walk. Whoever
         // allocated a marked object initialised it before the safepoint of Remark.
         let marks = unsafe { Marks::copied(self.bitmap, copy, old) };
-        Ok(Marked { marks, others, used: Some(self.serial.used(view)) })
+        Ok(Marked { marks, others })
+    }
+
+    fn counts_at_remark(&self) -> bool {
+        true
     }
 
     /// On JDK 8 an allocation failure can finish the cycle in the foreground, with no compaction.

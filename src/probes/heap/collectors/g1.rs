@@ -210,6 +210,6 @@ impl Concurrent for G1 {
         // SAFETY: until Cleanup, G1 moves and frees no marked object but those primitive arrays, whose
         // marks it clears, and uncommits only regions that were free at Remark.
         let marks = unsafe { Marks::new(bitmap, spans, self.regions.shift) };
-        Ok(Marked { marks, others, used: None })
+        Ok(Marked { marks, others })
     }
 }

@@ -79,6 +79,11 @@ pub trait Concurrent: Send + Sync {
     /// full GC begins.
     unsafe fn after_remark(&self, view: &View) -> Result<Marked, Stop>;
 
+    /// Whether the census, and the roots, are of the moment of Remark and not of the cycle's start.
+    fn counts_at_remark(&self) -> bool {
+        false
+    }
+
     /// False once the collector has dropped the cycle in some way other than a full GC.
     fn marks_hold(&self) -> bool {
         true
@@ -99,6 +104,4 @@ pub struct Marked {
     pub marks: Marks,
     /// Live objects that a young GC could take away before the walk reaches them, already counted.
     pub others: Counts,
-    /// The bytes in use at Remark, if the census is of that moment and not of the cycle's start.
-    pub used: Option<u64>,
 }
