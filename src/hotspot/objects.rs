@@ -21,15 +21,6 @@ impl Oop {
     pub fn address(self) -> usize {
         self.0
     }
-
-    /// Whether its header is unlocked and says that no collection has ever copied it.
-    #[inline(always)]
-    pub fn is_newborn(self) -> bool {
-        const AGE_AND_LOCK: u8 = 0b0111_1011;
-        const UNLOCKED: u8 = 1;
-        // SAFETY: every object starts with its mark word.
-        unsafe { read::<u8>(self.0) & AGE_AND_LOCK == UNLOCKED }
-    }
 }
 
 /// How to get the size of the objects of one class, with no branch between arrays and the rest.
@@ -154,6 +145,24 @@ impl Objects {
     fn layout_helper(&self, klass: Klass) -> i32 {
         // SAFETY: a field of every `Klass`.
         unsafe { read(klass.address() + self.layout_helper) }
+    }
+
+    /// Whether `oop` looks like what a young GC pads its buffers with: an `int[]` or an instance of
+    /// `object_class` that has never been copied, locked or hashed. In a survivor space, where every
+    /// real object has been copied, that settles it.
+    #[inline(always)]
+    pub fn looks_like_padding(&self, oop: Oop, object_class: Klass) -> bool {
+        // The lock and the age, and the hash or the thread that it is biased to.
+        const IN_USE: u64 = 0b0111_1011 | ((1 << 42) - (1 << 10));
+        const UNLOCKED: u64 = 1;
+        const T_INT: u8 = 10;
+        // SAFETY: every object starts with its mark word.
+        if unsafe { read::<u64>(oop.0) } & IN_USE != UNLOCKED {
+            return false;
+        }
+        let klass = self.klass(oop);
+        klass == object_class
+            || self.is_array(klass) && (self.layout_helper(klass) >> 8) as u8 == T_INT
     }
 
     /// Whether `klass` is a class of arrays.

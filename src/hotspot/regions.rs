@@ -11,14 +11,17 @@ pub struct Region {
     /// JDK 8 and 9 do not publish what sort a region is. There, all of these are `None`.
     pub is_young: Option<bool>,
     pub is_humongous: Option<bool>,
+    /// Whether a humongous object that starts in an earlier region runs into it.
+    pub is_continuation: bool,
     /// Whether a full GC leaves it as it is: it is part of the CDS archive, or pinned by JNI.
     pub is_pinned: bool,
     /// Whether it is the part of the CDS archive that no collection looks into, up to JDK 20.
     pub is_closed_archive: bool,
 }
 
-/// The bit that tells a closed archive region from an open one.
-const CLOSED: u32 = 1;
+/// The bit that tells a closed archive region from an open one, and the rest of a humongous object
+/// from its start.
+const VARIANT: u32 = 1;
 
 /// The bits of a region's type.
 struct Tags {
@@ -42,11 +45,16 @@ pub struct Regions {
 
 impl Regions {
     /// The VM must be using G1.
-    pub fn new(vm: &Vm, heap: usize) -> Result<Self, Error> {
+    pub fn new(vm: &Vm, heap: usize, heap_size: usize) -> Result<Self, Error> {
         let structs = &vm.structs;
         let own = |name: &str| format!("G1HeapRegion{name}|HeapRegion{name}");
         let field = |name| structs.field(&own(name));
-        let table = heap + structs.field("G1CollectedHeap::_hrm")? + field("Manager::_regions")?;
+        let mut manager = heap + structs.field("G1CollectedHeap::_hrm")?;
+        if structs.field_type("G1CollectedHeap::_hrm")?.ends_with('*') {
+            // SAFETY: on JDK 12 to 15 the field is a pointer, which is final once the heap exists.
+            manager = unsafe { read(manager) };
+        }
+        let table = manager + field("Manager::_regions")?;
         let mask = |name| structs.constant(&own(&format!("Type::{name}Mask"))).map(|m| m as u32);
         let tags = match field("::_type") {
             Ok(offset) => Some(Tags {
@@ -66,6 +74,9 @@ impl Regions {
                 read(table + field("Table::_length")?),
             )
         };
+        if Some(count) != heap_size.checked_shr(shift) {
+            return Err(Error::Unsupported("G1's table of regions has an unknown layout".into()));
+        }
         Ok(Self {
             shift,
             table,
@@ -97,12 +108,15 @@ impl Regions {
             // On JDK 8 the first region of a humongous object reaches to the object's end.
             let top = read::<usize>(region + self.top).min(bottom + self.size());
             let is_archive = has(|tags| tags.archive) == Some(true);
+            let is_variant = has(|_| VARIANT) == Some(true);
+            let is_humongous = has(|tags| tags.humongous);
             (top > bottom).then(|| Region {
                 bottom,
                 top,
                 is_young: has(|tags| tags.young),
-                is_humongous: has(|tags| tags.humongous),
-                is_closed_archive: is_archive && has(|_| CLOSED) == Some(true),
+                is_humongous,
+                is_continuation: is_humongous == Some(true) && is_variant,
+                is_closed_archive: is_archive && is_variant,
                 is_pinned: is_archive
                     || self.pins.is_some_and(|pins| read::<usize>(region + pins) != 0),
             })

@@ -49,6 +49,7 @@ pub struct Hooks {
     unresolved: Vec<String>,
     switches: Mutex<Switches>,
     generation: AtomicU64,
+    before_switch: Option<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl Hooks {
@@ -73,7 +74,24 @@ impl Hooks {
             enabled: vec![true; entries.len()],
             resting: vec![false; entries.len()],
         };
-        Ok(Self { entries, unresolved, switches: switches.into(), generation: 0.into() })
+        Ok(Self {
+            entries,
+            unresolved,
+            switches: switches.into(),
+            generation: 0.into(),
+            before_switch: None,
+        })
+    }
+
+    /// Has `prepare` called whenever the [`generation`](Self::generation) has changed, before a hook
+    /// is taken out.
+    pub fn before_switch(&mut self, prepare: impl Fn() + Send + Sync + 'static) {
+        self.before_switch = Some(Box::new(prepare));
+    }
+
+    fn announce_switch(&self) {
+        self.generation.fetch_add(1, Ordering::SeqCst);
+        self.before_switch.iter().for_each(|prepare| prepare());
     }
 
     /// Patches the hooks in, all or none.
@@ -85,7 +103,7 @@ impl Hooks {
             PatchSet::new(wanted.map(|index| self.entries[index].hook.clone()).collect())
                 .apply()?;
             switches.on = true;
-            self.generation.fetch_add(1, Ordering::SeqCst);
+            self.announce_switch();
         }
         Ok(())
     }
@@ -93,7 +111,7 @@ impl Hooks {
     /// Restores the slots, and switches detours off.
     pub fn disarm(&self) {
         let mut switches = lock(&self.switches);
-        self.generation.fetch_add(1, Ordering::SeqCst);
+        self.announce_switch();
         switches.on = false;
         // A slot that someone else has taken over is theirs; there is nothing left to restore.
         self.entries.iter().for_each(|entry| drop(entry.hook.disarm()));
@@ -116,7 +134,7 @@ impl Hooks {
                 if switches.enabled[index] == enabled {
                     continue;
                 }
-                self.generation.fetch_add(1, Ordering::SeqCst);
+                self.announce_switch();
                 switches.enabled[index] = enabled;
                 match switches.on && self.wanted(&switches, index) {
                     true => PatchSet::new(vec![entry.hook.clone()]).apply()?,

@@ -2,7 +2,7 @@
 
 use hookspot::recording::{Census, GcKind};
 
-use crate::common::{H2, Jdk, Jvm, jdks, lts, releases, wait_for};
+use crate::common::{H2, Jdk, Jvm, hookspot, jdks, lts, releases, wait_for};
 use crate::oracle::*;
 
 /// With these, a full GC leaves no dead space and no archived objects. The last is for Parallel.
@@ -148,6 +148,23 @@ fn every_cause_of_a_full_gc_gives_a_census() {
             ]));
             assert_zoo(censuses.last().unwrap(), jdk.release);
         }
+    }
+}
+
+#[test]
+fn a_switch_never_lets_one_of_parallels_workers_compact_under_the_others() {
+    for jdk in releases(&[8, 21]) {
+        let mut jvm = zoo(&jdk, PARALLEL, "", &["-XX:ParallelGCThreads=8"]);
+        let hook =
+            if jdk.release == 8 { "full-gc-workers.DrainStacksCompactionTask" } else { "heap" };
+        for verb in ["disable", "enable"].repeat(8) {
+            ["load", "gc", "load", "gc"].into_iter().for_each(|command| jvm.send(command));
+            hookspot([verb, &jvm.pid(), hook]).success();
+            (0..4).for_each(|_| drop(jvm.expect("ok")));
+        }
+        inspect(&mut jvm);
+        censuses(&jvm).iter().for_each(|census| assert_zoo(census, jdk.release));
+        assert!(jdk.release != 8 || skipped(&jvm).iter().any(|it| it.reason.contains("switched")));
     }
 }
 

@@ -170,6 +170,18 @@ fn detail_says_what_a_full_gc_takes() {
 }
 
 #[test]
+fn dead_objects_that_the_heap_takes_for_live_are_not_followed() {
+    for jdk in releases(&[17, 21]) {
+        let census = full_gc(&mut graph(&jdk, G1, "holders", &["-Xnoclassgc"], 10));
+        assert_eq!(instances(&census, "Graph$Session"), 5_000);
+        match jdk.release {
+            17 => assert!(census.summary.graph_note.unwrap().contains("class unloading")),
+            _ => assert_holders(&census, 10),
+        }
+    }
+}
+
+#[test]
 fn auto_adds_holders_once_it_has_earned_the_time() {
     for jdk in releases(&[21]) {
         let mut jvm = graph(&jdk, G1, "auto", &[EXPLICIT], 10);

@@ -5,7 +5,7 @@
 //! walk is inside the [`Gate`], steps aside for every safepoint, and afterwards checks that it may
 //! go on before it reads anything.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Instant;
 
@@ -33,15 +33,22 @@ pub type Progress = (&'static str, Option<u8>);
 pub struct Cycles {
     pub visits: &'static Visits,
     pub collector: Arc<dyn Concurrent>,
-    /// The free space at the end of the last young GC.
-    pub free: AtomicU64,
     gate: Gate,
     young_cause: Mutex<&'static str>,
+    last_young: Mutex<YoungGc>,
     /// Never locked while its holder waits for the VM: the walk takes the cycle out.
     open: Mutex<Option<Cycle>>,
     /// What the cycle in progress is at, and the generation of the hooks that saw it start.
     progress: Mutex<Option<(Progress, u64)>>,
     allowance: Mutex<Allowance>,
+}
+
+/// A young GC that has ended.
+#[derive(Clone, Copy, Default)]
+struct YoungGc {
+    cause: &'static str,
+    pause: u64,
+    free: u64,
 }
 
 /// A cycle that was seen from its start.
@@ -68,7 +75,7 @@ impl Cycles {
         Ok(Self {
             visits: VISITS.get_or_init(|| Visits::new(view, Some(in_survivor()))),
             collector,
-            free: 0.into(),
+            last_young: Mutex::default(),
             gate: Gate::new(context)?,
             young_cause: Mutex::new(""),
             open: Mutex::new(None),
@@ -89,8 +96,18 @@ impl Cycles {
         }
     }
 
-    pub fn note_young(&self, cause: &'static str) {
+    pub fn start_young(&self, cause: &'static str) {
         *lock(&self.young_cause) = cause;
+    }
+
+    pub(super) fn end_young(&self, heap: &Heap) {
+        let (cause, pause) = (*lock(&self.young_cause), heap.pauses.load(SeqCst));
+        *lock(&self.last_young) = YoungGc { cause, pause, free: heap.view.free() };
+    }
+
+    /// The free space that the last young GC left.
+    pub fn free(&self) -> u64 {
+        lock(&self.last_young).free
     }
 
     pub(super) fn start(&self, heap: &Heap, cause: Option<&'static str>) {
@@ -100,12 +117,15 @@ impl Cycles {
             // No young GC need have come since an earlier cycle's roots, which are stale by now.
             heap.pauses.fetch_add(1, SeqCst);
         }
-        let cause = cause.unwrap_or(*lock(&self.young_cause));
+        // Without a cause, the cycle's first pause is over, and the next may already have begun.
+        let first = *lock(&self.last_young);
+        let (cause, pause) =
+            cause.map_or((first.cause, first.pause), |it| (it, heap.pauses.load(SeqCst)));
         *lock(&self.progress) = Some((("marking", None), heap.hooks().generation()));
         let arm = |hooks: &Hooks| hooks.toggle(Collection::ConcurrentCycle, true);
         let cycle = Cycle {
             full_gc_edges: heap.full_gcs.edges(),
-            pause: heap.pauses.load(SeqCst),
+            pause,
             heap_used: heap.view.used(),
             begun: heap.begin(GcKind::Concurrent, cause, arm),
             marked: None,

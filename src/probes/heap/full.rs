@@ -9,7 +9,7 @@ use super::view::View;
 use super::visits::Visits;
 use super::{Begun, Heap, SWITCHED, Stop, thread_time};
 use crate::hotspot::Oop;
-use crate::probes::{Detail, lock};
+use crate::probes::{Context, Detail, lock};
 use crate::recording::{Census, GcKind, Summary};
 use crate::table::Collection;
 
@@ -18,18 +18,30 @@ pub struct FullGcs {
     open: Mutex<Option<Begun>>,
     /// Goes up at the start and at the end of each.
     edges: AtomicU64,
+    /// False where the heap would also hand over dead objects, whose references lead nowhere.
+    can_follow: bool,
 }
 
 impl FullGcs {
-    pub fn new(view: &View) -> Self {
+    pub fn new(context: &Context, view: &View) -> Self {
         static VISITS: OnceLock<Box<Visits>> = OnceLock::new();
         let visits = VISITS.get_or_init(|| Visits::new(view, None));
-        Self { visits, open: Mutex::new(None), edges: 0.into() }
+        Self {
+            visits,
+            open: Mutex::new(None),
+            edges: 0.into(),
+            can_follow: context.integer("heap-iterate-yields-dead").unwrap_or(0) == 0,
+        }
     }
 
     /// Two equal readings have no part of a full GC between them, unless both are within one.
     pub fn edges(&self) -> u64 {
         self.edges.load(SeqCst)
+    }
+
+    /// Whether a full GC is running, with every hook in place since its start.
+    pub(super) fn is_whole(&self, heap: &Heap) -> bool {
+        lock(&self.open).as_ref().is_some_and(|begun| heap.unswitched(begun).is_ok())
     }
 
     pub(super) fn start(&self, heap: &Heap, cause: &'static str) {
@@ -65,6 +77,9 @@ impl FullGcs {
         let mut catalog = Catalog::new(view, &counts, || Ok(()))?;
         let graph_note = match begun.detail {
             Detail::Classes | Detail::Auto => None,
+            _ if !self.can_follow => {
+                Some("on this JDK a full GC gives them only with class unloading on")
+            }
             detail => graph::add(&mut catalog, view, &Stopped { view, roots }, detail)
                 .unwrap_or_else(Some),
         };

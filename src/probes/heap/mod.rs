@@ -19,7 +19,7 @@ mod tally;
 mod view;
 mod visits;
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::time::Duration;
 
@@ -66,6 +66,8 @@ struct Heap {
     begun: AtomicU64,
     /// Goes up when objects begin to move: at the start of a young or full GC.
     pauses: AtomicU64,
+    /// Set when the VM begins to wait for its marking thread to end.
+    is_exiting: AtomicBool,
 }
 
 /// A collection that was seen from its start.
@@ -90,7 +92,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     let collector = adapter(context, &view)?;
     let causes = Causes::new(context)?;
     let heap = Arc::new(Heap {
-        full_gcs: FullGcs::new(&view),
+        full_gcs: FullGcs::new(context, &view),
         cycles: collector.concurrent().map(|it| Cycles::new(context, &view, it)).transpose()?,
         view,
         collector,
@@ -101,8 +103,9 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         requested: Mutex::new(None),
         begun: 0.into(),
         pauses: 0.into(),
+        is_exiting: false.into(),
     });
-    let hooks = Hooks::new(context, &[collections::ROWS, KIND.name], |row| {
+    let mut hooks = Hooks::new(context, &[collections::ROWS, KIND.name], |row| {
         heap.action(context, row, causes)
     })?;
     if heap.cycles.is_some()
@@ -111,6 +114,10 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     {
         return Err(Error::Refused(hooks.unresolved().join("; ")));
     }
+    let weak = Arc::downgrade(&heap);
+    hooks.before_switch(move || {
+        weak.upgrade().inspect(|heap| heap.collector.stand_down());
+    });
     hooks.rest(OUT_OF_MEMORY, !exits_on_out_of_memory(context.vm))?;
     heap.hooks.get_or_init(|| hooks);
     heap.request(None)?;
@@ -150,7 +157,9 @@ impl Heap {
         Ok(match (&*row.action, &self.cycles) {
             ("count-object", _) => self.full_gcs.visits.action(row)?,
             ("count-survivor", Some(cycles)) => cycles.visits.action(row)?,
-            ("count-marked", _) => on_entry(with(heap, |heap, _| heap.collector.count_marked())),
+            ("count-marked", _) => on_entry(with(heap, |heap, _| {
+                heap.collector.count_marked(&|| heap.full_gcs.is_whole(heap))
+            })),
             ("after-remark", _) => {
                 on_entry(with(heap, |heap, call| cycle::after_remark(heap, call.arg(0))))
             }
@@ -158,6 +167,7 @@ impl Heap {
                 on_entry(with(heap, |heap, call| cycle::before_cleanup(heap, call.arg(0))))
             }
             ("after-last-remark", _) => cycle::around_last_remark(heap),
+            ("stop", _) => on_entry(with(heap, |heap, _| heap.is_exiting.store(true, SeqCst))),
             ("await-writer", _) => on_exit(with(heap, |heap, _| heap.outbox.await_written())),
             (action @ ("note-root" | "note-narrow-root"), _) => {
                 let narrow = action == "note-narrow-root";
@@ -182,8 +192,8 @@ impl Heap {
         match (event, &self.cycles) {
             (Event::FullStart(cause), _) => self.full_gcs.start(self, cause),
             (Event::FullEnd, _) => self.full_gcs.end(self),
-            (Event::YoungStart(cause), Some(cycles)) => cycles.note_young(cause),
-            (Event::YoungEnd, Some(cycles)) => cycles.free.store(self.view.free(), SeqCst),
+            (Event::YoungStart(cause), Some(cycles)) => cycles.start_young(cause),
+            (Event::YoungEnd, Some(cycles)) => cycles.end_young(self),
             (Event::CycleStart(cause), Some(cycles)) => cycles.start(self, cause),
             (Event::CycleEnd, Some(cycles)) => cycles.end(self),
             (_, None) => {}

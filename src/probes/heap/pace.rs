@@ -11,6 +11,7 @@ use super::tally::{Count, Counts};
 use super::{ABORTED, Heap, Stop};
 use crate::hotspot::{Klass, Oop};
 
+const EXITING: Stop = "the JVM was exiting";
 const PRESSURE: Stop = "the heap was filling up, so the census made way for the collector";
 
 /// A walk's place inside the gate.
@@ -33,14 +34,7 @@ impl<'a> Pace<'a> {
         cycle: &'a Cycle,
     ) -> Self {
         let young_gcs = Cell::new(heap.pauses.load(SeqCst) - cycle.pause);
-        Self {
-            inside,
-            heap,
-            cycles,
-            cycle,
-            young_gcs,
-            most_free: Cell::new(cycles.free.load(SeqCst)),
-        }
+        Self { inside, heap, cycles, cycle, young_gcs, most_free: Cell::new(cycles.free()) }
     }
 
     /// Lets any waiting safepoint pass. Returns the number of young GCs since the cycle began: when
@@ -51,7 +45,7 @@ impl<'a> Pace<'a> {
             self.step_aside()?;
         }
         self.heap.unswitched(&self.cycle.begun)?;
-        Ok(self.young_gcs.get())
+        if self.heap.is_exiting.load(SeqCst) { Err(EXITING) } else { Ok(self.young_gcs.get()) }
     }
 
     #[cold]
@@ -66,7 +60,7 @@ impl<'a> Pace<'a> {
     /// The walk delays the collections that free old space. So it may cost the collector an eighth of
     /// its free space at most, and none of the tenth of the heap that G1 keeps in reserve.
     fn is_under_pressure(&self) -> bool {
-        let free = self.cycles.free.load(SeqCst);
+        let free = self.cycles.free();
         self.most_free.set(self.most_free.get().max(free));
         free < (self.most_free.get() / 8 * 7).max(self.heap.view.max / 10)
     }

@@ -37,6 +37,7 @@ struct Seat {
 /// orders the two.
 pub struct Visits {
     objects: Objects,
+    object_class: Klass,
     in_survivor: Option<InSurvivor>,
     seats: [Seat; SEATS],
     totals: Totals,
@@ -53,9 +54,16 @@ impl Visits {
         let seats = std::array::from_fn(|_| Seat::default());
         let (objects, totals, round_time) =
             (view.objects.clone(), Totals::default(), Duration::ZERO);
-        let mut visits =
-            Box::new(Self { objects, in_survivor, seats, totals, lost: false.into(), round_time });
-        visits.calibrate(view.klasses.object());
+        let mut visits = Box::new(Self {
+            objects,
+            object_class: view.klasses.object(),
+            in_survivor,
+            seats,
+            totals,
+            lost: false.into(),
+            round_time,
+        });
+        visits.calibrate();
         visits
     }
 
@@ -135,8 +143,8 @@ impl Visits {
     }
 
     /// Times [`ROUND`] visits of a made-up instance of `Object`.
-    fn calibrate(&mut self, object_class: Klass) {
-        let header = self.objects.header(object_class);
+    fn calibrate(&mut self) {
+        let header = self.objects.header(self.object_class);
         let round = |_| {
             let (start, context) = (Instant::now(), self as *const Self as usize);
             let visit = black_box(visit as extern "C" fn(usize, usize, usize, usize));
@@ -155,12 +163,12 @@ extern "C" fn visit(visits: usize, _: usize, object: usize, _: usize) {
     unsafe { (*(visits as *const Visits)).add(Oop::new(object)) }
 }
 
-/// A young GC pads its buffers with what look like `int[]` and `Object`. In a survivor space, the
-/// age gives them away: every real object there has been copied at least once.
+/// As `visit`, for a copy that a young GC has made, or for the padding between them.
 extern "C" fn visit_copy(visits: usize, _: usize, object: usize, _: usize) {
     // SAFETY: as in `visit`.
     let (visits, oop) = unsafe { (&*(visits as *const Visits), Oop::new(object)) };
-    if !(oop.is_newborn() && visits.in_survivor.as_ref().is_some_and(|test| test(object))) {
+    let may_be_padding = visits.objects.looks_like_padding(oop, visits.object_class);
+    if !(may_be_padding && visits.in_survivor.as_ref().is_some_and(|test| test(object))) {
         visits.add(oop);
     }
 }

@@ -90,13 +90,16 @@ impl Concurrent for Cms {
     /// Each young GC marks what it promotes, so the survivors are counted and the bitmap is copied
     /// at one moment. Otherwise an object could be counted in both, or in neither.
     unsafe fn after_remark(&self, view: &View) -> Result<Marked, Stop> {
+        if self.serial.has_failed_to_promote() {
+            return Err("a young GC had failed, and left live objects in eden");
+        }
         self.state_after_remark.store(self.state(), Relaxed);
         let (mut others, survivors) = (Counts::default(), self.from.used());
         let mut address = survivors.start;
         while address < survivors.end {
             // SAFETY: a survivor space is whole objects from bottom to top, and no GC can start.
             let oop = unsafe { Oop::new(address) };
-            address += match oop.is_newborn() {
+            address += match view.objects.looks_like_padding(oop, view.klasses.object()) {
                 true => view.objects.size(oop) as usize,
                 false => others.add_object(&view.objects, oop),
             };

@@ -37,7 +37,7 @@ enum Bitmaps {
 }
 
 pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Error> {
-    let regions = Regions::new(context.vm, view.heap)?;
+    let regions = Regions::new(context.vm, view.heap, view.objects.heap.len())?;
     let which = context.text("g1-complete-bitmap")?;
     let pointers = try_read(view.heap, HEAP_WORDS).into_iter().filter(|&word| {
         word % 8 == 0 && (1 << 16..1 << 47).contains(&word) && !view.objects.heap.contains(&word)
@@ -193,11 +193,16 @@ impl Concurrent for G1 {
             let mut top = region.top;
             if region.is_humongous == Some(true) {
                 // SAFETY: the region is in use, so its part of the bitmap is committed.
-                if !unsafe { bitmap.is_marked(region.bottom) } {
+                if region.is_continuation || !unsafe { bitmap.is_marked(region.bottom) } {
                     continue;
                 }
-                // SAFETY: it is marked, and no collection can start.
+                // SAFETY: an object starts here, and no collection can start. If marking has
+                // overflowed, the bit may be left from the last cycle, and the object so new that
+                // its class is still null.
                 let oop = unsafe { Oop::new(region.bottom) };
+                if objects.key(oop) == 0 {
+                    continue;
+                }
                 let klass = objects.klass(oop);
                 if objects.is_array(klass) && objects.reference_elements(klass).is_none() {
                     others.add_object(objects, oop);

@@ -35,8 +35,11 @@ pub trait Collector: Send + Sync {
     fn start_full_gc(&self) {}
 
     /// The `count-marked` action: called by each worker of a full GC, after marking and before it
-    /// moves anything.
-    fn count_marked(&self) {}
+    /// moves anything. `is_whole` says whether every worker is still sure to call it.
+    fn count_marked(&self, _is_whole: &dyn Fn() -> bool) {}
+
+    /// Called once `is_whole` has turned false, and before any hook is taken out.
+    fn stand_down(&self) {}
 
     /// Adds to `counts` what the per-object hooks do not see.
     ///

@@ -58,8 +58,11 @@ pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Err
 
 impl Parallel {
     /// Joins the walk, and starts it if this worker is the first. `None` if nothing is left to do.
-    fn join(&self) -> Option<Arc<Marks>> {
+    fn join(&self, is_whole: &dyn Fn() -> bool) -> Option<Arc<Marks>> {
         let walk = &mut *lock(&self.walk);
+        if !is_whole() {
+            return None;
+        }
         let marks = walk.marks.get_or_insert_with(|| {
             let spans = self.spaces.map(|space| space.used());
             // SAFETY: a word of a static array.
@@ -68,7 +71,8 @@ impl Parallel {
                 walk.dense_prefix = prefix_end - spans[0].start;
             }
             // SAFETY: the whole bitmap is committed, marking is over, and every worker waits in
-            // `count_marked` until the walk is too.
+            // `count_marked` until the walk is too. Before a worker can miss that hook, `stand_down`
+            // ends the walk.
             let marks = unsafe { Marks::new(self.bitmap, spans.into(), usize::BITS - 1) };
             walk.pieces = marks.pieces(PIECE_WORDS);
             Arc::new(marks)
@@ -118,13 +122,18 @@ impl Collector for Parallel {
         *lock(&self.totals) = Counts::default();
     }
 
-    fn count_marked(&self) {
+    fn count_marked(&self, is_whole: &dyn Fn() -> bool) {
         let mut share = Share { parallel: self, outcome: None };
-        if let Some(marks) = self.join() {
+        if let Some(marks) = self.join(is_whole) {
             share.outcome = Some(Err("a worker failed"));
             let start = thread_time();
             share.outcome = Some(self.count(&marks).map(|()| thread_time() - start));
         }
+    }
+
+    fn stand_down(&self) {
+        lock(&self.walk).pieces.clear();
+        drop(Share { parallel: self, outcome: None });
     }
 
     unsafe fn finish_full_gc(&self, _: &View, counts: &mut Counts) -> Result<Books, Stop> {

@@ -21,6 +21,10 @@ impl Serial {
         Ok(Self { to: Space::young(context.vm, view.heap, "to")? })
     }
 
+    pub fn has_failed_to_promote(&self) -> bool {
+        !self.to.used().is_empty()
+    }
+
     pub fn used(&self, view: &View) -> u64 {
         view.used() + self.to.used().len() as u64
     }
