@@ -35,13 +35,11 @@ fn main() {
             }
             collectors.into_iter().for_each(|collector| full_gc(&jdk, collector, objects, order));
         }
-        let others: [(_, &dyn Fn(&Jdk)); 4] = [
-            ("scaling", &|jdk| scaling(jdk, objects)),
-            ("memory", &memory),
-            ("start-up", &start_up),
-            ("server", &server),
-        ];
-        others.into_iter().filter(|(part, _)| wanted(part)).for_each(|(_, run)| run(&jdk));
+        let run = |part, measure: &dyn Fn(&Jdk)| wanted(part).then(|| measure(&jdk));
+        run("scaling", &|jdk| scaling(jdk, objects));
+        run("memory", &memory);
+        run("start-up", &start_up);
+        run("server", &server);
     }
 }
 

@@ -134,7 +134,8 @@ fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
 #[test]
 fn the_heap_still_verifies() {
     for jdk in lts() {
-        let flags = [&busy(&jdk, G1)[..], &VERIFY, &["-Xmn24m"]].concat();
+        // Verifying takes so long that marking would otherwise never get a turn.
+        let flags = [&busy(&jdk, G1)[..], &VERIFY, &["-Dnap=10"]].concat();
         stays_exact_under_churn(&mut zoo(&jdk, G1, "detail=holders", &flags), 2, |_| true);
     }
 }

@@ -99,7 +99,12 @@ fn foreign_slots(jvm: &Jvm) -> usize {
         let mut ends = line.split([' ', '-']).map(|end| usize::from_str_radix(end, 16).unwrap());
         ends.next().unwrap()..ends.next().unwrap()
     };
-    let base = range(maps.lines().find(|line| line.ends_with("/libjvm.so")).unwrap()).start;
+    let base = range(
+        maps.lines()
+            .find(|line| line.contains(" r-xp 00000000") && line.ends_with("/libjvm.so"))
+            .unwrap(),
+    )
+    .start;
     let stubs: Vec<_> =
         maps.lines().filter(|it| it.contains(" r-x") && !it.contains(".so")).map(range).collect();
     let memory = File::open(format!("/proc/{}/mem", jvm.id())).unwrap();

@@ -128,6 +128,7 @@ public class Zoo {
                 }
                 if (round % 8 == 0) sink = round % 128 != 0 ? new byte[700_000] : new Object[150_000];
                 if (round % 4 == 0) sink = new Own().twin();
+                Thread.sleep(Integer.getInteger("nap", 0));
             }
         } catch (Exception e) {
             throw new AssertionError(e);
