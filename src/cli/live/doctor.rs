@@ -18,12 +18,8 @@ pub struct Args {
     /// A JDK's home, its `java`, or the pid of a JVM [default: JAVA_HOME, or else `java` on PATH]
     #[arg(value_name = "JAVA_HOME|PID")]
     subject: Option<Target>,
-    /// Your own hook table, laid over the built-in one
-    #[arg(long, value_name = "FILE")]
-    table: Option<PathBuf>,
-    /// Separate symbols for a stripped libjvm.so
-    #[arg(long, value_name = "FILE")]
-    symbols: Option<PathBuf>,
+    #[command(flatten)]
+    files: options::Files,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -33,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let options = options::to_read(args.table, args.symbols)?;
+    let options = args.files.options()?;
     let diagnosis = match args.subject {
         Some(Target::Pid(pid)) => {
             ensure!(args.flags.is_empty(), "a running JVM has its flags already; leave them out");

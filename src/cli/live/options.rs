@@ -1,7 +1,5 @@
 //! The agent's options as command-line flags.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use hookspot::agent::Options;
 
@@ -74,8 +72,19 @@ pub fn anchor_file(options: &mut Options) -> Result<()> {
     Ok(())
 }
 
-/// Options that name only the files for the agent to read.
-pub fn to_read(table: Option<PathBuf>, symbols: Option<PathBuf>) -> Result<Options> {
-    let absolute = |path: Option<PathBuf>| path.map(std::path::absolute).transpose();
-    Ok(Options { table: absolute(table)?, symbols: absolute(symbols)?, ..Options::default() })
+/// The files for the agent to read, for a command that starts no session.
+#[derive(clap::Args)]
+pub struct Files {
+    /// Your own hook table, laid over the built-in one
+    #[arg(long, value_name = "FILE")]
+    table: Option<String>,
+    /// Separate symbols for a stripped libjvm.so
+    #[arg(long, value_name = "FILE")]
+    symbols: Option<String>,
+}
+
+impl Files {
+    pub fn options(self) -> Result<Options> {
+        Flags { table: self.table, symbols: self.symbols, ..Flags::default() }.options()
+    }
 }

@@ -1,7 +1,6 @@
 //! `hookspot trace`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -30,12 +29,8 @@ pub struct Args {
     /// Count calls without timing them, which costs far less
     #[arg(long)]
     count_only: bool,
-    /// A hook table that covers this JDK, if the built-in one does not
-    #[arg(long, value_name = "FILE")]
-    table: Option<PathBuf>,
-    /// Separate symbols for a stripped libjvm.so
-    #[arg(long, value_name = "FILE")]
-    symbols: Option<PathBuf>,
+    #[command(flatten)]
+    files: options::Files,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -46,8 +41,8 @@ fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { pid, patterns, duration, count_only, table, symbols, json } = args;
-    let setup = client::setup(&options::to_read(table, symbols)?)?;
+    let Args { pid, patterns, duration, count_only, files, json } = args;
+    let setup = client::setup(&files.options()?)?;
     let client = Client::new(pid)?.loading();
     let request = Request::Trace(setup, TraceRequest { patterns, duration, count_only });
     catch_interrupt();
