@@ -99,13 +99,15 @@ impl Recorder {
     pub fn run(&self, roster: &Mutex<Roster>) {
         let (mut writer, mut timeout) = (None, IDLE);
         let (mut finished, mut quit) = (false, false);
+        // An early probe may be drained before there is a file. It is off if none can be made.
+        let mut entries = Vec::new();
         while !quit {
             self.signal.serve(timeout, || {
                 let orders = std::mem::take(&mut *lock(&self.orders));
                 if let Some(destination) = orders.open.filter(|_| writer.is_none()) {
                     writer = self.create(&destination);
                 }
-                let (mut entries, mut failures) = (Vec::new(), Vec::new());
+                let mut failures = Vec::new();
                 timeout = IDLE;
                 if !finished {
                     let mut roster = lock(roster);
@@ -116,7 +118,7 @@ impl Recorder {
                 }
                 failures.iter().for_each(faults::report);
                 if let Some(writer) = &mut writer {
-                    self.write(writer, &entries, orders.check_file);
+                    self.write(writer, &std::mem::take(&mut entries), orders.check_file);
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
             });

@@ -8,7 +8,7 @@ use hookspot::agent::control::protocol::{MAX_REQUEST_BYTES, Request};
 
 use crate::*;
 
-fn exchange(stream: &mut UnixStream, bytes: &[u8]) -> String {
+pub fn exchange(stream: &mut UnixStream, bytes: &[u8]) -> String {
     stream.set_read_timeout(Some(common::DEADLINE)).unwrap();
     // The agent may hang up before it has heard us out.
     let _ = stream.write_all(bytes);

@@ -2,7 +2,11 @@
 
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
 
+use hookspot::agent::control::protocol::Request;
+
+use crate::channel::exchange;
 use crate::*;
 
 /// The code and constants of a JVM's `libjvm.so`, which hold its function entries and vtables.
@@ -112,6 +116,13 @@ fn footprint(jvm: &Jvm) -> Footprint {
     }
 }
 
+/// As `enable` and `disable` do, without the time that it takes to start them.
+fn switch(jvm: &Jvm, name: &str, on: bool) {
+    let request = Request::Switch { name: name.into(), on }.to_line();
+    let reply = exchange(&mut UnixStream::connect(socket_of(jvm)).unwrap(), &request);
+    assert_eq!(reply, "{\"done\":null}\n");
+}
+
 /// Switches and attaches against 200 threads that allocate, under constant full GCs.
 fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
     // The JVM's own threads and memory are fixed, so that any growth is ours.
@@ -129,8 +140,8 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
         for pair in 0..switches / 2 {
             let hook = hooks[pair / 4 % hooks.len()]["name"].as_str().unwrap();
             let name = ["heap", "marking", "user", hook][pair % 4];
-            command("disable", &jvm, &[name]);
-            command("enable", &jvm, &[name]);
+            switch(&jvm, name, false);
+            switch(&jvm, name, true);
         }
         common::wait_for("a census", || {
             json("status", &jvm, &[])["last_census"]["number"].as_u64()
@@ -155,7 +166,7 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
 
 #[test]
 fn switching_and_attaching_under_load() {
-    old_and_new().iter().for_each(|jdk| stress(jdk, 200, 10));
+    old_and_new().iter().for_each(|jdk| stress(jdk, 400, 6));
 }
 
 #[test]
