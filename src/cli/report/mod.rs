@@ -78,7 +78,9 @@ struct Card<'a> {
 
 /// The sections of the probes other than `heap`.
 fn sections(recording: &Recording, args: &Args) -> Result<Vec<Section>> {
-    jit::report::sections(recording, &args.methods.filter())
+    let mut sections = jit::report::sections(recording, &args.methods.filter())?;
+    sections.extend(super::barriers::exports::section(recording)?);
+    Ok(sections)
 }
 
 pub fn run(args: Args) -> Result<()> {

@@ -104,6 +104,7 @@ impl Args {
         let mut samples = known.heap.clone();
         samples.extend(heap::ages(recording, now.as_millis() as u64));
         samples.push(Sample::new("censuses_skipped_total", "Collections with no census.", skipped));
+        samples.extend(super::barriers::exports::samples(recording)?);
         samples.extend(recording.origin().map(|origin| {
             Sample::new("jvm_info", "The JVM's version and collector.", 1.0)
                 .label("version", &origin.jvm_version)

@@ -1,5 +1,7 @@
 //! `hookspot barriers`: the counts of G1's post-write barrier.
 
+pub mod exports;
+
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::Path;
@@ -38,28 +40,28 @@ fn interval(text: &str) -> Result<Duration> {
 
 /// A reading, with shares and rates for the span that led up to it.
 #[derive(Serialize)]
-pub struct Table {
+struct Table {
     time: String,
     /// The span.
     seconds: f64,
     paused: bool,
     inexact: Option<String>,
-    pub counters: Vec<Counter>,
+    counters: Vec<Counter>,
 }
 
 #[derive(Serialize)]
-pub struct Counter {
-    pub name: &'static str,
-    pub count: u64,
+struct Counter {
+    name: &'static str,
+    count: u64,
     change: u64,
     /// Of all barriers on stores, which array elements are no part of.
-    pub share: Option<f64>,
-    pub per_second: Option<f64>,
+    share: Option<f64>,
+    per_second: Option<f64>,
 }
 
 impl Table {
     /// For the span since `earlier`, which is the default for the JVM's start.
-    pub fn new(earlier: &Barriers, now: &Barriers) -> Self {
+    fn new(earlier: &Barriers, now: &Barriers) -> Self {
         let change = now.counts.since(&earlier.counts);
         let seconds = now.counted_ms.saturating_sub(earlier.counted_ms) as f64 / 1000.0;
         let total = change.total_write_barriers as f64;
@@ -93,17 +95,17 @@ impl Table {
 }
 
 impl Counter {
-    pub fn share(&self) -> String {
+    fn share(&self) -> String {
         self.share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0))
     }
 
-    pub fn rate(&self) -> String {
+    fn rate(&self) -> String {
         self.per_second.map_or("-".into(), |rate| format!("{rate:.0}/s"))
     }
 }
 
 /// The last reading of a recording, if it has any.
-pub fn latest(recording: &Recording) -> Result<Option<Barriers>> {
+fn latest(recording: &Recording) -> Result<Option<Barriers>> {
     readings(recording, recording.written(Tag::Barriers).saturating_sub(1)).last().transpose()
 }
 
