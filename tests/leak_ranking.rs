@@ -146,6 +146,18 @@ fn drift_and_softly_held_growth_are_no_leak() {
 }
 
 #[test]
+fn a_cache_and_a_batch_that_add_up_to_a_climb_are_no_leak() {
+    let sample = hourly(|heap, n| {
+        let (cached, batch) = (n.min(4000), if n > 4000 { n - 4000 } else { n % 2000 / 10 });
+        heap.hold("A::cache", &[MAP, ("Session", cached, 24)]);
+        heap.hold("A::batch", &[LIST, ("Session", batch.min(2000), 24)]);
+        heap.hold("A::queue", &[LIST, ("Session", batch.saturating_sub(2000) + 1, 24)]);
+        heap.hold("Session#payload", &[("[B", cached + batch + 1, 1000)]);
+    });
+    assert_ranking(&sample, &[]);
+}
+
+#[test]
 fn too_few_snapshots_are_called_so() {
     let sample = Sample::new(synthetic::service());
     assert_eq!(sample.json(&["leaks", "--to", "3"])["verdict"], "too-few-snapshots");

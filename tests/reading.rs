@@ -1,5 +1,6 @@
 //! `list`, `histo`, `diff`, `refs`, `export` and `top`, on made-up recordings.
 
+mod common;
 mod synthetic;
 
 use std::fs;
@@ -8,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use hookspot::recording::*;
 use serde_json::json;
-use synthetic::{HOSTILE, Heap, Sample, have, hostile, service};
+use synthetic::{HOSTILE, Heap, Sample, hostile, service};
 
 /// The lines, with each run of spaces made one.
 fn lines(text: &str) -> Vec<String> {
@@ -193,8 +194,8 @@ fn a_cut_recording_is_read_with_a_warning() {
 
 #[test]
 fn pprof_reads_the_export() {
-    if !have("go") {
-        return;
+    if common::which("go").is_none() {
+        return common::skip("pprof; install Go");
     }
     let pprof = |sample: &Sample, flags: &[&str]| {
         sample.text(&["export", "--format", "pprof", "-o", "heap.pb.gz"]);
@@ -228,8 +229,8 @@ fn pprof_reads_the_export() {
 fn top_follows_a_growing_recording() {
     let sample = Sample::new([]);
     assert!(sample.error(&["top"]).contains("needs a terminal"));
-    if !have("script") {
-        return;
+    if common::which("script").is_none() {
+        return common::skip("top on a terminal; install util-linux's script");
     }
     fs::remove_file(&sample.path).unwrap();
     let mut writer = Writer::create(&sample.path, &synthetic::origin(), 1 << 20).unwrap();

@@ -211,15 +211,3 @@ pub fn service() -> Vec<Census> {
     };
     (0..=6).map(census).collect()
 }
-
-/// Whether a tool that a test needs is installed. In CI it has to be.
-pub fn have(tool: &str) -> bool {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).any(|dir| dir.join(tool).is_file());
-    if !found {
-        assert!(std::env::var_os("CI").is_none(), "{tool} is not installed");
-        let _ =
-            std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("skipped: no {tool}\n"));
-    }
-    found
-}

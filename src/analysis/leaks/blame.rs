@@ -96,10 +96,8 @@ impl<'a> Blame<'a> {
         let Some(owners) = self.owners(field).filter(|_| trail.chain.len() < LONGEST_CHAIN) else {
             return self.end(trail, Vec::new());
         };
-        let explained = self.explained(field, owners);
-        if explained < 1.0 {
-            self.end(Trail { share: trail.share * (1.0 - explained), ..trail.clone() }, Vec::new());
-        }
+        let (own, explained) = self.split(field, owners);
+        self.end(Trail { share: trail.share * own, ..trail.clone() }, Vec::new());
         trail.share *= explained;
         if trail.share < LEAST_SHARE {
             return;
@@ -180,28 +178,44 @@ impl<'a> Blame<'a> {
         })
     }
 
-    /// The share of a field's growth that comes from having more owners, not from more in each.
-    fn explained(&mut self, field: FieldId, owners: Owners) -> f64 {
-        let Owners::Instances(class) = owners else { return 1.0 };
-        let gained: f64 = self.parents(owners).iter().map(|parent| parent.per_hour).sum();
-        if gained == 0.0 {
-            return 0.0;
+    /// The share of a field's growth that comes from more in each owner, and the share that comes
+    /// from owners that some field keeps gaining. The rest is owners that come and go.
+    fn split(&mut self, field: FieldId, owners: Owners) -> (f64, f64) {
+        let Owners::Instances(class) = owners else { return (0.0, 1.0) };
+        let parents = self.parents(owners).to_vec();
+        let History { classes, fields, .. } = self.history;
+        let (field, population) = (&fields[field], &classes[class].instances);
+        let held: f64 = parents.iter().map(|parent| parent.count).sum();
+        if held < population.now as f64 / 2.0 {
+            return (1.0, 0.0);
         }
-        let pace = |series: &Series| series.per_hour() / series.now.max(1) as f64;
-        let field = &self.history.fields[field];
-        let mut share =
-            gained / self.history.classes[class].instances.max(1) as f64 / pace(&field.bytes);
-        // The new owners may be larger than the old, or the only ones in which the field is set.
-        if let Some(containers) = field.held.get(&field.container).map(|held| &held.instances) {
-            let pace_of_containers =
-                containers.per_hour().min(gained) / containers.now.max(1) as f64;
-            share = share.max(pace_of_containers / pace(&field.objects).max(f64::MIN_POSITIVE));
-        }
-        match share {
-            0.5.. => 1.0,
-            ..0.1 => 0.0,
-            share => share,
-        }
+        // A field on the way up need not grow in bytes itself.
+        let of_held = || field.held.values().find_map(|held| held.instances.trend);
+        let Some(trend) = field.bytes.trend.or_else(of_held) else { return (1.0, 0.0) };
+        let change = |series: &Series| series.change(trend.from, trend.to).max(0.0);
+        let pace = |change: f64, series: &Series| change.max(0.01) / series.now.max(1) as f64;
+        let explained_by = |more_owners: f64| {
+            let bytes = pace(change(&field.bytes), &field.bytes);
+            let mut share = pace(more_owners, population) / bytes;
+            // New owners may be larger than the old, or the only ones in which the field is set.
+            if let Some(containers) = field.held.get(&field.container).map(|held| &held.instances) {
+                let objects = pace(change(&field.objects), &field.objects);
+                share = share.max(pace(change(containers).min(more_owners), containers) / objects);
+            }
+            match share {
+                _ if more_owners == 0.0 => 0.0,
+                0.5.. => 1.0,
+                ..0.1 => 0.0,
+                share => share,
+            }
+        };
+        let gaining = parents.iter().filter(|parent| parent.per_hour > 0.0);
+        let gained = gaining.map(|parent| change(&fields[parent.field].held[&class].instances));
+        let gained: f64 = gained.sum();
+        let all = gained.max(change(population));
+        let explained = explained_by(all);
+        // A little more or less in the other holders does not reduce the leak.
+        (1.0 - explained, if gained >= all * 0.9 { explained } else { explained * gained / all })
     }
 
     /// The holders of `owners`, gaining or not, that the trail has not been through.

@@ -23,7 +23,7 @@ pub type FieldId = usize;
 #[derive(Default)]
 pub struct Class<'a> {
     pub name: &'a str,
-    pub instances: u64,
+    pub instances: Series,
     /// The class of its loader, in the copy loaded last.
     pub loader: Option<ClassId>,
     /// How many loaders define it. Only traced if there are several.
@@ -60,6 +60,11 @@ pub struct Series {
 impl Series {
     pub fn per_hour(&self) -> f64 {
         self.trend.map_or(0.0, |trend| trend.per_hour)
+    }
+
+    /// The change between two snapshots, or 0 if it is not traced.
+    pub fn change(&self, from: usize, to: usize) -> f64 {
+        self.values.get(to).map_or(0.0, |value| value - self.values[from])
     }
 
     fn add(&mut self, at: usize, value: u64) {
@@ -116,7 +121,7 @@ impl<'a> History<'a> {
             if id == history.classes.len() {
                 history.classes.push(Class { name, ..Class::default() });
             }
-            history.classes[id].instances += class.instances;
+            history.classes[id].instances.now += class.instances;
         }
         let ids = history.ids(census);
         for (id, loader) in copies(census, &ids) {
@@ -168,7 +173,7 @@ impl<'a> History<'a> {
 
     /// Makes room for the series that are large enough to have grown, those of large fields first.
     fn choose_series(&mut self, len: usize) {
-        let mut left = 4 * MAX_SERIES;
+        let mut left = 5 * MAX_SERIES;
         self.each_series(|series, least| {
             if series.now as f64 >= least && left > 0 {
                 series.values = vec![0.0; len];
@@ -179,7 +184,10 @@ impl<'a> History<'a> {
 
     /// Visits each series, with the least growth that counts in it.
     fn each_series(&mut self, mut visit: impl FnMut(&mut Series, f64)) {
-        self.classes.iter_mut().for_each(|class| visit(&mut class.copies, LEAST_COUNT));
+        for class in self.classes.iter_mut().take(MAX_SERIES) {
+            visit(&mut class.copies, LEAST_COUNT);
+            visit(&mut class.instances, LEAST_COUNT);
+        }
         for field in &mut self.fields {
             visit(&mut field.bytes, LEAST_BYTES);
             visit(&mut field.objects, LEAST_COUNT);
@@ -191,6 +199,9 @@ impl<'a> History<'a> {
         let ids = self.ids(census);
         for (id, _) in copies(census, &ids) {
             self.classes[id].copies.add(at, 1);
+        }
+        for (class, id) in census.classes.iter().zip(&ids) {
+            id.iter().for_each(|&id| self.classes[id].instances.add(at, class.instances));
         }
         for holder in census.holders.iter().flatten() {
             let key = self.key(census, &ids, holder);

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::blame::{Blame, Flow};
-use super::history::{ClassId, FieldId, History};
-use super::{Cause, Content, Holder, LeakedLoaders, Point, Suspect};
+use super::history::{ClassId, FieldId, Held, History};
+use super::{Cause, Content, Holder, LeakedLoaders, MIN_SNAPSHOTS, Point, Suspect};
 use crate::analysis::names::is_plumbing;
 use crate::analysis::place::PlaceKind;
 use crate::recording::Snapshot;
@@ -46,11 +46,27 @@ pub fn suspects(history: &History, snapshots: &[&Snapshot], least: f64) -> Vec<S
     by_field.into_iter().filter_map(suspect).collect()
 }
 
-/// The bytes of `class` that are in fields that grow.
-pub fn bytes_in_growing_fields(history: &History, class: &str) -> u64 {
-    let Some(class) = history.class_id(class) else { return 0 };
-    let fields = history.classes[class].held_by.iter().map(|&id| &history.fields[id]);
-    fields.filter(|field| field.bytes.trend.is_some()).map(|field| field.held[&class].bytes).sum()
+/// Whether a few fields account for the growth of a class. They have then been judged one by one,
+/// which is sharper: a cache that fills and a batch in progress can add up to a steady climb.
+pub fn account_for(history: &History, snapshots: &[&Snapshot], class: &Suspect) -> bool {
+    let Some(id) = history.class_id(&class.class) else { return false };
+    let last = snapshots.len() - 1;
+    let since = snapshots.partition_point(|s| s.number <= class.since_snapshot).saturating_sub(1);
+    let gain = |&field: &FieldId| {
+        let field = &history.fields[field];
+        let held = &field.held[&id];
+        match field.bytes.trend {
+            Some(_) => held.bytes as f64,
+            None if snapshots.len() < MIN_SNAPSHOTS => 0.0,
+            None => {
+                held.instances.change(since, last) / held.instances.now.max(1) as f64
+                    * held.bytes as f64
+            }
+        }
+    };
+    let mut gains: Vec<f64> = history.classes[id].held_by.iter().map(gain).collect();
+    gains.sort_by(|a, b| b.total_cmp(a));
+    gains.iter().take(EVIDENCE).sum::<f64>() >= class.growth_bytes as f64 / 2.0
 }
 
 pub fn holder(history: &History, field: FieldId) -> Holder {
@@ -120,7 +136,11 @@ impl Case<'_> {
         }
         let mut contents = BTreeMap::new();
         for (field, stock) in stocks {
-            for (&id, held) in &self.history.fields[field].held {
+            // Further down, what does not grow belongs to other owners.
+            let all = &self.history.fields[field].held;
+            let grows = |held: &Held| held.instances.trend.is_some();
+            let whole = field == self.field || !all.values().any(grows);
+            for (&id, held) in all.iter().filter(|(_, held)| whole || grows(held)) {
                 let class = self.history.classes[id].name;
                 let content = contents.entry(id).or_insert_with(|| Content::new(class));
                 content.instances += (held.instances.now as f64 * stock).round() as u64;
@@ -150,13 +170,16 @@ impl Case<'_> {
             )
         };
         let best = contents.keys().max_by_key(|id| rank(id))?;
-        // The bytes inside strings are better known as strings.
-        let strings = self.history.class_id("java.lang.String").and_then(|id| contents.get(&id));
+        // The arrays inside strings are better known as strings.
+        let find = |name| self.history.class_id(name).and_then(|id| contents.get(&id));
         let best = &contents[best];
-        let is_text = |strings: &&Content| {
-            matches!(&*best.class, "[B" | "[C") && strings.instances * 10 >= best.instances * 9
+        let are_these = |strings: &&Content| {
+            let chars =
+                find("[C").is_some_and(|chars| chars.instances * 10 >= strings.instances * 9);
+            best.class == if chars { "[C" } else { "[B" }
+                && strings.instances * 10 >= best.instances * 9
         };
-        Some(strings.filter(is_text).unwrap_or(best).clone())
+        Some(find("java.lang.String").filter(are_these).unwrap_or(best).clone())
     }
 
     /// The fields that lead to the blamed one, nearest first, for as long as there is no doubt.
@@ -169,7 +192,7 @@ impl Case<'_> {
                 break;
             };
             let most = |id: &&FieldId| {
-                fields[**id].held[&owner].instances.now * 5 >= classes[owner].instances * 4
+                fields[**id].held[&owner].instances.now * 5 >= classes[owner].instances.now * 4
             };
             match classes[owner].held_by.iter().find(most) {
                 Some(&next) if !way.contains(&next) => way.push(next),

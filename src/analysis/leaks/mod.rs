@@ -67,9 +67,7 @@ pub fn find(
         let census = recording.census(snapshot)?;
         findings.unattributed_share = Some(unattributed_share(&census, snapshot));
         let history = History::read(recording, &for_holders, &census)?;
-        // A class remains a suspect only if no growing field accounts for it.
-        suspects
-            .retain(|s| holders::bytes_in_growing_fields(&history, &s.class) < s.growth_bytes / 2);
+        suspects.retain(|class| !holders::account_for(&history, &for_holders, class));
         for suspect in &mut suspects {
             suspect.largest_holders = largest_holders(&history, &suspect.class);
         }

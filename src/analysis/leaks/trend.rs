@@ -19,6 +19,8 @@ const NOTICEABLE: f64 = 0.02;
 pub struct Trend {
     /// The index of the point where it starts.
     pub from: usize,
+    /// The index of its last low.
+    pub to: usize,
     pub growth: f64,
     pub per_hour: f64,
     /// How many stretches were lower than the next.
@@ -118,6 +120,7 @@ impl Window {
         let per_hour = slope(hours, values, lows);
         (sustained && per_hour > 0.0).then_some(Trend {
             from: lows[0],
+            to: lows[steps],
             growth,
             per_hour,
             rises,
@@ -155,7 +158,10 @@ impl Window {
         let by_step = change(values, late) / change(values, early).max(f64::MIN_POSITIVE);
         let by_time = by_step * change(hours, early) / change(hours, late);
         // Collections follow the work done, and so do most leaks, however the pace of work varies.
-        by_time >= needed || (by_step >= needed && by_time >= needed / 3.0)
+        // But a change of pace can also make a warm-up look steady by one measure alone.
+        (by_time >= needed && by_step >= needed * 0.7)
+            || (by_step >= needed && by_time >= needed / 3.0)
+            || is_straight(hours, values, lows)
     }
 
     /// Whether it has now stood still for much longer than it ever did before.
@@ -194,6 +200,12 @@ fn stretches(hours: &[f64], points: &[usize]) -> Vec<Vec<usize>> {
         return by_time;
     }
     points.chunks((points.len() / STRETCHES).max(1)).map(Vec::from).collect()
+}
+
+/// Whether every step is within a fifth of the same rate.
+fn is_straight(hours: &[f64], values: &[f64], points: &[usize]) -> bool {
+    let rate = slope(hours, values, points);
+    points.windows(2).all(|pair| (slope(hours, values, pair) - rate).abs() <= rate / 5.0)
 }
 
 fn deepest_fall(values: &[f64], points: &[usize]) -> f64 {

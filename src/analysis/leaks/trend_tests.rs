@@ -58,6 +58,14 @@ fn a_burst_of_snapshots_is_no_levelling_off() {
 }
 
 #[test]
+fn uneven_timing_hides_no_leak_and_makes_none() {
+    let minutes = [0, 60, 120, 180, 190, 200, 210, 220];
+    assert_eq!(judge_at(&minutes, &minutes.map(|minute| minute as f64)).unwrap().from, 0);
+    assert!(judge_at(&minutes, &series(8, |i| i)).is_some());
+    assert!(judge_at(&minutes, &series(8, |i| 1.0 - (-i / 2.0).exp())).is_none());
+}
+
+#[test]
 fn alternating_kinds_of_collection_hide_nothing() {
     let kinds = [GcKind::Full, GcKind::Concurrent];
     let points: Vec<_> = (0..8).map(|i| (i as u64 * 1000, kinds[i % 2])).collect();

@@ -2,15 +2,17 @@
 
 mod heap;
 mod http;
+mod locator;
 pub mod metrics;
 
 use std::collections::HashMap;
 use std::net::TcpListener;
 use std::sync::{Mutex, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use hookspot::recording::{Origin, Recording, Snapshot, Tag};
+use locator::Locator;
 use metrics::Sample;
 
 use super::target::Target;
@@ -18,6 +20,8 @@ use super::{client, output, select};
 
 /// With `--top`, this bounds the number of series.
 const MAX_JVMS: usize = 256;
+/// How long a scrape waits for the agents, all together.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,6 +44,7 @@ pub struct Args {
 /// What is remembered of a JVM between scrapes.
 #[derive(Default)]
 struct Known {
+    locator: Locator,
     /// What `heap` was made from.
     state: Option<(Option<Origin>, Option<Snapshot>)>,
     heap: Vec<Sample>,
@@ -67,18 +72,25 @@ impl Args {
         };
         let help = "JVMs found, of which at most 256 are served.";
         let mut samples = vec![Sample::new("jvms", help, targets.len() as f64)];
+        let targets = &targets[..targets.len().min(MAX_JVMS)];
         let mut before = std::mem::take(known);
-        for target in targets.iter().take(MAX_JVMS) {
-            let name = target.to_string();
-            let mut jvm = before.remove(&name).unwrap_or_default();
-            samples.extend(self.scrape(target, &mut jvm));
-            known.insert(name, jvm);
+        let ask = |target: &Target| {
+            let mut jvm = before.remove(&target.to_string()).unwrap_or_default();
+            jvm.locator.ask(target);
+            jvm
+        };
+        let asked: Vec<Known> = targets.iter().map(ask).collect();
+        let deadline = Instant::now() + PATIENCE;
+        for (target, mut jvm) in targets.iter().zip(asked) {
+            samples.extend(self.scrape(target, &mut jvm, deadline));
+            known.insert(target.to_string(), jvm);
         }
         metrics::render(&samples)
     }
 
-    fn scrape(&self, target: &Target, known: &mut Known) -> impl Iterator<Item = Sample> {
-        let read = target.open_quietly().and_then(|recording| self.samples(&recording, known));
+    fn scrape(&self, target: &Target, known: &mut Known, deadline: Instant) -> Vec<Sample> {
+        let file = known.locator.answer(deadline).map(Target::File);
+        let read = file.and_then(|file| self.samples(&file.open_quietly()?, known));
         let error = read.as_ref().err().map(|error| format!("{target}: {error:#}"));
         if error != known.error {
             error.iter().for_each(output::warn);
@@ -89,7 +101,7 @@ impl Args {
         let origin = known.state.as_ref().and_then(|state| state.0.clone()).unwrap_or_default();
         let pid = if let Target::Pid(pid) = target { *pid } else { origin.pid }.to_string();
         let samples = read.unwrap_or_default().into_iter().chain([up]);
-        samples.map(move |sample| sample.label("main", &origin.main).label("pid", &pid))
+        samples.map(move |sample| sample.label("main", &origin.main).label("pid", &pid)).collect()
     }
 
     /// The samples of every probe.

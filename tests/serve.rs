@@ -1,0 +1,220 @@
+//! `serve`, scraped by hand and by a real Prometheus.
+
+mod common;
+mod synthetic;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use common::{hookspot, hookspot_command, wait_for};
+use serde_json::Value;
+use synthetic::{HOSTILE, Heap, Sample};
+
+/// A process that ends with the test.
+struct Server {
+    child: Child,
+    address: String,
+}
+
+impl Server {
+    fn start(command: &mut Command) -> Self {
+        let mut child =
+            command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
+        BufReader::new(child.stderr.take().unwrap()).read_line(&mut line).unwrap();
+        let mut server = Self { child, address: String::new() };
+        server.address = line.split('/').nth(2).expect(&line).into();
+        server
+    }
+
+    /// The status line and the body, if it is listening.
+    fn send(&self, request: &[u8]) -> Option<(String, String)> {
+        let (mut stream, mut response) = (TcpStream::connect(&self.address).ok()?, String::new());
+        stream.set_read_timeout(Some(common::DEADLINE)).unwrap();
+        stream.write_all(request).ok()?;
+        stream.read_to_string(&mut response).ok()?;
+        Some((response.lines().next()?.into(), response.split_once("\r\n\r\n")?.1.into()))
+    }
+
+    fn get(&self, path: &str) -> Option<String> {
+        Some(self.send(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?.1)
+    }
+
+    fn metrics(&self) -> String {
+        self.get("/metrics").unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// The values of the series that start with `hookspot_` and `prefix`.
+fn values(page: &str, prefix: &str) -> Vec<f64> {
+    let series = page.lines().filter(|line| line.starts_with(&format!("hookspot_{prefix}")));
+    series.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+}
+
+fn have_prometheus() -> bool {
+    let found = common::which("prometheus").and(common::which("promtool")).is_some();
+    if !found {
+        common::skip("Prometheus and promtool; install prometheus");
+    }
+    found
+}
+
+#[test]
+fn series_are_bounded_and_still_add_up() {
+    let mut heap = Heap::at(0);
+    for index in 0..500 {
+        heap.hold(&format!("a.C{index}::all"), &[(&format!("a.C{index}"), index + 1, 16)]);
+    }
+    heap.0.summary.mismatch = Some("wrong".into());
+    let sample = Sample::new([heap.0]);
+    let page = Server::start(&mut sample.command(&["serve", "--top", "7"])).metrics();
+    let classes = values(&page, "class_bytes");
+    assert_eq!((classes.len(), values(&page, "holder_bytes").len()), (8, 7));
+    assert_eq!(values(&page, "live_bytes"), [classes.iter().sum::<f64>()]);
+    assert_eq!(values(&page, r#"class_objects{class="a.C499",main="app.Main",pid="7"}"#), [500.0]);
+    assert_eq!(values(&page, "census_exact"), [0.0]);
+}
+
+#[test]
+fn a_recording_that_goes_and_comes_is_followed() {
+    let sample = Sample::new([Heap::at(0).0]);
+    let server = Server::start(&mut sample.command(&["serve"]));
+    assert_eq!(values(&server.metrics(), "censuses_total"), [1.0]);
+    fs::remove_file(&sample.path).unwrap();
+    let page = server.metrics();
+    assert_eq!((values(&page, "up"), values(&page, "live_bytes")), (vec![0.0], vec![]));
+    synthetic::write(&sample.path, synthetic::service());
+    let leak =
+        r#"leak_bytes_per_second{holder="static field app.Registry.sessions",class="app.Session""#;
+    assert_eq!((values(&server.metrics(), leak)[0] * 3600.0).round(), 6_432_000.0);
+}
+
+#[test]
+fn bad_clients_hold_up_nobody() {
+    let sample = Sample::new(synthetic::service());
+    let server = Server::start(&mut sample.command(&["serve"]));
+    let _silent = [(); 3].map(|()| TcpStream::connect(&server.address).unwrap());
+    for (request, status) in [
+        (&b"\0\xff rubbish\r\n\r\n"[..], "400"),
+        (&[b'G'; 16 << 10], "400"),
+        (b"POST /metrics HTTP/1.1\r\n\r\n", "405"),
+        (b"GET /other HTTP/1.1\r\n\r\n", "404"),
+        (b"GET /metrics?a=b HTTP/1.1\r\nHost: x\r\n\r\n", "200"),
+    ] {
+        assert!(server.send(request).unwrap().0.contains(status));
+    }
+    assert!(sample.error(&["serve", "--listen", &server.address]).contains("cannot listen"));
+    assert!(hookspot(["serve", "--help"]).success().contains("[default: 127.0.0.1:"));
+}
+
+#[test]
+fn promtool_accepts_the_page_and_the_alert_rules() {
+    if !have_prometheus() {
+        return;
+    }
+    let sample = synthetic::hostile();
+    let page = sample.dir.path().join("page");
+    fs::write(&page, Server::start(&mut sample.command(&["serve"])).metrics()).unwrap();
+    let mut lint = Command::new("promtool");
+    let lint =
+        lint.args(["check", "metrics"]).stdin(fs::File::open(page).unwrap()).output().unwrap();
+    assert!(lint.status.success(), "{lint:?}");
+    let rules = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/prometheus");
+    for args in [["check", "rules", "alerts.yml"], ["test", "rules", "alerts.test.yml"]] {
+        common::run(Command::new("promtool").args(args).current_dir(rules)).success();
+    }
+}
+
+#[test]
+fn prometheus_scrapes_a_live_jvm_and_hostile_names() {
+    let Some(jdk) = common::jdk(21).filter(|_| have_prometheus()) else { return };
+    let mut jvm = jdk.java("Leaks").agent("detail=holders,strict").args(["map"]).start();
+    jvm.expect("ready");
+    let sample = synthetic::hostile();
+    let live = Server::start(hookspot_command().args(["serve", &jvm.pid()]));
+    let hostile = Server::start(&mut sample.command(&["serve"]));
+    let config = format!(
+        "scrape_configs: [{{job_name: jvms, scrape_interval: 3s, static_configs: [{{targets: ['{}', '{}']}}]}}]",
+        live.address, hostile.address
+    );
+    fs::write(sample.dir.path().join("prometheus.yml"), config).unwrap();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut command = Command::new("prometheus");
+    command.args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--web.listen-address",
+        &address,
+    ]);
+    let child = command.current_dir(&sample.dir).stderr(Stdio::null()).spawn().unwrap();
+    let prometheus = Server { child, address };
+    for line in ["step", "gc"].repeat(5) {
+        jvm.ask(line);
+    }
+    let find = |metric: &str, label: &str, text: &str| {
+        let body = prometheus.get(&format!("/api/v1/query?query=hookspot_{metric}"))?;
+        let answer: Value = serde_json::from_str(&body).ok()?;
+        let series =
+            answer["data"]["result"].as_array()?.iter().find(|s| s["metric"][label] == text)?;
+        series["value"][1].as_str()?.parse::<f64>().ok()
+    };
+    wait_for("every session", || {
+        find("class_objects", "class", "Leaks$Session").filter(|&n| n == 5000.0)
+    });
+    assert!(
+        find("leak_bytes_per_second", "holder", "static field Leaks$Registry.sessions").unwrap()
+            > 0.0
+    );
+    assert!(
+        find("census_age_seconds", "pid", &jvm.pid()).unwrap() < common::DEADLINE.as_secs_f64()
+    );
+    for name in [HOSTILE[1], HOSTILE[4], r"esc\u{1b}[2J\u{9b}\r\n\u{0}\u{202e}end"] {
+        assert_eq!(wait_for(name, || find("class_objects", "class", name)), 8000.0);
+    }
+
+    // A frozen JVM is served from its file, and one that has ended is down.
+    jvm.signal(libc::SIGSTOP);
+    assert_eq!(values(&live.metrics(), "censuses_total"), [5.0]);
+    jvm.signal(libc::SIGCONT);
+    jvm.finish().assert_quiet();
+    wait_for("the JVM to be down", || (values(&live.metrics(), "up") == [0.0]).then_some(()));
+}
+
+#[test]
+fn all_serves_each_jvm_that_has_the_agent() {
+    let Some(jdk) = common::jdk(21) else { return };
+    // In a process namespace of its own, the server can see no JVM but these three.
+    let unshare = || {
+        let mut command = Command::new("unshare");
+        command.args(["--map-root-user", "--pid", "--mount-proc", "--kill-child"]);
+        command
+    };
+    if !unshare().arg("true").status().is_ok_and(|status| status.success()) {
+        return common::skip("serve --all, which needs a process namespace");
+    }
+    let script = r#"
+        for agent in "-agentpath:$AGENT" "-agentpath:$AGENT" -Dagent=none; do
+            (echo step; echo gc; sleep 600) | "$JAVA" -XX:-UsePerfData "$agent" Leaks map >/dev/null 2>&1 &
+        done
+        exec "$@""#;
+    let dir = tempfile::tempdir().unwrap();
+    let mut command = unshare();
+    command.args(["sh", "-c", script, "sh", env!("CARGO_BIN_EXE_hookspot"), "serve", "--all"]);
+    command.env("AGENT", common::agent_path()).env("JAVA", jdk.tool("java"));
+    let server = Server::start(command.env("CLASSPATH", jdk.classes("Leaks")).current_dir(&dir));
+    wait_for("both censuses", || {
+        (values(&server.metrics(), "censuses_total") == [1.0; 2]).then_some(())
+    });
+    let page = server.metrics();
+    assert_eq!(values(&page, r#"class_objects{class="Leaks$Session",main="Leaks""#), [1000.0; 2]);
+    assert_eq!(values(&page, "jvms"), [2.0]);
+}
