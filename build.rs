@@ -20,6 +20,19 @@ fn main() {
     embed_tables(&out);
     // The JVM may close the agent, whose stubs, threads and exit handler must outlive that.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
+    wrap_malloc();
+}
+
+/// Sends the agent's allocations through `src/agent/malloc.rs`.
+fn wrap_malloc() {
+    println!("cargo::rustc-check-cfg=cfg(wrapped_malloc)");
+    // Cargo would pass these arguments on to any shared library that depends on this crate.
+    if option_env!("CARGO_PRIMARY_PACKAGE").is_some() {
+        println!("cargo::rustc-cfg=wrapped_malloc");
+        for function in ["malloc", "calloc", "posix_memalign", "realloc", "free"] {
+            println!("cargo::rustc-cdylib-link-arg=-Wl,--wrap={function}");
+        }
+    }
 }
 
 fn embed_tables(out: &Path) {

@@ -9,7 +9,7 @@ use super::control::server;
 use super::faults::{self, attempt, catch, report};
 use super::lifecycle::{self, PENDING};
 use super::session::Session;
-use super::{Options, Result, inspect, preload};
+use super::{Options, Result, inspect, preload, reserve};
 use crate::hotspot::Jvmti;
 use crate::probes::{Phase, lock};
 use crate::table::Table;
@@ -24,6 +24,9 @@ pub unsafe extern "C" fn Agent_OnLoad(
     options: *const c_char,
     _: *mut c_void,
 ) -> i32 {
+    if !reserve::prepare() {
+        return 0;
+    }
     // SAFETY: the caller's contract.
     let (jvmti, text) = unsafe { enter(vm, options) };
     let _ = catch(|| {
@@ -50,6 +53,9 @@ pub unsafe extern "C" fn Agent_OnAttach(
     options: *const c_char,
     _: *mut c_void,
 ) -> i32 {
+    if !reserve::prepare() {
+        return -1;
+    }
     // SAFETY: the caller's contract.
     let (_, text) = unsafe { enter(vm, options) };
     let outcome = catch(|| match &*text {

@@ -27,11 +27,16 @@ pub fn silence_panics() {
             let place = info.location().map_or(String::new(), |place| format!(" at {place}"));
             let message = format!("{}{place}", info.payload_as_str().unwrap_or("a panic"));
             *lock(&LAST_PANIC) = Some((Instant::now(), message));
-            if let Some(writer) = lock(&WRITER).upgrade() {
-                writer.wake();
-            }
+            wake_writer();
         }));
     });
+}
+
+/// Has the writer thread look for probes to turn off. It does not allocate.
+pub fn wake_writer() {
+    if let Some(writer) = lock(&WRITER).upgrade() {
+        writer.wake();
+    }
 }
 
 /// Has `signal` woken by a panic, so that the probe at fault is turned off.

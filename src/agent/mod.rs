@@ -18,9 +18,12 @@ mod faults;
 mod inspect;
 mod interval;
 mod lifecycle;
+#[cfg(wrapped_malloc)]
+mod malloc;
 mod options;
 mod preload;
 mod recorder;
+mod reserve;
 mod roster;
 mod session;
 mod threads;

@@ -50,7 +50,7 @@ extern "C" fn initialising(caller: usize) {
     let program = object_at(unsafe { libc::getauxval(libc::AT_PHDR) } as usize);
     // A program that is linked with this crate has not asked for the agent.
     let library = object_at(initialising as *const () as usize).filter(|&it| Some(it) != program);
-    let Some((_, library)) = library else { return };
+    let Some((_, library)) = library.filter(|_| super::reserve::prepare()) else { return };
     faults::silence_panics();
     let options = std::env::var_os("HOOKSPOT_OPTIONS").unwrap_or_default();
     if let Err(why) = faults::catch(|| intercept(library, options.as_bytes())).flatten() {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::faults::{self, attempt, catch};
-use super::{Result, inspect};
+use super::{Result, inspect, reserve};
 use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe, user};
 use crate::recording::Entry;
+
+const NO_MEMORY: &str = "the process ran out of native memory; `hookspot enable` tries again";
 
 /// One kind of probe.
 pub struct Member {
@@ -38,6 +40,9 @@ impl Roster {
     /// Takes what the probes have gathered, and turns off those that have panicked. Gives a line
     /// for the user about each of these.
     pub fn drain(&mut self, entries: &mut Vec<Entry>) -> Vec<String> {
+        if reserve::take_shortage() {
+            return Vec::from_iter(self.stand_down());
+        }
         entries.append(&mut self.leftovers);
         let mut lines = Vec::new();
         for member in &mut self.members {
@@ -47,6 +52,14 @@ impl Roster {
             }
         }
         lines
+    }
+
+    /// Removes every probe for want of memory, and drops what they hold, since writing it takes more.
+    fn stand_down(&mut self) -> Option<String> {
+        self.leftovers.clear();
+        let at_work = |it: &&mut Member| it.on || (it.probe.is_some() && it.failure.is_none());
+        let failed = self.members.iter_mut().filter(at_work).map(|it| it.fail(NO_MEMORY.into()));
+        (failed.count() > 0).then(|| format!("every probe is off: {NO_MEMORY}"))
     }
 
     /// Whether some probe must be drained without being asked.

@@ -14,6 +14,7 @@ mod touched;
 pub mod user;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use context::{Context, Detail, Phase};
 pub use hooks::{HookStatus, Hooks};
@@ -31,6 +32,10 @@ pub const KINDS: &[Kind] = &[
     inline_caches::KIND,
     barriers::KIND,
 ];
+
+/// Raised when an allocation has failed and come from the agent's small reserve. Work that may
+/// need much memory must stop.
+pub static SHORT_OF_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// A probe's name, and how to make it.
 pub struct Kind {

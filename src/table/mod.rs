@@ -7,7 +7,7 @@ mod parse;
 mod resolve;
 mod row;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -87,7 +87,12 @@ impl Table {
     /// Reads a table from a file.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let text = File::open(path)
+        // Opening a pipe or a terminal could wait for ever.
+        let text = fs::metadata(path)
+            .and_then(|found| match found.is_file() {
+                true => File::open(path),
+                false => Err(io::Error::other("it is not a regular file")),
+            })
             .and_then(|file| io::read_to_string(file.take(parse::MAX_BYTES as u64 + 1)))
             .map_err(|cause| Error::Read { path: path.into(), cause })?;
         Self::parse(&path.display().to_string(), &text)

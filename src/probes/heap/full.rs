@@ -7,7 +7,7 @@ use super::catalog::Catalog;
 use super::graph::{self, Scene};
 use super::view::View;
 use super::visits::Visits;
-use super::{Begun, Heap, SWITCHED, Stop, thread_time};
+use super::{Begun, Heap, SWITCHED, Stop, has_memory, thread_time};
 use crate::hotspot::Oop;
 use crate::probes::{Context, Detail, lock};
 use crate::recording::{Census, GcKind, Summary};
@@ -74,7 +74,7 @@ impl FullGcs {
         let counted = counts.total().bytes;
         let adds_up = counted <= books.used && books.used <= counted + books.dead_space;
 
-        let mut catalog = Catalog::new(view, &counts, || Ok(()))?;
+        let mut catalog = Catalog::new(view, &counts, has_memory)?;
         let graph_note = match begun.detail {
             Detail::Classes | Detail::Auto => None,
             _ if !self.can_follow => {
@@ -122,6 +122,6 @@ impl Scene for Stopped<'_> {
     }
 
     fn check(&self) -> Result<u64, Stop> {
-        Ok(0)
+        has_memory().map(|()| 0)
     }
 }

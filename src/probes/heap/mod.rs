@@ -260,6 +260,12 @@ impl Probe for HeapProbe {
     }
 }
 
+/// Fails once the process's allocator has.
+#[inline(always)]
+fn has_memory() -> Result<(), Stop> {
+    if super::SHORT_OF_MEMORY.load(SeqCst) { Err(NO_MEMORY) } else { Ok(()) }
+}
+
 /// The CPU time that the calling thread has used.
 fn thread_time() -> Duration {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -45,6 +45,7 @@ impl<'a> Pace<'a> {
             self.step_aside()?;
         }
         self.heap.unswitched(&self.cycle.begun)?;
+        super::has_memory()?;
         if self.heap.is_exiting.load(SeqCst) { Err(EXITING) } else { Ok(self.young_gcs.get()) }
     }
 

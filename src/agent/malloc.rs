@@ -1,0 +1,116 @@
+//! The shared library's `malloc` and its kin: the process's own, and the [reserve](super::reserve)
+//! where those fail. `build.rs` has the linker send every call in the library here. That is no
+//! `#[global_allocator]`, which would be forced on each program that links this crate.
+
+use std::ptr::null_mut;
+
+use super::reserve::{PAGE, give_back, order_of, rescue};
+
+/// Defines `__wrap_NAME`, which calls `NAME` here with the C library's function as one more argument.
+/// The references are weak because only the shared library is linked with `--wrap`.
+macro_rules! wrap {
+    ($($name:ident, $register:literal;)*) => {$(
+        std::arch::global_asm!(
+            concat!(".pushsection .text.__wrap_", stringify!($name), ", \"ax\""),
+            concat!(".weak __real_", stringify!($name)),
+            concat!(".globl __wrap_", stringify!($name)),
+            concat!(".hidden __wrap_", stringify!($name)),
+            concat!("__wrap_", stringify!($name), ":"),
+            concat!("mov ", $register, ", [rip + __real_", stringify!($name), "@GOTPCREL]"),
+            "jmp {}",
+            ".popsection",
+            sym $name,
+        );
+    )*};
+}
+
+wrap! {
+    malloc, "rsi";
+    calloc, "rdx";
+    posix_memalign, "rcx";
+    realloc, "rdx";
+    free, "rsi";
+}
+
+unsafe extern "C" {
+    /// Under this name, the compiler does not take it for the C library's.
+    #[link_name = "__wrap_free"]
+    fn wrapped_free(block: *mut u8);
+}
+
+// Each of these has the contract of its namesake, which `real` must be.
+
+unsafe extern "C" fn malloc(size: usize, real: unsafe extern "C" fn(usize) -> *mut u8) -> *mut u8 {
+    // SAFETY: the caller's contract.
+    let block = unsafe { real(size) };
+    if block.is_null() { rescue(size) } else { block }
+}
+
+unsafe extern "C" fn calloc(
+    count: usize,
+    size: usize,
+    real: unsafe extern "C" fn(usize, usize) -> *mut u8,
+) -> *mut u8 {
+    // SAFETY: the caller's contract.
+    let mut block = unsafe { real(count, size) };
+    if block.is_null() {
+        block = rescue(count.saturating_mul(size));
+        if !block.is_null() {
+            // SAFETY: the block is ours, and at least that long.
+            unsafe { block.write_bytes(0, count * size) };
+        }
+    }
+    block
+}
+
+unsafe extern "C" fn posix_memalign(
+    block: *mut *mut u8,
+    alignment: usize,
+    size: usize,
+    real: unsafe extern "C" fn(*mut *mut u8, usize, usize) -> i32,
+) -> i32 {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let status = real(block, alignment, size);
+        if status != libc::ENOMEM || alignment > PAGE {
+            return status;
+        }
+        *block = rescue(size.max(alignment));
+        if (*block).is_null() { status } else { 0 }
+    }
+}
+
+unsafe extern "C" fn realloc(
+    old: *mut u8,
+    size: usize,
+    real: unsafe extern "C" fn(*mut u8, usize) -> *mut u8,
+) -> *mut u8 {
+    // SAFETY: the caller's contract. `old` is whole until it is freed, since a failed `realloc`
+    // leaves it alone, and `length` is no more than either block has.
+    unsafe {
+        let (new, length) = match order_of(old) {
+            Some(order) if size <= 1 << order => return old,
+            Some(order) => (real(null_mut(), size), 1 << order),
+            None => match real(old, size) {
+                new if new.is_null() && size > 0 => (new, libc::malloc_usable_size(old.cast())),
+                new => return new,
+            },
+        };
+        let new = if new.is_null() { rescue(size) } else { new };
+        if !new.is_null() {
+            new.copy_from_nonoverlapping(old, size.min(length));
+            wrapped_free(old);
+        }
+        new
+    }
+}
+
+unsafe extern "C" fn free(block: *mut u8, real: unsafe extern "C" fn(*mut u8)) {
+    // SAFETY: the caller's contract: the block is no longer used.
+    unsafe {
+        match order_of(block) {
+            Some(order) => give_back(block, order),
+            None => real(block),
+        }
+    }
+}
