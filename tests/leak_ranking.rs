@@ -2,6 +2,13 @@
 
 mod synthetic;
 
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::leaks::find;
+use hookspot::recording::Recording;
+use proptest::bool::weighted;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::Value;
 use synthetic::{Heap, Sample};
 
@@ -236,5 +243,32 @@ fn a_long_recording_is_sampled_without_being_fooled() {
             heap.0
         }));
         assert_ranking(&sample, &[("A.leak", 60_000)]);
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 300,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each field is (owner, static, class held, instances at first, instances gained an hour).
+    #[test]
+    fn blame_is_neither_lost_nor_made_in_any_tangle(
+        fields in vec((0..5u8, weighted(0.2), 0..5u8, 0..3000u64, 0..3u64), 1..14),
+    ) {
+        let sample = hourly(|heap, n| {
+            for (index, &(owner, is_static, class, first, gain)) in fields.iter().enumerate() {
+                let field = format!("C{owner}{}f{index}", if is_static { "::" } else { "#" });
+                heap.hold(&field, &[(&format!("C{class}"), first + gain * n, 100)]);
+            }
+        });
+        let recording = Recording::open(&sample.path).unwrap();
+        let findings = find(&recording, recording.snapshots(), &Filter::default(), Some(1)).unwrap();
+        let blamed: f64 = findings.suspects.iter().map(|suspect| suspect.bytes_per_hour).sum();
+        let growth: f64 = fields.iter().map(|field| field.4 as f64 * 100_000.0).sum();
+        prop_assert!(blamed >= growth * 0.85 && blamed <= growth * 1.001, "{blamed} of {growth}");
     }
 }

@@ -257,7 +257,8 @@ fn top_follows_a_growing_recording() {
     };
     expect("Waiting for a census");
     for mut census in service() {
-        census.classes.last_mut().unwrap().name = HOSTILE[2].into();
+        let thread = census.classes.iter_mut().find(|class| class.name == "java.lang.Thread");
+        thread.unwrap().name = HOSTILE[2].into();
         writer.append(&Entry::Census(census)).unwrap();
     }
     expect("static field Registry.sessions (a HashMap) holds 7,000 Session");

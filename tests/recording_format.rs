@@ -221,3 +221,38 @@ fn a_census_that_would_fill_memory_is_refused() {
     let recording = Recording::open(&sample.path).unwrap();
     assert!(matches!(recording.census(&recording.snapshots()[0]), Err(Error::PastLimit(_))));
 }
+
+/// The agent wrote this file on JDK 8, from `tests/java/Leaks.java`. It must never be made again:
+/// it stands for the recordings that users keep.
+#[test]
+fn a_recording_of_format_1_opens_whole() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1.hks");
+    let recording = Recording::open(path).unwrap();
+    assert!(recording.warnings().is_empty());
+    assert_eq!(recording.origin().unwrap().main, "Leaks");
+    assert_eq!(recording.snapshots().len(), 4);
+    for snapshot in recording.snapshots() {
+        let census = recording.census(snapshot).unwrap();
+        let session =
+            census.classes.iter().position(|class| class.name == "Leaks$Session").unwrap();
+        let count = 1000 * snapshot.number;
+        assert_eq!(
+            (census.classes[session].instances, census.classes[session].bytes),
+            (count, 24 * count)
+        );
+        let is =
+            |source: &Source, field| matches!(source, Source::Field { name, .. } if name == field);
+        let (edges, holders) = (census.references.unwrap(), census.holders.unwrap());
+        assert!(edges.iter().any(|edge| is(&edge.from, "payload") && edge.references == count));
+        let registry = holders.iter().find(|holder| is(&holder.source, "sessions")).unwrap();
+        assert!(registry.held.contains(&Held {
+            class: session as u32,
+            instances: count,
+            bytes: 24 * count
+        }));
+    }
+    let markings: Vec<Entry> = recording.entries(Tag::Marking).map(Result::unwrap).collect();
+    assert!(
+        matches!(&markings[..], [Entry::Marking(first), _, _, _] if first.cause == "System.gc()")
+    );
+}

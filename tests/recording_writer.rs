@@ -113,6 +113,39 @@ fn a_flood_of_events_drops_its_own_oldest() {
 }
 
 #[test]
+fn state_outlives_thinning_and_rotation() {
+    let (_dir, path) = scratch();
+    let mut writer = Writer::create(&path, &origin(), 50_000).unwrap();
+    let state = |dropped| {
+        Entry::Touched(Touched {
+            methods: Vec::new(),
+            switches: Vec::new(),
+            dropped,
+            partial: false,
+        })
+    };
+    let all_state = || {
+        let recording = Recording::open(&path).unwrap();
+        (
+            recording.entries(Tag::Touched).map(Result::unwrap).collect(),
+            recording.dropped(Tag::Touched),
+        )
+    };
+    for number in 1..=500 {
+        writer.append(&state(number)).unwrap();
+        writer.append(&small(number)).unwrap();
+    }
+    let expected: (Vec<Entry>, u64) = ((1..=500).map(state).collect(), 0);
+    assert!(numbers(&path).len() < 100 && all_state() == expected);
+    fs::remove_file(&path).unwrap();
+    writer.ensure_file().unwrap();
+    assert!(all_state() == expected);
+    fs::write(&path, "").unwrap();
+    writer.ensure_file().unwrap();
+    assert_eq!(all_state(), (Vec::new(), 500));
+}
+
+#[test]
 fn a_burst_of_collections_does_not_push_out_the_days_before() {
     let (_dir, path) = scratch();
     let mut writer = Writer::create(&path, &origin(), 100_000).unwrap();

@@ -181,12 +181,14 @@ fn prometheus_scrapes_a_live_jvm_and_hostile_names() {
         assert_eq!(wait_for(name, || find("class_objects", "class", name)), 8000.0);
     }
 
-    // A frozen JVM is served from its file, and one that has ended is down.
+    let await_up =
+        |up: f64| wait_for("`up`", || (values(&live.metrics(), "up") == [up]).then_some(()));
     jvm.signal(libc::SIGSTOP);
-    assert_eq!(values(&live.metrics(), "censuses_total"), [5.0]);
+    await_up(0.0);
     jvm.signal(libc::SIGCONT);
+    await_up(1.0);
     jvm.finish().assert_quiet();
-    wait_for("the JVM to be down", || (values(&live.metrics(), "up") == [0.0]).then_some(()));
+    await_up(0.0);
 }
 
 #[test]

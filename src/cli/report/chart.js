@@ -1,5 +1,5 @@
-// A chart of sizes over time. `lines` are {name, values}, with a value for each of `points`, which
-// are {snapshot, time_ms}. The legend shows the values under the pointer.
+// A chart of sizes over time. `lines` are {name, values}, and may have a colour or be dashed. They
+// have a value for each of `points`, which are {snapshot, time_ms}. The legend follows the pointer.
 function chart(points, lines, height = 220) {
   const [width, left, right, top, bottom] = [560, 58, 10, 10, height - 22];
   const highest = (values) => values.reduce((a, b) => Math.max(a, b), 1);
@@ -27,10 +27,10 @@ function chart(points, lines, height = 220) {
     const text = span > DAY ? time(ms).slice(0, 16) : time(ms).slice(11);
     picture.append(svg("text", { x: x(ms), y: height - 5, "text-anchor": anchor }, text));
   }
-  lines.forEach(({ values }, index) => {
+  lines.forEach(({ values, dashed }, index) => {
     const corners = values.map((value, at) => [x(times[at]).toFixed(1), y(value).toFixed(1)]);
-    picture.append(svg("polyline", { points: corners.join(" "), stroke: colour(index) }));
-    for (const [cx, cy] of corners.length <= 40 ? corners : []) {
+    picture.append(svg("polyline", { points: corners.join(" "), stroke: colour(index), "stroke-dasharray": dashed ? "3 5" : "none" }));
+    for (const [cx, cy] of corners.length <= 40 && !dashed ? corners : []) {
       picture.append(svg("circle", { cx, cy, r: 2.5, fill: colour(index) }));
     }
   });

@@ -2,7 +2,11 @@
 class Counts {
   constructor({ loaders, classes, snapshots, changes }, all) {
     this.classes = classes;
-    this.loaders = loaders.map(([name, id]) => (id === "0" ? name : `${name.replace(/.*\./, "")} ${id}`));
+    const seen = new Map();
+    this.loaders = loaders.map((name) => {
+      seen.set(name, (seen.get(name) ?? 0) + 1);
+      return name.replace(/.*\./, "") + (seen.get(name) > 1 ? ` #${seen.get(name)}` : "");
+    });
     this.snapshots = snapshots.map((index) => all[index]);
     const text = atob(changes);
     this.packed = new Uint8Array(text.length);

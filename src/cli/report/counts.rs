@@ -18,8 +18,7 @@ const BUDGET_BYTES: usize = 32 << 20;
 
 #[derive(Default, Serialize)]
 pub struct Counts<'a> {
-    /// The name and id of each loader.
-    loaders: Vec<(&'a str, String)>,
+    loaders: Vec<&'a str>,
     /// The name and loader of each class.
     classes: Vec<(Cow<'a, str>, usize)>,
     /// The indices of the snapshots that are in `changes`.
@@ -81,7 +80,7 @@ impl Indexer<'_, '_> {
             }
             let loader = *self.loaders.entry((name, id)).or_insert_with(|| {
                 self.name_bytes += name.len() + 16;
-                self.counts.loaders.push((name, id.to_string()));
+                self.counts.loaders.push(name);
                 self.counts.loaders.len() - 1
             });
             for row in rows.iter().filter(|row| row.instances > 0) {

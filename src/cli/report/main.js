@@ -72,7 +72,7 @@ function pickClass(row) {
 
 function trends() {
   const values = (name) => data.snapshots.map((snapshot) => snapshot[name]);
-  const lines = [{ name: "Live", values: values("bytes") }, { name: "In use", values: values("heap_used") }];
+  const lines = [{ name: "Live", values: values("bytes") }, { name: "In use", values: values("heap_used"), dashed: true }];
   const [before, after] = [counts.at(0).bytes, counts.at(latest).bytes];
   const growth = (index) => after[index] - before[index];
   const ranked = [...counts.classes.keys()].sort((a, b) => growth(b) - growth(a) || after[b] - after[a]);

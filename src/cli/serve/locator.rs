@@ -37,3 +37,18 @@ impl Locator {
         self.last.clone().context("its agent has not answered yet")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_late_answer_is_used_when_it_comes() {
+        let (sender, receiver) = mpsc::channel();
+        let mut locator = Locator { pending: Some(receiver), last: Some("old".into()) };
+        assert_eq!(locator.answer(Instant::now()).unwrap(), PathBuf::from("old"));
+        locator.ask(&Target::File("asked twice".into()));
+        sender.send(Ok("new".into())).unwrap();
+        assert_eq!(locator.answer(Instant::now()).unwrap(), PathBuf::from("new"));
+    }
+}
