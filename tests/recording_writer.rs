@@ -118,6 +118,7 @@ fn state_outlives_thinning_and_rotation() {
     let mut writer = Writer::create(&path, &origin(), 50_000).unwrap();
     let state = |dropped| {
         Entry::Touched(Touched {
+            earlier: 0,
             methods: Vec::new(),
             switches: Vec::new(),
             dropped,
