@@ -110,7 +110,11 @@ fn a_mistake_is_reported_with_file_line_and_key() {
         assert!(error.starts_with(expected), "{error}");
     }
     let endless = Table::load("/dev/zero").unwrap_err().to_string();
-    assert!(endless.contains("1048576 bytes at most"), "{endless}");
+    assert!(endless.contains("not a regular file"), "{endless}");
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(1 << 36).unwrap();
+    let huge = Table::load(huge.path()).unwrap_err().to_string();
+    assert!(huge.contains("1048576 bytes at most"), "{huge}");
 }
 
 proptest! {

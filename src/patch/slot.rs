@@ -68,7 +68,9 @@ impl Slot {
     pub fn update(&mut self, fresh: Slot, has_hooks: bool) {
         // A function of the slot's own library is a resolver's choice. Anything else that has
         // replaced our stub is another tool's, and may well lead back to it.
-        if !has_hooks && (self.stub.is_none() || fresh.holds_own_function) {
+        let is_ours_to_take = self.stub.is_none() || fresh.holds_own_function;
+        // `fresh` was read without the chain's lock, perhaps while a hook that is now gone was in.
+        if !has_hooks && is_ours_to_take && self.word.load(SeqCst) == fresh.original {
             *self = fresh;
         } else if self.resolution == Resolution::Plain
             || matches!(fresh.resolution, Resolution::Given(_))
