@@ -17,6 +17,14 @@ use crate::symbols::Image;
 
 static DETOUR: Mutex<Option<Hook>> = Mutex::new(None);
 
+/// With one of these, HotSpot refuses to start if it is given a native agent.
+const DUMP_FLAGS: [&str; 4] = [
+    "-Xshare:dump",
+    "-XX:ArchiveClassesAtExit",
+    "-XX:+AutoCreateSharedArchive",
+    "-XX:+RecordDynamicDumpInfo",
+];
+
 /// `JavaVMInitArgs`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -91,6 +99,13 @@ impl Handler for AddFlag {
         // SAFETY: it has `count` options.
         let options =
             (0..given.count).map(|index| unsafe { *given.options.offset(index as isize) });
+        // SAFETY: each option's text is a C string.
+        let texts = options.clone().map(|it| unsafe { CStr::from_ptr(it.text) }.to_string_lossy());
+        let variables = ["JAVA_TOOL_OPTIONS", "_JAVA_OPTIONS"].into_iter().flat_map(std::env::var);
+        let mut texts = texts.chain(variables.map(Into::into));
+        if texts.any(|text| DUMP_FLAGS.iter().any(|flag| text.contains(flag))) {
+            return faults::report("not started: a JVM that dumps a CDS archive takes no agent");
+        }
         // Ours comes last, so that an `-agentpath` of the user's own is loaded first and counts.
         // The VM may keep these pointers, so they are never freed.
         let flag = VmOption { text: self.0.clone().into_raw(), extra: std::ptr::null_mut() };

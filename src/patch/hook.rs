@@ -19,6 +19,7 @@ pub enum Action {
     Enter(Arc<dyn Handler>),
     /// Runs [`Handler::enter`], calls the function from a frame of its own, and runs
     /// [`Handler::exit`]. The [`Signature`] must cover all the function's stack arguments.
+    /// While the calls under way hold copies of 4,096 such words, further ones may only be counted.
     Around(Arc<dyn Handler>),
     /// Calls `function` and then jumps to the original, at the least possible cost.
     ///
@@ -36,7 +37,8 @@ pub enum Action {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Signature {
-    /// How many 8-byte words of arguments are passed on the stack, at most 64. Too many do no harm.
+    /// How many 8-byte words of arguments are passed on the stack, at most 64. Too many only
+    /// cost stack.
     pub stack_arguments: usize,
 }
 

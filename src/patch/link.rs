@@ -125,6 +125,10 @@ impl Link {
     }
 }
 
+/// Each level of a recursion keeps a copy of the stack arguments, which could overflow the stack.
+/// Threads that share a stripe share this limit.
+const MAX_COPIED_WORDS: usize = 4096;
+
 /// Returns 1 if [`on_exit`] must follow, and otherwise 0.
 ///
 /// # Safety
@@ -135,12 +139,13 @@ pub(super) unsafe extern "C" fn on_enter(
     stack: *mut usize,
 ) -> usize {
     let stripe = link.tally.stripe();
-    stripe.inside.fetch_add(1, SeqCst);
+    let depth = stripe.inside.fetch_add(1, SeqCst);
     // SAFETY: the link is armed and `inside` is raised, so the binding stays as it is.
     let binding = link.armed.load(SeqCst).then(|| unsafe { (*link.binding.get()).as_ref() });
     if let Some(Some(binding)) = binding {
         stripe.shared.fetch_add(1, Relaxed);
-        if !link.panicked.load(Relaxed) {
+        let has_room = !binding.wants_exit || depth * binding.stack_arguments < MAX_COPIED_WORDS;
+        if has_room && !link.panicked.load(Relaxed) {
             // SAFETY: these writes complete the frame, which is this call's alone.
             let call = unsafe {
                 (*frame).stripe = stripe;

@@ -43,8 +43,9 @@ fn ticket(round: u32, thread: i32) -> u64 {
 extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: with SA_SIGINFO this is the interrupted context, and `errno` is this thread's.
     let (context, errno) = unsafe { (&mut *context.cast(), *libc::__errno_location()) };
-    let stack = x86_64::redirect(context, detour::moved);
+    // The round comes first: all its detours are then known to `moved`.
     let round = ROUND.load(SeqCst);
+    let stack = x86_64::redirect(context, detour::moved);
     let ticket = ticket(round, threads::current());
     let mut seats = SEATS.iter().take_while(|seat| seat.load(SeqCst) != 0);
     let seat = seats.find(|seat| seat.load(SeqCst) == ticket);
@@ -251,6 +252,7 @@ impl Coordinator<'_> {
 
     fn would_return_into_prologue(&mut self, stack: usize) -> bool {
         let words = threads::read_memory(stack & !7, &mut self.stack);
-        x86_64::interrupted_pcs(words).any(self.is_cut)
+        // A stack that cannot be read may hide anything. Workers of io_uring have none.
+        (words.is_empty() && stack != 0) || x86_64::interrupted_pcs(words).any(self.is_cut)
     }
 }

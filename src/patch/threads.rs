@@ -133,6 +133,13 @@ pub(super) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
     let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len };
     let from = libc::iovec { iov_base: address as *mut _, iov_len };
     // SAFETY: the kernel checks the source, and writes only to the buffer.
-    let len = unsafe { libc::process_vm_readv(current(), &to, 1, &from, 1, 0) };
+    let mut len = unsafe { libc::process_vm_readv(current(), &to, 1, &from, 1, 0) };
+    // Some containers forbid that call.
+    if len < 0
+        && let Ok(memory) = File::open("/proc/self/mem")
+    {
+        // SAFETY: as above.
+        len = unsafe { libc::pread(memory.as_raw_fd(), to.iov_base, iov_len, address as i64) };
+    }
     &buffer[..usize::try_from(len).unwrap_or(0) / size_of::<usize>()]
 }

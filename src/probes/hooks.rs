@@ -137,7 +137,9 @@ impl Hooks {
                 self.announce_switch();
                 switches.enabled[index] = enabled;
                 match switches.on && self.wanted(&switches, index) {
-                    true => PatchSet::new(vec![entry.hook.clone()]).apply()?,
+                    true => PatchSet::new(vec![entry.hook.clone()])
+                        .apply()
+                        .inspect_err(|_| switches.enabled[index] = false)?,
                     false => entry.hook.disarm()?,
                 }
             }

@@ -127,6 +127,20 @@ fn preloading_leaves_other_processes_alone() {
 }
 
 #[test]
+fn preloading_stands_aside_while_a_cds_archive_is_dumped() {
+    for jdk in common::releases(&[17, 25]) {
+        let dump = "-XX:ArchiveClassesAtExit=a.jsa";
+        let java = || preloaded(jdk.main_class("-version").classpath(""), "file=a.hks");
+        for java in [java().flag(dump), java().env("JAVA_TOOL_OPTIONS", dump)] {
+            let mut jvm = java.start();
+            let output = jvm.finish();
+            assert!(output.status.success() && output.complaints().len() == 1, "{output}");
+            assert_has(&output.stderr, "dumps a CDS archive");
+        }
+    }
+}
+
+#[test]
 fn preloading_works_through_a_script_and_a_child_has_its_own_recording() {
     for jdk in old_and_new() {
         let java =

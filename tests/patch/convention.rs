@@ -128,6 +128,19 @@ fn each_recursive_call_has_its_own_scratch() {
 }
 
 #[test]
+fn a_deep_recursion_is_counted_whole_and_does_not_overflow_the_stack() {
+    let (subject, exits) = (Subject::load(), Arc::new(Mutex::new(0)));
+    let count = exits.clone();
+    let action = around(|_| {}, move |_| *count.lock().unwrap() += 1);
+    let hook = try_hook(subject.entry("factorial"), action, 64).unwrap();
+    hook.arm().unwrap();
+    let factorial = subject.function("factorial");
+    let thread = std::thread::Builder::new().stack_size(1 << 20);
+    thread.spawn(move || factorial(10_000, 0)).unwrap().join().unwrap();
+    assert_eq!((hook.hits(), *exits.lock().unwrap()), (10_000, 64));
+}
+
+#[test]
 fn an_exception_passes_through() {
     let subject = Subject::load();
     for action in each_action(|_| {}) {

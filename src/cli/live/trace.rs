@@ -68,6 +68,14 @@ pub fn run(args: Args) -> Result<()> {
             writeln!(out, "{name}: {calls} calls, {:.1} a second", traced.calls as f64 / seconds)?;
             if let Some(latency) = &traced.latency {
                 histogram(out, latency)?;
+                let untimed = traced.calls.saturating_sub(latency.returned);
+                if untimed > 0 {
+                    writeln!(
+                        out,
+                        "  not timed, as under way or nested too deep: {}",
+                        output::count(untimed)
+                    )?;
+                }
                 writeln!(out)?;
             }
         }

@@ -83,6 +83,10 @@ impl Handler for Xor {
             [Role::Address, Role::Address] if first.map(Node::casts) == second.map(Node::casts) => {
                 ADDRESS_FIRST
             }
+            // Short of registers, C2 gives each use of the address a cast of its own.
+            [Role::Value, Role::Value] if first.is_some_and(Node::is_beside_card_cast) => {
+                return self.state.miss("C2 compiled a barrier to an unknown form");
+            }
             // The program's own arithmetic, or the dead remains of a barrier that reads no card.
             [Role::None, Role::None] | [Role::Value, Role::Value] => return,
             _ => return self.state.miss("C2 compiled a barrier to an unknown form"),
@@ -208,6 +212,13 @@ impl<'a> Node<'a> {
             Self::beyond_copies([self].into_iter(), |copy| copy.inputs().skip(1).flatten());
         sources.retain(|source| source.is_one_of(&self.graph.casts));
         sources
+    }
+
+    /// Whether a cast that is pinned to the same place as its own is used to find a card.
+    fn is_beside_card_cast(self) -> bool {
+        let controls = self.casts().into_iter().filter_map(|cast| cast.inputs().next().flatten());
+        let mut casts = controls.flat_map(Self::users).filter(|it| it.is_one_of(&self.graph.casts));
+        casts.any(|cast| matches!(cast.role(), Role::Address))
     }
 
     fn role(self) -> Role {

@@ -36,6 +36,8 @@ impl Tasks {
         let field = |names| context.vm.structs.field(names);
         let (osr_bci, tier) = (field("CompileTask::_osr_bci")?, field("CompileTask::_comp_level")?);
         let in_task = |name, after| private(context, name, after, "CompileTask");
+        let keeper = context.rows.symbol("compiles-reason-keeper");
+        let is_reason_kept = keeper.is_none_or(|name| context.vm.image.find(name).is_ok());
         Ok(Self {
             methods: Methods::new(&context.vm.structs)?,
             method: field("CompileTask::_method")?,
@@ -46,7 +48,8 @@ impl Tasks {
             is_blocking: in_task("compiles-is-blocking", osr_bci)?,
             failure_reason: field("ciEnv::_failure_reason")
                 .or_else(|_| private(context, "compiles-failure-reason", 0, "ciEnv"))
-                .ok(),
+                .ok()
+                .filter(|_| is_reason_kept),
             osr_bci,
             tier,
         })

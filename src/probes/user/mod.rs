@@ -20,7 +20,7 @@ use crate::table;
 pub const KIND: Kind = Kind { name: "user", early: false, create };
 
 /// How many words of stack a timed call is given a copy of. A user cannot be expected to know a
-/// function's signature, and too many do no harm.
+/// function's signature, and too many only cost stack.
 pub const STACK_ARGUMENTS: usize = 64;
 
 struct User {
