@@ -1,0 +1,49 @@
+//! Any file is read, and analysed, without a panic.
+
+#![no_main]
+
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::jit::events::Cursor;
+use hookspot::analysis::jit::{compiles, filter::MethodFilter, sites, touched};
+use hookspot::analysis::{histogram, leaks, references};
+use hookspot::recording::{Recording, Tag};
+
+/// Mends the checksums of the frames, which would otherwise turn nearly every mutation away.
+fn mend(file: &mut [u8]) -> Option<()> {
+    let mut at = 12;
+    loop {
+        let length = u32::from_le_bytes(*file.get(at + 8..)?.first_chunk()?) as usize;
+        let checksum = crc32fast::hash(file.get(at + 8..at + 13 + length)?);
+        file[at + 4..at + 8].copy_from_slice(&checksum.to_le_bytes());
+        at += 13 + length;
+    }
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (mut bytes, file) = (bytes.to_vec(), tempfile::NamedTempFile::new().unwrap());
+    mend(&mut bytes);
+    std::fs::write(&file, bytes).unwrap();
+    let Ok(recording) = Recording::open(&file) else { return };
+    let filter = Filter::default();
+    for snapshot in recording.snapshots() {
+        if let Ok(counts) = recording.counts(snapshot) {
+            histogram::histogram(&recording, &counts, &filter);
+        }
+        let Ok(census) = recording.census(snapshot) else { continue };
+        let chosen = filter.choose(&census);
+        references::referrers(&census, &chosen);
+        references::referents(&census, &chosen);
+        references::holdings(&census, &chosen);
+        references::unattributed(&census);
+    }
+    let _ = leaks::find(&recording, recording.snapshots(), &filter, Some(0));
+    for tag in [Tag::Skipped, Tag::Marking, Tag::Barriers] {
+        recording.entries(tag).for_each(drop);
+    }
+    let _ = touched::TouchedSet::read(&recording);
+    let (filter, mut tasks, mut sites) =
+        (MethodFilter::default(), compiles::CompileTally::default(), sites::SiteTally::default());
+    Cursor::default().read(&recording, &filter).flatten().for_each(|batch| tasks.add(&batch));
+    Cursor::default().read(&recording, &filter).flatten().for_each(|batch| sites.add(&batch));
+    (tasks.summary(10), sites.summary(10));
+});
