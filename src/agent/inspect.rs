@@ -118,10 +118,10 @@ fn jvm(session: &Session, context: &Context) -> Jvm {
     }
 }
 
-/// What to install, if the JVM's library has no symbols.
+/// What is amiss and what to install, if the JVM's library lacks symbols.
 pub fn symbols_advice(vm: &Vm) -> Option<String> {
-    let is_stripped = vm.image.symbols_path().is_none();
-    is_stripped.then(|| package_advice(&vm.image.path().to_string_lossy(), vm.release))
+    let (lack, library) = (vm.image.lack_of_symbols()?, vm.image.path().to_string_lossy());
+    Some(format!("{library} {lack}; {}", package_advice(&library, vm.release)))
 }
 
 /// Distributions can be told apart by the names that they give to a JDK's folder.

@@ -104,12 +104,8 @@ impl Member {
     pub fn create(&mut self, context: &Context) -> Result<&mut dyn Probe> {
         let probe = match self.probe.take() {
             Some(probe) => probe,
-            None => attempt(|| (self.kind.create)(context)).map_err(|why| {
-                let advice = inspect::symbols_advice(context.vm);
-                advice.map_or(why, |it| {
-                    format!("{} is stripped; {it}", context.vm.image.path().display())
-                })
-            })?,
+            None => attempt(|| (self.kind.create)(context))
+                .map_err(|why| inspect::symbols_advice(context.vm).unwrap_or(why))?,
         };
         Ok(&mut **self.probe.insert(probe))
     }

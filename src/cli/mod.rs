@@ -5,6 +5,7 @@ mod client;
 mod diff;
 mod export;
 mod histo;
+mod install;
 mod jit;
 mod leaks;
 mod library;
@@ -59,6 +60,8 @@ enum Command {
     Serve(serve::Args),
     /// Watch the largest and fastest-growing classes
     Top(top::Args),
+    #[command(flatten)]
+    Install(install::Command),
 }
 
 pub fn main() -> ExitCode {
@@ -77,6 +80,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Top(args) => top::run(args),
+        Command::Install(command) => install::dispatch(command),
     };
     result.map_or_else(
         |error| {

@@ -90,6 +90,22 @@ impl Image {
         }
     }
 
+    /// What is amiss with its symbols, in words that follow its path.
+    pub(crate) fn lack_of_symbols(&self) -> Option<String> {
+        let has_variables =
+            |it: Table| it.symbols.iter().any(|it| sym::st_type(it.st_info) == sym::STT_OBJECT);
+        let separate = self.separate.as_ref().and_then(|elf| elf.table(SHT_SYMTAB));
+        match &self.refused {
+            Some(file) => Some(format!("is stripped, and the symbols in {file:?} do not match it")),
+            None if self.symbols_path().is_none() => Some("is stripped".into()),
+            // MiniDebugInfo is often made so.
+            None if separate.is_some_and(|table| !has_variables(table)) => {
+                Some("has symbols for its functions, but none for its vtables".into())
+            }
+            None => None,
+        }
+    }
+
     /// The addresses from the start of the first segment to the end of the last.
     pub fn range(&self) -> Range<usize> {
         let start = self.segments.iter().map(|it| it.start).min().unwrap_or(0);

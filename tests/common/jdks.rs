@@ -9,7 +9,7 @@ use std::process::Command;
 use std::sync::{LazyLock, Mutex};
 use std::{env, fmt, fs};
 
-use super::{lock, skip, which};
+use super::{lock, run, skip, which};
 
 const MATRIX: [u32; 7] = [8, 9, 10, 11, 17, 21, 25];
 const ALL: [u32; 11] = [8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25];
@@ -32,6 +32,23 @@ impl Jdk {
         let places = ["lib/server/libjvm.so", "jre/lib/amd64/server/libjvm.so"];
         let found = places.iter().map(|place| self.home.join(place)).find(|path| path.exists());
         found.unwrap_or_else(|| panic!("{self} has no libjvm.so"))
+    }
+
+    /// A copy of a JDK 17 or later, mostly links, whose `libjvm.so` has gone through `change`.
+    /// Its path has spaces.
+    pub fn altered(&self, change: impl FnOnce(&Path)) -> (Jdk, tempfile::TempDir) {
+        let dir = tempfile::Builder::new().prefix("hookspot test jdk ").tempdir().unwrap();
+        let depth = if self.home.ends_with("lib/jvm") { 2 } else { 0 };
+        let root = self.home.ancestors().nth(depth).unwrap();
+        run(Command::new("cp").arg("-rsT").arg(root).arg(dir.path())).success();
+        let copy = Jdk { home: dir.path().join(self.home.strip_prefix(root).unwrap()), ..*self };
+        // The launcher and the VM each find their home from their own real path.
+        for file in ["bin/java", "lib/libjli.so", "lib/server/libjvm.so"] {
+            fs::remove_file(copy.home.join(file)).unwrap();
+            fs::copy(self.home.join(file), copy.home.join(file)).unwrap();
+        }
+        change(&copy.libjvm());
+        (copy, dir)
     }
 }
 

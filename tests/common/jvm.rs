@@ -211,6 +211,13 @@ impl Jvm {
         }
     }
 
+    /// The rest of a line that starts with `prefix`, among those already read.
+    #[track_caller]
+    pub fn seen(&self, prefix: &str) -> String {
+        let rest = self.seen.iter().find_map(|line| line.strip_prefix(prefix));
+        rest.unwrap_or_else(|| panic!("no line started with {prefix:?}")).trim().into()
+    }
+
     /// Sends a line, and gives what follows `ok` in the next line that starts with it.
     #[track_caller]
     pub fn ask(&mut self, line: &str) -> String {

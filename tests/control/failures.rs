@@ -37,25 +37,6 @@ fn each_failure_at_start_is_one_line_and_fatal_only_with_strict() {
     }
 }
 
-/// A copy of a JDK, mostly links, whose `libjvm.so` has gone through `change`.
-fn altered(jdk: &Jdk, change: impl FnOnce(&std::path::Path)) -> (Jdk, tempfile::TempDir) {
-    let dir = tempfile::tempdir().unwrap();
-    let root = if jdk.home.ends_with("lib/jvm") {
-        jdk.home.ancestors().nth(2).unwrap()
-    } else {
-        &jdk.home
-    };
-    common::run(Command::new("cp").arg("-rsT").arg(root).arg(dir.path())).success();
-    let copy = Jdk { home: dir.path().join(jdk.home.strip_prefix(root).unwrap()), ..*jdk };
-    // The launcher and the VM each find their home from their own real path.
-    for file in ["bin/java", "lib/libjli.so", "lib/server/libjvm.so"] {
-        fs::remove_file(copy.home.join(file)).unwrap();
-        fs::copy(jdk.home.join(file), copy.home.join(file)).unwrap();
-    }
-    change(&copy.libjvm());
-    (copy, dir)
-}
-
 /// Makes a JDK 21 call itself another release.
 fn renumber(library: &std::path::Path, release: &str) {
     let mut bytes = fs::read(library).unwrap();
@@ -68,7 +49,7 @@ fn renumber(library: &std::path::Path, release: &str) {
 #[test]
 fn a_release_without_a_table_is_refused_and_an_untested_one_is_marked() {
     let Some(jdk) = common::jdk(21) else { return };
-    let (future, _dir) = altered(&jdk, |library| renumber(library, "99"));
+    let (future, _dir) = jdk.altered(|library| renumber(library, "99"));
     let home = future.home.to_str().unwrap();
     let future = || planted(&future).flag("-Xshare:off");
     let output = future().agent("").args(["gc"]).start().finish();
@@ -90,7 +71,7 @@ fn a_release_without_a_table_is_refused_and_an_untested_one_is_marked() {
 fn without_symbols_the_agent_and_doctor_say_what_to_install() {
     let Some(jdk) = common::jdk(21) else { return };
     let (stripped, _dir) =
-        altered(&jdk, |it| common::run(Command::new("strip").arg(it)).assert_quiet());
+        jdk.altered(|it| common::run(Command::new("strip").arg(it)).assert_quiet());
     let output = planted(&stripped).agent("").args(["gc"]).start().finish();
     assert_eq!((output.success(), output.complaints().len()), ("ready\n", 1));
     assert_has(&output.stderr, "apt install openjdk-21-dbg");

@@ -5,8 +5,11 @@ mod common;
 
 mod channel;
 mod commands;
+mod companions;
 mod containers;
 mod failures;
+mod install;
+mod jdk_variants;
 mod parsers;
 mod refusals;
 mod snapshots;

@@ -16,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use hookspot::agent::control::socket;
 
 use super::Process;
+use crate::cli::library::{self, user};
 
 pub struct Sandbox {
     process: Process,
@@ -33,11 +34,7 @@ impl Folder {
 
     /// Whether a library in it could be mapped.
     pub fn allows_code(&self) -> bool {
-        // SAFETY: `fstatvfs` only fills in `info`, for which zeros are valid.
-        unsafe {
-            let mut info: libc::statvfs = std::mem::zeroed();
-            libc::fstatvfs(self.0.as_raw_fd(), &mut info) == 0 && info.f_flag & libc::ST_NOEXEC == 0
-        }
+        library::allows_code(&self.0)
     }
 }
 
@@ -150,9 +147,4 @@ impl Sandbox {
 fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     let outcome = std::thread::scope(|scope| scope.spawn(work).join());
     outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-fn user() -> u32 {
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    unsafe { libc::geteuid() }
 }

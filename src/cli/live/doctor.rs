@@ -76,12 +76,9 @@ fn try_out(java: &Path, flags: &[OsString], options: &Options) -> Result<Diagnos
 fn print(diagnosis: &Diagnosis) -> Result<()> {
     let mut rows = status::describe(&diagnosis.jvm);
     rows.push(["Library".into(), diagnosis.library.clone()]);
-    let symbols = match &diagnosis.symbols {
-        Some(file) if *file == diagnosis.library => "in the library".into(),
-        Some(file) => file.clone(),
-        None => format!("none; {}", diagnosis.symbols_advice.as_deref().unwrap_or_default()),
-    };
-    rows.push(["Symbols".into(), symbols]);
+    let file = diagnosis.symbols.as_ref().filter(|&file| *file != diagnosis.library);
+    let symbols = diagnosis.symbols_advice.as_ref().or(file);
+    rows.push(["Symbols".into(), symbols.map_or("in the library".into(), String::clone)]);
 
     let mut probes = Vec::new();
     for ProbeDiagnosis { name, works, reason, hooks, unresolved, needs_pause } in &diagnosis.probes
