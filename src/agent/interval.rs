@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::faults;
 use super::session::Session;
-use crate::probes::{lock, now_ms};
+use crate::probes::{heap, lock, now_ms};
 
 /// The body of the timer thread, which ends when the sender of `stop` is dropped.
 pub fn run(session: &Session, interval: Duration, stop: &Receiver<()>) {
@@ -32,6 +32,7 @@ pub fn run(session: &Session, interval: Duration, stop: &Receiver<()>) {
         if let Err(why) = taken
             && lock(&session.roster).census_taker().is_some()
             && !session.is_ending()
+            && !why.ends_with(heap::EXITING)
             && !std::mem::replace(&mut told, true)
         {
             faults::report(format_args!("interval= gave no census, and will try again: {why}"));

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, Once, TryLockError};
 use super::Result;
 use super::control::server;
 use super::faults::catch;
+use super::reserve;
 use super::session::Session;
 use crate::hotspot::Jvmti;
 use crate::probes::lock;
@@ -48,6 +49,10 @@ fn start_alone(make: impl FnOnce() -> Result<Arc<Session>>) -> Result<Option<Vec
     let channel = server::open();
     if has_session() || channel == Ok(false) {
         return Ok(None);
+    }
+    if lock(&PENDING).is_none() {
+        // What an earlier attach ran into must not turn off the probes of this one.
+        reserve::take_shortage();
     }
     let session = make()?;
     if lock(&PENDING).is_some() {

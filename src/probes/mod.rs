@@ -5,7 +5,7 @@ mod collections;
 mod compiles;
 mod context;
 mod events;
-mod heap;
+pub(crate) mod heap;
 mod hooks;
 mod inline_caches;
 mod marking;

@@ -41,6 +41,7 @@ pub const KIND: Kind = Kind { name: "heap", early: false, create };
 
 /// Why a census, or its references, were given up.
 type Stop = &'static str;
+pub const EXITING: Stop = "the JVM was exiting";
 const ABORTED: Stop = "a full GC aborted the cycle";
 const SWITCHED: Stop = "hooks of the heap probe were switched off or overwritten";
 const NO_MEMORY: Stop = "the agent ran out of native memory";

@@ -8,10 +8,9 @@ use super::gate::Inside;
 use super::graph::Scene;
 use super::marks::Marks;
 use super::tally::{Count, Counts};
-use super::{ABORTED, Heap, Stop};
+use super::{ABORTED, EXITING, Heap, Stop};
 use crate::hotspot::{Klass, Oop};
 
-const EXITING: Stop = "the JVM was exiting";
 const PRESSURE: Stop = "the heap was filling up, so the census made way for the collector";
 
 /// A walk's place inside the gate.
