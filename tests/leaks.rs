@@ -64,10 +64,11 @@ fn run(jdk: &Jdk, via: Via, scenarios: &[&str]) -> Findings {
     Findings::of(&mut jvm, via)
 }
 
-/// Each JDK with one kind of collection in turn, and JDK 21 with both.
+/// Each JDK of the sample with one kind of collection in turn, and JDK 21 with both.
 fn matrix() -> Vec<(Jdk, Via)> {
     let both = [Via::ConcurrentCycle, Via::FullGc];
-    let mut matrix: Vec<_> = common::lts().into_iter().zip(both.into_iter().cycle()).collect();
+    let mut matrix: Vec<_> =
+        common::sample(&[8, 21]).into_iter().zip(both.into_iter().cycle()).collect();
     let other = matrix.iter().find(|(jdk, _)| jdk.release == 21).map(|(jdk, via)| {
         (jdk.clone(), if matches!(via, Via::FullGc) { both[0] } else { both[1] })
     });

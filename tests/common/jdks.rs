@@ -1,7 +1,8 @@
 //! The JDKs to test on.
 //!
 //! The matrix is fetched from conda-forge into `~/.cache/hookspot/jdks`. `HOOKSPOT_JDKS=8,21`
-//! narrows it and leaves out the machine's own JDKs; `HOOKSPOT_JDKS=all` widens it.
+//! narrows it and leaves out the machine's own JDKs; `HOOKSPOT_JDKS=all` widens it, and has the
+//! costly tests run on every long-term release.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -72,6 +73,12 @@ pub fn jdks() -> Vec<Jdk> {
 /// 8, 11, 17, 21 and 25.
 pub fn lts() -> Vec<Jdk> {
     releases(&LTS)
+}
+
+/// For a costly variation of a test that runs on every JDK: these releases, or all of [`lts`] if
+/// `HOOKSPOT_JDKS` is set.
+pub fn sample(usual: &[u32]) -> Vec<Jdk> {
+    releases(if env::var_os("HOOKSPOT_JDKS").is_some() { &LTS } else { usual })
 }
 
 /// Those of these releases that are to be tested and can be had.

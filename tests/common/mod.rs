@@ -30,7 +30,7 @@ use std::time::{Duration, Instant};
 
 pub use cli::{Output, agent_path, hookspot, hookspot_command, run};
 pub use h2::{H2, Load, h2_jar};
-pub use jdks::{Jdk, jdk, jdks, lts, releases};
+pub use jdks::{Jdk, jdk, jdks, lts, releases, sample};
 pub use jvm::{Java, Jvm};
 
 /// How long anything may take, on a loaded machine.

@@ -25,7 +25,7 @@ fn debug(port: &str) -> TcpStream {
 #[test]
 fn every_probe_works_beside_jfr_a_debugger_and_a_java_agent() {
     let manifest = "Premain-Class: Rewriter\nCan-Redefine-Classes: true\n";
-    for jdk in common::lts() {
+    for jdk in common::sample(&[8, 21, 25]) {
         let java = planted(&jdk).classpath(jdk.classes("Rewriter")).with_file("manifest", manifest);
         let mut jar = Command::new(jdk.tool("jar"));
         common::run(jar.args(["cfm", "agent.jar", "manifest"]).current_dir(java.dir())).success();

@@ -122,6 +122,8 @@ fn cargo_install_needs_no_checkout_afterwards() {
     let cargo = || {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(dir.path()).env("CARGO_TARGET_DIR", &target);
+        // How the agent gets into the executable does not depend on this, and it halves the time.
+        cargo.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0").env("CARGO_PROFILE_AGENT_LTO", "false");
         cargo
     };
     build(Command::new("git").args(["clone", "-q", ROOT]).arg(&checkout));

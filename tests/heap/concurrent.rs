@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use hookspot::recording::{Census, GcKind};
 
-use crate::common::{Jdk, Jvm, jdks, lts, releases, wait_for};
+use crate::common::{Jdk, Jvm, jdks, releases, sample, wait_for};
 use crate::full_gc::layouts;
 use crate::oracle::*;
 
@@ -56,7 +56,7 @@ fn cms_is_exact_on_an_idle_heap() {
 
 #[test]
 fn every_object_layout_is_exact() {
-    for jdk in lts() {
+    for jdk in sample(&[11, 25]) {
         for flags in layouts(&jdk) {
             for collector in [G1, CMS].into_iter().take(if jdk.release <= 11 { 2 } else { 1 }) {
                 let mut jvm = zoo(&jdk, collector, "", &[&[EXPLICIT], flags].concat());
@@ -133,7 +133,7 @@ fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
 
 #[test]
 fn the_heap_still_verifies() {
-    for jdk in lts() {
+    for jdk in sample(&[8, 21]) {
         // Verifying takes so long that marking would otherwise never get a turn.
         let flags = [&busy(&jdk, G1)[..], &VERIFY, &["-Dnap=10"]].concat();
         stays_exact_under_churn(&mut zoo(&jdk, G1, "detail=holders", &flags), 2, |_| true);
@@ -142,7 +142,7 @@ fn the_heap_still_verifies() {
 
 #[test]
 fn marking_that_overflows_its_stack_is_counted_once() {
-    for jdk in lts() {
+    for jdk in sample(&[17, 25]) {
         let small = ["-XX:MarkStackSize=1", "-XX:G1ConcMarkStepDurationMillis=1"];
         let flags = [
             &busy(&jdk, G1)[..],
@@ -162,7 +162,7 @@ fn marking_that_overflows_its_stack_is_counted_once() {
 
 #[test]
 fn a_cycle_that_a_full_gc_aborts_gives_no_census() {
-    for (collector, jdks) in [(G1, lts()), (CMS, releases(&[8, 11]))] {
+    for (collector, jdks) in [(G1, sample(&[11, 21])), (CMS, releases(&[8, 11]))] {
         for jdk in jdks {
             let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
             stays_exact_under_churn(&mut jvm, 2, |jvm| {
@@ -179,7 +179,7 @@ fn a_cycle_that_a_full_gc_aborts_gives_no_census() {
 
 #[test]
 fn a_flight_recording_changes_nothing() {
-    for jdk in lts() {
+    for jdk in sample(&[8, 25]) {
         let jfr = "-XX:StartFlightRecording=settings=profile,filename=a.jfr";
         let flags = [&busy(&jdk, G1)[..], &[jfr]].concat();
         let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);

@@ -2,7 +2,7 @@
 
 use hookspot::recording::{Census, GcKind};
 
-use crate::common::{H2, Jdk, Jvm, hookspot, jdks, lts, releases, wait_for};
+use crate::common::{H2, Jdk, Jvm, hookspot, jdks, releases, sample, wait_for};
 use crate::oracle::*;
 
 /// With these, a full GC leaves no dead space and no archived objects. The last is for Parallel.
@@ -89,7 +89,7 @@ pub fn layouts(jdk: &Jdk) -> Vec<&'static [&'static str]> {
 
 #[test]
 fn every_object_layout_equals_jcmd() {
-    for jdk in lts() {
+    for jdk in sample(&[8, 25]) {
         for flags in layouts(&jdk) {
             for collector in collectors(&jdk) {
                 assert_zoo(
@@ -103,7 +103,7 @@ fn every_object_layout_equals_jcmd() {
 
 #[test]
 fn with_default_flags_dead_space_is_left_but_no_dead_object_is_counted() {
-    for jdk in lts() {
+    for jdk in sample(&[11, 21]) {
         for collector in collectors(&jdk) {
             let mut jvm = zoo(&jdk, collector, "", &[]);
             jvm.ask("gc");
@@ -117,7 +117,7 @@ fn with_default_flags_dead_space_is_left_but_no_dead_object_is_counted() {
 
 #[test]
 fn every_cause_of_a_full_gc_gives_a_census() {
-    for jdk in lts() {
+    for jdk in sample(&[8, 17]) {
         for collector in collectors(&jdk) {
             let log = if jdk.release == 8 { "-XX:+PrintGC" } else { "-Xlog:gc" };
             let flags =
@@ -187,7 +187,7 @@ fn a_real_server_under_load_equals_jcmd() {
 
 #[test]
 fn the_last_census_is_on_disk_when_the_jvm_dies_of_out_of_memory() {
-    for jdk in lts() {
+    for jdk in sample(&[11, 25]) {
         let kill = "-XX:OnOutOfMemoryError=kill -9 %p";
         let exit = "-XX:+ExitOnOutOfMemoryError";
         for (collector, ending) in [(G1, exit), (SERIAL, exit), (PARALLEL, exit), (G1, kill)] {

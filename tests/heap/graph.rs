@@ -2,7 +2,7 @@
 
 use hookspot::recording::{Census, FieldKind, Source};
 
-use crate::common::{Jdk, Jvm, jdks, lts, releases, wait_for};
+use crate::common::{Jdk, Jvm, jdks, releases, sample, wait_for};
 use crate::concurrent::{EXPLICIT, cycle};
 use crate::full_gc::{collectors, layouts};
 use crate::oracle::*;
@@ -147,7 +147,7 @@ fn a_cycle_gives_the_exact_graph_of_young_objects_and_of_old_ones() {
 
 #[test]
 fn every_object_layout_gives_the_exact_graph() {
-    for jdk in lts() {
+    for jdk in sample(&[8, 25]) {
         for flags in layouts(&jdk) {
             let census = cycle(&mut graph(&jdk, G1, "holders", &[&[EXPLICIT], flags].concat(), 10));
             assert_references(&census);
@@ -195,7 +195,7 @@ fn auto_adds_holders_once_it_has_earned_the_time() {
 
 #[test]
 fn a_list_a_million_deep_is_followed_through_its_moving_head() {
-    for jdk in lts() {
+    for jdk in sample(&[17, 21]) {
         let mut jvm = graph(&jdk, G1, "holders", &[EXPLICIT, "-Xmx300m", "-Xmn8m"], 1_000_000);
         inspect(&mut jvm);
         assert_holders(&cycle(&mut jvm), 1_000_000);
