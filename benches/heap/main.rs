@@ -79,9 +79,12 @@ fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     let [plain, marking, ours, census, holders_pause, holders, jcmd] =
         rounds(setting("ROUNDS", 5), || {
             let plain = jvm.watch(Subject::collect);
-            let (ours, census) = jvm.snapshot("classes");
-            let (holders_log, holders) = jvm.snapshot("holders");
+            // Each peer starts after a full GC, so none inherits the mixed GCs of the one before.
             let jcmd = jvm.watch(Subject::inspect).longest_pause();
+            let (ours, census) = jvm.snapshot("classes");
+            jvm.inspect();
+            let (holders_log, holders) = jvm.snapshot("holders");
+            jvm.inspect();
             let pauses = [&plain, &ours, &holders_log].map(subject::Log::longest_pause);
             [pauses[0], plain.marking(), pauses[1], census, pauses[2], holders, jcmd]
         });
@@ -125,7 +128,9 @@ fn scaling(jdk: &Jdk, objects: usize) {
         jvm.collect();
         let before = jvm.resident_mb();
         let [census, pause] = rounds(setting("ROUNDS", 5), || {
+            jvm.inspect();
             let plain = jvm.watch(Subject::collect).longest_pause();
+            jvm.inspect();
             let (log, census) = jvm.snapshot("classes");
             [census, log.longest_pause() - plain]
         });

@@ -110,6 +110,28 @@ impl Objects {
         })
     }
 
+    /// Whether headers and alignment are as they are by default.
+    pub fn is_usual(&self) -> bool {
+        self.length_offset == 12 && self.alignment_shift == 3
+    }
+
+    /// A copy in which the compiler can see those defaults, for the loops over every object.
+    ///
+    /// # Safety
+    /// [`is_usual`](Self::is_usual) must hold.
+    #[inline(always)]
+    pub unsafe fn usual(&self) -> Self {
+        Self {
+            alignment_shift: 3,
+            alignment_mask: 7,
+            key_offset: 8,
+            key_shift: 0,
+            key_mask: u32::MAX.into(),
+            length_offset: 12,
+            ..self.clone()
+        }
+    }
+
     /// The class of `oop` as its header encodes it. Never 0.
     #[inline(always)]
     pub fn key(&self, oop: Oop) -> u64 {
@@ -198,8 +220,10 @@ impl Objects {
     /// The size of `oop` in bytes, unless only its class can tell. `sizing` is that of its class.
     #[inline(always)]
     pub fn quick_size(&self, oop: Oop, sizing: Sizing) -> Option<u64> {
-        // SAFETY: an array's length, or else the start of the header.
-        let length = unsafe { read::<u32>(oop.0 + usize::from(sizing.length_offset)) };
+        // With a narrow class word, even the smallest instance has that word. Its scale is zero.
+        let length_offset = if self.length_offset == 12 { 12 } else { sizing.length_offset.into() };
+        // SAFETY: an array's length, or else a word within the object.
+        let length = unsafe { read::<u32>(oop.0 + length_offset) };
         let size = u64::from(sizing.base) + u64::from(length) * u64::from(sizing.scale);
         (!sizing.varies).then_some(size & !self.alignment_mask)
     }

@@ -4,7 +4,8 @@
 //! hash of each symbol's first identifier, and a look-up is a `memchr` over those bytes. A name
 //! that begins with a wildcard searches the string table instead.
 
-use std::sync::OnceLock;
+use std::collections::VecDeque;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use goblin::elf64::sym::{self, Sym};
 use memchr::memmem::Finder;
@@ -15,7 +16,14 @@ use super::pattern::Pattern;
 #[derive(Default)]
 pub(super) struct Index {
     keys: OnceLock<Keys>,
+    /// The latest searches of the string table, each with the entries that it found. The rows of a
+    /// hook table repeat a few of them many times.
+    searches: Mutex<VecDeque<(Vec<u8>, Vec<usize>)>>,
 }
+
+const SEARCHES_KEPT: usize = 8;
+/// A search that finds more is not kept.
+const ENTRIES_KEPT: usize = 4096;
 
 /// The two bytes of each symbol's hash.
 struct Keys {
@@ -36,9 +44,23 @@ impl Index {
     pub fn candidates<'a>(&self, table: Table<'a>, pattern: &Pattern) -> Vec<&'a Sym> {
         match (&pattern.first, pattern.needles.first()) {
             (Some(first), _) => self.starting_with(table, first),
-            (None, Some(needle)) => holding(table, needle),
+            (None, Some(needle)) => self.holding(table, needle),
             (None, None) => table.symbols.iter().filter(|it| is_defined(it)).collect(),
         }
+    }
+
+    fn holding<'a>(&self, table: Table<'a>, needle: &Finder) -> Vec<&'a Sym> {
+        let mut searches = self.searches.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, entries)) = searches.iter().find(|(text, _)| text == needle.needle()) {
+            return entries.iter().filter_map(|&at| table.symbols.get(at)).collect();
+        }
+        let found = holding(table, needle);
+        if found.len() <= ENTRIES_KEPT {
+            let entries = found.iter().filter_map(|it| table.symbols.element_offset(it)).collect();
+            searches.truncate(SEARCHES_KEPT - 1);
+            searches.push_front((needle.needle().into(), entries));
+        }
+        found
     }
 
     /// The entries whose first identifier is that of `name`, and a few others.

@@ -70,11 +70,22 @@ impl Marks {
     pub fn walk(
         &self,
         piece: Range<usize>,
+        between: impl FnMut() -> Result<(), Stop>,
+        visit: impl FnMut(Oop) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        self.walk_shifting(self.bitmap.shift, piece, between, visit)
+    }
+
+    /// `shift` is the bitmap's. As a constant, it becomes part of the addressing.
+    #[inline(always)]
+    fn walk_shifting(
+        &self,
+        shift: u32,
+        piece: Range<usize>,
         mut between: impl FnMut() -> Result<(), Stop>,
         mut visit: impl FnMut(Oop) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
         let mut batch = [0u16; BATCH_WORDS * 64 + LOOKAHEAD];
-        let shift = self.bitmap.shift;
         for first in piece.clone().step_by(BATCH_WORDS) {
             between()?;
             let start = self.bitmap.start + ((first * 64) << shift);
@@ -105,7 +116,8 @@ impl Marks {
             // Eight at a time, to spare branches. What is written past the end is written over.
             while count < end {
                 for cell in &mut batch[count..count + 8] {
-                    *cell = base + word.trailing_zeros() as u16;
+                    // SAFETY: a cell of the batch. Plain stores would be gathered into a vector first.
+                    unsafe { (&raw mut *cell).write_volatile(base + word.trailing_zeros() as u16) };
                     word &= word.wrapping_sub(1);
                 }
                 count += 8;
@@ -132,13 +144,24 @@ impl Marks {
             between: &mut dyn FnMut() -> Result<(), Stop>,
         ) -> Result<(), Stop> {
             // A copy that nothing else can change stays in registers.
-            let local = objects.clone();
-            marks.walk(piece, between, |oop| {
-                if !tally.try_add(&local, oop) {
-                    tally.add(objects, oop, totals);
-                }
-                Ok(())
-            })
+            macro_rules! walk {
+                ($shift:expr, $local:expr) => {
+                    marks.walk_shifting($shift, piece, between, |oop| {
+                        if !tally.try_add(&$local, oop) {
+                            tally.add(objects, oop, totals);
+                        }
+                        Ok(())
+                    })
+                };
+            }
+            if objects.is_usual() && marks.bitmap.shift == 3 {
+                // SAFETY: as just tested.
+                let local = unsafe { objects.usual() };
+                walk!(3, local)
+            } else {
+                let local = objects.clone();
+                walk!(marks.bitmap.shift, local)
+            }
         }
 
         #[target_feature(enable = "bmi1,bmi2,popcnt")]

@@ -65,12 +65,14 @@ impl Counts {
 pub type Totals = Mutex<Counts>;
 
 #[derive(Clone, Copy)]
-#[repr(align(32))]
+#[repr(C, align(32))]
 struct Slot {
     /// 0 while the slot is free.
     key: u64,
-    count: Count,
+    instances: u64,
+    /// Between the counts, which the compiler would otherwise add as one vector, slowly.
     sizing: Sizing,
+    bytes: u64,
 }
 
 // SAFETY: integers and a `bool`.
@@ -97,8 +99,8 @@ impl Tally {
             return false;
         }
         let Some(size) = objects.quick_size(oop, slot.sizing) else { return false };
-        slot.count.instances += 1;
-        slot.count.bytes += size;
+        slot.instances += 1;
+        slot.bytes += size;
         true
     }
 
@@ -118,16 +120,16 @@ impl Tally {
             }
             self.used += 1;
             let sizing = objects.sizing(objects.klass(oop));
-            self.slots[index] = Slot { key, count: Count::default(), sizing };
+            self.slots[index] = Slot { key, instances: 0, sizing, bytes: 0 };
         }
         let slot = &mut self.slots[index];
-        slot.count.instances += 1;
-        slot.count.bytes += objects.size_by(oop, slot.sizing);
+        slot.instances += 1;
+        slot.bytes += objects.size_by(oop, slot.sizing);
 
         // Let the commoner of two classes with one home have it. The other stays on its probe path,
         // since every slot from the home to here is taken.
         let first = home(key);
-        if self.slots[index].count.instances > 2 * self.slots[first].count.instances {
+        if self.slots[index].instances > 2 * self.slots[first].instances {
             self.slots.swap(index, first);
         }
     }
@@ -136,9 +138,10 @@ impl Tally {
     pub fn flush(&mut self, objects: &Objects, totals: &Totals) {
         let mut totals = lock(totals);
         for slot in self.slots.iter_mut().filter(|slot| slot.key != 0) {
+            let count = Count { instances: slot.instances, bytes: slot.bytes };
             // SAFETY: the key is that of a counted object. Whoever reads the totals first makes
             // sure that no class of this census has been unloaded.
-            totals.add(unsafe { objects.klass_of(slot.key) }, slot.count);
+            totals.add(unsafe { objects.klass_of(slot.key) }, count);
             slot.key = 0;
         }
         self.used = 0;

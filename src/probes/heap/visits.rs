@@ -77,20 +77,24 @@ impl Visits {
             )));
         }
         Ok(Action::Visit {
-            function: if self.in_survivor.is_some() { visit_copy } else { visit },
+            function: if self.in_survivor.is_some() { visit_copy } else { self.plain_visit() },
             context: self as *const Self as usize,
         })
     }
 
-    /// Counts `oop` for the calling thread.
+    fn plain_visit(&self) -> extern "C" fn(usize, usize, usize, usize) {
+        if self.objects.is_usual() { visit_usual } else { visit }
+    }
+
+    /// Counts `oop` for the calling thread. `objects` is `self.objects`, or a copy.
     #[inline(always)]
-    fn add(&self, oop: Oop) {
+    fn add(&self, objects: &Objects, oop: Oop) {
         let thread = thread_pointer();
         let seat = &self.seats[home(thread)];
         // SAFETY: only the seat's owner looks at its tally.
         let tally = || unsafe { &mut *seat.tally.get() }.as_mut();
         let is_seated = seat.owner.load(Relaxed) == thread;
-        if !(is_seated && tally().is_some_and(|tally| tally.try_add(&self.objects, oop))) {
+        if !(is_seated && tally().is_some_and(|tally| tally.try_add(objects, oop))) {
             self.add_slowly(oop);
         }
     }
@@ -147,7 +151,7 @@ impl Visits {
         let header = self.objects.header(self.object_class);
         let round = |_| {
             let (start, context) = (Instant::now(), self as *const Self as usize);
-            let visit = black_box(visit as extern "C" fn(usize, usize, usize, usize));
+            let visit = black_box(self.plain_visit());
             (0..ROUND).for_each(|_| visit(context, 0, header.as_ptr() as usize, 0));
             start.elapsed()
         };
@@ -160,7 +164,17 @@ impl Visits {
 extern "C" fn visit(visits: usize, _: usize, object: usize, _: usize) {
     // SAFETY: the context is a `&'static Visits`. The collector is about to scan the object, so it
     // is whole and stays in place for this call.
-    unsafe { (*(visits as *const Visits)).add(Oop::new(object)) }
+    let (visits, oop) = unsafe { (&*(visits as *const Visits), Oop::new(object)) };
+    visits.add(&visits.objects, oop);
+}
+
+/// As `visit`, for the usual layout of objects.
+extern "C" fn visit_usual(visits: usize, _: usize, object: usize, _: usize) {
+    // SAFETY: as in `visit`; `plain_visit` has tested the layout.
+    unsafe {
+        let visits = &*(visits as *const Visits);
+        visits.add(&visits.objects.usual(), Oop::new(object));
+    }
 }
 
 /// As `visit`, for a copy that a young GC has made, or for the padding between them.
@@ -169,7 +183,7 @@ extern "C" fn visit_copy(visits: usize, _: usize, object: usize, _: usize) {
     let (visits, oop) = unsafe { (&*(visits as *const Visits), Oop::new(object)) };
     let may_be_padding = visits.objects.looks_like_padding(oop, visits.object_class);
     if !(may_be_padding && visits.in_survivor.as_ref().is_some_and(|test| test(object))) {
-        visits.add(oop);
+        visits.add(&visits.objects, oop);
     }
 }
 
