@@ -1,7 +1,7 @@
 //! What the `barriers` probe costs: `cargo bench --bench barriers [-- stores|server]`.
 //!
 //! JVMs with and without the probe run side by side and take turns. Each figure is a median, with
-//! the least and the greatest in brackets. `HOOKSPOT_JDKS=21` narrows the run.
+//! the least and the greatest in brackets. `HOOKSPOT_JDKS=21` and `PAIRS=1` narrow the run.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -72,7 +72,7 @@ fn store(jdk: &Jdk, tier: Tier) {
 
 fn server(jdk: &Jdk) {
     let (mut throughput, mut efficiency, mut density) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..SERVER_STARTS {
+    for _ in 0..common::setting("PAIRS", SERVER_STARTS) {
         let start = |options: Option<&str>| {
             let mut h2 = H2::start(jdk, |java| {
                 let java = java.flags(["-XX:+UseG1GC", "-Xms512m", "-Xmx512m"]);

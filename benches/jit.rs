@@ -1,7 +1,7 @@
 //! What `touched`, `compiles` and `inline-caches` together cost a real server, beside no agent.
 //!
 //! `cargo bench --bench jit [-- start-up | throughput]`. It needs Tomcat's jars (`TOMCAT_HOME`, or
-//! Debian's `tomcat10-common`) and H2's. `HOOKSPOT_JDKS=21` narrows the JDKs.
+//! Debian's `tomcat10-common`) and H2's. `HOOKSPOT_JDKS=21` narrows the JDKs, and `PAIRS` the servers.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -78,7 +78,7 @@ fn start_up(jdk: &Jdk) {
 
 fn throughput(jdk: &Jdk) {
     let mut rounds = Vec::new();
-    for pair in 0..PAIRS {
+    for pair in 0..common::setting("PAIRS", PAIRS) {
         let mut servers =
             in_turn(pair, |probed| H2::start(jdk, |java| configure(java, probed)).expect("H2"));
         for round in 0..WARM_UP_ROUNDS + ROUNDS {

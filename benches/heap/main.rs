@@ -12,7 +12,7 @@ mod subject;
 
 use std::time::Instant;
 
-use common::{H2, Java, Jdk, releases};
+use common::{H2, Java, Jdk, releases, setting};
 use subject::{G1, Subject};
 
 fn main() {
@@ -41,10 +41,6 @@ fn main() {
         run("start-up", &start_up);
         run("server", &server);
     }
-}
-
-fn setting(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
 }
 
 /// Runs `round` `count` times, and gives a series for each of its results.

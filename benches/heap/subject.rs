@@ -44,8 +44,13 @@ impl Subject {
     /// Builds the heap, and makes all of it old.
     pub fn start(jdk: &Jdk, flags: &[&str], objects: usize, order: &str, classes: usize) -> Self {
         let logging: &[&str] = match jdk.release {
-            8 => &["-Xloggc:gc.log", "-XX:+PrintGCApplicationStoppedTime"],
-            _ => &["-Xlog:gc,gc+marking,safepoint:gc.log"],
+            // A log file would get each pause's last line only with the next pause.
+            8 => &[
+                "-XX:+DisplayVMOutputToStderr",
+                "-XX:+PrintGC",
+                "-XX:+PrintGCApplicationStoppedTime",
+            ],
+            _ => &["-Xlog:gc,gc+marking,safepoint:stderr"],
         };
         let megabytes = 200 + objects / 10_000;
         let heap = [
@@ -70,13 +75,9 @@ impl Subject {
         self.jvm.jcmd("GC.class_histogram");
     }
 
-    fn log(&self) -> String {
-        fs::read_to_string(self.jvm.file("gc.log")).unwrap()
-    }
-
     /// What is logged from the start of `action` until the JVM has come to rest.
     pub fn watch(&mut self, action: impl FnOnce(&mut Self)) -> Log {
-        let start = self.log().len();
+        let start = self.jvm.stderr().len();
         action(self);
         let mut last = 0;
         wait_for("the JVM to rest", || {
@@ -84,7 +85,7 @@ impl Subject {
             std::thread::sleep(std::time::Duration::from_millis(60));
             (std::mem::replace(&mut last, now) == self.cpu_ticks()).then_some(())
         });
-        Log(self.log().split_off(start))
+        Log(self.jvm.stderr().split_off(start))
     }
 
     /// Runs `action` with the agent in, and checks that it took a census of the whole population.

@@ -14,7 +14,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use common::{DEADLINE, Jdk, Jvm, hookspot};
+use common::{DEADLINE, Jdk, Jvm, hookspot, setting};
 use hookspot::recording::Recording;
 
 const PROBES: [&str; 6] = ["heap", "marking", "touched", "compiles", "inline-caches", "barriers"];
@@ -25,10 +25,6 @@ const JARS: &str = "annotations-api api catalina coyote jaspic-api jni juli serv
 const PAGE: &str = "Hello from the soak test";
 /// How far the least of the agent's memory may rise from the second quarter to the last.
 const MEMORY_SLACK: i64 = 1 << 20;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
-}
 
 fn start(jdk: &Jdk) -> Option<(Jvm, String)> {
     let jars = JARS.split(' ').map(|name| format!("/usr/share/java/tomcat9-{name}.jar"));
@@ -89,7 +85,7 @@ fn soak(jdk: &Jdk, duration: Duration) -> Option<Vec<i64>> {
     let hooks = hookspot(["hooks", &pid, "--json"]).json();
     let hooks: Vec<_> =
         hooks["hooks"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
-    let mut state = setting("SOAK_SEED", 1);
+    let mut state = setting("SOAK_SEED", 1) as u64;
     let mut random = |below: usize| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % below
@@ -136,7 +132,7 @@ fn soak(jdk: &Jdk, duration: Duration) -> Option<Vec<i64>> {
 }
 
 fn long(release: u32) {
-    let duration = Duration::from_secs(setting("SOAK_SECONDS", 600));
+    let duration = Duration::from_secs(setting("SOAK_SECONDS", 600) as u64);
     let Some(memory) = common::jdk(release).and_then(|jdk| soak(&jdk, duration)) else { return };
     let quarters = memory.chunks(memory.len().div_ceil(4));
     let least: Vec<_> = quarters.map(|quarter| *quarter.iter().min().unwrap()).collect();
