@@ -6,8 +6,8 @@ use std::str::FromStr;
 use super::names::source_name;
 use crate::recording::{Census, Class};
 
-/// A name in which `*` stands for any text. ASCII case does not matter, the package may be left
-/// out, and an array may be spelled `[B` or `byte[]`.
+/// A name in which `*` stands for any text. ASCII case does not matter, the package and an outer
+/// class may be left out, and an array may be spelled `[B` or `byte[]`.
 #[derive(Clone, Debug)]
 pub struct Pattern(String);
 
@@ -24,7 +24,9 @@ impl Pattern {
         let source = source_name(class);
         [class, &source].iter().any(|name| {
             let name = name.replace('/', ".").to_ascii_lowercase();
-            self.covers(&name) || name.rsplit_once('.').is_some_and(|name| self.covers(name.1))
+            let covers_after =
+                |mark| name.rsplit_once(mark).is_some_and(|name| self.covers(name.1));
+            self.covers(&name) || covers_after('.') || covers_after('$')
         })
     }
 
@@ -98,6 +100,8 @@ mod tests {
             ("com.example.*", "com.example.a.B", true),
             ("com.example.*", "org.com.example.B", false),
             ("*Map*Node", "java.util.HashMap$Node", true),
+            ("Session", "com.example.Shop$Session", true),
+            ("Shop", "com.example.Shop$Session", false),
             ("a*a", "a", false),
         ] {
             let parsed: Pattern = pattern.parse().unwrap();
