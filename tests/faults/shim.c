@@ -4,7 +4,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -16,13 +15,14 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "../native/in_agent.h"
+
 enum { MALLOC = 1, MMAP = 2, CLOCK = 4, WRITE = 8, RENAME = 16 };
 enum { FAIL = 1, HANG = 2, KILL = 3 };
 
 static struct {
     _Atomic long calls, effect, in_hooks_only, error, first, last, seen, struck;
 } *plan;
-static _Atomic unsigned long agent_start, agent_end;
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 extern void *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
@@ -31,17 +31,6 @@ __attribute__((constructor)) static void start(void) {
     int file = open(getenv("FAULT_PLAN"), O_RDWR | O_CLOEXEC);
     plan = (void *)syscall(SYS_mmap, 0, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
-}
-
-static int find_agent(struct dl_phdr_info *object, size_t size, void *unused) {
-    for (int i = 0; i < object->dlpi_phnum && strstr(object->dlpi_name, "libhookspot"); i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
-            agent_start = object->dlpi_addr + segment->p_vaddr;
-            agent_end = agent_start + segment->p_memsz;
-        }
-    }
-    return 0;
 }
 
 static int on_agents_thread(void) {
@@ -53,8 +42,7 @@ static int on_agents_thread(void) {
 // What is to happen to this call. A hang is over when this returns.
 static int fate(int call, void *caller) {
     if (!plan || !(plan->calls & call)) return 0;
-    if (!agent_end) dl_iterate_phdr(find_agent, 0);
-    if ((unsigned long)caller < agent_start || (unsigned long)caller >= agent_end) return 0;
+    if (!in_agent(caller)) return 0;
     if (plan->in_hooks_only && on_agents_thread()) return 0;
     long number = ++plan->seen, effect = plan->effect;
     if (number < plan->first || number > plan->last) return 0;

@@ -3,19 +3,18 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
-#include <link.h>
 #include <malloc.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#include "../native/in_agent.h"
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), __libc_free(void *);
 extern void *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
 
 static _Atomic long *meter;
-static _Atomic unsigned long agent_start, agent_end;
 
 __attribute__((constructor)) static void start(void) {
     int file = open("meter", O_RDWR | O_CLOEXEC);
@@ -23,22 +22,10 @@ __attribute__((constructor)) static void start(void) {
     close(file);
 }
 
-static int find_agent(struct dl_phdr_info *object, size_t size, void *unused) {
-    for (int i = 0; i < object->dlpi_phnum && strstr(object->dlpi_name, "libhookspot"); i++) {
-        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
-            agent_start = object->dlpi_addr + segment->p_vaddr;
-            agent_end = agent_start + segment->p_memsz;
-        }
-    }
-    return 0;
+static void charge(long bytes, void *caller) {
+    if (meter && in_agent(caller)) *meter += bytes;
 }
-
-static void charge(long bytes, unsigned long caller) {
-    if (meter && !agent_end) dl_iterate_phdr(find_agent, 0);
-    if (caller >= agent_start && caller < agent_end) *meter += bytes;
-}
-#define CHARGE(bytes) charge(bytes, (unsigned long)__builtin_return_address(0))
+#define CHARGE(bytes) charge(bytes, __builtin_return_address(0))
 #define CHARGED(call) ({ void *made = call; CHARGE(malloc_usable_size(made)); made; })
 
 void *malloc(size_t size) { return CHARGED(__libc_malloc(size)); }
