@@ -33,6 +33,8 @@ fn every_probe_works_beside_jfr_a_debugger_and_a_java_agent() {
             "-XX:StartFlightRecording=settings=profile,filename=flight.jfr",
             "-agentlib:jdwp=transport=dt_socket,server=y,suspend=n,address=127.0.0.1:0",
             "-javaagent:agent.jar",
+            "-XX:CompileCommand=quiet",
+            "-XX:CompileCommand=dontinline,Planted$Hot::call",
         ]);
         let probes = "heap+marking+touched+compiles+inline-caches+barriers";
         let mut jvm = java.agent(&format!("file=a.hks,probes={probes},strict")).start();
@@ -44,9 +46,19 @@ fn every_probe_works_beside_jfr_a_debugger_and_a_java_agent() {
         jvm.ask("gc");
         command("snapshot", &jvm, &["--detail", "holders"]);
         assert_has(&command("touched", &jvm, &[]), "Planted.obey:");
-        for reader in ["compiles", "inline-caches", "barriers"] {
-            assert!(command(reader, &jvm, &[]).lines().count() >= 7, "{jdk}: {reader}");
+        let stores = |jvm: &Jvm| {
+            let reading = json("barriers", jvm, &[]);
+            named(&reading["counters"], "total_write_barriers")["count"].as_u64().unwrap()
+        };
+        let before = stores(&jvm);
+        // How much a start-up compiles depends on the machine. This goes on until it is compiled.
+        for reader in ["compiles", "inline-caches"] {
+            common::wait_for(reader, || {
+                jvm.ask("hot");
+                command(reader, &jvm, &[]).contains("Planted$Hot::call(").then_some(())
+            });
         }
+        assert!(stores(&jvm) >= before + 40_000, "{jdk}");
         command("detach", &jvm, &[]);
         jvm.ask("gc");
         jvm.finish().assert_quiet();

@@ -11,6 +11,13 @@ public class Planted {
         long value;
     }
 
+    /** A store and a virtual call, for the compilers. `Rewriter` leaves this class alone. */
+    static class Hot {
+        static void call(Object value) {
+            sink = value.toString();
+        }
+    }
+
     static final Seed[] SEEDS = new Seed[12_345];
     static volatile Object sink;
 
@@ -36,6 +43,11 @@ public class Planted {
             case "humongous":
                 for (int i = Integer.parseInt(words[1]); i > 0; i--) {
                     sink = new byte[4 << 20];
+                }
+                return "";
+            case "hot":
+                for (int i = 0; i < 20_000; i++) {
+                    Hot.call(words[0]);
                 }
                 return "";
             case "busy":
