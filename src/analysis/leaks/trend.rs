@@ -159,9 +159,13 @@ impl Window {
         let by_time = by_step * change(hours, early) / change(hours, late);
         // Collections follow the work done, and so do most leaks, however the pace of work varies.
         // But a change of pace can also make a warm-up look steady by one measure alone.
-        (by_time >= needed && by_step >= needed * 0.7)
-            || (by_step >= needed && by_time >= needed / 3.0)
-            || is_straight(hours, values, lows)
+        let by_both = (by_time >= needed && by_step >= needed * 0.7)
+            || (by_step >= needed && by_time >= needed / 3.0);
+        // One measure does if it gives a straight line. At the end of a warm-up, three uneven steps
+        // may lie on one by chance.
+        let is_telling = self.before.is_empty() || lows.len() > MIN_SNAPSHOTS;
+        let turns: Vec<f64> = (0..values.len()).map(|turn| turn as f64).collect();
+        by_both || (is_telling && [hours, &turns].iter().any(|by| is_straight(by, values, lows)))
     }
 
     /// Whether it has now stood still for much longer than it ever did before.
@@ -203,9 +207,9 @@ fn stretches(hours: &[f64], points: &[usize]) -> Vec<Vec<usize>> {
 }
 
 /// Whether every step is within a fifth of the same rate.
-fn is_straight(hours: &[f64], values: &[f64], points: &[usize]) -> bool {
-    let rate = slope(hours, values, points);
-    points.windows(2).all(|pair| (slope(hours, values, pair) - rate).abs() <= rate / 5.0)
+fn is_straight(axis: &[f64], values: &[f64], points: &[usize]) -> bool {
+    let rate = slope(axis, values, points);
+    points.windows(2).all(|pair| (slope(axis, values, pair) - rate).abs() <= rate / 5.0)
 }
 
 fn deepest_fall(values: &[f64], points: &[usize]) -> f64 {

@@ -114,3 +114,21 @@ fn noise_seldom_passes_and_seldom_hides() {
         assert!(false_alarms <= 10 && found >= 1980, "{n}: {false_alarms} and {found} of 2000");
     }
 }
+
+#[test]
+fn snapshots_at_random_times_hide_no_leak_and_make_none() {
+    let mut random = noise(1);
+    let warm_up = series(8, |i| 1.0 - (-i / 2.0).exp());
+    let (mut missed, mut false_alarms) = (0, 0);
+    for _ in 0..5000 {
+        let mut now = 0.0;
+        let minutes = [(); 8].map(|()| {
+            now += 100.0 * 15f64.powf(random());
+            now as u64
+        });
+        let leaks = [series(8, |i| i), minutes.map(|minute| minute as f64).into()];
+        missed += leaks.iter().filter(|leak| judge_at(&minutes, leak).is_none()).count();
+        false_alarms += usize::from(judge_at(&minutes, &warm_up).is_some());
+    }
+    assert!(missed == 0 && false_alarms <= 2, "{missed} missed, {false_alarms} false alarms");
+}
