@@ -22,6 +22,7 @@ mod compile;
 mod h2;
 mod jdks;
 mod jvm;
+pub mod meter;
 
 use std::fs::{self, File};
 use std::io::Write;

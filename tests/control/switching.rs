@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use hookspot::agent::control::protocol::Request;
 
@@ -95,6 +96,7 @@ struct Footprint {
     threads: usize,
     descriptors: usize,
     stub_bytes: usize,
+    agent_bytes: i64,
     resident_kb: usize,
 }
 
@@ -112,8 +114,19 @@ fn footprint(jvm: &Jvm) -> Footprint {
             .filter(|it| !it.starts_with("/sys") && !it.starts_with("/proc"))
             .count(),
         stub_bytes: code.map(|it| it.range.len()).sum(),
+        agent_bytes: common::meter::read(jvm),
         resident_kb: number("RssAnon:"),
     }
+}
+
+/// Waits until the JVM's resident memory has stood still for `time`. With no agent at all, that of
+/// JDK 11 grows by 5 MB in the first seconds of this load.
+fn settle(jvm: &Jvm, time: Duration) {
+    common::wait_for("the JVM to settle", || {
+        let before = footprint(jvm).resident_kb;
+        std::thread::sleep(time);
+        (footprint(jvm).resident_kb <= before + 256).then_some(())
+    });
 }
 
 /// As `enable` and `disable` do, without the time that it takes to start them.
@@ -124,13 +137,14 @@ fn switch(jvm: &Jvm, name: &str, on: bool) {
 }
 
 /// Switches and attaches against 200 threads that allocate, under constant full GCs.
-fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
-    // The JVM's own threads and memory are fixed, so that any growth is ours.
+fn stress(jdk: &Jdk, switches: usize, rounds: usize, calm: Duration) {
+    // The JVM's own threads and heap are fixed.
     let fixed = ["-Xint", "-Xms64m", "-XX:+AlwaysPreTouch", "-XX:-UseDynamicNumberOfGCThreads"];
     let table = "[[hook]]\nname = 'hash'\nfunction = 'JVM_IHashCode'\naction = 'time'\n";
     let java = planted(jdk).flags(fixed).with_file("own.toml", table).env("MALLOC_ARENA_MAX", "2");
-    let mut jvm = ready(java);
+    let mut jvm = ready(common::meter::preload(java));
     jvm.ask("busy 200");
+    settle(&jvm, calm);
     let (memory, file, table) = (Memory::of(&jvm), jvm.file("a.hks"), jvm.file("own.toml"));
     let mut censuses = 0;
     let mut round = |switches: usize| {
@@ -148,6 +162,7 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
         });
         assert!(named(&json("hooks", &jvm, &[])["hooks"], "hash")["hits"].as_u64() > Some(0));
         command("detach", &jvm, &[]);
+        common::wait_for("it to leave", || agent_threads(jvm.id()).is_empty().then_some(()));
         censuses += exact_censuses(&file).len();
         fs::remove_file(&file).unwrap();
     };
@@ -159,6 +174,7 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
     println!("{jdk}: {censuses} exact censuses\n{before:?}\n{after:?}");
     assert!(after.threads <= before.threads && after.descriptors <= before.descriptors);
     assert!(after.stub_bytes <= before.stub_bytes);
+    assert!(before.agent_bytes > 0 && after.agent_bytes <= before.agent_bytes + 65_536);
     assert!(after.resident_kb <= before.resident_kb + 4096);
     assert!(memory.is_restored(&jvm));
     jvm.finish().assert_quiet();
@@ -166,11 +182,11 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize) {
 
 #[test]
 fn switching_and_attaching_under_load() {
-    old_and_new().iter().for_each(|jdk| stress(jdk, 400, 6));
+    old_and_new().iter().for_each(|jdk| stress(jdk, 400, 6, Duration::from_secs(1)));
 }
 
 #[test]
 #[ignore = "takes minutes"]
 fn ten_thousand_switches_and_two_hundred_attaches() {
-    common::lts().iter().for_each(|jdk| stress(jdk, 10_000, 200));
+    common::lts().iter().for_each(|jdk| stress(jdk, 10_000, 200, Duration::from_secs(5)));
 }

@@ -10,11 +10,10 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
-use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use common::{DEADLINE, Jdk, Jvm, hookspot, setting};
+use common::{DEADLINE, Jdk, Jvm, hookspot, meter, setting};
 use hookspot::recording::Recording;
 
 const PROBES: [&str; 6] = ["heap", "marking", "touched", "compiles", "inline-caches", "barriers"];
@@ -33,12 +32,7 @@ fn start(jdk: &Jdk) -> Option<(Jvm, String)> {
         return None;
     }
     let java = jars.fold(jdk.java("Soak"), |java, jar| java.classpath(jar));
-    let (source, meter) =
-        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/soak/meter.c"), java.dir().join("meter.so"));
-    let mut cc = Command::new("cc");
-    common::run(cc.args(["-O1", "-shared", "-fPIC", source, "-o"]).arg(&meter)).success();
-    let java =
-        java.with_file("meter", [0; 8]).with_file("index.html", PAGE).env("LD_PRELOAD", meter);
+    let java = meter::preload(java).with_file("index.html", PAGE);
     let options = format!("probes={},file={FILE},max-size=4M,strict", PROBES.join("+"));
     let mut jvm = java.flags(["-Xmx128m", "-XX:+UseG1GC"]).agent(&options).start();
     let port = jvm.expect("port");
@@ -110,7 +104,7 @@ fn soak(jdk: &Jdk, duration: Duration) -> Option<Vec<i64>> {
             output => assert!(output.failure().starts_with("hookspot: "), "{output}"),
         }
         check(&jvm, &mut checked);
-        memory.push(i64::from_ne_bytes(fs::read(jvm.file("meter")).unwrap().try_into().unwrap()));
+        memory.push(meter::read(&jvm));
     }
     let requests = browser.join().unwrap();
     let status = hookspot(["status", &pid, "--json"]).json();

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "../native/in_agent.h"
+#include "in_agent.h"
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), __libc_free(void *);
 extern void *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
