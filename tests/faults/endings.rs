@@ -4,15 +4,21 @@ use std::os::unix::process::ExitStatusExt;
 
 use crate::*;
 
-/// Collects until the shim has killed the JVM. Gives the last census that was known to be written.
-fn collect_until_killed(jvm: &mut Jvm, plan: &Plan) -> u64 {
+/// Collects, one census at a time, until `fault` has killed the JVM. Gives how many were written.
+fn collect_until_killed(jvm: &mut Jvm, plan: &Plan, fault: Fault) -> u64 {
     let (file, mut written) = (jvm.file("a.hks"), 0);
-    jvm.ask("collect 5");
-    wait_for("the kill", || {
-        let recording = Recording::open(&file).unwrap();
-        written = recording.snapshots().last().map_or(0, |snapshot| snapshot.number);
-        plan.has_struck().then_some(())
-    });
+    // The start does not wait for a slow disk, and the header's write must not be the one struck.
+    wait_for("the header", || Recording::open(&file).ok()?.origin().map(drop));
+    plan.begin(fault);
+    while !plan.has_struck() {
+        assert!(written < 1000, "the fault never struck");
+        // It may die before it answers.
+        jvm.send("gc");
+        written += wait_for("a census or the kill", || {
+            let is_written = Recording::open(&file).unwrap().snapshots().len() as u64 > written;
+            (is_written || plan.has_struck()).then_some(u64::from(is_written))
+        });
+    }
     wait_for("the end", || (!jvm.is_alive()).then_some(()));
     assert_eq!(jvm.finish().status.signal(), Some(libc::SIGKILL));
     written
@@ -22,8 +28,7 @@ fn collect_until_killed(jvm: &mut Jvm, plan: &Plan) -> u64 {
 fn sigkill_in_the_middle_of_a_write_costs_that_record() {
     for write in [1, 4] {
         let (mut jvm, plan) = with_shim(churn(&any_jdk(), "detail=holders"));
-        plan.begin(Fault::new(WRITE, Effect::Kill).only(write));
-        collect_until_killed(&mut jvm, &plan);
+        collect_until_killed(&mut jvm, &plan, Fault::new(WRITE, Effect::Kill).only(write));
         assert_eq!(censuses(jvm.file("a.hks")), Vec::from_iter(1..write as u64));
         assert_has(&Recording::open(jvm.file("a.hks")).unwrap().warnings().concat(), "cut short");
         if write > 1 {
@@ -37,8 +42,7 @@ fn sigkill_in_the_middle_of_a_write_costs_that_record() {
 #[test]
 fn sigkill_while_the_recording_is_thinned_costs_nothing() {
     let (mut jvm, plan) = with_shim(churn(&any_jdk(), "detail=holders,max-size=200K"));
-    plan.begin(Fault::new(RENAME, Effect::Kill));
-    let written = collect_until_killed(&mut jvm, &plan);
+    let written = collect_until_killed(&mut jvm, &plan, Fault::new(RENAME, Effect::Kill));
     assert!(written > 1);
     assert_eq!(whole_censuses(jvm.file("a.hks")), Vec::from_iter(1..=written));
 }
