@@ -1,7 +1,7 @@
-# How a thread finds its slot of barrier counts (Intel syntax). src/probes/barriers/counters.rs
+# How a thread gets its slot of barrier counts (Intel syntax). src/probes/barriers/counters.rs
 # includes this file, supplies the values in braces, and states the protocol.
 #
-# These run in the middle of Java code, so they change only rax, rcx, rdx and the flags.
+# These run in the middle of Java code, so they leave the vector registers alone.
 
 .macro BARRIERS_BEGIN name
     .p2align 5
@@ -10,13 +10,6 @@
     .type \name, @function
 \name:
     .cfi_startproc
-    # This thread's pointer goes to rcx, and the first slot of its window to rdx.
-    mov rcx, qword ptr fs:[0]
-    imul edx, ecx, {multiplier}
-    shr edx, 32 - {slot_bits}
-    shl edx, 6
-    lea rax, [rip + {table} + {slots}]
-    add rdx, rax
 .endm
 
 .macro BARRIERS_END name
@@ -27,36 +20,54 @@
 
 .pushsection .text.hookspot_barriers, "ax", @progbits
 
-# Returns a slot that this thread owns, claiming one if need be, or null if its window is full.
-BARRIERS_BEGIN hookspot_barrier_slot
-    push rsi
-    .cfi_adjust_cfa_offset 8
-    lea rsi, [rdx + {window} * 64]
-2:  mov rax, [rdx]
-    cmp rax, rcx
-    je 4f
-    test rax, rax
-    jnz 3f
-    lock cmpxchg [rdx], rcx
-    je 4f
-3:  add rdx, 64
-    cmp rdx, rsi
+# Claims the first free slot for this thread, and returns it or null. It changes rcx and rdx too.
+BARRIERS_BEGIN hookspot_barrier_claim
+    lea rdx, [rip + {counters}]
+    xor ecx, ecx
+    cmp qword ptr [rdx + {free}], 0
+    jle 4f
+2:  mov al, {taken}
+    cmp [rdx + rcx + {states}], al
+    je 3f
+    xchg [rdx + rcx + {states}], al
+    cmp al, {taken}
+    jne 5f
+3:  inc ecx
+    cmp ecx, {slot_count}
     jne 2b
-    xor edx, edx
-4:  mov rax, rdx
-    pop rsi
-    .cfi_adjust_cfa_offset -8
-BARRIERS_END hookspot_barrier_slot
+4:  xor eax, eax
+    ret
+5:  lock dec qword ptr [rdx + {free}]
+    imul rax, rcx, {slot_size}
+    add rax, [rdx + {slots}]
+    mov rcx, rax
+    shr rcx, 3
+    neg rcx
+    movsxd rdx, dword ptr [rdx + {word}]
+    mov fs:[rdx], rcx
+BARRIERS_END hookspot_barrier_claim
 
-# Gives up every slot that this thread owns.
-BARRIERS_BEGIN hookspot_barrier_release
-    lea rax, [rdx + {window} * 64]
-2:  cmp [rdx], rcx
-    jne 3f
-    mov qword ptr [rdx], 0
-3:  add rdx, 64
-    cmp rdx, rax
-    jne 2b
-BARRIERS_END hookspot_barrier_release
+# The word above the return address is the number of a bin. It becomes the address, over 8, that the
+# site must add to. This changes no register but the flags.
+BARRIERS_BEGIN hookspot_barrier_first_store
+    .irp register, rax, rcx, rdx
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    call hookspot_barrier_claim
+    mov rcx, [rsp + 32]
+    test rax, rax
+    lea rax, [rax + rcx * 8]
+    jnz 2f
+    lea rax, [rip + {counters}]
+    lock inc qword ptr [rax + rcx * 8 + {shared}]
+    add rax, {sink}
+2:  shr rax, 3
+    mov [rsp + 32], rax
+    .irp register, rdx, rcx, rax
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .endr
+BARRIERS_END hookspot_barrier_first_store
 
 .popsection

@@ -9,6 +9,7 @@ pub(crate) mod heap;
 mod hooks;
 mod inline_caches;
 mod marking;
+mod pages;
 mod signal;
 mod touched;
 pub mod user;

@@ -71,12 +71,8 @@ fn assert_every_c2_barrier_has_a_site(jvm: &Jvm) {
     let slow_path = "G1BarrierSetRuntime::write_ref_field_post_entry";
     let slow_path = Image::open(jvm.jdk.libjvm()).unwrap().find(slow_path).unwrap().address;
     let slow_path = base + slow_path;
-    // push R; mov R, THUNK; call R; pop R
-    let is_site = |code: &&[u8]| {
-        (0..3).any(|r| {
-            code[..3] == [0x50 + r, 0x48, 0xb8 + r] && code[11..] == [0xff, 0xd0 + r, 0x58 + r]
-        })
-    };
+    // The count itself: add qword [R * 8], 1
+    let is_site = |code: &&[u8]| matches!(code, [0x48 | 0x4a, 0x83, 4, 0xc5..=0xfd, 0, 0, 0, 0, 1]);
 
     let memory = File::open(format!("/proc/{}/mem", jvm.id())).unwrap();
     let mut barriers = 0;
@@ -93,7 +89,7 @@ fn assert_every_c2_barrier_has_a_site(jvm: &Jvm) {
                     || near.is_ok_and(|it| code[0] == 0xe8 && code[1..5] == it)
             };
             let calls = code.windows(8).enumerate().filter(is_call).count();
-            assert_eq!(code.windows(14).filter(is_site).count(), calls, "{line}");
+            assert_eq!(code.windows(9).filter(is_site).count(), calls, "{line}");
             barriers += calls;
         }
     }

@@ -3,7 +3,7 @@
 use std::mem::transmute;
 use std::sync::{Arc, OnceLock};
 
-use super::counters;
+use super::counters::Counters;
 use super::state::State;
 use crate::hotspot::read;
 use crate::patch::{Call, Handler};
@@ -14,8 +14,12 @@ type Barrier = unsafe extern "C" fn(start: usize, count: usize);
 /// The VM's own bulk barrier, set once a stub has been pointed at [`count_elements`].
 static BARRIER: OnceLock<Barrier> = OnceLock::new();
 
+fn add_elements(count: u64) {
+    Counters::get().inspect(|counters| counters.add_elements(count));
+}
+
 unsafe extern "C" fn count_elements(start: usize, count: usize) {
-    counters::add_elements(count as u64);
+    add_elements(count as u64);
     if let Some(barrier) = BARRIER.get() {
         // SAFETY: the stub meant these arguments for this function.
         unsafe { barrier(start, count) }
@@ -42,7 +46,7 @@ impl StubCall {
 
 impl Handler for StubCall {
     fn enter(&self, call: &mut Call) {
-        if call.arg(1) == self.barrier && self.state.thunks().is_some() {
+        if call.arg(1) == self.barrier && self.state.sites().is_some() {
             // SAFETY: the row names a function of this type.
             BARRIER.get_or_init(|| unsafe { transmute::<usize, Barrier>(self.barrier) });
             call.set_arg(1, count_elements as Barrier as usize);
@@ -75,7 +79,7 @@ impl Handler for RuntimeCopy {
     fn exit(&self, call: &mut Call) {
         // SAFETY: that argument is the calling thread.
         if unsafe { read::<usize>(call.scratch[0] + self.pending_exception) } == 0 {
-            counters::add_elements((call.arg(Self::LENGTH) as u32).into());
+            add_elements((call.arg(Self::LENGTH) as u32).into());
         }
     }
 }

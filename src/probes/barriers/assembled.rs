@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use super::layout::Assembler;
 use super::shape;
+use super::sites::{NOP, SITE_LENGTH};
 use super::state::State;
-use super::thunks::{Flags, SITE_LENGTH};
 use crate::patch::{Call, Handler};
-
-const NOP: u8 = 0x90;
 
 /// Leaves room ahead of the barrier, and fills it in once the barrier shows its registers.
 pub struct Assembled {
@@ -37,12 +35,10 @@ impl Handler for Assembled {
         let cursor = unsafe { self.assembler.cursor(call.arg(self.argument)) };
         let barrier = cursor.since(start + SITE_LENGTH).unwrap_or_default();
         self.state.start(&barrier, [1, 2].map(|n| call.arg(self.argument + n) as u32 as usize));
-        let Some(thunks) = self.state.thunks() else { return };
-        match shape::store(&barrier) {
+        let Some(sites) = self.state.sites() else { return };
+        match shape::start(&barrier) {
             // The barrier stays where it was, and begins by setting the flags.
-            Some(store) => {
-                cursor.rewrite(start, &[thunks.site(store, Flags::Dead), barrier].concat());
-            }
+            Some(registers) => cursor.rewrite(start, &[sites.ahead(registers), barrier].concat()),
             None => self.state.miss("the JVM assembled a barrier of an unknown form"),
         }
     }

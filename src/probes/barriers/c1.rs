@@ -1,15 +1,14 @@
 //! C1's barriers.
 //!
-//! C1 compares the regions in line, then branches to a stub that does the rest. The stub holds both
-//! operands, so they are in registers at the branch, and that is where the site goes.
+//! C1 compares the regions in line, then branches to a stub that does the rest. The stub holds the
+//! address, so that is in a register at the branch, and that is where the site goes.
 
 use std::mem::transmute;
 use std::sync::Arc;
 
 use super::layout::{Assembler, Witness, class_word};
-use super::shape::{Operand, Store};
+use super::shape::Operand;
 use super::state::State;
-use super::thunks::Flags;
 use crate::hotspot::read;
 use crate::patch::{Call, Handler};
 use crate::probes::{Context, Error};
@@ -25,9 +24,8 @@ pub struct Branch {
     /// In a branch, its stub.
     stub: usize,
     stub_class: usize,
-    /// In a stub, its operands.
+    /// In a stub, the operand that is the address.
     address: usize,
-    value: usize,
     /// The bits of an operand that tell its kind, and their value for a register that holds a long.
     kind_mask: usize,
     long_kind: usize,
@@ -45,7 +43,7 @@ impl Branch {
         let emit = Witness::new(context, "barriers.c1-emit-stub")?;
         let argument = context.integer("barriers.c1-stub-argument")? as usize;
         let [inner] = emit.fields(1, &[], ["barriers.c1-assembler"])?;
-        let [value, address] =
+        let [_, address] =
             emit.fields(argument, &[], ["barriers.c1-stub-value", "barriers.c1-stub-address"])?;
         let [kind_mask, long_kind] =
             emit.constants(["barriers.c1-kind-mask", "barriers.c1-long-kind"])?;
@@ -66,7 +64,6 @@ impl Branch {
             inner,
             stub,
             address,
-            value,
             kind_mask,
             long_kind,
         })
@@ -90,21 +87,19 @@ impl Branch {
 
 impl Handler for Branch {
     fn enter(&self, call: &mut Call) {
-        let Some(thunks) = self.state.thunks() else { return };
+        let Some(sites) = self.state.sites() else { return };
         // SAFETY: the arguments are a branch and the `LIR_Assembler` that is about to emit it, the
         // offsets are verified, and registers have been allocated by now.
-        let (cursor, operands) = unsafe {
+        let (cursor, address) = unsafe {
             let stub = read::<usize>(call.arg(0) + self.stub);
             if stub == 0 || read::<usize>(stub) != self.stub_class {
                 return;
             }
-            let operands = self.operand(stub + self.address).zip(self.operand(stub + self.value));
-            (self.assembler.cursor(read(call.arg(1) + self.inner)), operands)
+            let address = self.operand(stub + self.address).and_then(Operand::number);
+            (self.assembler.cursor(read(call.arg(1) + self.inner)), address)
         };
-        match operands {
-            Some((address, value)) => {
-                cursor.append(&thunks.site(Store { address, value }, Flags::Live))
-            }
+        match address {
+            Some(address) => cursor.append(&sites.before_branch(address)),
             None => self.state.miss("C1 gave a barrier operands of an unknown form"),
         }
     }

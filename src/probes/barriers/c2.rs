@@ -10,9 +10,8 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use super::layout::{Assembler, Witness, class_word};
-use super::shape::{self, Store};
+use super::shape::{self, Operand};
 use super::state::State;
-use super::thunks::Flags;
 use crate::hotspot::read;
 use crate::patch::{Call, Handler};
 use crate::probes::{Context, Error};
@@ -96,16 +95,15 @@ impl Handler for Xor {
 
     fn exit(&self, call: &mut Call) {
         let [start, order] = call.scratch;
-        let Some(thunks) = self.state.thunks().filter(|_| start != 0) else { return };
+        let Some(sites) = self.state.sites().filter(|_| start != 0) else { return };
         let cursor = self.cursor(call);
         let xor = cursor.since(start).unwrap_or_default();
         match shape::xor(&xor) {
-            // The `xor` has no label or relocation that moving it could upset, and sets the flags.
-            Some(operands) => {
-                let store = Store { address: operands[order], value: operands[1 - order] };
-                cursor.rewrite(start, &[thunks.site(store, Flags::Dead), xor].concat());
+            // The `xor` has no label or relocation that moving it could upset.
+            Some(operands @ [Operand::Register(target), source]) => {
+                cursor.rewrite(start, &sites.instead_of_xor(target, source, operands[order]));
             }
-            None => self.state.miss("C2 gave a barrier operands of an unknown form"),
+            _ => self.state.miss("C2 gave a barrier operands of an unknown form"),
         }
     }
 }

@@ -1,113 +1,204 @@
-//! The counts. Generated code adds to them until the process ends, so they are static.
+//! The counts. Generated code adds to them until the process ends, so they are never freed.
 //!
-//! A thread's pointer (`fs:0`) picks a window of slots, in which the thread claims a free one by
-//! compare-and-swap. As the slot's only writer it then counts with a plain add. When it ends it
-//! frees the slot and leaves the counts, for the next owner to carry on; the store that frees pairs
-//! with that owner's compare-and-swap. A thread whose window is full adds to a shared slot
-//! atomically. A virtual thread counts as its carrier, which it cannot leave while it counts.
+//! At its first store a thread claims a slot, and notes it in a word of its own. As the slot's only
+//! writer it then counts with a plain add. When it ends it frees the slot and leaves the counts, for
+//! the next owner to carry on; the store that frees pairs with that owner's exchange. A thread that
+//! finds no slot adds to a shared one atomically. A virtual thread counts as its carrier, which it
+//! cannot leave while it counts.
 //!
 //! Each store goes into exactly one bin, so counts read at any moment agree with each other.
 
-use std::arch::global_asm;
+use std::arch::{asm, global_asm};
 use std::mem::offset_of;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicIsize, AtomicU8, AtomicU64, AtomicUsize};
 
+use super::shape::Geometry;
+use crate::probes::pages::Pages;
 use crate::recording::BarrierCounts;
 
-/// A thread's window starts at the top `SLOT_BITS` of the 32-bit product of its pointer and this.
-pub const MULTIPLIER: i32 = 0x61c8_8647;
-pub const SLOT_BITS: u8 = 14;
-const WINDOW: usize = 16;
-
-/// What the card of a store's destination says.
-#[derive(Clone, Copy)]
-pub enum Card {
-    Young,
-    Dirty,
-    Other,
-}
-
-/// The stores to one kind of card.
-#[repr(C)]
-pub struct Bins {
-    across_regions: AtomicU64,
-    pub within_region: AtomicU64,
-}
+const SLOTS: usize = 1 << 14;
+/// The states of a slot but for zero, which is that of all those after the last one ever claimed.
+const TAKEN: u8 = 1;
+const FREED: u8 = 2;
 
 #[repr(C, align(64))]
-pub struct Slot {
-    pub owner: AtomicUsize,
-    /// By [`Card`].
-    pub bins: [Bins; 3],
-    pub elements: AtomicU64,
+struct Slot {
+    /// By the value of the destination's card: the stores across regions, and those within one.
+    bins: [[AtomicU64; 2]; 256],
+    elements: AtomicU64,
 }
 
 #[repr(C)]
-pub struct Table {
-    pub counting: AtomicBool,
-    pub shared: Slot,
-    pub slots: [Slot; (1 << SLOT_BITS) + WINDOW],
+pub struct Counters {
+    /// From `fs` to a thread's word. That holds zero, or its slot's address over -8.
+    word: AtomicI32,
+    /// The address of the first slot.
+    slots: AtomicUsize,
+    /// About how many are free, which spares threads a search in vain.
+    free: AtomicIsize,
+    states: [AtomicU8; SLOTS],
+    shared: Slot,
+    /// What a site adds to after a store has been counted in `shared`.
+    sink: AtomicU64,
 }
 
-// SAFETY: zero is valid for every field. As zeros, the table takes no memory until it is used.
-pub static TABLE: Table = unsafe { std::mem::zeroed() };
-
-const _: () = assert!(size_of::<Slot>() == 64 && offset_of!(Slot, owner) == 0);
+// SAFETY: zero is valid for every field. As zeros, it takes no memory until it is used.
+static COUNTERS: Counters = unsafe { std::mem::zeroed() };
+static PREPARED: OnceLock<Result<(), &str>> = OnceLock::new();
 
 global_asm!(
     include_str!("../../../asm/barriers.s"),
-    table = sym TABLE,
-    slots = const offset_of!(Table, slots),
-    multiplier = const MULTIPLIER,
-    slot_bits = const SLOT_BITS,
-    window = const WINDOW,
+    counters = sym COUNTERS,
+    word = const offset_of!(Counters, word),
+    slots = const offset_of!(Counters, slots),
+    free = const offset_of!(Counters, free),
+    states = const offset_of!(Counters, states),
+    shared = const offset_of!(Counters, shared),
+    sink = const offset_of!(Counters, sink),
+    slot_count = const SLOTS,
+    slot_size = const size_of::<Slot>(),
+    taken = const TAKEN,
 );
 
 unsafe extern "C" {
-    /// The calling thread's slot, unless its window is full.
-    #[link_name = "hookspot_barrier_slot"]
-    pub safe fn own_slot() -> Option<&'static Slot>;
+    fn hookspot_barrier_claim() -> Option<&'static Slot>;
+    fn hookspot_barrier_first_store();
+}
+
+/// The address of what a site calls on a thread that has no slot.
+pub fn first_store() -> i64 {
+    hookspot_barrier_first_store as *const () as i64
+}
+
+impl Counters {
+    /// Sets them up, the first time.
+    pub fn prepare() -> Result<&'static Self, &'static str> {
+        let prepared = PREPARED.get_or_init(|| {
+            let word = thread_word().ok_or("the C library has no thread-specific word to spare")?;
+            let pages = Pages::<u64>::new(SLOTS * size_of::<Slot>() / 8);
+            let pages = Box::leak(Box::new(pages.ok_or("the process is out of native memory")?));
+            COUNTERS.word.store(word, SeqCst);
+            COUNTERS.slots.store(pages.as_mut_ptr() as usize, SeqCst);
+            COUNTERS.free.store(SLOTS as isize, SeqCst);
+            Ok(())
+        });
+        prepared.map(|()| &COUNTERS)
+    }
+
+    /// The counters, if they have been set up.
+    pub fn get() -> Option<&'static Self> {
+        PREPARED.get()?.ok().map(|()| &COUNTERS)
+    }
+
+    pub fn word(&self) -> i32 {
+        self.word.load(Relaxed)
+    }
+
+    fn slots(&self) -> &[Slot] {
+        // SAFETY: `prepare` mapped that many for good, and they started as valid zeros.
+        unsafe { std::slice::from_raw_parts(self.slots.load(Relaxed) as *const Slot, SLOTS) }
+    }
+
+    /// The index of the calling thread's slot.
+    fn own(&self) -> Option<usize> {
+        // SAFETY: `thread_word` found this word, which every thread has.
+        let address = unsafe { from_fs(self.word()) }.wrapping_neg() * 8;
+        (address != 0).then(|| (address - self.slots.load(Relaxed)) / size_of::<Slot>())
+    }
 
     /// Frees the calling thread's slot. If it counts again, it claims another.
-    #[link_name = "hookspot_barrier_release"]
-    pub safe fn release();
-}
-
-/// Pauses or resumes counting.
-pub fn set_counting(counting: bool) {
-    TABLE.counting.store(counting, SeqCst);
-}
-
-/// Counts the elements of one bulk barrier.
-pub fn add_elements(count: u64) {
-    if !TABLE.counting.load(Relaxed) {
-        return;
+    pub fn release(&self) {
+        let Some(index) = self.own() else { return };
+        // SAFETY: the word is this thread's, and ours alone to use.
+        unsafe { asm!("mov qword ptr fs:[{}], 0", in(reg) self.word() as isize, options(nostack)) };
+        self.states[index].store(FREED, SeqCst);
+        self.free.fetch_add(1, Relaxed);
     }
-    match own_slot() {
-        Some(slot) => slot.elements.store(slot.elements.load(Relaxed).wrapping_add(count), Relaxed),
-        None => drop(TABLE.shared.elements.fetch_add(count, Relaxed)),
-    }
-}
 
-/// The sums over all threads, living or not.
-pub fn read() -> BarrierCounts {
-    let (mut across, mut within, mut elements) = ([0; 3], [0; 3], 0);
-    for slot in TABLE.slots.iter().chain([&TABLE.shared]) {
-        for (card, bins) in slot.bins.iter().enumerate() {
-            across[card] += bins.across_regions.load(Relaxed);
-            within[card] += bins.within_region.load(Relaxed);
+    /// Counts the elements of one bulk barrier.
+    pub fn add_elements(&self, count: u64) {
+        // SAFETY: the counters are set up, and this thread has no slot.
+        let claim = || unsafe { hookspot_barrier_claim() };
+        match self.own().map(|index| &self.slots()[index]).or_else(claim) {
+            Some(Slot { elements, .. }) => {
+                elements.store(elements.load(Relaxed).wrapping_add(count), Relaxed)
+            }
+            None => drop(self.shared.elements.fetch_add(count, Relaxed)),
         }
-        elements += slot.elements.load(Relaxed);
     }
-    let [young, dirty, other] = [Card::Young, Card::Dirty, Card::Other].map(|card| card as usize);
-    BarrierCounts {
-        total_write_barriers: across.iter().chain(&within).sum(),
-        young_ref_writes: within[young] + across[young],
-        cross_region_ref_writes: across.iter().sum(),
-        young_cross_region_ref_writes: across[young],
-        old_cross_region_ref_writes: across[other] + across[dirty],
-        old_dirty_cross_ref_writes: across[dirty],
-        ref_array_writes: elements,
+
+    /// The sums over all threads, living or not.
+    pub fn read(&self, geometry: &Geometry) -> BarrierCounts {
+        let used = self.states.iter().take_while(|state| state.load(Relaxed) != 0).count();
+        let (mut across, mut within, mut elements) = ([0; 256], [0; 256], 0);
+        for slot in self.slots()[..used].iter().chain([&self.shared]) {
+            for (card, bins) in slot.bins.iter().enumerate() {
+                across[card] += bins[0].load(Relaxed);
+                within[card] += bins[1].load(Relaxed);
+            }
+            elements += slot.elements.load(Relaxed);
+        }
+        let [young, dirty] = [geometry.young_card, geometry.dirty_card].map(usize::from);
+        let cross_region_ref_writes = across.iter().sum();
+        BarrierCounts {
+            total_write_barriers: across.iter().chain(&within).sum(),
+            young_ref_writes: within[young] + across[young],
+            cross_region_ref_writes,
+            young_cross_region_ref_writes: across[young],
+            old_cross_region_ref_writes: cross_region_ref_writes - across[young],
+            old_dirty_cross_ref_writes: across[dirty],
+            ref_array_writes: elements,
+        }
+    }
+}
+
+/// Reserves a word at the same offset from `fs` in every thread, which is zero in a new one.
+///
+/// A thread-local variable of a library that is loaded late has no such offset, unless the library
+/// demands room that a process may not have left. But glibc keeps the values of its first 32 keys in
+/// the thread's control block, and the place shows by what turns up in it.
+fn thread_word() -> Option<i32> {
+    /// The block is longer than this in every glibc, and those values end before it.
+    const SEARCHED: i32 = 0x600;
+    const MARKS: [usize; 3] = [0x6b6f_6f68_0000_0001, 0x746f_7073_0000_0002, 0];
+    let (mut key, mut offsets) = (0, Vec::from_iter((0..SEARCHED).step_by(8)));
+    // SAFETY: the key is ours, and has no destructor that could take a mark for a pointer. The
+    // reads are within the control block.
+    unsafe {
+        (libc::pthread_key_create(&mut key, None) == 0).then_some(())?;
+        for mark in MARKS {
+            libc::pthread_setspecific(key, mark as *const _);
+            offsets.retain(|&offset| from_fs(offset) == mark);
+        }
+    }
+    offsets.pop().filter(|_| offsets.is_empty())
+}
+
+/// # Safety
+/// `offset` must lie within the thread's control block.
+unsafe fn from_fs(offset: i32) -> usize {
+    let value;
+    // SAFETY: the caller's contract.
+    unsafe {
+        asm!("mov {}, fs:[{}]", out(reg) value, in(reg) offset as isize, options(nostack, readonly))
+    };
+    value
+}
+
+#[cfg(test)]
+impl Counters {
+    /// Runs `work` as if other threads had every slot, and gives the elements that were shared.
+    pub fn while_full(&self, work: impl FnOnce()) -> u64 {
+        let states = self.states.each_ref().map(|state| state.swap(TAKEN, SeqCst));
+        let before = self.shared.elements.load(SeqCst);
+        work();
+        self.states.iter().zip(states).for_each(|(state, old)| state.store(old, SeqCst));
+        self.shared.elements.load(SeqCst) - before
+    }
+
+    pub fn taken(&self) -> usize {
+        self.states.iter().filter(|state| state.load(SeqCst) == TAKEN).count()
     }
 }

@@ -1,8 +1,8 @@
 //! The `barriers` probe: counts what G1's post-write barrier sees.
 //!
-//! The hooks sit on the VM's code generators, not on the barriers. Each puts a short call site
-//! ahead of the barrier being generated, and the site counts. Pausing therefore leaves the hooks
-//! in place: code compiled during a pause must count after it.
+//! The hooks sit on the VM's code generators, not on the barriers. Each puts a few instructions,
+//! a site, into the barrier being generated, and the site counts. A pause leaves hooks and sites at
+//! work, and what they count meanwhile is left out of the readings.
 
 mod arrays;
 mod assembled;
@@ -13,19 +13,20 @@ mod cursor;
 mod evidence;
 mod layout;
 mod shape;
+mod sites;
 mod state;
-mod thunks;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::arrays::{RuntimeCopy, StubCall};
 use self::assembled::Assembled;
+use self::counters::Counters;
 use self::layout::Assembler;
 use self::state::State;
 use super::{Context, Error, Hooks, Kind, Phase, Probe, now_ms};
 use crate::patch::{Action, Call, Handler};
-use crate::recording::{Barriers, Entry};
+use crate::recording::{BarrierCounts, Barriers, Entry};
 use crate::table::Collector;
 
 pub const KIND: Kind = Kind { name: "barriers", early: true, create };
@@ -39,6 +40,9 @@ struct BarrierProbe {
     /// How long it counted before the last pause, and when it resumed.
     counted: Duration,
     resumed: Option<Instant>,
+    /// The reading at the last pause, and what the sites have counted in all pauses.
+    at_pause: BarrierCounts,
+    left_out: BarrierCounts,
     /// Once it is removed, the doubt that there was until then.
     removed: Option<Option<&'static str>>,
     last: Option<Barriers>,
@@ -79,9 +83,20 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         state: shared,
         counted: Duration::ZERO,
         resumed: None,
+        at_pause: BarrierCounts::default(),
+        left_out: BarrierCounts::default(),
         removed: None,
         last: None,
     }))
+}
+
+impl BarrierProbe {
+    fn reading(&self) -> BarrierCounts {
+        match self.resumed {
+            Some(_) => self.state.counts().since(&self.left_out),
+            None => self.at_pause,
+        }
+    }
 }
 
 impl Probe for BarrierProbe {
@@ -95,13 +110,15 @@ impl Probe for BarrierProbe {
         }
         self.hooks.apply()?;
         self.state.applied(self.hooks);
-        counters::set_counting(true);
-        self.resumed.get_or_insert_with(Instant::now);
+        if self.resumed.is_none() {
+            self.left_out = self.state.counts().since(&self.at_pause);
+            self.resumed = Some(Instant::now());
+        }
         Ok(())
     }
 
     fn disable(&mut self) {
-        counters::set_counting(false);
+        self.at_pause = self.reading();
         self.counted += self.resumed.take().map_or(Duration::ZERO, |time| time.elapsed());
     }
 
@@ -136,7 +153,7 @@ impl Probe for BarrierProbe {
             counted_ms: counted.as_millis() as u64,
             paused: self.resumed.is_none(),
             inexact: self.removed.unwrap_or_else(|| self.state.doubt()).map(Into::into),
-            counts: counters::read(),
+            counts: self.reading(),
         };
         started.published.iter().zip(now.counts.named()).for_each(|(it, (_, count))| it.set(count));
         let same = |last: &Barriers| {
@@ -158,6 +175,6 @@ struct ThreadEnd;
 
 impl Handler for ThreadEnd {
     fn enter(&self, _call: &mut Call) {
-        counters::release();
+        Counters::get().inspect(|counters| counters.release());
     }
 }

@@ -20,17 +20,28 @@ pub enum Operand {
 }
 
 impl Operand {
-    /// A general register that a thunk can read: neither `rsp`, nor one that only APX has.
+    /// A general register that a site can read: neither `rsp`, nor one that only APX has.
     pub fn register(number: usize) -> Option<Self> {
         (number < 16 && number != 4).then_some(Self::Register(number as u8))
     }
+
+    pub fn number(self) -> Option<u8> {
+        if let Self::Register(number) = self { Some(number) } else { None }
+    }
+
+    /// The same place, once a word has been pushed.
+    pub fn after_push(self) -> Self {
+        if let Self::Stack(offset) = self { Self::Stack(offset + 8) } else { self }
+    }
 }
 
-/// What a post-write barrier looks at.
+/// The registers of a post-write barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Store {
-    pub address: Operand,
-    pub value: Operand,
+pub struct Start {
+    pub address: u8,
+    pub value: u8,
+    /// Neither of those, and the first that the barrier overwrites.
+    pub spare: u8,
 }
 
 /// How G1 finds and reads the region and card of an address.
@@ -56,17 +67,23 @@ pub fn geometry(barrier: &[u8]) -> Option<Geometry> {
         young_card: next(&[Code::Cmp_rm8_imm8])? as u8,
         dirty_card: next(&[Code::Cmp_rm8_imm8])? as u8,
     };
-    let ordered = geometry.card_shift < geometry.region_shift && geometry.region_shift < 40;
+    let ordered = geometry.card_shift < geometry.region_shift && geometry.region_shift < 31;
     (ordered && geometry.young_card != geometry.dirty_card).then_some(geometry)
 }
 
-/// The operands of a barrier, from its first two instructions.
-pub fn store(barrier: &[u8]) -> Option<Store> {
+/// The registers of a barrier, from its first two instructions.
+pub fn start(barrier: &[u8]) -> Option<Start> {
     let mut instructions = decode(barrier);
-    let [copy, address] = operands(instructions.next()?, Mnemonic::Mov)?;
-    let [target, value] = operands(instructions.next()?, Mnemonic::Xor)?;
-    let in_registers = [address, value].iter().all(|it| matches!(it, Operand::Register(_)));
-    (in_registers && copy == target && copy != value).then_some(Store { address, value })
+    let mut next = |mnemonic| {
+        let [target, source] = operands(instructions.next()?, mnemonic)?;
+        target.number().zip(source.number())
+    };
+    let ((spare, address), (target, value)) = (next(Mnemonic::Mov)?, next(Mnemonic::Xor)?);
+    (spare == target && spare != value && spare != address).then_some(Start {
+        address,
+        value,
+        spare,
+    })
 }
 
 /// The operands of `code`, if it is one 64-bit `xor` and nothing else.
@@ -116,7 +133,7 @@ mod tests {
         let barrier = code!(mov r8, rdx; xor r8, rbx; shr r8, 22; cmp rbx, 0
             ; mov r8, rdx; shr r8, 9; mov rbx, QWORD 0x7f00_0000_1000; add r8, rbx
             ; cmp BYTE [r8], 2; lock add DWORD [rsp - 64], 0; cmp BYTE [r8], 0);
-        assert_eq!(store(&barrier), Some(Store { address: Register(2), value: Register(3) }));
+        assert_eq!(start(&barrier), Some(Start { address: 2, value: 3, spare: 8 }));
         let card_base = 0x7f00_0000_1000;
         assert_eq!(
             geometry(&barrier),
@@ -136,8 +153,8 @@ mod tests {
         let thread_local_table = code!(mov r8, rdx; xor r8, rbx; shr r8, 22; mov r8, rdx; shr r8, 9
             ; add r8, [r15 + 64]; cmp BYTE [r8], -1; mov BYTE [r8], 0);
         assert_eq!(geometry(&thread_local_table), None);
-        assert_eq!(store(&code!(mov r8, rdx; xor r9, rbx)), None);
-        assert_eq!(store(&code!(mov r8, rdx; xor r8d, ebx)), None);
+        assert_eq!(start(&code!(mov r8, rdx; xor r9, rbx)), None);
+        assert_eq!(start(&code!(mov r8, rdx; xor r8d, ebx)), None);
     }
 
     #[test]

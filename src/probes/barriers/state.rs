@@ -2,8 +2,9 @@
 
 use std::sync::OnceLock;
 
-use super::shape::{self, Geometry, Operand, Store};
-use super::thunks::Thunks;
+use super::counters::Counters;
+use super::shape::{self, Geometry};
+use super::sites::Sites;
 use crate::hotspot::{PerfCounter, PerfData, Vm};
 use crate::probes::{Context, Error, Hooks};
 use crate::recording::BarrierCounts;
@@ -21,7 +22,9 @@ pub struct State {
 }
 
 pub struct Started {
-    thunks: Thunks,
+    geometry: Geometry,
+    counters: &'static Counters,
+    sites: Sites,
     pub published: Vec<PerfCounter>,
 }
 
@@ -49,12 +52,12 @@ impl State {
     /// registers numbered `asked`. The VM has one Java thread then, and has chosen its flags.
     pub fn start(&self, barrier: &[u8], asked: [usize; 2]) {
         self.start.get_or_init(|| {
-            let thunks =
-                Thunks::new(&self.examine(barrier, asked)?).map_err(|why| why.to_string())?;
+            let (geometry, counters) = (self.examine(barrier, asked)?, Counters::prepare()?);
             let names = BarrierCounts::default().named().map(|(name, _)| name);
             // SAFETY: this is the main thread, in the VM's own start-up code.
             let create = |name| unsafe { self.perf_data.create(name) };
-            Ok(Started { thunks, published: names.into_iter().map_while(create).collect() })
+            let published = names.into_iter().map_while(create).collect();
+            Ok(Started { geometry, counters, sites: Sites::new(geometry, counters), published })
         });
     }
 
@@ -65,10 +68,9 @@ impl State {
                  the JVM with -XX:-{flag}"
             ));
         }
-        let [address, value] = asked.map(Operand::register);
-        let asked = address.zip(value).map(|(address, value)| Store { address, value });
+        let found = shape::start(barrier).map(|it| [it.address, it.value].map(usize::from));
         shape::geometry(barrier)
-            .filter(|_| asked.is_some() && shape::store(barrier) == asked)
+            .filter(|_| found == Some(asked))
             .ok_or_else(|| "this JVM's write barrier is not the one that the probe knows".into())
     }
 
@@ -86,9 +88,15 @@ impl State {
         !matches!(self.outcome(), Some(Err(_))) && !self.switched()
     }
 
-    /// The thunks, if the start went well and a hook may put a site into new code.
-    pub fn thunks(&self) -> Option<&Thunks> {
-        Some(&self.outcome()?.as_ref().ok()?.thunks).filter(|_| self.may_emit())
+    /// The sites, if the start went well and a hook may put one into new code.
+    pub fn sites(&self) -> Option<&Sites> {
+        Some(&self.outcome()?.as_ref().ok()?.sites).filter(|_| self.may_emit())
+    }
+
+    /// All that the sites have counted, paused or not.
+    pub fn counts(&self) -> BarrierCounts {
+        let started = self.outcome().and_then(|outcome| outcome.as_ref().ok());
+        started.map(|it| it.counters.read(&it.geometry)).unwrap_or_default()
     }
 
     fn switched(&self) -> bool {

@@ -4,9 +4,9 @@ use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::Range;
 
 use super::Stop;
-use super::pages::Pages;
 use super::tally::{Tally, Totals};
 use crate::hotspot::{Bitmap, Objects, Oop};
+use crate::probes::pages::Pages;
 
 /// The bitmap words in a batch. That is 32 KB of heap: a few microseconds between two looks for a
 /// waiting safepoint.

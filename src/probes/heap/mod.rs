@@ -11,7 +11,6 @@ mod graph;
 mod marks;
 mod outbox;
 mod pace;
-mod pages;
 mod plan;
 mod request;
 mod roots;

@@ -7,10 +7,10 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use super::pages::{Pages, Zeroable};
 use super::{NO_MEMORY, Stop};
 use crate::hotspot::{Klass, Objects, Oop, Sizing};
 use crate::probes::lock;
+use crate::probes::pages::{Pages, Zeroable};
 
 const SLOTS: usize = 4096;
 

@@ -8,10 +8,10 @@ use super::{Books, Collector, Concurrent, Marked};
 use crate::hotspot::{Bitmap, Oop, Space, read};
 use crate::probes::collections::Causes;
 use crate::probes::heap::marks::Marks;
-use crate::probes::heap::pages::Pages;
 use crate::probes::heap::tally::Counts;
 use crate::probes::heap::view::View;
 use crate::probes::heap::{NO_MEMORY, Stop};
+use crate::probes::pages::Pages;
 use crate::probes::{Context, Error};
 
 /// The old generation rounds a small object up to the smallest free chunk, by at most this.

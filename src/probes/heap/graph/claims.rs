@@ -2,8 +2,8 @@
 
 use super::Scene;
 use crate::hotspot::Objects;
-use crate::probes::heap::pages::Pages;
 use crate::probes::heap::{NO_MEMORY, Stop};
+use crate::probes::pages::Pages;
 
 /// The words of bits in a block, which is the unit in which moving objects are tracked.
 const BLOCK_WORDS: usize = 128;

@@ -1,4 +1,4 @@
-//! Scratch memory for a census.
+//! Large tables that are mostly empty.
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
