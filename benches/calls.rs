@@ -12,7 +12,7 @@ use std::thread;
 
 use hookspot::patch::{Action, Handler, Hook, Signature, Site};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 31;
 const CALLS: u64 = 2_000_000;
 
 struct Nothing;
@@ -51,6 +51,11 @@ fn main() {
         ("entry, Enter", entry, Action::Enter(handler()), Mode::On, None),
         ("entry, Around", entry, Action::Around(handler()), Mode::On, None),
     ];
+    let time = |mode| {
+        let other = (mode == Mode::TwoThreads).then(|| thread::spawn(move || time_calls(CALLS)));
+        let time = time_calls(CALLS);
+        other.map_or(time, |other| time.max(other.join().unwrap()))
+    };
     let measure = |site, action: &Action, mode| {
         // SAFETY: the function takes one integer, and the library stays loaded.
         let hook = unsafe { Hook::new(site, action.clone(), Signature::default()) }.unwrap();
@@ -58,9 +63,7 @@ fn main() {
         if mode == Mode::Off {
             hook.disarm().unwrap();
         }
-        let other = (mode == Mode::TwoThreads).then(|| thread::spawn(move || time_calls(CALLS)));
-        let time = time_calls(CALLS);
-        let time = other.map_or(time, |other| time.max(other.join().unwrap()));
+        let time = time(mode);
         let counts = mode != Mode::Off && !matches!(action, Action::Visit { .. });
         let threads = if mode == Mode::TwoThreads { 2 } else { 1 };
         assert_eq!(hook.hits(), u64::from(counts) * threads * CALLS);
@@ -69,8 +72,11 @@ fn main() {
 
     // The cases take turns, so that a noisy moment touches them all alike.
     let (mut plain, mut times) = (Vec::new(), vec![Vec::new(); cases.len()]);
+    // Two processors may be one core, where a plain call is slower too.
+    let mut both_plain = Vec::new();
     for _ in 0..ROUNDS {
-        plain.push(time_calls(CALLS));
+        plain.push(time(Mode::Off));
+        both_plain.push(time(Mode::TwoThreads));
         for ((_, site, action, mode, _), times) in cases.iter().zip(&mut times) {
             times.push(measure(*site, action, *mode));
         }
@@ -79,7 +85,9 @@ fn main() {
     println!("{:24} {:>7} {:>15} {:>7} {:>7} {:>7}", "", "ns", "range", "ratio", "added", "target");
     let base = quantiles(&plain)[1];
     print_row("plain indirect call", &plain, base, None);
-    for ((name, .., target), times) in cases.iter().zip(&times) {
+    print_row("plain, 2 threads", &both_plain, base, None);
+    for ((name, .., mode, target), times) in cases.iter().zip(&times) {
+        let base = if *mode == Mode::TwoThreads { quantiles(&both_plain)[1] } else { base };
         print_row(name, times, base, *target);
     }
     match frida(&library) {

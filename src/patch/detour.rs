@@ -1,14 +1,15 @@
 //! A function whose first five bytes give way to a jump.
 //!
-//! The jump leads to a gate, which jumps on through a data word: to the first armed hook, or to a
-//! moved copy of the displaced instructions. So code changes only when a detour is installed or
-//! removed, and switching is one store. Gate and copy are never freed.
+//! The jump leads to a gate. An open gate jumps on through a data word, to the first armed hook; a
+//! closed one runs into a moved copy of the displaced instructions. So code changes only when a detour
+//! is installed or removed, and switching is two stores. Gate and copy are never freed.
 //!
 //! Writing the jump is safe under running threads if it replaces one instruction within an aligned
 //! word. Otherwise a thread might stand between two of the old instructions, so all are parked
 //! first, and any that stands there is moved to the same place in the copy. No thread can stand
 //! within the jump, so an aligned one is taken out again without parking.
 
+use std::mem::offset_of;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, AtomicUsize};
@@ -29,14 +30,20 @@ pub(super) struct Detour {
     protection: Protection,
     displaced: [u8; JUMP_LEN],
     jump: [u8; JUMP_LEN],
-    /// Where the gate goes.
-    head: &'static AtomicUsize,
+    gate: &'static Gate,
     /// The address of each displaced instruction, and of its copy.
     moves: Vec<(usize, usize)>,
     /// How many hooks need the jump.
     claims: AtomicUsize,
     installed: AtomicBool,
     older: Option<&'static Detour>,
+}
+
+/// What a gate reads.
+struct Gate {
+    open: AtomicBool,
+    /// Right even while the gate is closed, for a call that has just found it open.
+    head: AtomicUsize,
 }
 
 /// One hook's need for a detour's jump.
@@ -63,8 +70,9 @@ impl Detour {
 
         let page = region::page::size();
         let pages = code::map_near(entry, 2 * page)?;
-        let (gate, head) = (pages + code::stagger(entry / 16), pages + page);
-        let built = prologue.relocate(gate, head).and_then(|relocated| {
+        let (gate, data) = (pages + code::stagger(entry / 16), pages + page);
+        let [open, head] = [offset_of!(Gate, open), offset_of!(Gate, head)].map(|at| data + at);
+        let built = prologue.relocate(gate, open, head).and_then(|relocated| {
             // SAFETY: the first page is ours, and far longer than a gate and five instructions.
             unsafe { code::seal(gate, &relocated.bytes) }.map(|()| relocated.moves)
         });
@@ -75,8 +83,8 @@ impl Detour {
             protection,
             displaced: std::array::from_fn(|at| body[at]),
             jump: x86_64::jump(entry, gate),
-            // SAFETY: the second page is ours, writable, and never unmapped.
-            head: unsafe { AtomicUsize::from_ptr(head as *mut usize) },
+            // SAFETY: the second page is ours, writable, zero, and never unmapped.
+            gate: unsafe { &*(data as *const Gate) },
             moves,
             claims: AtomicUsize::new(0),
             installed: AtomicBool::new(false),
@@ -94,7 +102,8 @@ impl Detour {
 
     /// Sends calls to `stub`, or for `None` to the original.
     pub fn point_at(&self, stub: Option<usize>) {
-        self.head.store(stub.unwrap_or(self.original()), SeqCst);
+        self.gate.head.store(stub.unwrap_or(self.original()), SeqCst);
+        self.gate.open.store(stub.is_some(), SeqCst);
     }
 
     pub fn is_intact(&self) -> bool {

@@ -88,18 +88,23 @@ impl Prologue {
         Ok(Prologue { entry, instructions })
     }
 
-    /// Code for the address `gate`, which begins by jumping through the word at `head`.
-    pub fn relocate(&self, gate: usize, head: usize) -> Result<Relocated, Error> {
+    /// Code for the address `gate`. It jumps through the word at `head` unless the byte at `open` is
+    /// zero, when it runs straight on into the moved instructions.
+    pub fn relocate(&self, gate: usize, open: usize, head: usize) -> Result<Relocated, Error> {
+        const CMP_BYTE_AT_RIP: [u8; 2] = [0x80, 0x3d];
+        const JNE_SHORT: u8 = 0x75;
+        /// Past the longest copy: two branches that have grown to six bytes, and a moved call.
+        const WAY_OUT: usize = 64;
         const JMP_THROUGH_RIP: [u8; 2] = [0xff, 0x25];
         const PUSH_THROUGH_RIP: [u8; 2] = [0xff, 0x35];
         const INT3: u8 = 0xcc;
-        let mut bytes = JMP_THROUGH_RIP.to_vec();
-        bytes.extend(displacement(gate + 6, head));
-        bytes.resize(16, INT3);
-        let (mut moves, mut rest) = (Vec::new(), self.entry);
+        let mut bytes = CMP_BYTE_AT_RIP.to_vec();
+        bytes.extend(displacement(gate + 7, open));
+        bytes.extend([0, JNE_SHORT, WAY_OUT as u8 - 9]);
+        let (mut moves, mut rest) = (Vec::new(), Some(self.entry));
         for mut it in self.instructions.iter().copied() {
             let (from, to) = (it.ip() as usize, gate + bytes.len());
-            rest = it.next_ip() as usize;
+            rest = Some(it.next_ip() as usize).filter(|_| !it.is_call_near());
             moves.push((from, to));
             if it.is_call_near() {
                 // A call is long enough to come last. It returns straight to the function, so that
@@ -107,15 +112,19 @@ impl Prologue {
                 bytes.extend(PUSH_THROUGH_RIP);
                 bytes.extend((JUMP_LEN as u32).to_le_bytes());
                 bytes.extend(jump(gate + bytes.len(), it.near_branch_target() as usize));
-                bytes.extend(rest.to_le_bytes());
-                return Ok(Relocated { bytes, moves });
+                bytes.extend(it.next_ip().to_le_bytes());
+                break;
             }
             it.as_near_branch();
             let mut encoder = Encoder::new(64);
             encoder.encode(&it, to as u64).map_err(|_| Error::Unrelocatable(from - self.entry))?;
             bytes.extend(encoder.take_buffer());
         }
-        bytes.extend(jump(gate + bytes.len(), rest));
+        bytes.extend(rest.map(|rest| jump(gate + bytes.len(), rest)).into_iter().flatten());
+        assert!(bytes.len() <= WAY_OUT);
+        bytes.resize(WAY_OUT, INT3);
+        bytes.extend(JMP_THROUGH_RIP);
+        bytes.extend(displacement(gate + WAY_OUT + 6, head));
         Ok(Relocated { bytes, moves })
     }
 }
