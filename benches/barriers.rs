@@ -1,7 +1,7 @@
 //! What the `barriers` probe costs: `cargo bench --bench barriers [-- stores|server]`.
 //!
 //! JVMs with and without the probe run side by side and take turns. Each figure is a median, with
-//! the least and the greatest in brackets. `HOOKSPOT_JDKS=21` and `PAIRS=1` narrow the run.
+//! the middle half in brackets. `HOOKSPOT_JDKS=21` and `PAIRS=1` narrow the run.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
@@ -12,12 +12,13 @@ mod stores;
 use common::{H2, Jdk, Jvm, hookspot};
 use stores::{OPTIONS, Tier};
 
-const ROUNDS: usize = 5;
+/// Many short rounds, so that the JVMs meet the same moods of the machine.
+const ROUNDS: usize = 41;
 /// The JIT makes each JVM a little different, so the server is started several times.
 const SERVER_STARTS: usize = 3;
 const CONNECTIONS: u32 = 2;
 const WARM_UP: u32 = 40_000;
-const TRANSACTIONS: u32 = 6_000;
+const TRANSACTIONS: u32 = 1_000;
 
 fn main() {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -39,7 +40,7 @@ fn main() {
 }
 
 fn store(jdk: &Jdk, tier: Tier) {
-    let count: u64 = if tier == Tier::Interpreter { 4_000_000 } else { 20_000_000 };
+    let count: u64 = if tier == Tier::Interpreter { 500_000 } else { 3_000_000 };
     let mut jvms =
         [None, Some("probes=none,strict=true"), Some(OPTIONS), Some(OPTIONS)].map(|options| {
             let java = options.into_iter().fold(stores::java(jdk, tier), common::Java::agent);
@@ -118,5 +119,6 @@ fn cpu_ns(jvm: &Jvm) -> f64 {
 fn spread(values: impl IntoIterator<Item = f64>) -> String {
     let mut values: Vec<_> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    format!("{:.2} ({:.2}, {:.2})", values[values.len() / 2], values[0], values[values.len() - 1])
+    let [low, median, high] = [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4]);
+    format!("{median:.2} ({low:.2}, {high:.2})")
 }

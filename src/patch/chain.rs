@@ -138,7 +138,7 @@ impl State {
         for (link, _) in self.links.iter().rev() {
             link.next.store(first.unwrap_or(original), Release);
             if link.armed.load(Relaxed) {
-                first = Some(link.stub());
+                first = Some(link.stub);
             }
         }
         match &mut self.head {

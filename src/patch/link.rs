@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::tally::{Stripe, Tally};
-use super::{Action, Call, Code, Error, Handler, Signature, x86_64};
+use super::{Action, Call, Error, Handler, Signature, code, x86_64};
 
 /// What a link's stub does, which is fixed when it is generated.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,8 @@ pub(super) struct Link {
     pub tally: &'static Tally,
     pub armed: AtomicBool,
     pub panicked: AtomicBool,
-    stub: AtomicUsize,
+    /// The address of its code.
+    pub stub: usize,
     binding: UnsafeCell<Option<Binding>>,
 }
 
@@ -67,24 +68,30 @@ pub(super) struct Frame {
 
 impl Link {
     pub fn new(kind: Kind) -> Result<&'static Link, Error> {
-        let link = Box::new(Link {
+        // One mapping has a page for the stub, the link, and the tally. So the stub is near enough to
+        // the others to reach them without a register, and a page is resident only once it is used.
+        let page = region::page::size();
+        let pages = code::map(0, page + size_of::<Link>() + size_of::<Tally>())?;
+        let (stub, place) = (pages + code::stagger(pages / page), (pages + page) as *mut Link);
+        // SAFETY: the memory is aligned, never unmapped, and zero, which is a valid `Tally`.
+        let tally = unsafe { &*place.add(1).cast() };
+        let link = Link {
             next: AtomicUsize::new(0),
             context: AtomicUsize::new(0),
             function: if let Kind::Visit(function) = kind { function } else { 0 },
             kind,
-            tally: Tally::new()?,
+            tally,
             armed: AtomicBool::new(false),
             panicked: AtomicBool::new(false),
-            stub: AtomicUsize::new(0),
+            stub,
             binding: UnsafeCell::new(None),
-        });
-        let link = Box::leak(link);
-        link.stub.store(Code::new(&x86_64::stub(link))?.address(), Relaxed);
-        Ok(link)
-    }
-
-    pub fn stub(&self) -> usize {
-        self.stub.load(Relaxed)
+        };
+        // SAFETY: nothing else uses the mapping, and a stub is far shorter than half a page.
+        unsafe {
+            place.write(link);
+            code::seal(stub, &x86_64::stub(&*place))?;
+            Ok(&*place)
+        }
     }
 
     /// # Safety

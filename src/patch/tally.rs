@@ -7,11 +7,11 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use super::{Error, code, x86_64};
+use super::x86_64;
 
 pub(super) const STRIPE_BITS: u32 = 8;
 /// Spreads thread pointers, which lie a stack's size apart, over the stripes.
-pub(super) const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const MULTIPLIER: u32 = 0x61c8_8647;
 
 #[repr(C, align(64))]
 pub(super) struct Stripe {
@@ -26,16 +26,9 @@ pub(super) struct Stripe {
 pub(super) struct Tally([Stripe; 1 << STRIPE_BITS]);
 
 impl Tally {
-    /// A page becomes resident only when a thread counts on it.
-    pub fn new() -> Result<&'static Tally, Error> {
-        let pages = code::map(0, size_of::<Tally>())?;
-        // SAFETY: the pages are aligned, never unmapped, and zero, which is a valid `Tally`.
-        Ok(unsafe { &*(pages as *const Tally) })
-    }
-
     pub fn stripe(&self) -> &Stripe {
-        let hash = (x86_64::thread_pointer() as u64).wrapping_mul(MULTIPLIER);
-        &self.0[(hash >> (64 - STRIPE_BITS)) as usize]
+        let hash = (x86_64::thread_pointer() as u32).wrapping_mul(MULTIPLIER);
+        &self.0[(hash >> (32 - STRIPE_BITS)) as usize]
     }
 
     pub fn total(&self) -> u64 {

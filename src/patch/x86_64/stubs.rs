@@ -38,6 +38,12 @@ fn enter_frame(code: &mut Assembler, link: &Link, frame: usize) {
     );
 }
 
+/// A jump through the word at `address`, which is in the mapping of the link's stub.
+fn jump_through(code: &mut Assembler, link: &Link, address: usize) {
+    let distance = address - (link.stub + code.offset().0 + 6);
+    dynasm!(code; .arch x64; jmp QWORD [rip + distance as i32]);
+}
+
 /// Adds one to the link's tally, by the protocol in `tally.rs`, and keeps every register.
 fn count(code: &mut Assembler, link: &Link) {
     const OWNER: i32 = offset_of!(Stripe, owner) as i32;
@@ -48,21 +54,17 @@ fn count(code: &mut Assembler, link: &Link) {
         ; mov [rsp - 8], rax
         ; mov [rsp - 16], rcx
         ; fs mov rcx, [0]
-        ; mov rax, QWORD MULTIPLIER as i64
-        ; imul rax, rcx
-        ; shr rax, (64 - STRIPE_BITS) as i8
-        ; shl rax, size_of::<Stripe>().ilog2() as i8
+        ; imul eax, ecx, MULTIPLIER as i32
+        ; shr eax, (32 - STRIPE_BITS) as i8
+        ; shl eax, size_of::<Stripe>().ilog2() as i8
         ; add rax, [>stripes]
         ; cmp [rax + OWNER], rcx
         ; jne >stranger
-        ; inc QWORD [rax + OWNED]
+        ; add QWORD [rax + OWNED], 1
         ; onward:
-        ; mov rax, QWORD link.next.as_ptr() as i64
-        ; mov rax, [rax]
-        ; mov [rsp - 24], rax
         ; mov rax, [rsp - 8]
         ; mov rcx, [rsp - 16]
-        ; jmp QWORD [rsp - 24]
+        ;; jump_through(code, link, link.next.as_ptr() as usize)
 
         ; stranger:
         ; lock inc QWORD [rax + SHARED]
