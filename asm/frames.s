@@ -70,25 +70,24 @@
     \op \register, [rsp + \offset]
 .endm
 
-# Stores or loads xmm0 to xmm15, and with AVX-512 the masks and zmm16 to zmm31.
-.macro HOOKSPOT_VECTORS move
+# Stores or loads xmm0 to xmm15, and if `wide` the masks and zmm16 to zmm31.
+.macro HOOKSPOT_VECTORS move, wide
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
     \move vmovaps, xmm\n, 16*\n
     .endr
-    cmp qword ptr [rip + {vectors} + {method}], {moves}
-    je 1f
+    .if \wide
     .irp n, 0, 1, 2, 3, 4, 5, 6, 7
     \move kmovq, k\n, 256+8*\n
     .endr
     .irp n, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31
     \move vmovaps, zmm\n, 64*\n-640
     .endr
-1:
+    .endif
 .endm
 
 # Calls function(link, frame, stack arguments) with the x87, SSE, AVX and AVX-512 state kept, and
 # leaves its result in rcx.
-.macro HOOKSPOT_CALL function
+.macro HOOKSPOT_CALL function, wide
     sub rsp, [rip + {vectors} + {area_size}]
     and rsp, -64
 
@@ -103,12 +102,12 @@
     xgetbv
     test al, {upper_halves}
     jnz 20f
-    HOOKSPOT_VECTORS HOOKSPOT_STORE
+    HOOKSPOT_VECTORS HOOKSPOT_STORE, \wide
     stmxcsr [rsp + 320]
     HOOKSPOT_INVOKE \function
     vzeroupper
     ldmxcsr [rsp + 320]
-    HOOKSPOT_VECTORS HOOKSPOT_LOAD
+    HOOKSPOT_VECTORS HOOKSPOT_LOAD, \wide
     jmp 6f
 
 20: xor edx, edx
@@ -136,9 +135,8 @@
 6:  lea rsp, [rbp + .LCALL]
 .endm
 
-.pushsection .text.hookspot_frames, "ax", @progbits
-
-HOOKSPOT_BEGIN hookspot_handler_frame
+.macro HOOKSPOT_HANDLER_FRAME name, wide
+HOOKSPOT_BEGIN \name
     push rbp
     .cfi_def_cfa_offset 16
     .cfi_offset rbp, -16
@@ -147,7 +145,7 @@ HOOKSPOT_BEGIN hookspot_handler_frame
     lea rsp, [rbp + .LCALL]
     mov [rbp - 24], r11
     HOOKSPOT_SAVE .LENTRY
-    HOOKSPOT_CALL {on_enter}
+    HOOKSPOT_CALL {on_enter}, \wide
     mov r11, [rbp - 24]
     mov rax, [r11 + {next}]
     mov [rbp - 16], rax
@@ -177,13 +175,22 @@ HOOKSPOT_BEGIN hookspot_handler_frame
     mov [rbp - 8], r11
     HOOKSPOT_SAVE .LEXIT
     lea rsp, [rbp + .LCALL]
-    HOOKSPOT_CALL {on_exit}
+    HOOKSPOT_CALL {on_exit}, \wide
     HOOKSPOT_RESTORE .LEXIT
     leave
     .cfi_def_cfa rsp, 8
     .cfi_restore rbp
     ret
-HOOKSPOT_END hookspot_handler_frame
+    int3
+HOOKSPOT_END \name
+.endm
+
+.pushsection .text.hookspot_frames, "ax", @progbits
+
+# Two frames, because a branch around the 512-bit moves is not enough. A processor that mispredicts
+# it starts on them, and on Skylake that alone slows the whole core by a quarter for a while.
+HOOKSPOT_HANDLER_FRAME hookspot_handler_frame_wide, 1
+HOOKSPOT_HANDLER_FRAME hookspot_handler_frame, 0
 
 # Calls function(context, a0, a1, a2) and goes on. Only those three arguments are kept.
 HOOKSPOT_BEGIN hookspot_visit_frame

@@ -63,6 +63,7 @@ global_asm!(
 
 unsafe extern "C" {
     fn hookspot_handler_frame();
+    fn hookspot_handler_frame_wide();
     fn hookspot_visit_frame();
 }
 
@@ -93,7 +94,10 @@ pub(super) fn handler_frame() -> usize {
             VECTORS.method.store(fastest_method(), Relaxed);
         }
     });
-    hookspot_handler_frame as *const () as usize
+    match VECTORS.method.load(Relaxed) {
+        WIDE_MOVES => hookspot_handler_frame_wide as *const () as usize,
+        _ => hookspot_handler_frame as *const () as usize,
+    }
 }
 
 #[inline(never)]
