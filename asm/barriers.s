@@ -45,6 +45,8 @@ BARRIERS_BEGIN hookspot_barrier_claim
     neg rcx
     movsxd rdx, dword ptr [rdx + {word}]
     mov fs:[rdx], rcx
+    # As pthread_setspecific would, so that the key's destructor runs.
+    mov qword ptr fs:[rdx - 8], {first_use}
 BARRIERS_END hookspot_barrier_claim
 
 # The word above the return address is the number of a bin. It becomes the address, over 8, that the

@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use common::{DEADLINE, Jdk, Jvm, hookspot, meter, setting};
 use hookspot::recording::Recording;

@@ -18,10 +18,12 @@ use super::shape::Geometry;
 use crate::probes::pages::Pages;
 use crate::recording::BarrierCounts;
 
-const SLOTS: usize = 1 << 14;
+const SLOTS: usize = 4096;
 /// The states of a slot but for zero, which is that of all those after the last one ever claimed.
 const TAKEN: u8 = 1;
 const FREED: u8 = 2;
+/// Before each thread's value of a key, glibc keeps a number that tells the uses of that key apart.
+const FIRST_USE: usize = 1;
 
 #[repr(C, align(64))]
 struct Slot {
@@ -60,6 +62,7 @@ global_asm!(
     slot_count = const SLOTS,
     slot_size = const size_of::<Slot>(),
     taken = const TAKEN,
+    first_use = const FIRST_USE,
 );
 
 unsafe extern "C" {
@@ -104,7 +107,11 @@ impl Counters {
     /// The index of the calling thread's slot.
     fn own(&self) -> Option<usize> {
         // SAFETY: `thread_word` found this word, which every thread has.
-        let address = unsafe { from_fs(self.word()) }.wrapping_neg() * 8;
+        self.index_in(unsafe { from_fs(self.word()) })
+    }
+
+    fn index_in(&self, word: usize) -> Option<usize> {
+        let address = word.wrapping_neg() * 8;
         (address != 0).then(|| (address - self.slots.load(Relaxed)) / size_of::<Slot>())
     }
 
@@ -113,6 +120,10 @@ impl Counters {
         let Some(index) = self.own() else { return };
         // SAFETY: the word is this thread's, and ours alone to use.
         unsafe { asm!("mov qword ptr fs:[{}], 0", in(reg) self.word() as isize, options(nostack)) };
+        self.free(index);
+    }
+
+    fn free(&self, index: usize) {
         self.states[index].store(FREED, SeqCst);
         self.free.fetch_add(1, Relaxed);
     }
@@ -154,7 +165,13 @@ impl Counters {
     }
 }
 
-/// Reserves a word at the same offset from `fs` in every thread, which is zero in a new one.
+/// Frees the slot of a thread that ends with one: the probe is gone, or the thread leaves the VM only
+/// in a later destructor. The C library has cleared the word by now.
+extern "C" fn thread_ends(word: *mut libc::c_void) {
+    COUNTERS.index_in(word as usize).inspect(|&index| COUNTERS.free(index));
+}
+
+/// Reserves a word at the same offset from `fs` in every thread, which is zero in all of them.
 ///
 /// A thread-local variable of a library that is loaded late has no such offset, unless the library
 /// demands room that a process may not have left. But glibc keeps the values of its first 32 keys in
@@ -163,17 +180,23 @@ fn thread_word() -> Option<i32> {
     /// The block is longer than this in every glibc, and those values end before it.
     const SEARCHED: i32 = 0x600;
     const MARKS: [usize; 3] = [0x6b6f_6f68_0000_0001, 0x746f_7073_0000_0002, 0];
-    let (mut key, mut offsets) = (0, Vec::from_iter((0..SEARCHED).step_by(8)));
-    // SAFETY: the key is ours, and has no destructor that could take a mark for a pointer. The
-    // reads are within the control block.
-    unsafe {
-        (libc::pthread_key_create(&mut key, None) == 0).then_some(())?;
-        for mark in MARKS {
-            libc::pthread_setspecific(key, mark as *const _);
-            offsets.retain(|&offset| from_fs(offset) == mark);
+    loop {
+        let (mut key, mut offsets) = (0, Vec::from_iter((8..SEARCHED).step_by(8)));
+        // SAFETY: the key is ours, and the last mark leaves its destructor nothing. The reads are
+        // within the control block.
+        unsafe {
+            (libc::pthread_key_create(&mut key, Some(thread_ends)) == 0).then_some(())?;
+            for mark in MARKS {
+                libc::pthread_setspecific(key, mark as *const _);
+                offsets.retain(|&offset| from_fs(offset) == mark);
+            }
+            let &[offset] = &offsets[..] else { return None };
+            // Threads may still hold values from an earlier use of a key, so that is passed over.
+            if from_fs(offset - 8) == FIRST_USE {
+                return Some(offset);
+            }
         }
     }
-    offsets.pop().filter(|_| offsets.is_empty())
 }
 
 /// # Safety
@@ -188,17 +211,32 @@ unsafe fn from_fs(offset: i32) -> usize {
 }
 
 #[cfg(test)]
-impl Counters {
+pub(super) mod tests {
+    use super::*;
+
     /// Runs `work` as if other threads had every slot, and gives the elements that were shared.
-    pub fn while_full(&self, work: impl FnOnce()) -> u64 {
-        let states = self.states.each_ref().map(|state| state.swap(TAKEN, SeqCst));
-        let before = self.shared.elements.load(SeqCst);
+    pub fn while_full(work: impl FnOnce()) -> u64 {
+        let states = COUNTERS.states.each_ref().map(|state| state.swap(TAKEN, SeqCst));
+        let before = COUNTERS.shared.elements.load(SeqCst);
         work();
-        self.states.iter().zip(states).for_each(|(state, old)| state.store(old, SeqCst));
-        self.shared.elements.load(SeqCst) - before
+        COUNTERS.states.iter().zip(states).for_each(|(state, old)| state.store(old, SeqCst));
+        COUNTERS.shared.elements.load(SeqCst) - before
     }
 
-    pub fn taken(&self) -> usize {
-        self.states.iter().filter(|state| state.load(SeqCst) == TAKEN).count()
+    pub fn taken() -> usize {
+        COUNTERS.states.iter().filter(|state| state.load(SeqCst) == TAKEN).count()
+    }
+
+    #[test]
+    fn the_value_of_a_deleted_key_is_not_taken_for_a_slot() {
+        let mut key = 0;
+        // SAFETY: the key is ours and has no destructor, and `thread_word` vouches for its offset.
+        let word = unsafe {
+            libc::pthread_key_create(&mut key, None);
+            libc::pthread_setspecific(key, 7 as *const _);
+            libc::pthread_key_delete(key);
+            from_fs(std::thread::spawn(thread_word).join().unwrap().unwrap())
+        };
+        assert_eq!(word, 0);
     }
 }

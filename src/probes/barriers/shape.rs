@@ -28,11 +28,6 @@ impl Operand {
     pub fn number(self) -> Option<u8> {
         if let Self::Register(number) = self { Some(number) } else { None }
     }
-
-    /// The same place, once a word has been pushed.
-    pub fn after_push(self) -> Self {
-        if let Self::Stack(offset) = self { Self::Stack(offset + 8) } else { self }
-    }
 }
 
 /// The registers of a post-write barrier.

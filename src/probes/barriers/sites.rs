@@ -14,7 +14,9 @@ use super::shape::{Geometry, Operand, Start};
 pub const SITE_LENGTH: usize = 76;
 pub const NOP: u8 = 0x90;
 
-/// A byte of the red zone that is below all that a thread's first store pushes.
+/// Places in the red zone, below all that a thread's first store pushes. Pushing instead would hide
+/// the frame from a profiler's signal.
+const SAVED_REGISTER: i8 = -120;
 const SAVED_FLAG: i8 = -128;
 
 type Assembler = VecAssembler<X64Relocation>;
@@ -57,16 +59,16 @@ impl Sites {
         let is_free = |&number: &u8| number != target && source != Operand::Register(number);
         let spare = (0..3).find(is_free).expect("two operands leave one of three");
         let mut code = Assembler::new(0);
-        dynasm!(code; .arch x64; push Rq(spare));
-        self.read_card(&mut code, spare, address.after_push());
-        match source.after_push() {
+        dynasm!(code; .arch x64; mov [BYTE rsp + SAVED_REGISTER], Rq(spare));
+        self.read_card(&mut code, spare, address);
+        match source {
             Operand::Register(source) => dynasm!(code; .arch x64; xor Rq(target), Rq(source)),
             Operand::Stack(offset) => dynasm!(code; .arch x64; xor Rq(target), [rsp + offset]),
         }
         dynasm!(code; .arch x64
             ; cmp Rq(target), DWORD self.region_size()
             ;; self.count(&mut code, spare)
-            ; pop Rq(spare)
+            ; mov Rq(spare), [BYTE rsp + SAVED_REGISTER]
         );
         finish(code)
     }
@@ -77,13 +79,13 @@ impl Sites {
         let spare = u8::from(address == 0);
         let mut code = Assembler::new(0);
         dynasm!(code; .arch x64
-            ; push Rq(spare)
+            ; mov [BYTE rsp + SAVED_REGISTER], Rq(spare)
             ; setne BYTE [BYTE rsp + SAVED_FLAG]
             ;; self.read_card(&mut code, spare, Operand::Register(address))
             ; cmp BYTE [BYTE rsp + SAVED_FLAG], 1
             ;; self.count(&mut code, spare)
             ; cmp BYTE [BYTE rsp + SAVED_FLAG], 0
-            ; pop Rq(spare)
+            ; mov Rq(spare), [BYTE rsp + SAVED_REGISTER]
         );
         finish(code)
     }

@@ -5,6 +5,7 @@ use std::thread;
 
 use super::*;
 use crate::patch::Code;
+use crate::probes::barriers::counters::tests::{taken, while_full};
 use crate::probes::lock;
 
 const REGION: usize = 1 << 20;
@@ -27,9 +28,19 @@ fn counters() -> &'static Counters {
     Counters::prepare().unwrap()
 }
 
-fn take_turn() -> MutexGuard<'static, ()> {
+struct Turn {
+    _guard: MutexGuard<'static, ()>,
+}
+
+fn take_turn() -> Turn {
     static TURN: Mutex<()> = Mutex::new(());
-    lock(&TURN)
+    Turn { _guard: lock(&TURN) }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        counters().release();
+    }
 }
 
 fn counted(work: impl FnOnce()) -> [u64; 7] {
@@ -70,7 +81,7 @@ fn registers() -> impl Iterator<Item = u8> + Clone {
 }
 
 /// A store by each kind of site.
-fn storers() -> [impl Fn(usize, usize) + Copy; 3] {
+fn storers() -> [impl Fn(usize, usize) + Copy + Send; 3] {
     let sites = [
         SITES.ahead(Start { address: 0, value: 1, spare: 2 }),
         SITES.instead_of_xor(1, Operand::Register(0), Operand::Register(0)),
@@ -166,22 +177,23 @@ fn a_site_before_a_branch_keeps_registers_and_conditions() {
 fn threads_lose_no_count_with_or_without_a_slot() {
     let _turn = take_turn();
     let stores = storers();
-    let work = |rounds| {
+    let work = move |rounds| {
         for round in 0..rounds {
             stores[round % 3](IN_YOUNG, IN_YOUNG);
             counters().add_elements(3);
-            if round % 1000 == 999 {
+            // A thread ends with a slot, unlike one whose end the probe's hook has seen.
+            if round % 1000 == 500 {
                 counters().release();
             }
         }
     };
     let together = |rounds| {
-        let all = || thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| work(rounds)))));
+        let start = |_| thread::spawn(move || work(rounds));
+        let all = || [(); 4].map(start).into_iter().for_each(|thread| thread.join().unwrap());
         let stores = 4 * rounds as u64;
         assert_eq!(counted(all), [stores, stores, 0, 0, 0, 0, 3 * stores]);
     };
-    let taken = counters().taken();
     together(100_000);
-    assert_eq!(counters().taken(), taken);
-    assert_eq!(counters().while_full(|| together(2_000)), 24_000);
+    assert_eq!(taken(), 0);
+    assert_eq!(while_full(|| together(2_000)), 24_000);
 }
