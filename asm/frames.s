@@ -2,7 +2,7 @@
 # file and supplies the values in braces.
 #
 # A generated stub jumps here with the stack as the hooked function would have found it, the hook's
-# `Link` in r11, and, except for hookspot_visit, the caller's r11 at [rsp - 16].
+# `Link` in r11, and the caller's r11 at [rsp - 16].
 #
 #   rbp + 16    stack arguments
 #   rbp + 8     return address, which is never changed
@@ -191,27 +191,5 @@ HOOKSPOT_END \name
 # it starts on them, and on Skylake that alone slows the whole core by a quarter for a while.
 HOOKSPOT_HANDLER_FRAME hookspot_handler_frame_wide, 1
 HOOKSPOT_HANDLER_FRAME hookspot_handler_frame, 0
-
-# Calls function(context, a0, a1, a2) and goes on. Only those three arguments are kept.
-HOOKSPOT_BEGIN hookspot_visit_frame
-    sub rsp, 40
-    .cfi_adjust_cfa_offset 40
-    mov [rsp], rdi
-    mov [rsp + 8], rsi
-    mov [rsp + 16], rdx
-    mov [rsp + 24], r11
-    mov rcx, rdx
-    mov rdx, rsi
-    mov rsi, rdi
-    mov rdi, [r11 + {context}]
-    call [r11 + {function}]
-    mov rdi, [rsp]
-    mov rsi, [rsp + 8]
-    mov rdx, [rsp + 16]
-    mov r11, [rsp + 24]
-    add rsp, 40
-    .cfi_adjust_cfa_offset -40
-    jmp [r11 + {next}]
-HOOKSPOT_END hookspot_visit_frame
 
 .popsection

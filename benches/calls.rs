@@ -10,7 +10,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::thread;
 
-use hookspot::patch::{Action, Handler, Hook, Signature, Site};
+use hookspot::patch::{Action, Handler, Hook, Next, Signature, Site};
 
 const ROUNDS: usize = 31;
 const CALLS: u64 = 2_000_000;
@@ -18,7 +18,10 @@ const CALLS: u64 = 2_000_000;
 struct Nothing;
 impl Handler for Nothing {}
 
-extern "C" fn visit_nothing(_: usize, _: usize, _: usize, _: usize) {}
+unsafe extern "C" fn visit_nothing(a: usize, b: usize, c: usize, _: usize, next: Next) -> usize {
+    // SAFETY: the call goes on as it came.
+    unsafe { next(a, b, c) }
+}
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {

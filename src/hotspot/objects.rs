@@ -33,6 +33,15 @@ pub struct Sizing {
     scale: u8,
     /// Whether only the class can tell, as for `Class` objects and stack chunks.
     varies: bool,
+    /// Whether it is the same for all of them.
+    fixed: bool,
+}
+
+impl Sizing {
+    #[inline(always)]
+    pub fn is_fixed(self) -> bool {
+        self.fixed
+    }
 }
 
 /// How to read objects.
@@ -210,11 +219,18 @@ impl Objects {
                 length_offset: self.length_offset,
                 scale: 1 << (helper & 3),
                 varies: false,
+                fixed: false,
             }
         } else {
             let varies = helper & 1 != 0 || helper == 0;
-            Sizing { base: (helper as u32 & !1) + rounding, length_offset: 0, scale: 0, varies }
+            let base = (helper as u32 & !1) + rounding;
+            Sizing { base, length_offset: 0, scale: 0, varies, fixed: !varies }
         }
+    }
+
+    /// The size in bytes of every object of a class, if they have just one.
+    pub fn fixed_size(&self, sizing: Sizing) -> Option<u64> {
+        sizing.fixed.then_some(u64::from(sizing.base) & !self.alignment_mask)
     }
 
     /// The size of `oop` in bytes, unless only its class can tell. `sizing` is that of its class.

@@ -9,6 +9,14 @@ use super::detour::{self, Claim};
 use super::link::{Kind, Link};
 use super::{Error, Handler, Site};
 
+/// What follows a [`Visitor`]: the hooked function, or another hook.
+pub type Next = unsafe extern "C" fn(a0: usize, a1: usize, a2: usize) -> usize;
+
+/// The function of an [`Action::Visit`]. It must end with `next(a0, a1, a2)`, which the compiler
+/// makes a jump. A panic in it aborts the process, and so may an exception from `next`.
+pub type Visitor =
+    unsafe extern "C" fn(a0: usize, a1: usize, a2: usize, context: usize, next: Next) -> usize;
+
 /// What a hook does with a call. The original function always runs.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -21,13 +29,14 @@ pub enum Action {
     /// [`Handler::exit`]. The [`Signature`] must cover all the function's stack arguments.
     /// While the calls under way hold copies of 4,096 such words, further ones may only be counted.
     Around(Arc<dyn Handler>),
-    /// Calls `function` and then jumps to the original, at the least possible cost.
+    /// Jumps to `function`, which passes the call on, at the least possible cost.
     ///
-    /// For slots whose functions take at most three arguments, all integers or pointers. It keeps
-    /// no other register, nor `errno`, nor a hit count, and does not track the threads within it.
+    /// For slots whose functions take at most three arguments and give at most one result, all
+    /// integers or pointers. It keeps no other register, nor `errno`, nor a hit count, and does not
+    /// track the threads within it.
     Visit {
-        /// Receives `context` and the three arguments. A panic in it aborts the process.
-        function: extern "C" fn(context: usize, a0: usize, a1: usize, a2: usize),
+        /// Receives the three arguments, `context`, and where the call goes next.
+        function: Visitor,
         /// Must stay valid until the caller knows that no thread is still in the hook.
         context: usize,
     },

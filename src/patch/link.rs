@@ -46,7 +46,6 @@ pub(super) struct Link {
     /// The stub of the next armed link, or the original function.
     pub next: AtomicUsize,
     pub context: AtomicUsize,
-    pub function: usize,
     pub kind: Kind,
     pub tally: &'static Tally,
     pub armed: AtomicBool,
@@ -78,7 +77,6 @@ impl Link {
         let link = Link {
             next: AtomicUsize::new(0),
             context: AtomicUsize::new(0),
-            function: if let Kind::Visit(function) = kind { function } else { 0 },
             kind,
             tally,
             armed: AtomicBool::new(false),

@@ -38,7 +38,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use call::{Call, Handler};
 pub use code::Code;
 pub use error::Error;
-pub use hook::{Action, Hook, Signature};
+pub use hook::{Action, Hook, Next, Signature, Visitor};
 pub use set::PatchSet;
 pub use site::{Site, find_slots, unhooked_value};
 

@@ -1,13 +1,21 @@
 //! gdb finds the callers from within a hook.
 
-use hookspot::patch::Action;
+use hookspot::patch::{Action, Next};
 
 use crate::subject::{Subject, armed, around, enter, in_own_process};
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn stop_in_debugger(context: usize, _: usize, _: usize, _: usize) {
+extern "C" fn stop_in_debugger(context: usize) {
     std::hint::black_box(context);
+}
+
+/// A visit has no frame but its function's.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hookspot_visit(a: usize, b: usize, c: usize, _: usize, next: Next) -> usize {
+    stop_in_debugger(a);
+    // SAFETY: the call goes on as it came.
+    unsafe { next(a, b, c) }
 }
 
 #[inline(never)]
@@ -35,11 +43,11 @@ fn gdb_unwinds_through_every_frame() {
     }
     let subject = Subject::load();
     let (slot, entry) = (subject.adder_slot("Adder::add"), subject.entry("add"));
-    let stop = |_: &mut hookspot::patch::Call| stop_in_debugger(0, 0, 0, 0);
+    let stop = |_: &mut hookspot::patch::Call| stop_in_debugger(0);
     for (site, action) in [
         (slot, enter(stop)),
         (slot, around(stop, stop)),
-        (slot, Action::Visit { function: stop_in_debugger, context: 0 }),
+        (slot, Action::Visit { function: hookspot_visit, context: 0 }),
         (entry, enter(stop)),
         (entry, around(stop, stop)),
     ] {

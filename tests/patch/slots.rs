@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use hookspot::patch::{self, Action, Error, PatchSet, Site};
+use hookspot::patch::{self, Action, Error, Next, PatchSet, Site};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -28,9 +28,12 @@ fn a_slot_and_its_protection_are_restored() {
 
 #[test]
 fn a_visit_gets_its_context_and_three_arguments() {
-    extern "C" fn visit(context: usize, _this: usize, a: usize, b: usize) {
-        // SAFETY: the context is one of the test's totals, which outlive its hooks.
-        unsafe { &*(context as *const AtomicUsize) }.fetch_add(a * 10 + b, Relaxed);
+    unsafe extern "C" fn visit(this: usize, a: usize, b: usize, total: usize, next: Next) -> usize {
+        // SAFETY: the test's totals outlive its hooks, and the call goes on as it came.
+        unsafe {
+            (*(total as *const AtomicUsize)).fetch_add(a * 10 + b, Relaxed);
+            next(this, a, b)
+        }
     }
     let (subject, totals) = (Subject::load(), [AtomicUsize::new(0), AtomicUsize::new(0)]);
     for total in &totals {

@@ -48,8 +48,6 @@ global_asm!(
     exit = const offset_of!(Frame, call.exit),
     stack_arguments = const offset_of!(Frame, call.stack_arguments),
     next = const offset_of!(Link, next),
-    context = const offset_of!(Link, context),
-    function = const offset_of!(Link, function),
     area_size = const offset_of!(Vectors, area_size),
     method = const offset_of!(Vectors, method),
     components = const COMPONENTS,
@@ -64,7 +62,6 @@ global_asm!(
 unsafe extern "C" {
     fn hookspot_handler_frame();
     fn hookspot_handler_frame_wide();
-    fn hookspot_visit_frame();
 }
 
 fn fastest_method() -> usize {
@@ -98,9 +95,4 @@ pub(super) fn handler_frame() -> usize {
         WIDE_MOVES => hookspot_handler_frame_wide as *const () as usize,
         _ => hookspot_handler_frame as *const () as usize,
     }
-}
-
-#[inline(never)]
-pub(super) fn visit_frame() -> usize {
-    hookspot_visit_frame as *const () as usize
 }

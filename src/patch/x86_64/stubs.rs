@@ -18,30 +18,42 @@ pub(in crate::patch) fn stub(link: &Link) -> Vec<u8> {
     let mut code = Assembler::new(0);
     match link.kind {
         Kind::Count => count(&mut code, link),
-        Kind::Handler => {
-            dynasm!(code; .arch x64; mov [rsp - 16], r11);
-            enter_frame(&mut code, link, frames::handler_frame());
-        }
-        Kind::Visit(_) => enter_frame(&mut code, link, frames::visit_frame()),
+        Kind::Handler => dynasm!(code
+            ; .arch x64
+            ; mov [rsp - 16], r11
+            ; mov r11, QWORD &raw const *link as i64
+            ; jmp QWORD [>frame]
+            ; .align 8
+            ; frame:
+            ; .u64 frames::handler_frame() as u64
+        ),
+        Kind::Visit(function) => dynasm!(code
+            ; .arch x64
+            ; mov rax, QWORD &raw const *link as i64
+            ; mov rcx, [rax + offset_of!(Link, context) as i32]
+            ; mov r8, [rax + offset_of!(Link, next) as i32]
+            ;; jump(&mut code, link, function)
+        ),
     }
     code.finalize().expect("every label of a stub is defined")
 }
 
-fn enter_frame(code: &mut Assembler, link: &Link, frame: usize) {
-    dynasm!(code
-        ; .arch x64
-        ; mov r11, QWORD &raw const *link as i64
-        ; jmp QWORD [>frame]
-        ; .align 8
-        ; frame:
-        ; .u64 frame as u64
-    );
+/// From the end of an instruction of `length` bytes that comes next in the stub, to `address`.
+fn distance(code: &Assembler, link: &Link, length: usize, address: usize) -> Option<i32> {
+    i32::try_from(address.wrapping_sub(link.stub + code.offset().0 + length) as isize).ok()
 }
 
-/// A jump through the word at `address`, which is in the mapping of the link's stub.
-fn jump_through(code: &mut Assembler, link: &Link, address: usize) {
-    let distance = address - (link.stub + code.offset().0 + 6);
-    dynasm!(code; .arch x64; jmp QWORD [rip + distance as i32]);
+/// A direct jump, which is quicker, if that reaches. The other kind changes `rax`.
+fn jump(code: &mut Assembler, link: &Link, target: usize) {
+    match distance(code, link, 5, target) {
+        Some(distance) => dynasm!(code; .arch x64; jmp DWORD distance),
+        None => dynasm!(code; .arch x64; mov rax, QWORD target as i64; jmp rax),
+    }
+}
+
+fn jump_to_next(code: &mut Assembler, link: &Link) {
+    let distance = distance(code, link, 6, link.next.as_ptr() as usize);
+    dynasm!(code; .arch x64; jmp QWORD [rip + distance.expect("a link is beside its stub")]);
 }
 
 /// Adds one to the link's tally, by the protocol in `tally.rs`, and keeps every register.
@@ -64,7 +76,7 @@ fn count(code: &mut Assembler, link: &Link) {
         ; onward:
         ; mov rax, [rsp - 8]
         ; mov rcx, [rsp - 16]
-        ;; jump_through(code, link, link.next.as_ptr() as usize)
+        ;; jump_to_next(code, link)
 
         ; stranger:
         ; lock inc QWORD [rax + SHARED]

@@ -72,10 +72,11 @@ struct Slot {
     instances: u64,
     /// Between the counts, which the compiler would otherwise add as one vector, slowly.
     sizing: Sizing,
+    /// Not kept up for a class whose instances all have one size.
     bytes: u64,
 }
 
-// SAFETY: integers and a `bool`.
+// SAFETY: integers and booleans.
 unsafe impl Zeroable for Slot {}
 
 /// One thread's table: open addressing, never more than half full.
@@ -102,6 +103,20 @@ impl Tally {
         slot.instances += 1;
         slot.bytes += size;
         true
+    }
+
+    /// As [`try_add`](Self::try_add), with a branch that spares an instance the arithmetic. It is for
+    /// a caller that has just dispatched on the kind of `oop`, so that the processor foresees it.
+    #[inline(always)]
+    pub fn try_add_foreseen(&mut self, objects: &Objects, oop: Oop) -> bool {
+        let key = objects.key(oop);
+        // SAFETY: `home` is below `SLOTS`, the table's length.
+        let slot = unsafe { self.slots.get_unchecked_mut(home(key)) };
+        if slot.key == key && slot.sizing.is_fixed() {
+            slot.instances += 1;
+            return true;
+        }
+        self.try_add(objects, oop)
     }
 
     /// Counts `oop`, whatever it takes.
@@ -138,7 +153,8 @@ impl Tally {
     pub fn flush(&mut self, objects: &Objects, totals: &Totals) {
         let mut totals = lock(totals);
         for slot in self.slots.iter_mut().filter(|slot| slot.key != 0) {
-            let count = Count { instances: slot.instances, bytes: slot.bytes };
+            let fixed = objects.fixed_size(slot.sizing).map(|size| size * slot.instances);
+            let count = Count { instances: slot.instances, bytes: fixed.unwrap_or(slot.bytes) };
             // SAFETY: the key is that of a counted object. Whoever reads the totals first makes
             // sure that no class of this census has been unloaded.
             totals.add(unsafe { objects.klass_of(slot.key) }, count);
@@ -150,5 +166,5 @@ impl Tally {
 
 #[inline(always)]
 fn home(key: u64) -> usize {
-    (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS.ilog2())) as usize
+    ((key as u32).wrapping_mul(0x61c8_8647) >> (32 - SLOTS.ilog2())) as usize
 }

@@ -10,7 +10,7 @@ use super::Stop;
 use super::tally::{Counts, Tally, Totals};
 use super::view::View;
 use crate::hotspot::{Klass, Objects, Oop};
-use crate::patch::Action;
+use crate::patch::{Action, Next, Visitor};
 use crate::probes::{Error, lock};
 use crate::table::HookRow;
 
@@ -24,6 +24,7 @@ pub type InSurvivor = Box<dyn Fn(usize) -> bool + Send + Sync>;
 
 /// One thread's place.
 #[derive(Default)]
+#[repr(align(32))]
 struct Seat {
     /// Its thread pointer; 0 while the seat is free.
     owner: AtomicUsize,
@@ -77,31 +78,33 @@ impl Visits {
             )));
         }
         Ok(Action::Visit {
-            function: if self.in_survivor.is_some() { visit_copy } else { self.plain_visit() },
+            function: if self.in_survivor.is_some() { visit::<COPIES> } else { self.plain_visit() },
             context: self as *const Self as usize,
         })
     }
 
-    fn plain_visit(&self) -> extern "C" fn(usize, usize, usize, usize) {
-        if self.objects.is_usual() { visit_usual } else { visit }
+    fn plain_visit(&self) -> Visitor {
+        if self.objects.is_usual() { visit::<USUAL> } else { visit::<ANY> }
     }
 
-    /// Counts `oop` for the calling thread. `objects` is `self.objects`, or a copy.
     #[inline(always)]
-    fn add(&self, objects: &Objects, oop: Oop) {
+    fn is_padding(&self, oop: Oop) -> bool {
+        self.objects.looks_like_padding(oop, self.object_class)
+            && self.in_survivor.as_ref().is_some_and(|test| test(oop.address()))
+    }
+
+    /// Counts `oop` for the calling thread, as nearly always. `objects` is `self.objects`, or a copy.
+    #[inline(always)]
+    fn try_add(&self, objects: &Objects, oop: Oop) -> bool {
         let thread = thread_pointer();
         let seat = &self.seats[home(thread)];
         // SAFETY: only the seat's owner looks at its tally.
         let tally = || unsafe { &mut *seat.tally.get() }.as_mut();
-        let is_seated = seat.owner.load(Relaxed) == thread;
-        if !(is_seated && tally().is_some_and(|tally| tally.try_add(objects, oop))) {
-            self.add_slowly(oop);
-        }
+        seat.owner.load(Relaxed) == thread
+            && tally().is_some_and(|tally| tally.try_add_foreseen(objects, oop))
     }
 
     /// A thread's first object, a class's first, or a thread whose home seat another has.
-    #[cold]
-    #[inline(never)]
     fn add_slowly(&self, oop: Oop) {
         let add = || {
             let thread = thread_pointer();
@@ -148,11 +151,17 @@ impl Visits {
 
     /// Times [`ROUND`] visits of a made-up instance of `Object`.
     fn calibrate(&mut self) {
+        extern "C" fn nothing(_: usize, _: usize, _: usize) -> usize {
+            0
+        }
         let header = self.objects.header(self.object_class);
         let round = |_| {
             let (start, context) = (Instant::now(), self as *const Self as usize);
             let visit = black_box(self.plain_visit());
-            (0..ROUND).for_each(|_| visit(context, 0, header.as_ptr() as usize, 0));
+            for _ in 0..ROUND {
+                // SAFETY: `self` outlives the call, and the header is all that a visit reads.
+                unsafe { visit(0, header.as_ptr() as usize, 0, context, nothing) };
+            }
             start.elapsed()
         };
         self.round_time = (0..4).map(round).min().unwrap_or_default();
@@ -161,29 +170,54 @@ impl Visits {
     }
 }
 
-extern "C" fn visit(visits: usize, _: usize, object: usize, _: usize) {
-    // SAFETY: the context is a `&'static Visits`. The collector is about to scan the object, so it
-    // is whole and stays in place for this call.
-    let (visits, oop) = unsafe { (&*(visits as *const Visits), Oop::new(object)) };
-    visits.add(&visits.objects, oop);
-}
+// Which objects a hook is for, and how they are laid out.
+const ANY: u8 = 0;
+const USUAL: u8 = 1;
+/// The copies that a young GC has made, and the padding between them.
+const COPIES: u8 = 2;
 
-/// As `visit`, for the usual layout of objects.
-extern "C" fn visit_usual(visits: usize, _: usize, object: usize, _: usize) {
-    // SAFETY: as in `visit`; `plain_visit` has tested the layout.
+/// Needs no frame unless it has to leave the usual path, which is why that is a function of its own.
+///
+/// # Safety
+/// `context` must be a `&'static Visits` that suits `KIND`, and `object` one that the collector is
+/// about to scan, so that it is whole and stays in place for this call.
+unsafe extern "C" fn visit<const KIND: u8>(
+    first: usize,
+    object: usize,
+    third: usize,
+    context: usize,
+    next: Next,
+) -> usize {
+    // SAFETY: the caller's contract, and the call goes on as it came.
     unsafe {
-        let visits = &*(visits as *const Visits);
-        visits.add(&visits.objects.usual(), Oop::new(object));
+        let (visits, oop) = (&*(context as *const Visits), Oop::new(object));
+        let is_done = match KIND {
+            USUAL => visits.try_add(&visits.objects.usual(), oop),
+            COPIES if visits.is_padding(oop) => true,
+            _ => visits.try_add(&visits.objects, oop),
+        };
+        match is_done {
+            true => next(first, object, third),
+            false => visit_slowly(first, object, third, context, next),
+        }
     }
 }
 
-/// As `visit`, for a copy that a young GC has made, or for the padding between them.
-extern "C" fn visit_copy(visits: usize, _: usize, object: usize, _: usize) {
-    // SAFETY: as in `visit`.
-    let (visits, oop) = unsafe { (&*(visits as *const Visits), Oop::new(object)) };
-    let may_be_padding = visits.objects.looks_like_padding(oop, visits.object_class);
-    if !(may_be_padding && visits.in_survivor.as_ref().is_some_and(|test| test(object))) {
-        visits.add(&visits.objects, oop);
+/// # Safety
+/// As for [`visit`].
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn visit_slowly(
+    first: usize,
+    object: usize,
+    third: usize,
+    context: usize,
+    next: Next,
+) -> usize {
+    // SAFETY: the caller's contract, and the call goes on as it came.
+    unsafe {
+        (*(context as *const Visits)).add_slowly(Oop::new(object));
+        next(first, object, third)
     }
 }
 
@@ -200,5 +234,5 @@ fn thread_pointer() -> usize {
 
 #[inline(always)]
 fn home(thread: usize) -> usize {
-    thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SEATS.ilog2())
+    ((thread as u32).wrapping_mul(0x61c8_8647) >> (32 - SEATS.ilog2())) as usize
 }
