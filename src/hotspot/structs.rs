@@ -1,7 +1,8 @@
 //! vmStructs: the offsets, sizes and constants that HotSpot publishes for debuggers.
 
-use std::collections::HashMap;
 use std::ffi::{CStr, CString};
+
+use rustc_hash::FxHashMap;
 
 use super::Error;
 use super::memory::{read, text_at};
@@ -13,9 +14,9 @@ use crate::symbols::Image;
 /// counts: `"G1HeapRegion::_top|HeapRegion::_top"`.
 pub struct Structs {
     /// The offset of a field, or the address of a static one, and where its type's name is kept.
-    fields: HashMap<(&'static str, &'static str), (usize, usize)>,
-    sizes: HashMap<&'static str, usize>,
-    constants: HashMap<&'static str, i64>,
+    fields: FxHashMap<(&'static str, &'static str), (usize, usize)>,
+    sizes: FxHashMap<&'static str, usize>,
+    constants: FxHashMap<&'static str, i64>,
 }
 
 impl Structs {
@@ -23,7 +24,7 @@ impl Structs {
     pub(super) fn new(image: &Image) -> Result<Self, Error> {
         let exports = Exports::new(image)?;
         let (mut fields, mut sizes, mut constants) =
-            <(HashMap<_, _>, HashMap<_, _>, HashMap<_, _>)>::default();
+            <(FxHashMap<_, _>, FxHashMap<_, _>, FxHashMap<_, _>)>::default();
 
         let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address", "TypeString"];
         for (name, [_, field, is_static, offset, address, kind]) in
@@ -63,7 +64,7 @@ impl Structs {
     }
 
     fn entry(&self, names: &str) -> Result<(usize, usize), Error> {
-        let fields: &HashMap<(&str, &str), _> = &self.fields;
+        let fields: &FxHashMap<(&str, &str), _> = &self.fields;
         first(names, |name| {
             // Type names may be nested, and the index of an array field may be qualified too.
             let at = name.split('[').next()?.rfind("::")?;

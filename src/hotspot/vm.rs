@@ -1,8 +1,9 @@
 //! The VM in this process: its library, version and flags.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::sync::OnceLock;
+
+use rustc_hash::FxHashMap;
 
 use super::memory::{read, text_at};
 use super::{Error, Structs};
@@ -29,7 +30,7 @@ pub struct Vm {
     pub release: u32,
     /// Its full version, such as `21.0.10+7`.
     pub version: String,
-    flags: HashMap<&'static [u8], usize>,
+    flags: FxHashMap<&'static [u8], usize>,
 }
 
 impl Vm {
@@ -110,7 +111,7 @@ impl Vm {
     }
 }
 
-fn flag_addresses(structs: &Structs) -> Result<HashMap<&'static [u8], usize>, Error> {
+fn flag_addresses(structs: &Structs) -> Result<FxHashMap<&'static [u8], usize>, Error> {
     let field = |name| structs.field(&format!("JVMFlag::{name}|Flag::{name}"));
     let (table, count) = (field("flags")?, field("numFlags")?);
     let (name, address, size) = (field("_name")?, field("_addr")?, structs.size("JVMFlag|Flag")?);

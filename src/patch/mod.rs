@@ -40,6 +40,7 @@ pub use code::Code;
 pub use error::Error;
 pub use hook::{Action, Hook, Next, Signature, Visitor};
 pub use set::PatchSet;
+pub(crate) use site::unhooked_slots;
 pub use site::{Site, find_slots, unhooked_value};
 
 /// No critical section here leaves its data half changed, so poison means nothing.

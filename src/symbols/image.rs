@@ -154,7 +154,7 @@ impl Image {
     ///
     /// A name that fits one symbol letter for letter is not made ambiguous by a `*` in it.
     pub fn find(&self, name: &str) -> Result<Symbol, Error> {
-        let mut found = self.search(name)?;
+        let mut found = self.search(name, None)?;
         let best = found.iter().map(|(fit, _)| *fit).max();
         if !name.trim_end().ends_with('*') {
             found.retain(|(fit, _)| Some(*fit) == best);
@@ -175,7 +175,14 @@ impl Image {
 
     /// Every symbol that matches, in address order.
     pub fn matching(&self, pattern: &str) -> Vec<Symbol> {
-        self.search(pattern).unwrap_or_default().into_iter().map(|(_, symbol)| symbol).collect()
+        self.matching_among(pattern, None)
+    }
+
+    /// As [`matching`](Image::matching). Given `addresses`, it may leave out the symbols that are at
+    /// none of them, which is several times quicker for a name that begins with a wildcard.
+    pub(crate) fn matching_among(&self, pattern: &str, addresses: Option<&[usize]>) -> Vec<Symbol> {
+        let found = self.search(pattern, addresses).unwrap_or_default();
+        found.into_iter().map(|(_, symbol)| symbol).collect()
     }
 
     /// The symbol that starts at or covers `address`.
@@ -227,11 +234,16 @@ impl Image {
         Ok(tables.filter_map(|(table, index)| Some((table?, index))))
     }
 
-    fn search(&self, name: &str) -> Result<Vec<(Fit, Symbol)>, Error> {
+    fn search(&self, name: &str, among: Option<&[usize]>) -> Result<Vec<(Fit, Symbol)>, Error> {
         let pattern = Pattern::new(name);
         let mut found = Vec::new();
         for (table, index) in self.tables()? {
-            for entry in index.candidates(table, &pattern) {
+            let linked = |address: &usize| address.wrapping_sub(self.bias.unwrap_or(0)) as u64;
+            let candidates = match among.filter(|_| pattern.first.is_none()) {
+                Some(addresses) => index::near(table, addresses.iter().map(linked)),
+                None => index.candidates(table, &pattern),
+            };
+            for entry in candidates {
                 let fit = pattern.fit(name_of(table, entry));
                 found.extend(fit.map(|fit| (fit, self.symbol(table, entry))));
             }

@@ -2,10 +2,9 @@
 //!
 //! Most names begin with a class or function that is spelled out, so one pass notes a byte-sized
 //! hash of each symbol's first identifier, and a look-up is a `memchr` over those bytes. A name
-//! that begins with a wildcard searches the string table instead.
+//! that begins with a wildcard searches the string table instead, unless it is known where it may be.
 
-use std::collections::VecDeque;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use goblin::elf64::sym::{self, Sym};
 use memchr::memmem::Finder;
@@ -16,14 +15,7 @@ use super::pattern::Pattern;
 #[derive(Default)]
 pub(super) struct Index {
     keys: OnceLock<Keys>,
-    /// The latest searches of the string table, each with the entries that it found. The rows of a
-    /// hook table repeat a few of them many times.
-    searches: Mutex<VecDeque<(Vec<u8>, Vec<usize>)>>,
 }
-
-const SEARCHES_KEPT: usize = 8;
-/// A search that finds more is not kept.
-const ENTRIES_KEPT: usize = 4096;
 
 /// The two bytes of each symbol's hash.
 struct Keys {
@@ -44,23 +36,9 @@ impl Index {
     pub fn candidates<'a>(&self, table: Table<'a>, pattern: &Pattern) -> Vec<&'a Sym> {
         match (&pattern.first, pattern.needles.first()) {
             (Some(first), _) => self.starting_with(table, first),
-            (None, Some(needle)) => self.holding(table, needle),
+            (None, Some(needle)) => holding(table, needle),
             (None, None) => table.symbols.iter().filter(|it| is_defined(it)).collect(),
         }
-    }
-
-    fn holding<'a>(&self, table: Table<'a>, needle: &Finder) -> Vec<&'a Sym> {
-        let mut searches = self.searches.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, entries)) = searches.iter().find(|(text, _)| text == needle.needle()) {
-            return entries.iter().filter_map(|&at| table.symbols.get(at)).collect();
-        }
-        let found = holding(table, needle);
-        if found.len() <= ENTRIES_KEPT {
-            let entries = found.iter().filter_map(|it| table.symbols.element_offset(it)).collect();
-            searches.truncate(SEARCHES_KEPT - 1);
-            searches.push_front((needle.needle().into(), entries));
-        }
-        found
     }
 
     /// The entries whose first identifier is that of `name`, and a few others.
@@ -86,6 +64,15 @@ pub(super) fn holding<'a>(table: Table<'a>, needle: &Finder) -> Vec<&'a Sym> {
         marked[start / GRAIN..=hit / GRAIN].fill(true);
     }
     let is_marked = |it: &&Sym| marked.get(it.st_name as usize / GRAIN) == Some(&true);
+    table.symbols.iter().filter(is_marked).filter(|it| is_defined(it)).collect()
+}
+
+/// The entries at any of these link-time addresses, and a few others.
+pub(super) fn near<'a>(table: Table<'a>, addresses: impl Iterator<Item = u64>) -> Vec<&'a Sym> {
+    let bucket = |address: u64| usize::from((address >> 4) as u16);
+    let mut marked = vec![false; 1 << 16];
+    addresses.for_each(|address| marked[bucket(address)] = true);
+    let is_marked = |it: &&Sym| marked[bucket(it.st_value)];
     table.symbols.iter().filter(is_marked).filter(|it| is_defined(it)).collect()
 }
 

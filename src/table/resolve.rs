@@ -37,61 +37,65 @@ impl HookRow {
             let function = image.find(&self.function)?;
             return Ok(vec![point(self.name.clone(), function.clone(), function.address)]);
         }
+        let name_for = |class: &str| match self.vtable.len() {
+            1 => self.name.clone(),
+            _ => format!("{}.{class}", self.name),
+        };
         let mut points = Vec::new();
-        let mut offset = None;
-        let mut candidates = (String::new(), Vec::new());
-        for class in &self.vtable {
-            let name = match self.vtable.len() {
-                1 => self.name.clone(),
-                _ => format!("{}.{class}", self.name),
-            };
-            if kind == Kind::Dispatch {
-                let table = image.find(class)?;
+        if kind == Kind::Dispatch {
+            for class in &self.vtable {
+                let (name, table) = (name_for(class), image.find(class)?);
                 points.extend((0..table.size / 8).map(|index| {
                     point(format!("{name}.{index}"), table.clone(), table.address + index * 8)
                 }));
-                continue;
             }
+            return Ok(points);
+        }
+        let slots_of =
+            |class: &String| Ok(patch::unhooked_slots(image, &find_vtable(image, class)?));
+        let vtables: Vec<_> = self.vtable.iter().map(slots_of).collect::<Result<_, Error>>()?;
+        let held: Vec<_> = vtables.iter().flatten().map(|&(_, function)| function).collect();
+        let mut index = None;
+        let mut candidates = (String::new(), Vec::new());
+        for (class, slots) in self.vtable.iter().zip(&vtables) {
             let function = self.function.replace("{vtable}", class);
             if function != candidates.0 {
-                candidates = (function.clone(), image.matching(&function));
+                candidates = (function.clone(), image.matching_among(&function, Some(&held)));
             }
-            let (symbol, address) = find_slot(image, class, &function, &candidates.1, &mut offset)?;
-            points.push(point(name, symbol, address));
+            match slots_holding(slots, &candidates.1, index)[..] {
+                [(found, symbol)] => {
+                    index = Some(found);
+                    points.push(point(name_for(class), symbol.clone(), slots[found].0));
+                }
+                ref found => {
+                    if image.matching(&function).is_empty() {
+                        image.find(&function)?;
+                    }
+                    return Err(Error::Slot { vtable: class.into(), function, found: found.len() });
+                }
+            }
         }
         Ok(points)
     }
 }
 
-/// The one slot of the vtable of `class` that holds one of `candidates`.
+/// The indexes of the slots that hold one of `candidates`, each with its function.
 ///
-/// A linker may fold identical functions into one, which then fills several slots. `offset`, where
+/// A linker may fold identical functions into one, which then fills several slots. `earlier`, where
 /// the row's previous class had the function, settles that.
-fn find_slot(
-    image: &Image,
-    class: &str,
-    function: &str,
-    candidates: &[Symbol],
-    offset: &mut Option<usize>,
-) -> Result<(Symbol, usize), Error> {
-    let vtable = find_vtable(image, class)?;
-    if candidates.is_empty() {
-        image.find(function)?;
-    }
-    let slots_of = |symbol: &Symbol| {
-        let slots = patch::find_slots(image, &vtable, symbol.address);
-        slots.into_iter().map(|slot| (symbol.clone(), slot)).collect::<Vec<_>>()
+fn slots_holding<'a>(
+    slots: &[(usize, usize)],
+    candidates: &'a [Symbol],
+    earlier: Option<usize>,
+) -> Vec<(usize, &'a Symbol)> {
+    let holding = |(index, &(_, held)): (usize, &(usize, usize))| {
+        Some((index, candidates.iter().find(|symbol| symbol.address == held)?))
     };
-    let mut slots: Vec<_> = candidates.iter().flat_map(slots_of).collect();
-    if let Some(offset) = offset.filter(|_| slots.len() > 1) {
-        slots.retain(|&(_, slot)| slot - vtable.address == offset);
+    let mut found: Vec<_> = slots.iter().enumerate().filter_map(holding).collect();
+    if let Some(earlier) = earlier.filter(|_| found.len() > 1) {
+        found.retain(|&(index, _)| index == earlier);
     }
-    *offset = slots.first().map(|&(_, slot)| slot - vtable.address);
-    <[_; 1]>::try_from(slots).map(|[slot]| slot).map_err(|slots| Error::Slot {
-        vtable: class.into(),
-        function: function.into(),
-        found: slots.len(),
-    })
+    found
 }
 
 fn find_vtable(image: &Image, class: &str) -> Result<Symbol, symbols::Error> {
