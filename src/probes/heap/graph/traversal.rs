@@ -4,6 +4,9 @@
 //! a fixed object that leads to young ones leaves a note on the stack beneath them. After a young GC
 //! the young entries are dropped, and each note has its object scanned *again*, which finds them in
 //! their new places. That second scan counts no young object, since the first may have.
+//!
+//! A note that comes to the top has its object scanned again too. The program may have unlinked a
+//! young node, such as the head of a queue, before the walk got through it to all that lies behind.
 
 use std::ops::Range;
 
@@ -40,7 +43,7 @@ enum State {
     Fixed,
     /// To be scanned, unless a young GC comes first.
     Moving,
-    /// Scanned, and led to moving objects: to be scanned again if a young GC comes first.
+    /// Scanned, and led to moving objects: to be scanned again after them, or after a young GC.
     Note,
 }
 
@@ -55,6 +58,18 @@ struct Task {
     state: State,
     /// How many scans came before this one.
     again: u8,
+}
+
+impl Task {
+    /// The scan that this entry calls for, if any.
+    #[inline(always)]
+    fn due(self) -> Option<Self> {
+        match self.state {
+            State::Note if self.again == MAX_AGAIN => None,
+            State::Note => Some(Self { state: State::Fixed, again: self.again + 1, ..self }),
+            _ => Some(self),
+        }
+    }
 }
 
 /// Stands for the static fields of the class in hand, whose mirror is looked up afresh.
@@ -168,7 +183,7 @@ impl<'a, S: Scene> Traversal<'a, S> {
     fn drain(&mut self) -> Result<(), Stop> {
         while !self.stack.is_empty() {
             self.make_way()?;
-            if let Some(task) = self.stack.pop().filter(|task| task.state != State::Note) {
+            if let Some(task) = self.stack.pop().and_then(Task::due) {
                 self.scan(task)?;
             }
         }
@@ -184,13 +199,8 @@ impl<'a, S: Scene> Traversal<'a, S> {
     fn recover(&mut self) -> Result<(), Stop> {
         self.claims.forget_moved(self.scene)?;
         self.young_gcs = self.scene.check()?;
-        self.stack.retain_mut(|task| match task.state {
-            State::Fixed => true,
-            State::Moving => false,
-            State::Note => {
-                (task.state, task.again) = (State::Fixed, task.again + 1);
-                task.again <= MAX_AGAIN
-            }
+        self.stack.retain_mut(|task| {
+            task.state != State::Moving && task.due().map(|due| *task = due).is_some()
         });
         Ok(())
     }
