@@ -33,7 +33,9 @@ fn check_tier(jdk: &Jdk, tier: Tier) {
         }
         Tier::C1 | Tier::C2 => {
             check(&mut jvm, "constant-null", 1000, NOTHING);
-            check(&mut jvm, "null-element", 1000, YOUNG_FAR);
+            // JDK 20's C2 gives null a copy of the loop, which has no barrier.
+            let is_split = jdk.release == 20 && tier == Tier::C2;
+            check(&mut jvm, "null-element", 1000, if is_split { NOTHING } else { YOUNG_FAR });
             check(&mut jvm, "atomic", 1000, YOUNG_FAR);
         }
         Tier::Tiered => {}
