@@ -16,10 +16,10 @@ use common::{H2, Java, Jdk, Jvm, hookspot};
 const STARTS: usize = 31;
 /// No two JVMs compile a program alike, so throughput is compared over several pairs of them.
 const PAIRS: usize = 5;
-const WARM_UP_ROUNDS: usize = 8;
-const ROUNDS: usize = 10;
+const WARM_UP_ROUNDS: usize = 30;
+const ROUNDS: usize = 40;
 const CONNECTIONS: u32 = 2;
-const TRANSACTIONS: u32 = 3000;
+const TRANSACTIONS: u32 = 1000;
 const FILE: &str = "jit.hks";
 
 fn main() {
