@@ -13,7 +13,10 @@ use common::{H2, Jdk, Jvm, hookspot};
 use stores::{OPTIONS, Tier};
 
 /// Many short rounds, so that the JVMs meet the same moods of the machine.
-const ROUNDS: usize = 41;
+const ROUNDS: usize = 31;
+/// A kind of store, and how many threads. Each has JVMs of its own, which run 63 threads at most.
+const CASES: [(&str, u64); 4] =
+    [("young-near", 1), ("young-far", 1), ("old-element", 1), ("young-far", 2)];
 /// The JIT makes each JVM a little different, so the server is started several times.
 const SERVER_STARTS: usize = 3;
 const CONNECTIONS: u32 = 2;
@@ -30,7 +33,9 @@ fn main() {
             "", "no agent", "agent, no probe", "probe paused", "probe on (at most 3)"
         );
         for jdk in common::lts() {
-            [Tier::Interpreter, Tier::C1, Tier::C2].into_iter().for_each(|tier| store(&jdk, tier));
+            for tier in [Tier::Interpreter, Tier::C1, Tier::C2] {
+                CASES.into_iter().for_each(|case| store(&jdk, tier, case));
+            }
         }
     }
     if wanted("server") {
@@ -39,7 +44,7 @@ fn main() {
     }
 }
 
-fn store(jdk: &Jdk, tier: Tier) {
+fn store(jdk: &Jdk, tier: Tier, (kind, threads): (&str, u64)) {
     let count: u64 = if tier == Tier::Interpreter { 500_000 } else { 3_000_000 };
     let mut jvms =
         [None, Some("probes=none,strict=true"), Some(OPTIONS), Some(OPTIONS)].map(|options| {
@@ -50,25 +55,22 @@ fn store(jdk: &Jdk, tier: Tier) {
         });
     hookspot(["disable", &jvms[2].pid(), "barriers"]).success();
 
-    let cases = [("young-near", 1), ("young-far", 1), ("old-element", 1), ("young-far", 2)];
-    for (kind, threads) in cases {
-        let counted = stores::read(&jvms[3].pid())[0];
-        let rounds = [(); ROUNDS].map(|()| {
-            jvms.each_mut().map(|jvm| {
-                jvm.ask(&format!("{kind} {threads} {count}"));
-                let start = cpu_ns(jvm);
-                jvm.ask("");
-                (cpu_ns(jvm) - start) / (threads * count) as f64
-            })
-        });
-        assert!(stores::read(&jvms[3].pid())[0] - counted >= ROUNDS as u64 * threads * count);
-        let label = format!("{} {tier:?} {kind} x{threads}", jdk.release);
-        print!("{label:<32} {:>21}", spread(rounds.iter().map(|round| round[0])));
-        for index in 1..4 {
-            print!(" {:>21}", spread(rounds.iter().map(|round| round[index] - round[0])));
-        }
-        println!();
+    let counted = stores::read(&jvms[3].pid())[0];
+    let rounds = [(); ROUNDS].map(|()| {
+        jvms.each_mut().map(|jvm| {
+            jvm.ask(&format!("{kind} {threads} {count}"));
+            let start = cpu_ns(jvm);
+            jvm.ask("");
+            (cpu_ns(jvm) - start) / (threads * count) as f64
+        })
+    });
+    assert!(stores::read(&jvms[3].pid())[0] - counted >= ROUNDS as u64 * threads * count);
+    let label = format!("{} {tier:?} {kind} x{threads}", jdk.release);
+    print!("{label:<32} {:>21}", spread(rounds.iter().map(|round| round[0])));
+    for index in 1..4 {
+        print!(" {:>21}", spread(rounds.iter().map(|round| round[index] - round[0])));
     }
+    println!();
 }
 
 fn server(jdk: &Jdk) {
