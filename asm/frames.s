@@ -135,7 +135,21 @@
 6:  lea rsp, [rbp + .LCALL]
 .endm
 
-.macro HOOKSPOT_HANDLER_FRAME name, wide
+# As HOOKSPOT_CALL, but keeps only xmm0 to xmm15.
+.macro HOOKSPOT_SSE_CALL function, unused
+    sub rsp, 256
+    and rsp, -64
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps [rsp + 16*\n], xmm\n
+    .endr
+    HOOKSPOT_INVOKE \function
+    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+    movaps xmm\n, [rsp + 16*\n]
+    .endr
+    lea rsp, [rbp + .LCALL]
+.endm
+
+.macro HOOKSPOT_HANDLER_FRAME name, call, wide
 HOOKSPOT_BEGIN \name
     push rbp
     .cfi_def_cfa_offset 16
@@ -145,7 +159,7 @@ HOOKSPOT_BEGIN \name
     lea rsp, [rbp + .LCALL]
     mov [rbp - 24], r11
     HOOKSPOT_SAVE .LENTRY
-    HOOKSPOT_CALL {on_enter}, \wide
+    \call {on_enter}, \wide
     mov r11, [rbp - 24]
     mov rax, [r11 + {next}]
     mov [rbp - 16], rax
@@ -175,7 +189,7 @@ HOOKSPOT_BEGIN \name
     mov [rbp - 8], r11
     HOOKSPOT_SAVE .LEXIT
     lea rsp, [rbp + .LCALL]
-    HOOKSPOT_CALL {on_exit}, \wide
+    \call {on_exit}, \wide
     HOOKSPOT_RESTORE .LEXIT
     leave
     .cfi_def_cfa rsp, 8
@@ -187,9 +201,10 @@ HOOKSPOT_END \name
 
 .pushsection .text.hookspot_frames, "ax", @progbits
 
-# Two frames, because a branch around the 512-bit moves is not enough. A processor that mispredicts
-# it starts on them, and on Skylake that alone slows the whole core by a quarter for a while.
-HOOKSPOT_HANDLER_FRAME hookspot_handler_frame_wide, 1
-HOOKSPOT_HANDLER_FRAME hookspot_handler_frame, 0
+# On Skylake, XSAVE with XRSTOR or a 512-bit move slows the whole core by a quarter for a while. A move
+# does so even behind a mispredicted branch, which is why these are separate frames.
+HOOKSPOT_HANDLER_FRAME hookspot_handler_frame_wide, HOOKSPOT_CALL, 1
+HOOKSPOT_HANDLER_FRAME hookspot_handler_frame, HOOKSPOT_CALL, 0
+HOOKSPOT_HANDLER_FRAME hookspot_handler_frame_sse, HOOKSPOT_SSE_CALL, 0
 
 .popsection

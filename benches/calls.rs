@@ -28,6 +28,7 @@ enum Mode {
     On,
     Off,
     TwoThreads,
+    SseOnly,
 }
 
 fn main() {
@@ -52,6 +53,7 @@ fn main() {
         ("entry, off", entry, Action::Count, Mode::Off, Some(2)),
         ("entry, Count", entry, Action::Count, Mode::On, Some(10)),
         ("entry, Enter", entry, Action::Enter(handler()), Mode::On, None),
+        ("entry, Enter, SSE only", entry, Action::Enter(handler()), Mode::SseOnly, None),
         ("entry, Around", entry, Action::Around(handler()), Mode::On, None),
     ];
     let time = |mode| {
@@ -60,8 +62,10 @@ fn main() {
         other.map_or(time, |other| time.max(other.join().unwrap()))
     };
     let measure = |site, action: &Action, mode| {
+        let mut signature = Signature::default();
+        signature.sse_only = mode == Mode::SseOnly;
         // SAFETY: the function takes one integer, and the library stays loaded.
-        let hook = unsafe { Hook::new(site, action.clone(), Signature::default()) }.unwrap();
+        let hook = unsafe { Hook::new(site, action.clone(), signature) }.unwrap();
         hook.arm().unwrap();
         if mode == Mode::Off {
             hook.disarm().unwrap();

@@ -49,12 +49,16 @@ pub struct Signature {
     /// How many 8-byte words of arguments are passed on the stack, at most 64. Too many only
     /// cost stack.
     pub stack_arguments: usize,
+    /// Whether the function and its callers keep nothing in vector registers beyond `xmm0` to `xmm15`
+    /// across the call, as in a library that is compiled without AVX. A handler then saves only those,
+    /// which is much quicker, and must leave the x87 stack and `mxcsr` as they are.
+    pub sse_only: bool,
 }
 
 impl Signature {
     /// For a function that takes this many words on the stack. The default takes none.
     pub fn with_stack_arguments(stack_arguments: usize) -> Signature {
-        Signature { stack_arguments }
+        Signature { stack_arguments, sse_only: false }
     }
 }
 
@@ -81,7 +85,7 @@ impl Hook {
     ///   changes must be one that the function accepts.
     /// - The library that holds this crate must not be unloaded.
     pub unsafe fn new(site: Site, action: Action, signature: Signature) -> Result<Hook, Error> {
-        let kind = Kind::of(&action);
+        let kind = Kind::of(&action, signature);
         if signature.stack_arguments > 64 {
             return Err(Error::Unsupported("a hook takes at most 64 words of stack arguments"));
         }

@@ -20,16 +20,18 @@ use super::{Action, Call, Error, Handler, Signature, code, x86_64};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Count,
-    Handler,
+    Handler {
+        sse_only: bool,
+    },
     /// Calls this function. It never changes, so no thread can pair it with another's context.
     Visit(usize),
 }
 
 impl Kind {
-    pub fn of(action: &Action) -> Kind {
+    pub fn of(action: &Action, Signature { sse_only, .. }: Signature) -> Kind {
         match action {
             Action::Count => Kind::Count,
-            Action::Enter(_) | Action::Around(_) => Kind::Handler,
+            Action::Enter(_) | Action::Around(_) => Kind::Handler { sse_only },
             Action::Visit { function, .. } => Kind::Visit(*function as usize),
         }
     }

@@ -249,7 +249,9 @@ fn prepare(
         let action = action(row)?;
         let counts = !matches!(action, Action::Visit { .. });
         let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
-        let signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
+        let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
+        // HotSpot's C++ is compiled without AVX. A user may name anything, such as a vector routine.
+        signature.sse_only = row.probe != user::KIND.name;
         // SAFETY: the point is a function or a slot of the loaded `libjvm.so`, which is never
         // unloaded, and the row declares the function's stack arguments.
         let hook = unsafe { Hook::new(point.site(), action, signature) };

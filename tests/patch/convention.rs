@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use hookspot::patch::{Action, Code, Site};
+use hookspot::patch::{Action, Code, Hook, Signature, Site};
 
 use crate::subject::{Subject, armed, around, each_action, enter, try_hook};
 
@@ -41,6 +41,30 @@ fn every_caller_saved_register_survives() {
                 assert_eq!(hook.hits(), 2);
             }
         }
+    }
+}
+
+#[test]
+fn a_hook_for_sse_alone_keeps_general_and_xmm_registers() {
+    const WORDS: usize = 280;
+    static RUBBISH: [usize; WORDS] = [0x5a5a_5a5a_5a5a_5a5a; WORDS];
+    let subject = Subject::load();
+    // SAFETY: this is the function's type.
+    let round_trip: extern "C" fn(&[usize; WORDS], &mut [usize; WORDS], u32) =
+        unsafe { std::mem::transmute(subject.address("round_trip_xmm")) };
+    let registers = || {
+        let mut after = [0; WORDS];
+        round_trip(&std::array::from_fn(|at| !(at * 0x0101_0101_0101)), &mut after, 0);
+        after
+    };
+    let (unhooked, clobber) = (registers(), subject.function("clobber_xmm"));
+    let mut signature = Signature::default();
+    signature.sse_only = true;
+    for action in each_action(move |_| _ = clobber(RUBBISH.as_ptr() as usize, 0)) {
+        // SAFETY: the function takes nothing, and its caller uses no wider register.
+        let hook = unsafe { Hook::new(subject.entry("nothing"), action, signature) }.unwrap();
+        hook.arm().unwrap();
+        assert_eq!((registers(), hook.hits()), (unhooked, 1));
     }
 }
 

@@ -62,6 +62,7 @@ global_asm!(
 unsafe extern "C" {
     fn hookspot_handler_frame();
     fn hookspot_handler_frame_wide();
+    fn hookspot_handler_frame_sse();
 }
 
 fn fastest_method() -> usize {
@@ -81,7 +82,10 @@ fn fastest_method() -> usize {
 }
 
 #[inline(never)]
-pub(super) fn handler_frame() -> usize {
+pub(super) fn handler_frame(sse_only: bool) -> usize {
+    if sse_only {
+        return hookspot_handler_frame_sse as *const () as usize;
+    }
     static MEASURED: Once = Once::new();
     MEASURED.call_once(|| {
         if is_x86_feature_detected!("xsave") {

@@ -18,14 +18,14 @@ pub(in crate::patch) fn stub(link: &Link) -> Vec<u8> {
     let mut code = Assembler::new(0);
     match link.kind {
         Kind::Count => count(&mut code, link),
-        Kind::Handler => dynasm!(code
+        Kind::Handler { sse_only } => dynasm!(code
             ; .arch x64
             ; mov [rsp - 16], r11
             ; mov r11, QWORD &raw const *link as i64
             ; jmp QWORD [>frame]
             ; .align 8
             ; frame:
-            ; .u64 frames::handler_frame() as u64
+            ; .u64 frames::handler_frame(sse_only) as u64
         ),
         Kind::Visit(function) => dynasm!(code
             ; .arch x64
