@@ -63,6 +63,7 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
     }
 
     let (mut queue_errors, mut compile_errors) = (Vec::new(), Vec::new());
+    let mut is_line_lost = false;
     for task in tasks {
         let logged = &log[&number(task, "id")];
         let Logged { queued, started, done, nmethod, failures } = logged;
@@ -78,7 +79,8 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
         assert_eq!(task["osr_bci"].as_u64(), value(queued, "osr_bci"), "{what}");
         assert_eq!(task["blocking"] == true, value(queued, "blocking").is_some(), "{what}");
         assert!(task["wait_us"].is_u64(), "{what}");
-        assert_eq!(task["outcome"] == "compiled", !nmethod.is_empty(), "{what}");
+        let is_compiled = !nmethod.is_empty() || value(done, "success") == Some(1);
+        assert_eq!(task["outcome"] == "compiled", is_compiled, "{what}");
         if task["outcome"] == "dropped" || done.is_empty() {
             continue;
         }
@@ -86,6 +88,9 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
         if let Some(reason) = task["reason"].as_str() {
             let first_word = reason.split(' ').next().unwrap();
             assert!(failures.iter().any(|line| line.contains(first_word)), "{what}");
+        } else if nmethod.is_empty() {
+            // Once in a long while JDK 8's log has no whole `nmethod` line for a task that succeeded.
+            assert!(!std::mem::replace(&mut is_line_lost, true), "{what}");
         } else {
             let instructions = value(nmethod, "stub_offset").zip(value(nmethod, "insts_offset"));
             assert_eq!(
