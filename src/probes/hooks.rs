@@ -250,7 +250,8 @@ fn prepare(
         let counts = !matches!(action, Action::Visit { .. });
         let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
         let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
-        // HotSpot's C++ is compiled without AVX. A user may name anything, such as a vector routine.
+        // No caller keeps a wider register across a built-in row's function: each is called through
+        // a slot or from another file, or itself calls out. A user may name anything.
         signature.sse_only = row.probe != user::KIND.name;
         // SAFETY: the point is a function or a slot of the loaded `libjvm.so`, which is never
         // unloaded, and the row declares the function's stack arguments.
