@@ -11,8 +11,11 @@ use crate::probes::pages::Pages;
 /// The bitmap words in a batch. That is 32 KB of heap: a few microseconds between two looks for a
 /// waiting safepoint.
 const BATCH_WORDS: usize = 64;
-/// How many objects ahead to prefetch.
+/// How many objects ahead to prefetch where they are sparse.
 const LOOKAHEAD: usize = 48;
+/// How many bytes ahead to prefetch where they are dense.
+const STREAM_AHEAD: usize = 4096;
+const CACHE_LINE: usize = 64;
 
 /// A complete bitmap, and the parts of the heap for which it may be read.
 pub struct Marks {
@@ -65,7 +68,8 @@ impl Marks {
     /// Calls `visit` for each object of `piece`, which came from [`pieces`](Self::pieces), and
     /// `between` before each batch of them.
     ///
-    /// Bits are decoded a batch at a time, so that objects can be prefetched well ahead.
+    /// Where nearly every cache line has an object, all lines are prefetched. Elsewhere the bits of a
+    /// batch are decoded first, so that just the objects can be.
     #[inline(always)]
     pub fn walk(
         &self,
@@ -88,14 +92,49 @@ impl Marks {
         let mut batch = [0u16; BATCH_WORDS * 64 + LOOKAHEAD];
         for first in piece.clone().step_by(BATCH_WORDS) {
             between()?;
+            let words = first..piece.end.min(first + BATCH_WORDS);
+            // SAFETY: the words belong to a span.
+            let marked = words.clone().map(|index| unsafe { self.bitmap.word(index) }.count_ones());
+            match marked.sum::<u32>() as usize {
+                0 => continue,
+                count if count * CACHE_LINE >= (words.len() * 64) << shift => {
+                    self.stream(shift, words, &mut visit)?;
+                    continue;
+                }
+                _ => {}
+            }
             let start = self.bitmap.start + ((first * 64) << shift);
             let address = |bit: u16| start + (usize::from(bit) << shift);
-            let count = self.decode(first..piece.end.min(first + BATCH_WORDS), &mut batch);
+            let count = self.decode(words, &mut batch);
             batch[..count.min(LOOKAHEAD)].iter().for_each(|&bit| prefetch(address(bit)));
             for (&bit, &ahead) in batch[..count].iter().zip(&batch[LOOKAHEAD..]) {
                 prefetch(address(ahead));
                 // SAFETY: a marked object of a span, by the contract of `new`.
                 visit(unsafe { Oop::new(address(bit)) })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits the objects of `words` straight from their bits.
+    #[inline(always)]
+    fn stream(
+        &self,
+        shift: u32,
+        words: Range<usize>,
+        visit: &mut impl FnMut(Oop) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        for index in words {
+            let start = self.bitmap.start + ((index * 64) << shift);
+            for line in 0..(64 << shift) / CACHE_LINE {
+                prefetch(start + STREAM_AHEAD + line * CACHE_LINE);
+            }
+            // SAFETY: the word belongs to a span.
+            let mut word = unsafe { self.bitmap.word(index) };
+            while word != 0 {
+                // SAFETY: a marked object of a span, by the contract of `new`.
+                visit(unsafe { Oop::new(start + ((word.trailing_zeros() as usize) << shift)) })?;
+                word &= word - 1;
             }
         }
         Ok(())
@@ -146,12 +185,18 @@ impl Marks {
             // A copy that nothing else can change stays in registers.
             macro_rules! walk {
                 ($shift:expr, $local:expr) => {
-                    marks.walk_shifting($shift, piece, between, |oop| {
-                        if !tally.try_add(&$local, oop) {
-                            tally.add(objects, oop, totals);
-                        }
-                        Ok(())
-                    })
+                    marks.walk_shifting(
+                        $shift,
+                        piece,
+                        between,
+                        #[inline(always)]
+                        |oop| {
+                            if !tally.try_add(&$local, oop) {
+                                tally.add(objects, oop, totals);
+                            }
+                            Ok(())
+                        },
+                    )
                 };
             }
             if objects.is_usual() && marks.bitmap.shift == 3 {
@@ -191,4 +236,52 @@ impl Marks {
 pub fn prefetch(address: usize) {
     // SAFETY: a prefetch never faults, and every x86-64 processor has it.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// Runs of words that are empty, sparse, dense or full.
+    fn bits() -> impl Strategy<Value = Vec<u64>> {
+        let run = |word: BoxedStrategy<u64>| vec(word, 1..3 * BATCH_WORDS);
+        let runs = prop_oneof![
+            run(Just(0).boxed()),
+            run((0..64u32).prop_map(|bit| 1 << bit).boxed()),
+            run(any::<u64>().boxed()),
+            run(Just(u64::MAX).boxed()),
+        ];
+        vec(runs, 1..6).prop_map(|runs| runs.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 64,
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn a_walk_visits_each_mark_once(bits in bits(), shift in 3..=8u32, words in 1..200usize) {
+            let bitmap = Bitmap { start: 1 << 40, shift, bits: bits.as_ptr() as usize };
+            let span = bitmap.start..bitmap.start + ((bits.len() * 64) << shift);
+            // SAFETY: the bits cover the span, and nothing here reads an object.
+            let marks = unsafe { Marks::new(bitmap, [span.clone()].into(), usize::BITS - 1) };
+            let mut visited = Vec::new();
+            for piece in marks.pieces(words) {
+                let visit = |oop: Oop| {
+                    visited.push(oop.address());
+                    Ok(())
+                };
+                marks.walk(piece, || Ok(()), visit).unwrap();
+            }
+            let marked = span.step_by(1 << shift).filter(|&address| marks.contains(address));
+            prop_assert_eq!(visited, marked.collect::<Vec<_>>());
+        }
+    }
 }
