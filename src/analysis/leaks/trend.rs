@@ -164,8 +164,9 @@ impl Window {
         // One measure does if it gives a straight line. At the end of a warm-up, three uneven steps
         // may lie on one by chance.
         let is_telling = self.before.is_empty() || lows.len() > MIN_SNAPSHOTS;
-        let turns: Vec<f64> = (0..values.len()).map(|turn| turn as f64).collect();
-        by_both || (is_telling && [hours, &turns].iter().any(|by| is_straight(by, values, lows)))
+        let turns = || (0..values.len()).map(|turn| turn as f64).collect::<Vec<_>>();
+        let is_straight_by = |axis: &[f64]| is_straight(axis, values, lows);
+        by_both || (is_telling && (is_straight_by(hours) || is_straight_by(&turns())))
     }
 
     /// Whether it has now stood still for much longer than it ever did before.
