@@ -1,41 +1,9 @@
-use std::collections::BTreeMap;
+//! Executable memory, which is never writable and executable at once.
+
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::{Error, lock};
-
-/// Machine code in executable memory, for generated code or a stub to call.
-///
-/// The memory is never writable and executable at once. It is never freed either, since a thread
-/// may be in it, but the same bytes always give the same copy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Code {
-    address: usize,
-}
-
-impl Code {
-    /// Copies position-independent code, such as the output of a `dynasmrt::VecAssembler`.
-    pub fn new(bytes: &[u8]) -> Result<Code, Error> {
-        static COPIES: Mutex<BTreeMap<Box<[u8]>, Code>> = Mutex::new(BTreeMap::new());
-        let mut copies = lock(&COPIES);
-        if let Some(code) = copies.get(bytes) {
-            return Ok(*code);
-        }
-        let offset = stagger(copies.len());
-        let pages = map(0, offset + bytes.len().max(1))?;
-        // SAFETY: the pages are new and long enough.
-        unsafe { seal(pages + offset, bytes) }?;
-        let code = Code { address: pages + offset };
-        copies.insert(bytes.into(), code);
-        Ok(code)
-    }
-
-    /// The address of the first byte.
-    pub fn address(&self) -> usize {
-        self.address
-    }
-}
+use super::Error;
 
 /// Maps zeroed, writable pages: at `hint` if that is free, and otherwise anywhere.
 pub(super) fn map(hint: usize, len: usize) -> Result<usize, Error> {

@@ -36,12 +36,12 @@ mod x86_64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use call::{Call, Handler};
-pub use code::Code;
 pub use error::Error;
 pub use hook::{Action, Hook, Next, Signature, Visitor};
 pub use set::PatchSet;
 pub(crate) use site::unhooked_slots;
 pub use site::{Site, find_slots, unhooked_value};
+pub(crate) use x86_64::thread_pointer;
 
 /// No critical section here leaves its data half changed, so poison means nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

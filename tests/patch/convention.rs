@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use hookspot::patch::{Action, Code, Hook, Signature, Site};
+use hookspot::patch::{Action, Hook, Signature, Site};
 
 use crate::subject::{Subject, armed, around, each_action, enter, try_hook};
 
@@ -186,12 +186,14 @@ fn the_return_address_is_the_callers() {
 
 #[test]
 fn generated_code_runs_and_is_not_writable() {
-    let return_seven = [0xb8, 7, 0, 0, 0, 0xc3];
-    let code = Code::new(&return_seven).unwrap();
-    // SAFETY: the bytes are a function of this type.
-    let function = unsafe { std::mem::transmute::<usize, extern "C" fn() -> u32>(code.address()) };
-    assert_eq!(function(), 7);
-    let protection = region::query(code.address() as *const u8).unwrap().protection();
-    assert_eq!(protection, region::Protection::READ_EXECUTE);
-    assert_eq!(Code::new(&return_seven).unwrap(), code);
+    let subject = Subject::load();
+    let site = subject.adder_slot("Adder::add");
+    for action in each_action(|_| {}) {
+        let hook = armed(site, action);
+        assert_eq!((subject.function("add")(2, 3), hook.hits()), (5, 1));
+        assert_ne!(subject.word(site), subject.address("Adder::add"));
+        let protection = region::query(subject.word(site) as *const u8).unwrap().protection();
+        assert_eq!(protection, region::Protection::READ_EXECUTE);
+        hook.disarm().unwrap();
+    }
 }

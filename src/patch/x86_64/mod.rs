@@ -10,8 +10,10 @@ pub(super) use prologue::{JUMP_LEN, Prologue, jump};
 pub(super) use resolver::{prepare_decoder, resolve};
 pub(super) use stubs::stub;
 
-/// An address that no other living thread has.
-pub(super) fn thread_pointer() -> usize {
+/// An address that no other living thread has, in one instruction. A thread-local in a shared
+/// library takes a call.
+#[inline(always)]
+pub(crate) fn thread_pointer() -> usize {
     let pointer;
     // SAFETY: the ABI keeps the thread's own control block address at `fs:0`.
     unsafe {

@@ -166,5 +166,11 @@ impl Tally {
 
 #[inline(always)]
 fn home(key: u64) -> usize {
-    ((key as u32).wrapping_mul(0x61c8_8647) >> (32 - SLOTS.ilog2())) as usize
+    spread(key, SLOTS)
+}
+
+/// Hashes `key` to less than `places`, which is a power of two.
+#[inline(always)]
+pub fn spread(key: u64, places: usize) -> usize {
+    ((key as u32).wrapping_mul(0x61c8_8647) >> (32 - places.ilog2())) as usize
 }

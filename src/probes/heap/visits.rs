@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::Stop;
-use super::tally::{Counts, Tally, Totals};
+use super::tally::{Counts, Tally, Totals, spread};
 use super::view::View;
 use crate::hotspot::{Klass, Objects, Oop};
-use crate::patch::{Action, Next, Visitor};
+use crate::patch::{Action, Next, Visitor, thread_pointer};
 use crate::probes::{Error, lock};
 use crate::table::HookRow;
 
@@ -221,18 +221,7 @@ unsafe extern "C" fn visit_slowly(
     }
 }
 
-/// Identifies the thread in one instruction. A thread-local in a shared library takes a call.
-#[inline(always)]
-fn thread_pointer() -> usize {
-    let pointer;
-    // SAFETY: the ABI keeps the address of the thread's control block in that block's first word.
-    unsafe {
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, readonly, preserves_flags))
-    };
-    pointer
-}
-
 #[inline(always)]
 fn home(thread: usize) -> usize {
-    ((thread as u32).wrapping_mul(0x61c8_8647) >> (32 - SEATS.ilog2())) as usize
+    spread(thread as u64, SEATS)
 }

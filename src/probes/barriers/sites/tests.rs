@@ -4,7 +4,6 @@ use std::sync::{LazyLock, Mutex, MutexGuard};
 use std::thread;
 
 use super::*;
-use crate::patch::Code;
 use crate::probes::barriers::counters::tests::{taken, while_full};
 use crate::probes::lock;
 
@@ -57,7 +56,7 @@ const ZERO_FLAG: usize = 0x40;
 /// A function that loads a `Machine`, runs a site, and saves the `Machine` again. The site finds
 /// `rdi`'s value on top of the stack.
 fn compile(site: Vec<u8>) -> extern "C" fn(&mut Machine) {
-    let mut code = Assembler::new(0);
+    let mut code = dynasmrt::x64::Assembler::new().unwrap();
     let general = || registers().filter(|&number| number != 7);
     dynasm!(code; .arch x64; push rbx; push rbp; push r12; push r13; push r14; push r15; push rdi
         ; push QWORD [rdi + 56]; push QWORD [rdi + 128]; popfq);
@@ -71,9 +70,9 @@ fn compile(site: Vec<u8>) -> extern "C" fn(&mut Machine) {
     }
     dynasm!(code; .arch x64; pop rax; pop QWORD [rdi + 56]
         ; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret);
-    let code = Code::new(&code.finalize().unwrap()).unwrap();
+    let code = Box::leak(Box::new(code.finalize().unwrap()));
     // SAFETY: the code is never freed, and keeps what the C convention says it must.
-    unsafe { std::mem::transmute(code.address()) }
+    unsafe { std::mem::transmute(code.as_ptr()) }
 }
 
 fn registers() -> impl Iterator<Item = u8> + Clone {
