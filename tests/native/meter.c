@@ -3,8 +3,10 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <malloc.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +15,7 @@
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), __libc_free(void *);
 extern void *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
+extern char *__realpath_chk(const char *, char *, size_t);
 
 static _Atomic long *meter;
 
@@ -43,6 +46,11 @@ void *realloc(void *old, size_t size) {
 void free(void *block) {
     CHARGE(-malloc_usable_size(block));
     __libc_free(block);
+}
+
+// The C library allocates this result and the agent frees it. Uncharged, it would hide a leak.
+char *realpath(const char *path, char *into) {
+    return into ? __realpath_chk(path, into, PATH_MAX) : CHARGED(canonicalize_file_name(path));
 }
 
 void *mmap(void *at, size_t length, int access, int flags, int file, off_t offset) {
