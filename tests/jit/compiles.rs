@@ -3,7 +3,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::common::{self, Jvm};
+use crate::common::{self, Jdk, Jvm};
 use crate::{FILE, events, finished, lines, number, with_probes};
 
 const LOG: [&str; 2] = ["-XX:+LogCompilation", "-XX:LogFile=compiles.xml"];
@@ -85,9 +85,10 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
             continue;
         }
         assert_eq!(number(task, "tier"), value(started, "level").unwrap_or(4), "{what}");
-        if let Some(reason) = task["reason"].as_str() {
-            let first_word = reason.split(' ').next().unwrap();
-            assert!(failures.iter().any(|line| line.contains(first_word)), "{what}");
+        if task["outcome"] == "failed" {
+            let first_word = task["reason"].as_str().and_then(|reason| reason.split(' ').next());
+            let is_logged = |word| failures.iter().any(|line| line.contains(word));
+            assert!(first_word.is_none_or(is_logged), "{what}");
         } else if nmethod.is_empty() {
             // Once in a long while JDK 8's log has no whole `nmethod` line for a task that succeeded.
             assert!(!std::mem::replace(&mut is_line_lost, true), "{what}");
@@ -138,6 +139,12 @@ fn median(tasks: &[Value], field: &str) -> u64 {
     times[times.len() / 2]
 }
 
+/// Whether it is an early build of 21 or 22, whose reasons for failures are not safe to read.
+fn may_free_reasons(jdk: &Jdk) -> bool {
+    let holds = |text| memchr::memmem::find(&fs::read(jdk.libjvm()).unwrap(), text).is_some();
+    (21..=22).contains(&jdk.release) && !holds(b"CHeapStringHolder3set")
+}
+
 #[test]
 fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
     for jdk in common::jdks() {
@@ -155,11 +162,17 @@ fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
         assert_matches(&calm, &read_log(&jvm), &what);
         assert_printed(&lines(&["compiles", &file]), &calm, &printed, &what);
         assert!(calm.iter().any(|task| task["osr_bci"] == 4), "{what}");
-        let reasons: Vec<_> = calm.iter().filter_map(|task| task["reason"].as_str()).collect();
-        assert!(
-            reasons.iter().any(|it| it.to_lowercase().contains("out of nodes")),
-            "{what}: {reasons:?}"
-        );
+        let failed = calm.iter().filter(|task| task["outcome"] == "failed");
+        let reasons: Vec<_> = failed.map(|task| task["reason"].as_str()).collect();
+        let unknown = reasons.iter().filter(|it| it.is_none()).count();
+        let is_right = match may_free_reasons(&jdk) {
+            true => unknown > 0 && unknown == reasons.len(),
+            false => {
+                let is_expected = |it: &&str| it.to_lowercase().contains("out of nodes");
+                unknown <= 1 && reasons.iter().flatten().any(is_expected)
+            }
+        };
+        assert!(is_right, "{what}: {reasons:?}");
 
         // Every method is queued at its second call, for one C1 thread, and soon goes stale.
         let java = with_probes(&jdk, "compiles").flags(LOG).args(["library", "unload"]);
