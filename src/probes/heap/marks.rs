@@ -95,30 +95,40 @@ impl Marks {
             let words = first..piece.end.min(first + BATCH_WORDS);
             // SAFETY: the words belong to a span.
             let marked = words.clone().map(|index| unsafe { self.bitmap.word(index) }.count_ones());
-            match marked.sum::<u32>() as usize {
-                0 => continue,
-                count if count * CACHE_LINE >= (words.len() * 64) << shift => {
-                    self.stream(shift, words, &mut visit)?;
-                    continue;
-                }
-                _ => {}
+            let count = marked.sum::<u32>() as usize;
+            if count * CACHE_LINE >= (words.len() * 64) << shift {
+                self.visit_dense(shift, words, &mut visit)?;
+            } else if count > 0 {
+                self.visit_sparse(shift, words, &mut batch, &mut visit)?;
             }
-            let start = self.bitmap.start + ((first * 64) << shift);
-            let address = |bit: u16| start + (usize::from(bit) << shift);
-            let count = self.decode(words, &mut batch);
-            batch[..count.min(LOOKAHEAD)].iter().for_each(|&bit| prefetch(address(bit)));
-            for (&bit, &ahead) in batch[..count].iter().zip(&batch[LOOKAHEAD..]) {
-                prefetch(address(ahead));
-                // SAFETY: a marked object of a span, by the contract of `new`.
-                visit(unsafe { Oop::new(address(bit)) })?;
-            }
+        }
+        Ok(())
+    }
+
+    /// Decodes `words` into `batch`, and visits its objects.
+    #[inline(always)]
+    fn visit_sparse(
+        &self,
+        shift: u32,
+        words: Range<usize>,
+        batch: &mut [u16; BATCH_WORDS * 64 + LOOKAHEAD],
+        visit: &mut impl FnMut(Oop) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let start = self.bitmap.start + ((words.start * 64) << shift);
+        let address = |bit: u16| start + (usize::from(bit) << shift);
+        let count = self.decode(words, batch);
+        batch[..count.min(LOOKAHEAD)].iter().for_each(|&bit| prefetch(address(bit)));
+        for (&bit, &ahead) in batch[..count].iter().zip(&batch[LOOKAHEAD..]) {
+            prefetch(address(ahead));
+            // SAFETY: a marked object of a span, by the contract of `new`.
+            visit(unsafe { Oop::new(address(bit)) })?;
         }
         Ok(())
     }
 
     /// Visits the objects of `words` straight from their bits.
     #[inline(always)]
-    fn stream(
+    fn visit_dense(
         &self,
         shift: u32,
         words: Range<usize>,
