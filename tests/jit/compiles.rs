@@ -53,7 +53,7 @@ fn read_log(jvm: &Jvm) -> BTreeMap<u64, Logged> {
 }
 
 /// Compares each task with the log, and checks that none was left out.
-fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
+fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, has_reasons: bool, what: &str) {
     let ids: BTreeSet<u64> = tasks.iter().map(|task| number(task, "id")).collect();
     assert_eq!(ids.len(), tasks.len(), "{what}: each task is listed once");
     // The compilers go on for a moment after the recording is closed.
@@ -85,10 +85,11 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, what: &str) {
             continue;
         }
         assert_eq!(number(task, "tier"), value(started, "level").unwrap_or(4), "{what}");
-        if task["outcome"] == "failed" {
-            let first_word = task["reason"].as_str().and_then(|reason| reason.split(' ').next());
-            let is_logged = |word| failures.iter().any(|line| line.contains(word));
-            assert!(first_word.is_none_or(is_logged), "{what}");
+        if task["outcome"] == "failed" && !has_reasons {
+            assert!(task["reason"].is_null(), "{what}");
+        } else if let Some(reason) = task["reason"].as_str() {
+            let first_word = reason.split(' ').next().unwrap();
+            assert!(failures.iter().any(|line| line.contains(first_word)), "{what}");
         } else if nmethod.is_empty() {
             // Once in a long while JDK 8's log has no whole `nmethod` line for a task that succeeded.
             assert!(!std::mem::replace(&mut is_line_lost, true), "{what}");
@@ -148,6 +149,7 @@ fn may_free_reasons(jdk: &Jdk) -> bool {
 #[test]
 fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
     for jdk in common::jdks() {
+        let has_reasons = !may_free_reasons(&jdk);
         // One task at a time, of which C2 gives up the larger ones.
         let java = with_probes(&jdk, "compiles").flags(LOG).args(["loop", "guarded", "library"]);
         let (jvm, printed) = finished(java.flags([
@@ -159,20 +161,15 @@ fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
         ]));
         let (file, what) = (jvm.file(FILE), format!("{jdk}"));
         let calm = events(&["compiles", &file]);
-        assert_matches(&calm, &read_log(&jvm), &what);
+        assert_matches(&calm, &read_log(&jvm), has_reasons, &what);
         assert_printed(&lines(&["compiles", &file]), &calm, &printed, &what);
         assert!(calm.iter().any(|task| task["osr_bci"] == 4), "{what}");
-        let failed = calm.iter().filter(|task| task["outcome"] == "failed");
-        let reasons: Vec<_> = failed.map(|task| task["reason"].as_str()).collect();
-        let unknown = reasons.iter().filter(|it| it.is_none()).count();
-        let is_right = match may_free_reasons(&jdk) {
-            true => unknown > 0 && unknown == reasons.len(),
-            false => {
-                let is_expected = |it: &&str| it.to_lowercase().contains("out of nodes");
-                unknown <= 1 && reasons.iter().flatten().any(is_expected)
-            }
-        };
-        assert!(is_right, "{what}: {reasons:?}");
+        assert!(calm.iter().any(|task| task["outcome"] == "failed"), "{what}");
+        let reasons: Vec<_> = calm.iter().filter_map(|task| task["reason"].as_str()).collect();
+        assert!(
+            !has_reasons || reasons.iter().any(|it| it.to_lowercase().contains("out of nodes")),
+            "{what}: {reasons:?}"
+        );
 
         // Every method is queued at its second call, for one C1 thread, and soon goes stale.
         let java = with_probes(&jdk, "compiles").flags(LOG).args(["library", "unload"]);
@@ -184,7 +181,7 @@ fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
             "-XX:TieredCompileTaskTimeout=5",
         ]));
         let flood = events(&["compiles", &jvm.file(FILE)]);
-        assert_matches(&flood, &read_log(&jvm), &format!("{what}, flooded"));
+        assert_matches(&flood, &read_log(&jvm), has_reasons, &format!("{what}, flooded"));
         assert!(flood.iter().any(|task| task["outcome"] == "dropped"), "{what}");
         let (calm, flooded) = (median(&calm, "queue_us"), median(&flood, "queue_us"));
         assert!(
