@@ -4,6 +4,8 @@ mod barriers;
 mod client;
 mod diff;
 mod export;
+#[allow(dead_code)]
+mod headroom;
 mod histo;
 mod install;
 mod jit;
