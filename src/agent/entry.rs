@@ -5,11 +5,11 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, STANDBY};
-use super::control::server;
-use super::faults::{self, attempt, catch, report};
-use super::lifecycle::{self, PENDING};
+use super::control::server::Server;
+use super::faults::{self, attempt, catch, tell};
+use super::lifecycle::{self, ControlChannel, PENDING};
 use super::session::Session;
-use super::{Options, Result, inspect, preload, reserve};
+use super::{Options, Result, exit, inspect, preload, reserve};
 use crate::hotspot::Jvmti;
 use crate::probes::{Phase, lock};
 use crate::table::Table;
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn Agent_OnAttach(
     // SAFETY: the caller's contract.
     let (_, text) = unsafe { enter(vm, options) };
     let outcome = catch(|| match &*text {
-        STANDBY => server::open().map(|_| Vec::new()),
+        STANDBY => Server.open().map(|_| Vec::new()),
         _ => attach(text.clone()),
     });
     let outcome = outcome.flatten();
@@ -72,11 +72,11 @@ pub unsafe extern "C" fn Agent_OnAttach(
 /// `vm` must be the JVM's own pointer, and `options` null or a C string.
 unsafe fn enter(vm: *mut c_void, options: *const c_char) -> (&'static Jvmti, String) {
     faults::silence_panics();
-    lifecycle::watch_exit();
+    exit::watch();
     // SAFETY: the caller's contract.
     unsafe {
         let options = if options.is_null() { c"" } else { CStr::from_ptr(options) };
-        (Jvmti::register(vm, lifecycle::at_exit), options.to_string_lossy().into())
+        (Jvmti::register(vm, exit::at_exit), options.to_string_lossy().into())
     }
 }
 
@@ -91,7 +91,7 @@ fn attach(text: String) -> Result<Vec<String>> {
     let (sender, receiver) = std::sync::mpsc::channel();
     super::threads::spawn("hookspot-start", move || {
         let make = || prepare(attempt(|| Options::parse(&text))?, Phase::Late);
-        let _ = sender.send(lifecycle::start(make));
+        let _ = sender.send(lifecycle::start(&Server, make));
     })?;
     Ok(receiver.recv().map_err(|_| faults::last_panic())??.unwrap_or_default())
 }
@@ -105,7 +105,8 @@ fn load(jvmti: &Jvmti, options: Options) -> Result<Vec<String>> {
 
 fn vm_init() {
     let Some(session) = lock(&PENDING).clone() else { return };
-    let started = lifecycle::start(|| Ok(lock(&PENDING).take().unwrap_or(session.clone())));
+    let started =
+        lifecycle::start(&Server, || Ok(lock(&PENDING).take().unwrap_or(session.clone())));
     if started == Ok(None) {
         // Another copy of the library came first.
         *lock(&PENDING) = None;
@@ -128,14 +129,4 @@ fn examine(jvmti: &Jvmti, options: &str) -> Result<()> {
 fn print_diagnosis(diagnosis: Result<Diagnosis>) {
     let json = serde_json::to_string(&diagnosis).unwrap_or_default();
     let _ = writeln!(std::io::stdout(), "\n{DIAGNOSIS}{json}");
-}
-
-/// Reports what failed at start-up, which `strict` makes fatal.
-pub fn tell(strict: bool, outcome: Result<Vec<String>>) {
-    let lines = outcome.unwrap_or_else(|why| vec![format!("not started: {why}")]);
-    lines.iter().for_each(report);
-    if strict && !lines.is_empty() {
-        // SAFETY: the program has not begun, so there is nothing to clean up after.
-        unsafe { libc::_exit(1) };
-    }
 }

@@ -6,8 +6,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, Once, Weak};
 use std::time::{Duration, Instant};
 
-use super::Result;
 use crate::probes::{Signal, lock};
+
+/// A failure, in words for the user.
+pub type Result<T, E = String> = std::result::Result<T, E>;
 
 static LAST_PANIC: Mutex<Option<(Instant, String)>> = Mutex::new(None);
 static WRITER: Mutex<Weak<Signal>> = Mutex::new(Weak::new());
@@ -16,6 +18,16 @@ static WRITER: Mutex<Weak<Signal>> = Mutex::new(Weak::new());
 pub fn report(message: impl Display) {
     let line = message.to_string().replace(char::is_control, " ");
     let _ = io::stderr().write_all(format!("hookspot: {line}\n").as_bytes());
+}
+
+/// Reports what failed at start-up, which `strict` makes fatal.
+pub fn tell(strict: bool, outcome: Result<Vec<String>>) {
+    let lines = outcome.unwrap_or_else(|why| vec![format!("not started: {why}")]);
+    lines.iter().for_each(report);
+    if strict && !lines.is_empty() {
+        // SAFETY: the program has not begun, so there is nothing to clean up after.
+        unsafe { libc::_exit(1) };
+    }
 }
 
 /// Has panics noted instead of printed. The library has its own copy of Rust's runtime, so other

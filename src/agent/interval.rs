@@ -1,15 +1,29 @@
 //! The `interval` option: asks for a census when none has come for a while.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::faults;
-use super::session::Session;
+use super::recorder::Recorder;
+use super::roster::Roster;
 use crate::probes::{heap, lock, now_ms};
 
+/// What the timer thread needs of its session.
+pub struct Timer {
+    pub interval: Duration,
+    pub allow_pause: bool,
+    pub recorder: Arc<Recorder>,
+    pub roster: Arc<Mutex<Roster>>,
+    /// Raised when the session ends.
+    pub ending: Arc<AtomicBool>,
+}
+
 /// The body of the timer thread, which ends when the sender of `stop` is dropped.
-pub fn run(session: &Session, interval: Duration, stop: &Receiver<()>) {
-    let latest = || session.recorder.progress().censuses.back().copied();
+pub fn run(timer: Timer, stop: &Receiver<()>) {
+    let Timer { interval, allow_pause, recorder, roster, ending } = timer;
+    let latest = || recorder.progress().censuses.back().copied();
     let (mut seen, mut wait, mut told) = (latest(), interval, false);
     while stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
         wait = interval;
@@ -19,8 +33,7 @@ pub fn run(session: &Session, interval: Duration, stop: &Receiver<()>) {
             wait = interval.saturating_sub(age);
             continue;
         }
-        let Some(taker) = lock(&session.roster).census_taker() else { continue };
-        let allow_pause = session.options.allow_pause;
+        let Some(taker) = lock(&roster).census_taker() else { continue };
         if taker.needs_pause() && !allow_pause {
             return faults::report(
                 "interval= is ignored: on this collector a census needs a full GC, which stops \
@@ -30,15 +43,15 @@ pub fn run(session: &Session, interval: Duration, stop: &Receiver<()>) {
         let taken = faults::attempt(|| taker.take(None, allow_pause));
         // A census that fails because the probe was just switched off is no news.
         if let Err(why) = taken
-            && lock(&session.roster).census_taker().is_some()
-            && !session.is_ending()
+            && lock(&roster).census_taker().is_some()
+            && !ending.load(Ordering::SeqCst)
             && !why.ends_with(heap::EXITING)
             && !std::mem::replace(&mut told, true)
         {
             faults::report(format_args!("interval= gave no census, and will try again: {why}"));
         }
         // The full interval follows each census of our own, however long that took.
-        session.recorder.flush(Duration::from_secs(1));
+        recorder.flush(Duration::from_secs(1));
         seen = latest();
     }
 }

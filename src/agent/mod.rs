@@ -12,8 +12,10 @@
 //! No lock of the agent's is held across a write to the recording, and the JVM's start and exit
 //! wait for the writer with a time limit.
 
+mod advice;
 pub mod control;
 mod entry;
+mod exit;
 mod faults;
 mod inspect;
 mod interval;
@@ -28,7 +30,5 @@ mod roster;
 mod session;
 mod threads;
 
+use faults::Result;
 pub use options::{Options, OptionsError};
-
-/// A failure, in words for the user.
-type Result<T, E = String> = std::result::Result<T, E>;

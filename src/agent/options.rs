@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use toml::{Spanned, Value};
 
-use super::Result;
+use super::faults::Result;
 use crate::probes::{Detail, KINDS};
 
 /// The longest option string or config file, in bytes.

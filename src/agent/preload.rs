@@ -64,7 +64,7 @@ extern "C" fn initialising(caller: usize) {
     if let Err(why) = faults::catch(|| intercept(library, options.as_bytes())).flatten() {
         let parsed = Options::parse(&options.to_string_lossy());
         let strict = parsed.map_or_else(|error| error.strict, |options| options.strict);
-        super::entry::tell(strict, Err(format!("{why}; use -agentpath in place of LD_PRELOAD")));
+        faults::tell(strict, Err(format!("{why}; use -agentpath in place of LD_PRELOAD")));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::faults::{self, attempt, catch};
-use super::{Result, inspect, reserve};
+use super::{Result, advice, reserve};
 use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe, user};
 use crate::recording::Entry;
 
@@ -105,7 +105,7 @@ impl Member {
         let probe = match self.probe.take() {
             Some(probe) => probe,
             None => attempt(|| (self.kind.create)(context))
-                .map_err(|why| inspect::symbols_advice(context.vm).unwrap_or(why))?,
+                .map_err(|why| advice::symbols_advice(context.vm).unwrap_or(why))?,
         };
         Ok(&mut **self.probe.insert(probe))
     }

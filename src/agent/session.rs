@@ -27,7 +27,7 @@ pub struct Session {
     table: Table,
     /// When the session began: in `Load`, or `Late`.
     began: Phase,
-    ending: AtomicBool,
+    ending: Arc<AtomicBool>,
     threads: Mutex<Threads>,
 }
 
@@ -53,7 +53,7 @@ impl Session {
             roster: Arc::new(Roster::new(with_user).into()),
             table,
             began,
-            ending: false.into(),
+            ending: Arc::default(),
             threads: Mutex::default(),
         }))
     }
@@ -79,7 +79,7 @@ impl Session {
     }
 
     /// With the VM up: starts the threads and the other probes. Gives a line for each that fails.
-    pub fn start(self: &Arc<Self>) -> Result<Vec<String>> {
+    pub fn start(&self) -> Result<Vec<String>> {
         let context =
             self.context(if self.began == Phase::Load { Phase::Init } else { Phase::Late })?;
         let mut failures = Vec::new();
@@ -112,10 +112,16 @@ impl Session {
         }
         failures.extend(opened.err().map(|why| format!("every probe is off: {why}")));
 
-        if let Some(period) = self.options.interval {
-            let ((sender, stop), session) = (mpsc::channel(), self.clone());
-            let timer =
-                threads::spawn("hookspot-timer", move || interval::run(&session, period, &stop))?;
+        if let Some(interval) = self.options.interval {
+            let (sender, stop) = mpsc::channel();
+            let timer = interval::Timer {
+                interval,
+                allow_pause: self.options.allow_pause,
+                recorder: self.recorder.clone(),
+                roster: self.roster.clone(),
+                ending: self.ending.clone(),
+            };
+            let timer = threads::spawn("hookspot-timer", move || interval::run(timer, &stop))?;
             let mut threads = lock(&self.threads);
             threads.handles.push(timer);
             threads.timer = Some(sender);

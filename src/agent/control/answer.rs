@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::client::Client;
 use super::protocol::{Reply, Request, Setup, Started, TraceReport, TraceRequest};
-use super::server::Client;
 use crate::agent::faults::attempt;
+use crate::agent::lifecycle::{self, ControlChannel};
 use crate::agent::session::Session;
-use crate::agent::{Options, Result, inspect, lifecycle, threads};
+use crate::agent::{Options, Result, inspect, threads};
 use crate::probes::user::Trace;
 use crate::probes::{Detail, Phase, lock};
 use crate::table::Table;
@@ -20,10 +21,10 @@ const BEAT: Duration = Duration::from_millis(200);
 /// How long a client waits for the disk.
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
-pub fn answer(request: Request, client: &Client) -> Reply {
+pub fn answer(request: Request, client: &Client, channel: &dyn ControlChannel) -> Reply {
     match (request, lifecycle::session()) {
-        (Request::Start(setup), _) => done(start(&setup)),
-        (Request::Detach, _) => done(lifecycle::stop()),
+        (Request::Start(setup), _) => done(start(&setup, channel)),
+        (Request::Detach, _) => done(lifecycle::stop(channel)),
         (Request::Trace(setup, request), session) => done(
             session.map_or_else(|| prepare(&setup), Ok).and_then(|it| trace(&it, &request, client)),
         ),
@@ -56,8 +57,8 @@ fn prepare(setup: &Setup) -> Result<Arc<Session>> {
     Session::new(options, table.transpose()?, Phase::Late)
 }
 
-fn start(setup: &Setup) -> Result<Started> {
-    let failures = lifecycle::start(|| prepare(setup))?;
+fn start(setup: &Setup, channel: &dyn ControlChannel) -> Result<Started> {
+    let failures = lifecycle::start(channel, || prepare(setup))?;
     let session = lifecycle::session().ok_or("the agent was detached meanwhile")?;
     let status = inspect::status(&session)?;
     Ok(Started { fresh: failures.is_some(), failures: failures.unwrap_or_default(), status })

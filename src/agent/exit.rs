@@ -1,0 +1,36 @@
+//! What the agent does as the process ends.
+
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::control::server::Server;
+use super::faults::catch;
+use super::lifecycle::{self, ControlChannel};
+use crate::hotspot::Jvmti;
+
+/// A child of `fork` has our exit handler, but none of our threads.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// Has [`at_exit`] run when the process calls `exit`.
+pub fn watch() {
+    static ONCE: Once = Once::new();
+    extern "C" fn exiting() {
+        at_exit();
+    }
+    ONCE.call_once(|| {
+        OWNER.store(std::process::id(), Ordering::Relaxed);
+        // SAFETY: the function is sound to call at any time, and the library is never unloaded.
+        unsafe { libc::atexit(exiting) };
+    });
+}
+
+/// Writes what is left, and takes the socket away. It runs at the VM's death and again at `exit`.
+pub fn at_exit() {
+    if OWNER.load(Ordering::Relaxed) == std::process::id() {
+        let _ = catch(|| {
+            Server.close();
+            Jvmti::get().map(Jvmti::close);
+            lifecycle::current_session().inspect(|session| session.finish());
+        });
+    }
+}

@@ -1,0 +1,178 @@
+//! The shape of the source: the files of some folders import each other in one direction only.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::Path;
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+/// Folders under `src`, each with all that is in it.
+const WITHOUT_CIRCLES: &[&str] = &["agent"];
+
+/// A path from the crate's root, such as `["agent", "control"]`.
+type Module = Vec<String>;
+/// The text of each module that is a file.
+type Sources = BTreeMap<Module, String>;
+
+fn read(folder: &Path, module: &Module, sources: &mut Sources) {
+    for entry in fs::read_dir(folder).unwrap() {
+        let path = entry.unwrap().path();
+        let mut module = module.clone();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        module.extend((name != "mod").then(|| name.to_owned()));
+        if path.is_dir() {
+            read(&path, &module, sources);
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            sources.insert(module, fs::read_to_string(path).unwrap());
+        }
+    }
+}
+
+/// Finds the files that one file names, in `use` or in any other path. Its unit tests do not count.
+struct Imports<'a> {
+    sources: &'a Sources,
+    /// The modules that `use` has brought into scope.
+    in_scope: BTreeMap<String, Module>,
+    files: BTreeSet<Module>,
+}
+
+impl Imports<'_> {
+    fn scan(&mut self, module: &Module, code: TokenStream) {
+        let tokens = Vec::from_iter(code);
+        let mut rest = &tokens[..];
+        while let [first, others @ ..] = rest {
+            rest = match rest {
+                [TokenTree::Ident(word), TokenTree::Ident(name), TokenTree::Group(body), ..]
+                    if word == "mod" =>
+                {
+                    if name != "tests" {
+                        self.scan(&[&module[..], &[name.to_string()]].concat(), body.stream());
+                    }
+                    &rest[3..]
+                }
+                // Visibility, as in `pub(in crate::agent)`.
+                [TokenTree::Ident(word), TokenTree::Group(_), ..] if word == "pub" => &rest[2..],
+                [TokenTree::Ident(_), ..] if after_colons(others).is_some() => {
+                    let mut paths = Vec::new();
+                    let rest = expand(Vec::new(), rest, &mut paths);
+                    paths.iter().for_each(|path| self.note(module, path));
+                    rest
+                }
+                _ => {
+                    if let TokenTree::Group(group) = first {
+                        self.scan(module, group.stream());
+                    }
+                    others
+                }
+            };
+        }
+    }
+
+    fn note(&mut self, module: &Module, path: &[String]) {
+        let mut target = module.clone();
+        for (index, name) in path.iter().enumerate() {
+            match (&**name, self.in_scope.get(name)) {
+                ("crate", _) => target.clear(),
+                ("super", _) => drop(target.pop()),
+                ("self", _) => {}
+                (_, Some(imported)) if index == 0 => target = imported.clone(),
+                _ => target.push(name.clone()),
+            }
+        }
+        if self.sources.contains_key(&target) {
+            self.in_scope.insert(target.last().unwrap().clone(), target.clone());
+        }
+        while !self.sources.contains_key(&target) && target.pop().is_some() {}
+        self.files.insert(target);
+    }
+}
+
+fn after_colons(tokens: &[TokenTree]) -> Option<&[TokenTree]> {
+    let (colons, rest) = tokens.split_at_checked(2)?;
+    colons
+        .iter()
+        .all(|it| matches!(it, TokenTree::Punct(it) if it.as_char() == ':'))
+        .then_some(rest)
+}
+
+/// Adds each path of the tree that `tokens` start with, such as `a::{b, c::d}`, and gives the rest.
+fn expand<'a>(mut path: Module, tokens: &'a [TokenTree], all: &mut Vec<Module>) -> &'a [TokenTree] {
+    let rest = match tokens {
+        [TokenTree::Ident(name), rest @ ..] => {
+            path.push(name.to_string());
+            match after_colons(rest) {
+                Some(rest) => return expand(path, rest, all),
+                None => rest,
+            }
+        }
+        [TokenTree::Group(group), rest @ ..] if group.delimiter() == Delimiter::Brace => {
+            let inner = Vec::from_iter(group.stream());
+            let is_comma = |it: &_| matches!(it, TokenTree::Punct(it) if it.as_char() == ',');
+            for branch in inner.split(is_comma).filter(|branch| !branch.is_empty()) {
+                expand(path.clone(), branch, all);
+            }
+            return rest;
+        }
+        rest => rest,
+    };
+    all.push(path);
+    rest
+}
+
+/// Some circle of imports, as `a -> b -> a`.
+fn find_circle(sources: &Sources) -> Option<String> {
+    let mut graph = BTreeMap::new();
+    for (module, text) in sources {
+        let mut imports = Imports { sources, in_scope: BTreeMap::new(), files: BTreeSet::new() };
+        imports.scan(module, text.parse().unwrap());
+        imports.files.remove(module);
+        graph.insert(module, imports.files);
+    }
+    // Once the files that import none of the others are gone, any walk runs into a circle.
+    while let Some(&leaf) =
+        graph.keys().find(|&&file| graph[file].iter().all(|it| !graph.contains_key(it)))
+    {
+        graph.remove(leaf);
+    }
+    let mut walk = vec![*graph.keys().next()?];
+    loop {
+        let next = graph[walk.last()?].iter().find(|it| graph.contains_key(it))?;
+        let start = walk.iter().position(|&file| file == next);
+        walk.push(next);
+        if let Some(start) = start {
+            return Some(Vec::from_iter(walk[start..].iter().map(|it| it.join("::"))).join(" -> "));
+        }
+    }
+}
+
+fn module(path: &str) -> Module {
+    path.split('/').map(String::from).collect()
+}
+
+#[test]
+fn files_do_not_import_each_other_in_circles() {
+    for folder in WITHOUT_CIRCLES {
+        let mut sources = Sources::new();
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder);
+        read(&path, &module(folder), &mut sources);
+        assert_eq!(find_circle(&sources), None, "in src/{folder}");
+    }
+}
+
+#[test]
+fn a_circle_is_found_however_it_is_written() {
+    let circle = |top: &str, a: &str, c: &str| {
+        let files = [("top", top), ("top/a", a), ("top/b", "pub mod c;"), ("top/b/c", c)];
+        find_circle(&files.map(|(path, text)| (module(path), text.to_owned())).into())
+    };
+    let back = "use crate::top::{a::{self, A}};";
+    for forth in
+        ["use super::b::c::*;", "fn f() { super::b::c::g() }", "use super::b; type T = b::c::C;"]
+    {
+        assert_eq!(circle("", forth, back).unwrap(), "top::a -> top::b::c -> top::a");
+        assert_eq!(circle("", forth, ""), None);
+    }
+    assert_eq!(circle("pub use a::A;", "use super::Top;", "").unwrap(), "top -> top::a -> top");
+    assert_eq!(circle("mod a;", "use super::Top;", ""), None);
+    assert_eq!(circle("", "// super::b::c\nmod tests { use crate::top::b::c; }", back), None);
+}
