@@ -5,6 +5,8 @@
 
 #[doc(hidden)]
 pub mod analysis;
+#[doc(hidden)]
+pub mod graph;
 pub mod patch;
 pub mod recording;
 pub mod symbols;

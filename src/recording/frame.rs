@@ -44,6 +44,17 @@ pub fn put(out: &mut Vec<u8>, tag: u8, payload: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
+/// The tag and the payload's length, if `header` can start a frame.
+pub fn parse_header(header: &[u8; OVERHEAD]) -> Option<(u8, usize)> {
+    let len = u32::from_le_bytes(std::array::from_fn(|i| header[8 + i])) as usize;
+    (header.starts_with(MARKER) && len <= limits::RECORD_BYTES).then_some((header[12], len))
+}
+
+/// Whether a whole frame, header included, matches its checksum.
+pub fn is_intact(frame: &[u8]) -> bool {
+    crc32fast::hash(&frame[8..]).to_le_bytes() == frame[4..8]
+}
+
 /// A frame whose checksum is good.
 pub struct Frame<'a> {
     pub offset: u64,
@@ -105,14 +116,12 @@ impl<'a> Frames<'a> {
 
     fn whole_frame_len(&mut self) -> io::Result<Option<usize>> {
         let left = self.end - self.position;
-        let header = self.ahead(OVERHEAD)?;
-        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|i| header[at + i]));
-        let (checksum, payload) = (word(4), word(8) as usize);
-        let len = OVERHEAD + payload;
-        if !header.starts_with(MARKER) || payload > limits::RECORD_BYTES || len as u64 > left {
+        let header = self.ahead(OVERHEAD)?.first_chunk().and_then(parse_header);
+        let len = header.map(|(_, payload)| OVERHEAD + payload);
+        let Some(len) = len.filter(|&len| len as u64 <= left) else {
             return Ok(None);
-        }
-        if crc32fast::hash(&self.ahead(len)?[8..len]) == checksum {
+        };
+        if is_intact(&self.ahead(len)?[..len]) {
             return Ok(Some(len));
         }
         self.wasted += len as u64;

@@ -16,7 +16,7 @@ mod decode;
 mod encode;
 mod entry;
 mod error;
-mod frame;
+pub(crate) mod frame;
 mod jit;
 mod limits;
 mod names;
@@ -24,7 +24,7 @@ mod reader;
 mod snapshot;
 mod tag;
 mod thin;
-mod varint;
+pub(crate) mod varint;
 mod writer;
 
 pub use barriers::{BarrierCounts, Barriers};

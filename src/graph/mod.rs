@@ -1,0 +1,18 @@
+//! The object graph of a heap, and its file format, which `docs/graph-format.md` specifies.
+//!
+//! An [`Encoder`] turns classes, objects and roots into bytes, with no I/O. A [`GraphFile`] reads
+//! them back.
+
+mod encode;
+mod error;
+mod layout;
+mod model;
+mod objects;
+mod reader;
+
+pub use encode::Encoder;
+pub use error::Error;
+pub use layout::{MAGIC, limits};
+pub use model::*;
+pub use objects::Objects;
+pub use reader::GraphFile;

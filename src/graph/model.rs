@@ -1,0 +1,249 @@
+//! What a graph file holds.
+//!
+//! [`Head`] and [`End`] are stored as JSON and may gain fields. The other types are stored by
+//! position, so their fields and variants are fixed: what is new needs a new kind of frame.
+
+use serde::{Deserialize, Serialize};
+
+use super::layout::limits;
+
+/// An object's address divided by [`Head::alignment`], or [`BRIDGE`] plus a number. 0 is null.
+pub type Id = u64;
+
+/// The first id of a bridge: an object that is newer than the snapshot. Older objects may hang from
+/// it, so it has a class and references, but its bytes do not count. Number bridges 0, 1, 2 and on.
+pub const BRIDGE: Id = 1 << 61;
+
+/// A class, by the order in which the shapes were written.
+pub type ClassId = u32;
+
+/// Where and when the graph was taken.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    /// Milliseconds since 1970.
+    pub time_ms: u64,
+    pub pid: Option<u32>,
+    pub jvm_version: String,
+    pub collector: String,
+    pub source: Source,
+    /// The alignment of objects in bytes, a power of two.
+    pub alignment: u32,
+    /// Bytes in a reference: 4 or 8.
+    pub reference_size: u32,
+    /// Bytes before the first field of an instance.
+    pub object_header: u32,
+    /// Bytes before the first element of a `byte[]`.
+    pub array_header: u32,
+    pub heap_used: Option<u64>,
+    pub heap_max: Option<u64>,
+    /// Whether there are [`Text::Name`] labels.
+    pub names: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    ConcurrentCycle,
+    FullGc,
+    Hprof,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// What it takes to decode the objects of a class. Sizes are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    /// `slots` counts the reference fields, inherited ones included.
+    Instance {
+        size: u32,
+        slots: u32,
+    },
+    /// Each element is a slot.
+    ReferenceArray {
+        header: u32,
+        element: u32,
+    },
+    PrimitiveArray {
+        header: u32,
+        element: u32,
+    },
+    /// `java.lang.Class`. Its `slots` reference fields are followed by the [`Class::statics`] of the
+    /// class whose [`Class::mirror`] the object is, and then by any number of that class's constants.
+    Mirror {
+        slots: u32,
+    },
+    /// The frames of a virtual thread. Any number of unnamed references follow its `slots` fields.
+    StackChunk {
+        slots: u32,
+    },
+}
+
+impl Shape {
+    /// The bytes, before alignment, and the number of slots, of an object with that extent.
+    #[inline]
+    pub(super) fn measure(self, extent: u64) -> (u64, u32) {
+        let array = |header: u32, element: u32| {
+            extent.saturating_mul(element.into()).saturating_add(header.into())
+        };
+        let (size, slots) = match self {
+            Self::Instance { size, slots } => (size.into(), slots),
+            Self::ReferenceArray { header, element } => (array(header, element), extent as u32),
+            Self::PrimitiveArray { header, element } => (array(header, element), 0),
+            Self::Mirror { .. } | Self::StackChunk { .. } => (extent, u32::MAX),
+        };
+        (size.min(limits::OBJECT_BYTES), slots)
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::ReferenceArray { .. } | Self::PrimitiveArray { .. })
+    }
+}
+
+/// The description of a class. One that was never written has an empty name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Class {
+    /// As `Class.getName` gives it: `java.util.HashMap$Node`, `[B`, `[Ljava.lang.String;`.
+    pub name: String,
+    pub superclass: Option<ClassId>,
+    /// Its `java.lang.Class` object.
+    pub mirror: Id,
+    /// Its `ClassLoader` object, or 0 for the boot loader.
+    pub loader: Id,
+    /// Whether it is hidden or anonymous, so that its loader does not keep it.
+    pub hidden: bool,
+    /// For a subclass of `java.lang.ref.Reference`, its strength and the slot of `referent`.
+    pub referent: Option<(Strength, u32)>,
+    /// The reference fields, inherited ones included, in the order of their slots.
+    pub fields: Vec<Field>,
+    /// The primitive instance fields that this class itself declares.
+    pub primitives: Vec<Primitive>,
+    /// The names of the static reference fields, in the order of their slots in the mirror.
+    pub statics: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Field {
+    pub name: String,
+    /// The class that declares it.
+    pub declarer: ClassId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Primitive {
+    pub name: String,
+    /// One of `ZBCSIJFD`, as in a field descriptor.
+    pub descriptor: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strength {
+    Soft,
+    Weak,
+    Final,
+    Phantom,
+}
+
+/// An object as it is read, without its references.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Object {
+    pub id: Id,
+    pub class: ClassId,
+    /// Bytes, aligned. A bridge has its size too, although that does not count.
+    pub size: u64,
+    /// The length of an array, or 0.
+    pub length: u32,
+}
+
+impl Object {
+    pub fn is_bridge(&self) -> bool {
+        self.id >= BRIDGE
+    }
+}
+
+/// A later value of a slot, which the program changed while the graph was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub from: Id,
+    pub slot: u32,
+    /// 0 if the slot is now null.
+    pub to: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Root {
+    pub object: Id,
+    pub kind: RootKind,
+    /// A [`Thread::number`].
+    pub thread: Option<u32>,
+    /// The method whose frame holds it, as in `com.example.Worker.run`.
+    pub method: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum RootKind {
+    /// A local variable or an operand in a Java frame.
+    Local,
+    /// The `Thread` object of a live thread.
+    Thread,
+    JniGlobal,
+    JniLocal,
+    /// An object whose monitor is in use.
+    Monitor,
+    /// One of the JVM's own tables and handles.
+    Vm,
+    /// A class or loader that the JVM keeps, or one of their handles.
+    ClassData,
+    /// A constant in compiled code.
+    Code,
+    /// A thread's stack or native code, with no more known.
+    Stack,
+    Unknown,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    /// Any number that no other thread of the graph has.
+    pub number: u32,
+    /// If this is empty, the label of `object` names the thread.
+    pub name: String,
+    pub object: Id,
+}
+
+/// The little that a graph tells of an object's contents.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Label {
+    pub object: Id,
+    pub text: Text,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Text {
+    /// The name of a `Thread`.
+    Thread(String),
+    /// The name of a `ClassLoader`.
+    Loader(String),
+    /// The string in a field whose name ends in `name`.
+    Name { field: String, value: String },
+    /// The capacity of a direct buffer that owns its memory, unlike a slice or a duplicate.
+    NativeBytes(u64),
+}
+
+/// The totals, by which the reader checks the file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct End {
+    /// Objects, without bridges.
+    pub objects: u64,
+    /// Their bytes.
+    pub bytes: u64,
+    pub bridges: u64,
+    /// References that are not null, without links.
+    pub references: u64,
+    pub links: u64,
+    /// The frames before this one.
+    pub frames: u64,
+    /// What the user must be told, such as why the graph is inexact.
+    pub notes: Vec<String>,
+}

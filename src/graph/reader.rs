@@ -1,0 +1,254 @@
+//! Opens a graph file: its tables are read at once, its objects and links on demand.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
+use super::objects::number;
+use super::{Class, ClassId, End, Error, Head, Label, Link, Objects, Root, Shape, Thread};
+use crate::recording::frame::{self, OVERHEAD};
+use crate::recording::varint::Input;
+
+/// Every [`ClassId`] in an open file is an index into `shapes` and `classes`. An [`Id`](super::Id)
+/// may be that of no object, and superclasses may form a cycle.
+pub struct GraphFile {
+    pub head: Head,
+    pub end: End,
+    pub shapes: Vec<Shape>,
+    pub classes: Vec<Class>,
+    pub roots: Vec<Root>,
+    pub threads: Vec<Thread>,
+    pub labels: Vec<Label>,
+    file: File,
+    object_frames: Vec<Place>,
+    /// Each run's part of `object_frames`.
+    runs: Vec<Range<usize>>,
+    link_frames: Vec<Place>,
+}
+
+/// Where a frame is.
+#[derive(Clone, Copy)]
+struct Place {
+    offset: u64,
+    tag: u8,
+    /// The length of its payload.
+    len: usize,
+}
+
+impl GraphFile {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::from_file(File::open(path)?)
+    }
+
+    pub fn from_file(file: File) -> Result<Self, Error> {
+        let places = places(&file)?;
+        let mut graph = Self {
+            head: json(&file, places[0])?,
+            end: json(&file, places[places.len() - 1])?,
+            shapes: Vec::new(),
+            classes: Vec::new(),
+            roots: Vec::new(),
+            threads: Vec::new(),
+            labels: Vec::new(),
+            file,
+            object_frames: Vec::new(),
+            runs: Vec::new(),
+            link_frames: Vec::new(),
+        };
+        graph.check_totals(&places)?;
+        graph.read_tables(&places)?;
+        Ok(graph)
+    }
+
+    /// How many runs the objects come in. Each decodes on its own, on any thread.
+    pub fn runs(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// Reads a run into `buffer`, and returns a cursor over its objects.
+    pub fn run<'a>(&'a self, index: usize, buffer: &'a mut Vec<u8>) -> Result<Objects<'a>, Error> {
+        buffer.clear();
+        for &place in &self.object_frames[self.runs[index].clone()] {
+            append_payload(&self.file, place, buffer)?;
+        }
+        Ok(Objects::new(buffer, &self.shapes, self.head.alignment))
+    }
+
+    /// Visits the links in the order in which they were written.
+    pub fn links(&self, mut visit: impl FnMut(Link)) -> Result<(), Error> {
+        let mut left = self.end.links;
+        for &place in &self.link_frames {
+            let payload = payload(&self.file, place)?;
+            let mut input = Input(&payload);
+            let mut link = Link { from: 0, slot: 0, to: 0 };
+            while !input.is_empty() {
+                left = left.checked_sub(1).ok_or(Error::Malformed("its totals are wrong"))?;
+                link.from = at_distance(link.from, number(&mut input)?);
+                link.slot = at_distance(link.slot.into(), number(&mut input)?) as u32;
+                link.to = at_distance(link.to, number(&mut input)?);
+                visit(link);
+            }
+        }
+        Ok(())
+    }
+
+    /// Memory is set aside by the totals, so they must be no more than the frames can hold.
+    fn check_totals(&self, places: &[Place]) -> Result<(), Error> {
+        let End { objects, bridges, references, links, bytes, frames, .. } = self.end;
+        if !self.head.alignment.is_power_of_two() || self.head.alignment > 256 {
+            return Err(Error::Malformed("its object alignment is impossible"));
+        }
+        if objects.saturating_add(bridges) > limits::OBJECTS {
+            return Err(Error::PastLimit("more than 2 billion objects"));
+        }
+        if references.saturating_add(links) > limits::REFERENCES {
+            return Err(Error::PastLimit("more than 2 billion references"));
+        }
+        if bytes > limits::HEAP_BYTES {
+            return Err(Error::PastLimit("a heap of more than 1 PiB"));
+        }
+        if frames != places.len() as u64 - 1 {
+            return Err(Error::Malformed("frames are missing or repeated"));
+        }
+        let room: u64 = places.iter().map(|place| place.len as u64).sum();
+        if objects + bridges + references + 3 * links > room {
+            return Err(Error::Malformed("its totals are wrong"));
+        }
+        Ok(())
+    }
+
+    fn read_tables(&mut self, places: &[Place]) -> Result<(), Error> {
+        let mut tables = Tables { file: &self.file, memory_left: limits::TABLE_BYTES };
+        let mut described: Vec<(ClassId, Class)> = Vec::new();
+        for &place in places {
+            match place.tag {
+                tag::SHAPES => tables.read(place, &mut self.shapes, |_| size_of::<Class>())?,
+                tag::CLASSES => tables.read(place, &mut described, |(_, class)| {
+                    32 * (class.fields.len() + class.primitives.len() + class.statics.len())
+                })?,
+                tag::ROOTS => tables.read(place, &mut self.roots, |_| 0)?,
+                tag::THREADS => tables.read(place, &mut self.threads, |_| 0)?,
+                tag::LABELS => tables.read(place, &mut self.labels, |_| 0)?,
+                tag::LINKS => self.link_frames.push(place),
+                tag::OBJECTS | tag::MORE_OBJECTS => {
+                    if place.tag == tag::OBJECTS {
+                        self.runs.push(self.object_frames.len()..self.object_frames.len());
+                    }
+                    let run = self.runs.last_mut().ok_or(Error::Damaged(place.offset))?;
+                    run.end += 1;
+                    self.object_frames.push(place);
+                }
+                _ => {}
+            }
+            if self.shapes.len() > limits::CLASSES {
+                return Err(Error::PastLimit("more than 4 million classes"));
+            }
+        }
+        self.classes.resize_with(self.shapes.len(), Class::default);
+        for (id, class) in described {
+            let declarers = class.fields.iter().map(|field| field.declarer);
+            let mut named = declarers.chain(class.superclass).chain([id]);
+            if named.any(|id| id as usize >= self.shapes.len()) {
+                return Err(Error::Malformed("a class has no shape"));
+            }
+            self.classes[id as usize] = class;
+        }
+        Ok(())
+    }
+}
+
+/// Reads frames that list records, within one budget of memory.
+struct Tables<'a> {
+    file: &'a File,
+    memory_left: usize,
+}
+
+impl Tables<'_> {
+    /// `more` tells what a record takes beyond its own size and its text.
+    fn read<T: DeserializeOwned>(
+        &mut self,
+        place: Place,
+        list: &mut Vec<T>,
+        more: impl Fn(&T) -> usize,
+    ) -> Result<(), Error> {
+        let payload = payload(self.file, place)?;
+        let mut rest = payload.as_slice();
+        while !rest.is_empty() {
+            let (record, after) = postcard::take_from_bytes::<T>(rest)
+                .map_err(|_| Error::Malformed("a table cannot be decoded"))?;
+            let memory = size_of::<T>() + more(&record) + rest.len() - after.len();
+            self.memory_left = (self.memory_left.checked_sub(memory))
+                .ok_or(Error::PastLimit("more than 2 GiB of classes, roots and labels"))?;
+            list.push(record);
+            rest = after;
+        }
+        Ok(())
+    }
+}
+
+/// All frames, from the head to the end.
+fn places(file: &File) -> Result<Vec<Place>, Error> {
+    let size = file.metadata()?.len();
+    let mut start = [0; START as usize];
+    if size >= START {
+        file.read_exact_at(&mut start, 0)?;
+    }
+    let version = start.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
+    match u32::from_le_bytes(version.ok_or(Error::NotAGraph)?) {
+        VERSION => {}
+        0 => return Err(Error::NotAGraph),
+        newer => return Err(Error::NewerFormat(newer)),
+    }
+    let (mut places, mut offset) = (Vec::new(), START);
+    while places.len() < limits::FRAMES {
+        let mut header = [0; OVERHEAD];
+        if offset + OVERHEAD as u64 > size {
+            return Err(Error::CutShort);
+        }
+        file.read_exact_at(&mut header, offset)?;
+        let (tag, len) = frame::parse_header(&header).ok_or(Error::Damaged(offset))?;
+        let place = Place { offset, tag, len };
+        offset += (OVERHEAD + len) as u64;
+        if offset > size {
+            return Err(Error::CutShort);
+        }
+        if places.is_empty() != (tag == tag::HEAD) {
+            return Err(Error::Damaged(place.offset));
+        }
+        if !(tag::HEAD..=tag::END).contains(&tag) {
+            // Only its checksum tells a frame of a later release from one with a damaged tag.
+            payload(file, place)?;
+        }
+        places.push(place);
+        if tag == tag::END {
+            return Ok(places);
+        }
+    }
+    Err(Error::PastLimit("more than 4 million frames"))
+}
+
+fn append_payload(file: &File, place: Place, out: &mut Vec<u8>) -> Result<(), Error> {
+    let start = out.len();
+    out.resize(start + OVERHEAD + place.len, 0);
+    file.read_exact_at(&mut out[start..], place.offset)?;
+    if !frame::is_intact(&out[start..]) {
+        return Err(Error::Damaged(place.offset));
+    }
+    out.drain(start..start + OVERHEAD);
+    Ok(())
+}
+
+fn payload(file: &File, place: Place) -> Result<Vec<u8>, Error> {
+    let mut payload = Vec::new();
+    append_payload(file, place, &mut payload)?;
+    Ok(payload)
+}
+
+fn json<T: DeserializeOwned>(file: &File, place: Place) -> Result<T, Error> {
+    serde_json::from_slice(&payload(file, place)?)
+        .map_err(|_| Error::Malformed("its head or its end cannot be decoded"))
+}

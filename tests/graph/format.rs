@@ -1,0 +1,149 @@
+//! What is written is read back, and no damage makes the reader lie or panic.
+
+use std::io::Write;
+
+use hookspot::graph::*;
+use proptest::collection::{btree_map, vec};
+use proptest::prelude::*;
+
+const SHAPES: [Shape; 6] = [
+    Shape::Instance { size: 16, slots: 0 },
+    Shape::Instance { size: 36, slots: 5 },
+    Shape::ReferenceArray { header: 16, element: 4 },
+    Shape::PrimitiveArray { header: 16, element: 2 },
+    Shape::Mirror { slots: 2 },
+    Shape::StackChunk { slots: 1 },
+];
+
+type Entry = (Object, Vec<(u32, Id)>);
+
+#[derive(Debug, Default, PartialEq)]
+struct Contents {
+    objects: Vec<Entry>,
+    links: Vec<Link>,
+    roots: Vec<Root>,
+    labels: Vec<Label>,
+}
+
+fn any_id() -> impl Strategy<Value = Id> {
+    prop_oneof![1..40u64, 1..1u64 << 44, BRIDGE..BRIDGE + 9]
+}
+
+fn any_entry() -> impl Strategy<Value = Entry> {
+    (any_id(), 0..6u32, 1..300u32, btree_map(prop_oneof![0..6u32, 0..300u32], any_id(), 0..8))
+        .prop_map(|(id, class, n, references)| {
+            let (size, length, slots) = match class {
+                0 => (16, 0, 0),
+                1 => (40, 0, 5),
+                2 => (16 + 4 * n, n, n),
+                3 => (16 + 2 * n, n, 0),
+                _ => (8 * n, 0, 300),
+            };
+            let object = Object { id, class, size: size.next_multiple_of(8).into(), length };
+            (object, references.into_iter().filter(|&(slot, _)| slot < slots).collect())
+        })
+}
+
+fn any_contents() -> impl Strategy<Value = Contents> {
+    let link = (any_id(), any::<u32>(), prop_oneof![Just(0), any_id()])
+        .prop_map(|(from, slot, to)| Link { from, slot, to });
+    let root = (any_id(), any::<Option<u32>>(), proptest::option::of(".{0,5}")).prop_map(
+        |(object, thread, method)| Root { object, kind: RootKind::Local, thread, method },
+    );
+    let label =
+        (any_id(), ".{0,5}").prop_map(|(object, name)| Label { object, text: Text::Thread(name) });
+    (vec(any_entry(), 0..30), vec(link, 0..5), vec(root, 0..4), vec(label, 0..4))
+        .prop_map(|(objects, links, roots, labels)| Contents { objects, links, roots, labels })
+}
+
+/// Also checks that the encoder never holds much.
+fn write(contents: &Contents) -> Vec<u8> {
+    let mut encoder = Encoder::new(&Head { alignment: 8, ..Head::default() });
+    let mut bytes = Vec::new();
+    let mut drain = |encoder: &mut Encoder| {
+        assert!(encoder.ready() < 256 << 10);
+        bytes.extend(encoder.take().unwrap());
+    };
+    for shape in SHAPES {
+        encoder.shape(shape);
+    }
+    for (object, references) in &contents.objects {
+        let extent = if object.length > 0 { object.length.into() } else { object.size };
+        encoder.object(object.id, object.class, extent);
+        for &(slot, to) in references {
+            encoder.reference(slot, to);
+            drain(&mut encoder);
+        }
+    }
+    for link in &contents.links {
+        encoder.link(link.from, link.slot, link.to);
+        drain(&mut encoder);
+    }
+    contents.roots.iter().for_each(|root| encoder.root(root));
+    contents.labels.iter().for_each(|label| encoder.label(label));
+    bytes.extend(encoder.finish().unwrap());
+    bytes
+}
+
+fn read(bytes: &[u8]) -> Result<Contents, Error> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(bytes)?;
+    let graph = GraphFile::from_file(file)?;
+    let (roots, labels) = (graph.roots.clone(), graph.labels.clone());
+    let mut contents = Contents { roots, labels, ..Contents::default() };
+    let mut buffer = Vec::new();
+    for run in 0..graph.runs() {
+        let mut objects = graph.run(run, &mut buffer)?;
+        while let Some(object) = objects.next_object()? {
+            let references = std::iter::from_fn(|| objects.next_reference().transpose());
+            contents.objects.push((object, references.collect::<Result<_, _>>()?));
+        }
+    }
+    graph.links(|link| contents.links.push(link))?;
+    Ok(contents)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn graphs_come_back(contents in any_contents()) {
+        prop_assert_eq!(read(&write(&contents)).unwrap(), contents);
+    }
+
+    #[test]
+    fn a_changed_byte_is_noticed(contents in any_contents(), at: usize, flip in 1..=255u8) {
+        let mut bytes = write(&contents);
+        let at = at % bytes.len();
+        bytes[at] ^= flip;
+        prop_assert!(read(&bytes).is_err());
+    }
+
+    #[test]
+    fn a_cut_is_noticed(contents in any_contents(), at: usize) {
+        let bytes = write(&contents);
+        let cut = &bytes[..12 + at % (bytes.len() - 12)];
+        prop_assert!(matches!(read(cut), Err(Error::CutShort)));
+    }
+}
+
+#[test]
+fn a_large_array_and_many_links_span_frames() {
+    let scatter = |n: u32| 1 + u64::from(n) * 7919 % 1_000_003;
+    let array = Object { id: 5, class: 2, size: 16 + 4 * 600_000, length: 600_000 };
+    let mut objects = vec![(array, (0..300_000).map(|n| (2 * n, scatter(n))).collect())];
+    let small = |n| Object { id: 1_000_000 + 5 * u64::from(n), class: 1, size: 40, length: 0 };
+    objects.extend((0..100_000).map(|n| (small(n), vec![(n % 5, scatter(n))])));
+    let links = (0..100_000).map(|n| Link { from: 5, slot: n, to: scatter(n) }).collect();
+    let contents = Contents { objects, links, ..Contents::default() };
+    assert!(read(&write(&contents)).unwrap() == contents);
+}
+
+#[test]
+fn a_writer_that_breaks_the_rules_gets_an_error() {
+    let mut encoder = Encoder::new(&Head { alignment: 8, ..Head::default() });
+    let class = encoder.shape(SHAPES[1]);
+    encoder.object(1, class, 0);
+    encoder.reference(5, 1);
+    assert!(encoder.finish().unwrap_err().to_string().contains("past its object's slots"));
+}

@@ -1,0 +1,11 @@
+//! The graph file, dominators and owners, on synthetic graphs.
+
+mod format;
+
+use proptest::prelude::ProptestConfig;
+use proptest::test_runner::RngSeed;
+
+fn seeded(cases: u32) -> ProptestConfig {
+    let rng_seed = RngSeed::Fixed(1);
+    ProptestConfig { cases, rng_seed, failure_persistence: None, ..ProptestConfig::default() }
+}
