@@ -5,6 +5,8 @@ mod client;
 mod diff;
 mod export;
 #[allow(dead_code)]
+mod graphs;
+#[allow(dead_code)]
 mod headroom;
 mod histo;
 mod install;
@@ -56,7 +58,7 @@ enum Command {
     Leaks(leaks::Args),
     /// Write a report as one HTML file
     Report(report::Args),
-    /// Write a recording as pprof, CSV or JSON
+    /// Write a recording, a graph or a heap dump in another format
     Export(export::Args),
     /// Serve metrics to Prometheus
     Serve(serve::Args),

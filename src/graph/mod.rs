@@ -5,6 +5,7 @@
 
 mod encode;
 mod error;
+pub mod hprof;
 mod layout;
 mod model;
 mod objects;

@@ -1,13 +1,14 @@
-//! `hookspot export`: a recording in the formats of other tools.
+//! `hookspot export`: a recording, a graph or a heap dump in the formats of other tools.
 
 mod csv;
+mod graph;
 mod json;
 mod pprof;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use hookspot::recording::{Recording, Snapshot};
 
 use super::target::{self, Target};
@@ -15,7 +16,7 @@ use super::{jit, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pid or a recording
+    /// A pid or a recording; or a graph or a heap dump
     target: Target,
     /// What to write
     #[arg(long, value_enum, ignore_case = true, required_unless_present = "json")]
@@ -32,6 +33,9 @@ pub struct Args {
     /// Only this snapshot [default: all in range; for pprof, the latest in range]
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "to"])]
     snapshot: Option<u64>,
+    /// From a heap dump, keep the short strings in fields that end in `name`
+    #[arg(long)]
+    names: bool,
     #[command(flatten)]
     range: select::Range,
     #[command(flatten)]
@@ -50,15 +54,17 @@ enum Format {
     Json,
     /// A timeline of compiles and call sites, for Perfetto
     Trace,
+    /// A heap dump's objects and references, without their contents
+    Graph,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
     let filter = args.classes.filter();
     match args.format.unwrap_or(Format::Json) {
+        Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("graph")?),
         Format::Pprof => {
-            let to_terminal = args.output == Path::new("-") && io::stdout().is_terminal();
-            ensure!(!to_terminal, "pprof is a binary format; name a file with -o");
+            let recording = args.target.open()?;
+            args.binary_output("pprof")?;
             let snapshots = args.snapshots(&recording)?;
             let snapshot = &snapshots[snapshots.len() - 1];
             output::marks(snapshot).for_each(output::warn);
@@ -66,14 +72,17 @@ pub fn run(args: Args) -> Result<()> {
             output::save(&args.output, |out| pprof::write(out, snapshot, &census, &filter))
         }
         Format::Csv => {
+            let recording = args.target.open()?;
             let snapshots = args.table.snapshots(args.snapshots(&recording)?)?;
             output::save(&args.output, |out| args.table.write(out, &recording, &snapshots, &filter))
         }
         Format::Json => {
+            let recording = args.target.open()?;
             let snapshots = args.snapshots(&recording)?;
             output::save(&args.output, |out| json::write(out, &recording, snapshots, &filter))
         }
         Format::Trace => {
+            let recording = args.target.open()?;
             ensure!(args.snapshot.is_none(), "a timeline has no snapshots; use --from and --to");
             jit::trace::check(&recording)?;
             let (methods, times) = (args.methods.filter(), args.range.times(recording.snapshots()));
@@ -83,6 +92,22 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Args {
+    /// The target, for a format that is made from a graph or a heap dump.
+    fn file(&self) -> Result<&Path> {
+        match &self.target {
+            Target::File(path) => Ok(path),
+            Target::Pid(pid) => {
+                bail!("that format is made from a file; `hookspot dump {pid} -o FILE` writes one")
+            }
+        }
+    }
+
+    fn binary_output(&self, format: &str) -> Result<&Path> {
+        let to_terminal = self.output == Path::new("-") && io::stdout().is_terminal();
+        ensure!(!to_terminal, "{format} is a binary format; name a file with -o");
+        Ok(&self.output)
+    }
+
     fn snapshots<'a>(&self, recording: &'a Recording) -> Result<&'a [Snapshot]> {
         match self.snapshot {
             Some(_) => target::snapshot(recording, self.snapshot).map(std::slice::from_ref),

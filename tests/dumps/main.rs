@@ -1,0 +1,6 @@
+//! Heap dumps to graphs, and graphs to heap dumps.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod estate;
+mod reading;
