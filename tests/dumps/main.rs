@@ -4,3 +4,5 @@
 mod common;
 mod estate;
 mod reading;
+mod synthetic;
+mod visualvm;

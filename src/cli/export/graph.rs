@@ -6,9 +6,11 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use hookspot::graph::End;
+use hookspot::graph::hprof::Export;
 
 use crate::cli::graphs::{self, Format};
-use crate::cli::headroom::Disk;
+use crate::cli::headroom::{self, Disk};
 use crate::cli::output;
 
 pub fn convert(dump: &Path, names: bool, to: &Path) -> Result<()> {
@@ -17,6 +19,32 @@ pub fn convert(dump: &Path, names: bool, to: &Path) -> Result<()> {
     ensure!(format != Format::Graph, "{} is a graph already", dump.display());
     let to_memory = Disk::of(to).is_ok_and(|disk| disk.in_memory);
     save(dump, to, |out| graphs::convert(dump, names, out, to_memory).with_context(cannot))
+}
+
+pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
+    let graph = graphs::open(path, names)?;
+    let End { bridges, links, notes, .. } = &graph.end;
+    let memory = 64 * bridges + 256 * links + 200 * (graph.labels.len() + graph.roots.len()) as u64;
+    headroom::require(memory, "the export", "copy the file to a machine with more")?;
+    let export = Export::new(&graph).with_context(|| format!("cannot read {}", path.display()))?;
+    if to != Path::new("-") && (to.is_file() || !to.exists()) {
+        let free = Disk::of(to)?.free + to.metadata().map_or(0, |old| old.len());
+        ensure!(
+            export.size() <= free,
+            "the heap dump would take {}, and {} has room for {}; write it elsewhere, or through gzip",
+            output::size(export.size()),
+            to.display(),
+            output::size(free)
+        );
+    }
+    notes.iter().for_each(output::warn);
+    if *bridges > 0 {
+        output::warn(format_args!(
+            "{} objects are newer than the snapshot; other tools will count their bytes",
+            output::count(*bridges)
+        ));
+    }
+    save(path, to, |out| Ok(export.write(out)?))
 }
 
 /// As [`output::save`], for a file that only its owner may read, and that is whole or absent.

@@ -56,12 +56,15 @@ enum Format {
     Trace,
     /// A heap dump's objects and references, without their contents
     Graph,
+    /// A graph as a heap dump with every primitive zero, for MAT, VisualVM and IntelliJ
+    Hprof,
 }
 
 pub fn run(args: Args) -> Result<()> {
     let filter = args.classes.filter();
     match args.format.unwrap_or(Format::Json) {
         Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("graph")?),
+        Format::Hprof => graph::hprof(args.file()?, args.names, args.binary_output("HPROF")?),
         Format::Pprof => {
             let recording = args.target.open()?;
             args.binary_output("pprof")?;

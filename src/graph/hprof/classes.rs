@@ -9,9 +9,9 @@ use super::Error;
 use super::format::Type;
 use crate::graph::{ClassId, Strength, limits};
 
-const MAX_DEPTH: usize = 1000;
+pub const MAX_DEPTH: usize = 1000;
 /// Classes, each counted with all its superclasses and their fields.
-const MAX_INHERITED: usize = 1 << 26;
+pub const MAX_INHERITED: usize = 1 << 26;
 
 /// The names of classes, fields and methods, among all the JVM's other symbols.
 #[derive(Default)]
@@ -132,7 +132,7 @@ impl Kind {
             "java.lang.ClassLoader" => Self::Loader,
             "java.nio.DirectByteBuffer" => Self::DirectBuffer,
             _ => match name.strip_prefix('[')?.as_bytes() {
-                &[letter] => Self::Array(Type::primitives().find(|it| it.descriptor() == letter)?),
+                &[letter] => Self::Array(Type::of(letter)?),
                 _ => Self::Array(Type::REFERENCE),
             },
         })

@@ -49,6 +49,11 @@ impl Type {
         matches!(tag, 2 | 4..=11).then_some(Self(tag))
     }
 
+    /// The primitive type with that letter in a field descriptor.
+    pub fn of(descriptor: u8) -> Option<Self> {
+        Self::primitives().find(|it| it.descriptor() == descriptor)
+    }
+
     pub fn primitives() -> impl Iterator<Item = Self> {
         (Self::FIRST_PRIMITIVE..).take(Self::DESCRIPTORS.len()).map(Self)
     }

@@ -5,6 +5,7 @@
 
 mod classes;
 mod convert;
+mod export;
 mod format;
 mod input;
 mod labels;
@@ -15,6 +16,7 @@ mod store;
 
 use std::io::{Read, Seek, Write};
 
+pub use export::Export;
 pub use format::MAGIC;
 
 #[derive(Clone, Copy, Debug)]
