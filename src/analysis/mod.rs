@@ -1,10 +1,13 @@
-//! Histograms, diffs, reference queries and leak ranking: pure functions of a recording.
+//! Histograms, diffs, reference queries, leak ranking and owners: pure functions of a recording or
+//! of a graph.
 
 pub mod diff;
+pub mod dominators;
 pub mod filter;
 pub mod histogram;
 pub mod jit;
 pub mod leaks;
 pub mod names;
+pub mod owners;
 pub mod place;
 pub mod references;

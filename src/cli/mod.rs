@@ -22,6 +22,7 @@ mod select;
 mod serve;
 mod target;
 mod top;
+mod why;
 
 use std::process::ExitCode;
 
@@ -38,6 +39,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Live(live::Command),
+    /// Show who owns the heap: retained sizes, and the fields to blame
+    Why(why::Args),
     /// List the snapshots of a recording
     List(list::Args),
     /// Print a census in the layout of `jcmd GC.class_histogram`
@@ -71,6 +74,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Live(command) => live::dispatch(command),
+        Command::Why(args) => why::run(args),
         Command::List(args) => list::run(args),
         Command::Histo(args) => histo::run(args),
         Command::Touched(args) => jit::touched::run(args),

@@ -1,0 +1,281 @@
+//! Decodes a file into lists of outgoing references, in two passes on all cores.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+
+use rustc_hash::FxHashSet;
+
+use super::index::{Cursor, Ids, Index};
+use super::kinds::{Kinds, Large, Packing};
+use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays};
+use crate::graph::{Class, Error, GraphFile, Id, Objects, Shape};
+
+const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");
+
+/// The graph, with its nodes in the order of their ids.
+pub struct Loaded {
+    pub kinds: Kinds,
+    /// Where each node's edges start, or 0 if it has none.
+    pub first: Vec<u32>,
+    pub edges: Vec<Edge>,
+    pub marks: Marks,
+    /// References to ids that no object has.
+    pub dangling: u64,
+}
+
+/// A target, whether it is its holder's last, and a slot. Plain numbers can be allocated untouched.
+pub type Edge = [u16; 3];
+
+const LAST: u16 = 1 << 15;
+
+#[inline(always)]
+fn edge(to: Node, slot: Slot) -> Edge {
+    [to as u16, (to >> 16) as u16, slot.0]
+}
+
+#[inline(always)]
+pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
+    (u32::from(low) | u32::from(high & !LAST) << 16, Slot(slot), high & LAST != 0)
+}
+
+pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
+    let (index, permanent_loaders) = index(file)?;
+    let marks = Marks::new(file, &index, &permanent_loaders);
+    let (added, dangling_links) = Added::new(file, &index, &marks)?;
+    let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
+    let mut edges = arrays::zeros(1 + file.end.references as usize + added.references.len());
+    let filler = Filler {
+        rules: file.classes.iter().zip(&file.shapes).map(Rule::new).collect(),
+        added,
+        packing: Packing::of(file),
+        kinds: arrays::shared(&mut packed),
+        first: arrays::shared(&mut first),
+        large: Mutex::default(),
+        free_edges: Mutex::new((1, &mut edges[1..])),
+    };
+    let batches = each_run(file, Batch::default, |batch, objects| {
+        filler.decode(objects, index.cursor(), batch)?;
+        filler.place(batch)
+    })?;
+    let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
+    let large = filler.large.into_inner().expect("a worker panicked");
+    let kinds = Kinds { packing: filler.packing, packed, large };
+    Ok(Loaded { kinds, first, edges, marks, dangling })
+}
+
+/// Hands the runs out to threads, each of which has a state of its own.
+fn each_run<S: Send>(
+    file: &GraphFile,
+    start: impl Fn() -> S + Sync,
+    visit: impl Fn(&mut S, Objects) -> Result<(), Error> + Sync,
+) -> Result<Vec<S>, Error> {
+    let next = AtomicUsize::new(0);
+    let states = arrays::on_threads(arrays::cores(file.end.objects as usize), |_| {
+        let (mut state, mut buffer) = (start(), Vec::new());
+        loop {
+            let run = next.fetch_add(1, Relaxed);
+            if run >= file.runs() {
+                return Ok(state);
+            }
+            let visited = file.run(run, &mut buffer).and_then(|run| visit(&mut state, run));
+            visited.inspect_err(|_| next.store(file.runs(), Relaxed))?;
+        }
+    });
+    states.into_iter().collect()
+}
+
+/// The first pass finds out which ids there are, and which of them are permanent loaders.
+fn index(file: &GraphFile) -> Result<(Index, FxHashSet<Id>), Error> {
+    #[derive(Default)]
+    struct Found {
+        ids: Ids,
+        loaders: Vec<Id>,
+        nodes: u64,
+        bytes: u64,
+    }
+    let is_permanent_loader = Marks::permanent_loader_classes(file);
+    let nodes = file.end.objects + file.end.bridges;
+    let found = each_run(file, Found::default, |found, mut objects| {
+        while let Some(object) = objects.next_object()? {
+            found.ids.insert(object.id);
+            found.nodes += 1;
+            found.bytes += if object.is_bridge() { 0 } else { object.size };
+            if found.nodes > nodes || found.bytes > file.end.bytes || object.id == 0 {
+                return Err(WRONG_TOTALS);
+            }
+            if is_permanent_loader[object.class as usize] {
+                found.loaders.push(object.id);
+            }
+        }
+        Ok(())
+    })?;
+    let totals = found.iter().fold((0, 0), |sum, part| (sum.0 + part.nodes, sum.1 + part.bytes));
+    if totals != (nodes, file.end.bytes) {
+        return Err(WRONG_TOTALS);
+    }
+    let loaders = found.iter().flat_map(|part| &part.loaders).copied().collect();
+    Ok((Index::new(found.into_iter().map(|part| part.ids).collect()), loaders))
+}
+
+/// References that are not in their holder's record: links, and those that classes imply.
+struct Added {
+    /// In the order of their holders.
+    references: Vec<Reference>,
+    /// A bit for each node that holds any.
+    holders: Vec<u64>,
+}
+
+impl Added {
+    /// Also counts the links that lead to no object.
+    fn new(file: &GraphFile, index: &Index, marks: &Marks) -> Result<(Self, u64), Error> {
+        let mut references = Vec::with_capacity(file.end.links as usize);
+        let mut add = |from, slot, to| {
+            let is_whole = from != ROOT && to != ROOT;
+            references.extend(is_whole.then_some(Reference { from, to, slot }));
+            is_whole
+        };
+        for (id, class) in file.classes.iter().enumerate().filter(|&(id, _)| !marks.permanent[id]) {
+            let (mirror, loader) = (marks.mirrors[id], marks.loaders[id]);
+            add(mirror, Slot::LOADER, loader);
+            add(mirror, Slot::SUPERCLASS, class.superclass.map_or(ROOT, |s| marks.kept_mirror(s)));
+            add(loader, Slot::DEFINED, if class.hidden { ROOT } else { mirror });
+        }
+        let (mut from, mut to, mut dangling) = (index.cursor(), index.cursor(), 0);
+        file.links(|link| {
+            let is_whole = add(from.node(link.from), Slot::field(link.slot), to.node(link.to));
+            dangling += u64::from(!is_whole && link.to != 0);
+        })?;
+        arrays::sort_by_key(&mut references, |reference| reference.from);
+        let mut holders = vec![0; index.nodes.div_ceil(64)];
+        for reference in &references {
+            holders[reference.from as usize / 64] |= 1 << (reference.from % 64);
+        }
+        Ok((Self { references, holders }, dangling))
+    }
+
+    #[inline(always)]
+    fn of(&self, node: Node) -> &[Reference] {
+        if self.holders[node as usize / 64] >> (node % 64) & 1 == 0 {
+            return &[];
+        }
+        let rest = &self.references[self.references.partition_point(|it| it.from < node)..];
+        &rest[..rest.partition_point(|it| it.from == node)]
+    }
+}
+
+/// What the slots of a class's objects mean.
+#[derive(Clone, Copy)]
+enum Rule {
+    Fields,
+    Elements,
+    /// The collector chains references through `discovered`, which keeps nothing.
+    Reference {
+        referent: u32,
+        tier: Tier,
+        discovered: Option<u32>,
+    },
+    Frames {
+        after: u32,
+    },
+}
+
+impl Rule {
+    fn new((class, shape): (&Class, &Shape)) -> Self {
+        match (*shape, class.referent) {
+            (Shape::ReferenceArray { .. }, _) => Self::Elements,
+            (Shape::StackChunk { slots }, _) => Self::Frames { after: slots },
+            (_, Some((strength, referent))) => {
+                let declarer = class.fields.get(referent as usize).map(|field| field.declarer);
+                let discovered = (0..).zip(&class.fields).find_map(|(slot, field)| {
+                    (field.name == "discovered" && Some(field.declarer) == declarer).then_some(slot)
+                });
+                Self::Reference { referent, tier: Tier::of_referent(strength), discovered }
+            }
+            _ => Self::Fields,
+        }
+    }
+
+    #[inline(always)]
+    fn slot(self, index: u32) -> Slot {
+        let field = Slot::field(index);
+        match self {
+            Self::Fields => field,
+            Self::Elements => Slot::ELEMENT,
+            Self::Reference { referent, tier, .. } if index == referent => field.deferred_to(tier),
+            Self::Reference { discovered, .. } if Some(index) == discovered => {
+                field.deferred_to(Tier::Weak)
+            }
+            Self::Frames { after } if index >= after => Slot::FRAME,
+            _ => field,
+        }
+    }
+}
+
+/// The second pass.
+struct Filler<'a> {
+    rules: Vec<Rule>,
+    added: Added,
+    packing: Packing,
+    kinds: &'a [AtomicU32],
+    first: &'a [AtomicU32],
+    large: Mutex<Vec<Large>>,
+    /// The edges that no run has taken, and the index of the first.
+    free_edges: Mutex<(usize, &'a mut [Edge])>,
+}
+
+/// The edges of one run, before they have a place.
+#[derive(Default)]
+struct Batch {
+    edges: Vec<Edge>,
+    starts: Vec<(Node, u32)>,
+    dangling: u64,
+}
+
+impl Filler<'_> {
+    fn decode(
+        &self,
+        mut objects: Objects,
+        mut own: Cursor,
+        batch: &mut Batch,
+    ) -> Result<(), Error> {
+        let mut targets = own.clone();
+        while let Some(object) = objects.next_object()? {
+            let (node, rule) = (own.node(object.id), self.rules[object.class as usize]);
+            if node == ROOT {
+                return Err(Error::Malformed("it changed while it was being read"));
+            }
+            self.kinds[node as usize].store(self.packing.pack(&object, &self.large), Relaxed);
+            let start = batch.edges.len();
+            while let Some((slot, id)) = objects.next_reference()? {
+                match targets.node(id) {
+                    ROOT => batch.dangling += 1,
+                    to => batch.edges.push(edge(to, rule.slot(slot))),
+                }
+            }
+            for &Reference { to, slot, .. } in self.added.of(node) {
+                let is_link = slot.0 <= Slot::UNNAMED.0;
+                batch.edges.push(edge(to, if is_link { rule.slot(slot.0.into()) } else { slot }));
+            }
+            if let Some(last) = batch.edges[start..].last_mut() {
+                last[1] |= LAST;
+                batch.starts.push((node, start as u32));
+            }
+        }
+        Ok(())
+    }
+
+    fn place(&self, batch: &mut Batch) -> Result<(), Error> {
+        let mut free = self.free_edges.lock().expect("a worker panicked");
+        let base = free.0;
+        let room = free.1.split_off_mut(..batch.edges.len()).ok_or(WRONG_TOTALS)?;
+        free.0 += room.len();
+        drop(free);
+        room.copy_from_slice(&batch.edges);
+        batch.edges.clear();
+        batch.edges.shrink_to(1 << 18);
+        for (node, start) in batch.starts.drain(..) {
+            self.first[node as usize].store(base as u32 + start, Relaxed);
+        }
+        Ok(())
+    }
+}

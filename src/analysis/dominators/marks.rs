@@ -1,0 +1,62 @@
+//! The nodes of the objects that a file's tables name.
+
+use rustc_hash::FxHashSet;
+
+use super::index::Index;
+use super::{Node, ROOT};
+use crate::graph::{Class, ClassId, GraphFile};
+
+/// The loaders that the JVM never unloads, besides the boot loader.
+const PERMANENT_LOADERS: [&str; 4] = [
+    "jdk.internal.loader.ClassLoaders$AppClassLoader",
+    "jdk.internal.loader.ClassLoaders$PlatformClassLoader",
+    "sun.misc.Launcher$AppClassLoader",
+    "sun.misc.Launcher$ExtClassLoader",
+];
+
+/// Each list runs parallel to a table of the file.
+pub struct Marks {
+    /// [`ROOT`] too for a root whose object belongs to an earlier tier.
+    pub roots: Vec<Node>,
+    pub threads: Vec<Node>,
+    pub labels: Vec<Node>,
+    /// By class.
+    pub mirrors: Vec<Node>,
+    /// By class.
+    pub loaders: Vec<Node>,
+    /// By class: whether it can never be unloaded, which makes its mirror a root.
+    pub permanent: Vec<bool>,
+}
+
+impl Marks {
+    pub(super) fn new(file: &GraphFile, index: &Index, permanent_loaders: &FxHashSet<u64>) -> Self {
+        let is_permanent = |class: &Class| {
+            !class.hidden && (class.loader == 0 || permanent_loaders.contains(&class.loader))
+        };
+        Self {
+            roots: file.roots.iter().map(|root| index.node(root.object)).collect(),
+            threads: file.threads.iter().map(|thread| index.node(thread.object)).collect(),
+            labels: file.labels.iter().map(|label| index.node(label.object)).collect(),
+            mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
+            loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
+            permanent: file.classes.iter().map(is_permanent).collect(),
+        }
+    }
+
+    /// By class: whether its instances are loaders that are never unloaded.
+    pub(super) fn permanent_loader_classes(file: &GraphFile) -> Vec<bool> {
+        file.classes.iter().map(|class| PERMANENT_LOADERS.contains(&&*class.name)).collect()
+    }
+
+    /// The mirror that an instance of the class keeps alive, or [`ROOT`] if it needs no keeping.
+    pub(super) fn kept_mirror(&self, class: ClassId) -> Node {
+        if self.permanent[class as usize] { ROOT } else { self.mirrors[class as usize] }
+    }
+
+    pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
+        let Self { roots, threads, labels, mirrors, loaders, .. } = self;
+        for node in [roots, threads, labels, mirrors, loaders].into_iter().flatten() {
+            *node = number(*node);
+        }
+    }
+}

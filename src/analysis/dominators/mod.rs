@@ -1,0 +1,42 @@
+//! The dominator tree of a heap: for each object, the one without which it would be garbage.
+//!
+//! The work goes in four steps, and each frees what the next does not need. `load` decodes the file
+//! on all cores. `search` numbers the objects depth first, and keeps each reference that is not in
+//! its spanning tree. `semi_nca` finds the dominators. `tree` numbers the objects once more, so
+//! that what an object retains is a range of numbers. Nothing recurses.
+
+mod arrays;
+mod index;
+mod kinds;
+mod load;
+mod marks;
+mod reference;
+mod replaced;
+mod search;
+mod semi_nca;
+mod tree;
+
+pub use marks::Marks;
+pub use reference::{Reference, Slot, Tier};
+pub use tree::Tree;
+
+use crate::graph::GraphFile;
+
+/// An object, by its number.
+pub type Node = u32;
+
+/// Stands for all GC roots together, and in [`Marks`] for an object that is missing.
+pub const ROOT: Node = 0;
+
+/// About the most memory that [`Tree::build`], and then finding the owners, will add.
+pub fn memory_needed(file: &GraphFile) -> u64 {
+    let end = &file.end;
+    let (objects, references) = (end.objects + end.bridges, end.references + end.links);
+    let (roots, classes) = (file.roots.len() as u64, file.classes.len() as u64);
+    let outside_tree = (references + roots).saturating_sub(objects) + objects / 16;
+    let loading = 10 * objects + 12 * references + 12 * end.links;
+    let searching = 18 * objects + 6 * references + 10 * outside_tree;
+    let grouping = 26 * objects + 10 * outside_tree;
+    let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
+    loading.max(searching).max(grouping) + tables + (32 << 20)
+}

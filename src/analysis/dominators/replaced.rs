@@ -1,0 +1,108 @@
+//! Finds the holders of arrays that were replaced while the graph was taken.
+//!
+//! When a map is resized or a list copied, the snapshot has the old array, but its holder has moved
+//! on to a new one. The old array is charged to the holder of what looks like its replacement.
+
+use std::cmp::Reverse;
+use std::mem;
+
+use rustc_hash::FxHashMap;
+
+use super::kinds::NOTABLE_BYTES;
+use super::search::{LooseArray, Spanning};
+use super::{Node, ROOT, Slot, Tier};
+use crate::graph::{ClassId, GraphFile, Shape, Source};
+
+/// How far an element may be from the array that has it now, as in the bucket of a hash table.
+const HOPS: usize = 16;
+/// How many times an array may have doubled.
+const DOUBLINGS: u32 = 4;
+
+pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
+    let loose = mem::take(&mut graph.loose);
+    if loose.is_empty() || matches!(file.head.source, Source::Hprof | Source::FullGc) {
+        return;
+    }
+    let held = Held::new(file, graph);
+    for array in &loose {
+        let replacement = by_elements(graph, array).or_else(|| held.by_size(file, graph, array));
+        let holder = replacement.map_or(ROOT, |new| graph.parents[new as usize]);
+        if holder != ROOT && holder < array.node {
+            graph.parents[array.node as usize] = holder;
+            graph.slots[array.node as usize] = Slot::REPLACED;
+        }
+    }
+}
+
+/// The array of the same class that has most of the elements.
+fn by_elements(graph: &Spanning, old: &LooseArray) -> Option<Node> {
+    let class = graph.kinds.class(old.node);
+    let mut votes = FxHashMap::<Node, usize>::default();
+    for &element in &old.sample {
+        let up = |&node: &Node| Some(graph.parents[node as usize]).filter(|&up| up != ROOT);
+        let mut ancestors = std::iter::successors(Some(element), up).skip(1).take(HOPS);
+        let array = ancestors.find(|&node| graph.kinds.class(node) == class);
+        if let Some(array) = array.filter(|&array| array != old.node) {
+            *votes.entry(array).or_default() += 1;
+        }
+    }
+    let (new, count) = votes.into_iter().max_by_key(|&(node, count)| (count, Reverse(node)))?;
+    // A local variable may well hold a copy of its own, so there the other must be the newer.
+    let is_plausible = graph.tier(old.node) == Tier::Unreached || graph.kinds.bytes(new) == 0;
+    (2 * count > old.sample.len() && is_plausible).then_some(new)
+}
+
+/// The large arrays that have a strong holder, as class, size and node, in that order.
+struct Held {
+    old: Vec<(ClassId, u64, Node)>,
+    bridges: Vec<(ClassId, u64, Node)>,
+}
+
+impl Held {
+    fn new(file: &GraphFile, graph: &Spanning) -> Self {
+        let Spanning { kinds, parents, tiers, .. } = graph;
+        let mut held = Self { old: Vec::new(), bridges: Vec::new() };
+        for node in (1..tiers[Tier::Soft as usize]).filter(|&it| kinds.size(it) >= NOTABLE_BYTES) {
+            let (class, is_bridge) = (kinds.class(node), kinds.bytes(node) == 0);
+            let list = match file.shapes[class as usize] {
+                shape if shape.is_array() && is_bridge => &mut held.bridges,
+                Shape::ReferenceArray { .. } => &mut held.old,
+                _ => continue,
+            };
+            if parents[node as usize] != ROOT {
+                list.push((class, kinds.size(node), node));
+            }
+        }
+        held.old.sort_unstable();
+        held.bridges.sort_unstable();
+        held
+    }
+
+    /// For an array whose elements tell nothing: a hash table is emptied as it is resized.
+    fn by_size(&self, file: &GraphFile, graph: &Spanning, old: &LooseArray) -> Option<Node> {
+        let (class, size) = (graph.kinds.class(old.node), graph.kinds.size(old.node));
+        // The one holder of all arrays of that class in a range of sizes.
+        let only = |list: &[(ClassId, u64, Node)], low: u64, high: u64| {
+            let rest = &list[list.partition_point(|it| (it.0, it.1) < (class, low))..];
+            let found = &rest[..rest.partition_point(|it| (it.0, it.1) <= (class, high))];
+            let holder = |it: &(ClassId, u64, Node)| graph.parents[it.2 as usize];
+            let first = found.first().filter(|_| found.len() <= 64)?;
+            found.iter().all(|it| holder(it) == holder(first)).then_some(first.2)
+        };
+        if let Shape::ReferenceArray { header, .. } = file.shapes[class as usize] {
+            let header = u64::from(header).next_multiple_of(file.head.alignment.into());
+            let doubled = |times: u32| header + (size.saturating_sub(header) << times);
+            let exactly =
+                |list, times| only(list, doubled(times) - header, doubled(times) + header);
+            let bridge = (1..=DOUBLINGS).find_map(|times| exactly(&self.bridges, times));
+            // A table that was half way through its resizing has its replacement in the snapshot.
+            let is_table = !file.classes[class as usize].name.ends_with("java.lang.Object;");
+            let found = bridge.or_else(|| exactly(&self.old, 1).filter(|_| is_table));
+            if found.is_some() {
+                return found;
+            }
+        }
+        let is_unreached = graph.tier(old.node) == Tier::Unreached;
+        only(&self.bridges, size, size << 2).filter(|_| is_unreached)
+    }
+}

@@ -1,0 +1,256 @@
+//! Numbers the objects depth first, tier by tier.
+
+use std::mem;
+
+use super::kinds::{Kinds, NOTABLE_BYTES};
+use super::load::{Edge, Loaded, unpack};
+use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays};
+use crate::graph::GraphFile;
+
+/// Once a node is numbered, its entry in `first` is this bit and its number.
+const NUMBERED: u32 = 1 << 31;
+/// How many references from instances to their class are kept at first. Nearly always they settle
+/// the class's dominator; the tree checks that they did.
+const INSTANCES_KEPT: u32 = 32;
+/// How many elements tell where the contents of a loose array went.
+const ELEMENTS_SAMPLED: usize = 32;
+
+/// The graph as a spanning tree, with its nodes in preorder, and the references outside that tree.
+pub struct Spanning {
+    pub kinds: Kinds,
+    /// The node from which each was first reached. Behind a deferred slot, that is in name only.
+    pub parents: Vec<Node>,
+    pub slots: Vec<Slot>,
+    /// None of them leads to an earlier tier.
+    pub others: Vec<Reference>,
+    /// The first node of each tier.
+    pub tiers: [Node; Tier::ALL.len()],
+    pub marks: Marks,
+    pub loose: Vec<LooseArray>,
+    pub dangling: u64,
+}
+
+/// A large array that only a local variable holds, or nothing at all.
+pub struct LooseArray {
+    pub node: Node,
+    /// Some of its elements.
+    pub sample: Vec<Node>,
+}
+
+impl Spanning {
+    pub fn tier(&self, node: Node) -> Tier {
+        Tier::ALL[self.tiers.partition_point(|&start| start <= node).saturating_sub(1)]
+    }
+}
+
+struct Search<'a> {
+    file: &'a GraphFile,
+    kinds: &'a Kinds,
+    first: Vec<u32>,
+    edges: Vec<Edge>,
+    /// By class.
+    instances: Vec<Instances>,
+    /// For each node on the path, its next edge, or 0 if it has no more.
+    stack: Vec<u32>,
+    /// The references that wait for each tier. Their targets have the old numbers.
+    deferred: [Vec<Reference>; Tier::ALL.len()],
+    tier: Tier,
+    tier_start: Node,
+    parents: Vec<Node>,
+    slots: Vec<Slot>,
+    others: Vec<Reference>,
+    loose: Vec<LooseArray>,
+}
+
+/// The references from the instances of a class to its mirror.
+struct Instances {
+    /// By its old number. [`ROOT`] if the class is permanent.
+    mirror: Node,
+    kept: u32,
+    /// The last that was not kept.
+    last: Node,
+}
+
+pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
+    let Loaded { mut kinds, mut first, edges, mut marks, dangling } = loaded;
+    let nodes = first.len();
+    first[ROOT as usize] = NUMBERED;
+    let instances = (0..file.classes.len() as u32).map(|class| Instances {
+        mirror: marks.kept_mirror(class),
+        kept: 0,
+        last: ROOT,
+    });
+    let most_others = edges.len() + file.roots.len() + 2 * file.classes.len();
+    let mut search = Search {
+        file,
+        kinds: &kinds,
+        first,
+        edges,
+        instances: instances.collect(),
+        stack: Vec::new(),
+        deferred: Default::default(),
+        tier: Tier::Lasting,
+        tier_start: 1,
+        parents: arrays::with_capacity(nodes),
+        slots: arrays::with_capacity(nodes),
+        others: arrays::with_capacity(most_others),
+        loose: Vec::new(),
+    };
+    search.parents.push(ROOT);
+    search.slots.push(Slot::UNNAMED);
+    let tiers = Tier::ALL.map(|tier| search.number_tier(tier, &mut marks));
+
+    let Search { first, edges, stack, parents, slots, others, mut loose, .. } = search;
+    drop((edges, stack));
+    let number = |old: Node| first[old as usize] & !NUMBERED;
+    marks.renumber(number);
+    loose.iter_mut().flat_map(|array| &mut array.sample).for_each(|node| *node = number(*node));
+    let mut packed = arrays::zeros(nodes);
+    arrays::scatter(&mut packed, |old| number(old as Node), |old| kinds.packed[old]);
+    kinds.packed = packed;
+    Spanning { kinds, parents, slots, others, tiers, marks, loose, dangling }
+}
+
+impl Search<'_> {
+    /// Numbers all that the tier reaches, and returns its first number.
+    fn number_tier(&mut self, tier: Tier, marks: &mut Marks) -> Node {
+        (self.tier, self.tier_start) = (tier, self.parents.len() as Node);
+        if tier == Tier::Lasting {
+            // The application's classes go first, so that the tree tends to follow their fields.
+            for of_boot_loader in [false, true] {
+                for (id, class) in self.file.classes.iter().enumerate() {
+                    if marks.permanent[id] && (class.loader == 0) == of_boot_loader {
+                        self.enter(ROOT, Slot::UNNAMED, marks.mirrors[id]);
+                    }
+                }
+            }
+        }
+        for (root, node) in self.file.roots.iter().zip(&mut marks.roots) {
+            if Tier::of_root(root.kind) == tier {
+                if tier == Tier::Stack {
+                    self.note_if_loose(*node);
+                }
+                if !self.enter(ROOT, Slot::UNNAMED, *node) {
+                    *node = ROOT;
+                }
+            }
+        }
+        if tier == Tier::Unreached {
+            self.sweep();
+        }
+        while let Some(waiting) =
+            self.deferred[..=tier as usize].iter().position(|it| !it.is_empty())
+        {
+            for Reference { from, to, slot } in mem::take(&mut self.deferred[waiting]) {
+                self.enter(from, slot, to);
+            }
+        }
+        for class in 0..self.instances.len() {
+            let last = mem::take(&mut self.instances[class].last);
+            if last != ROOT {
+                self.enter(last, Slot::CLASS, self.instances[class].mirror);
+            }
+        }
+        self.tier_start
+    }
+
+    /// Numbers all that is left. Large arrays go first, so that their elements stay with them.
+    fn sweep(&mut self) {
+        let nodes = self.first.len();
+        for arrays_only in [true, false] {
+            for old in 1..nodes as Node {
+                if self.parents.len() == nodes {
+                    return;
+                }
+                let is_new = self.first[old as usize] < NUMBERED;
+                if is_new && (!arrays_only || self.note_if_loose(old)) {
+                    self.enter(ROOT, Slot::UNNAMED, old);
+                }
+            }
+        }
+    }
+
+    /// Call this just before entering the node.
+    fn note_if_loose(&mut self, old: Node) -> bool {
+        let start = self.first[old as usize];
+        let is_loose = start < NUMBERED
+            && self.kinds.bytes(old) >= NOTABLE_BYTES
+            && self.file.shapes[self.kinds.class(old) as usize].is_array();
+        if is_loose {
+            let edges = if start == 0 { &[] } else { &self.edges[start as usize..] };
+            let len = edges.iter().position(|&edge| unpack(edge).2).map_or(0, |last| last + 1);
+            let sample = edges[..len].iter().step_by(len / ELEMENTS_SAMPLED + 1);
+            let sample = sample.map(|&edge| unpack(edge).0).collect();
+            self.loose.push(LooseArray { node: self.parents.len() as Node, sample });
+        }
+        is_loose
+    }
+
+    /// Numbers all that a reference leads to. Returns whether its target is in this tier.
+    fn enter(&mut self, from: Node, slot: Slot, old: Node) -> bool {
+        let mut next = Some((from, slot, old));
+        let mut current = from;
+        loop {
+            if let Some((from, slot, old)) = next.take() {
+                let entry = self.first[old as usize];
+                if entry < NUMBERED {
+                    current = self.parents.len() as Node;
+                    self.first[old as usize] = NUMBERED | current;
+                    self.parents.push(from);
+                    self.slots.push(slot);
+                    self.stack.push(entry);
+                    next = self.class_to_keep(current, old).map(|to| (current, Slot::CLASS, to));
+                    continue;
+                }
+                let to = entry & !NUMBERED;
+                if to >= self.tier_start && to != from {
+                    self.others.push(Reference { from, to, slot });
+                }
+            }
+            let Some(cursor) = self.stack.last_mut() else {
+                return self.first[old as usize] & !NUMBERED >= self.tier_start;
+            };
+            let at = *cursor as usize;
+            if at == 0 {
+                self.stack.pop();
+                current = self.parents[current as usize];
+                continue;
+            }
+            let (to, slot, is_last) = unpack(self.edges[at]);
+            *cursor = if is_last { 0 } else { at as u32 + 1 };
+            if slot == Slot::ELEMENT {
+                self.look_ahead(at);
+            }
+            if !slot.is_deferred() {
+                next = Some((current, slot, to));
+            } else if self.first[to as usize] < NUMBERED || slot.tier() <= self.tier {
+                self.deferred[slot.tier() as usize].push(Reference { from: current, to, slot });
+            }
+        }
+    }
+
+    /// The mirror of the node's class, if that reference is among those that are kept.
+    #[inline(always)]
+    fn class_to_keep(&mut self, node: Node, old: Node) -> Option<Node> {
+        let instances = &mut self.instances[self.kinds.class(old) as usize];
+        if instances.mirror == ROOT {
+            return None;
+        }
+        if instances.kept == INSTANCES_KEPT {
+            instances.last = node;
+            return None;
+        }
+        instances.kept += 1;
+        Some(instances.mirror)
+    }
+
+    /// The elements of an array are often scattered, so fetch what the next ones will need.
+    #[inline(always)]
+    fn look_ahead(&self, at: usize) {
+        let target = |at: usize| self.edges.get(at).map_or(0, |&edge| unpack(edge).0 as usize);
+        let far = target(at + 16);
+        arrays::prefetch(&self.first, far);
+        arrays::prefetch(&self.kinds.packed, far);
+        arrays::prefetch(&self.edges, (self.first[target(at + 8)] & !NUMBERED) as usize);
+    }
+}

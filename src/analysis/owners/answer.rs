@@ -1,0 +1,130 @@
+//! The answer. Its fields are those of `hookspot why --json`, which `docs/why.md` describes.
+
+use serde::Serialize;
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Answer {
+    pub live_bytes: u64,
+    pub live_objects: u64,
+    /// What none of `owners` has.
+    pub unattributed_bytes: u64,
+    /// What only soft references keep. Like the next three, it is an owner if it is large enough,
+    /// and otherwise a part of `unattributed_bytes`.
+    pub soft_bytes: u64,
+    pub weak_bytes: u64,
+    pub finalizer_bytes: u64,
+    pub unreached_bytes: u64,
+    /// The memory of direct buffers, which is outside the heap.
+    pub native_bytes: u64,
+    pub dangling_references: u64,
+    /// All instances of the classes that were asked about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<Amount>,
+    /// Largest first. No two have an object in common.
+    pub owners: Vec<Owner>,
+    /// The owners of the most `native_bytes`. They may overlap with `owners`.
+    pub native_owners: Vec<Owner>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Amount {
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+/// One object or several of one kind, with all that they retain.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Owner {
+    /// The field to blame, as in `com.example.Shop.sessions`, or else the root.
+    pub holder: String,
+    pub kind: Link,
+    /// The path to the owner without addresses, counts or serial numbers. The same owner has the
+    /// same key in another graph of the same program, and the key of a part of it starts with it.
+    pub key: String,
+    /// The class of the objects at its top, and how many they are.
+    pub class: String,
+    pub instances: u64,
+    /// The names of the objects on its path that have one, from the blamed field's holder on.
+    pub names: Vec<String>,
+    pub retained_bytes: u64,
+    pub retained_objects: u64,
+    /// What it retains besides, which other owners in the list have.
+    pub listed_apart_bytes: u64,
+    /// The part of `retained_bytes` that is in replaced arrays, whose holder is inferred.
+    pub inferred_bytes: u64,
+    pub native_bytes: u64,
+    /// Its instances of the classes that were asked about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub matched: Option<Amount>,
+    /// Its largest classes.
+    pub mostly: Vec<Share>,
+    /// From a root to the owner, and on to what fills it.
+    pub path: Vec<Step>,
+    /// Other ways in, which must be cut too before the owner is freed.
+    pub other_paths: Vec<Vec<Step>>,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Share {
+    pub class: String,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+/// A root or a reference, and the object that it leads to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Step {
+    pub kind: Link,
+    /// The root or the reference in words, such as `static Shop.sessions`.
+    pub link: String,
+    /// For a field, its name after that of the class that declares it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// How many more references, inside a collection, the step stands for.
+    pub collapsed: u64,
+    pub class: String,
+    /// How many objects like this one the owner has at this step.
+    pub instances: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    pub blamed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Link {
+    StaticField,
+    Field,
+    Element,
+    /// A class as a root, or a tie between an object, its class, the class's constants and loader.
+    Class,
+    Thread,
+    Local,
+    VirtualThreadStack,
+    JniGlobal,
+    /// Any other root.
+    Vm,
+    Soft,
+    Weak,
+    Finalizer,
+    /// An array that its holder is inferred to have replaced while the graph was taken.
+    Replaced,
+    Unreached,
+}
+
+/// Objects of one class that an owner, or a larger part, holds in one way.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Part {
+    pub link: String,
+    pub class: String,
+    pub instances: u64,
+    pub retained_bytes: u64,
+    pub parts: Vec<Part>,
+}

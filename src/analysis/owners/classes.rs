@@ -1,0 +1,150 @@
+//! Tells collections and their insides from the objects that they hold, for any library.
+//!
+//! A graph has no interfaces and no field types, so the evidence is the shape: arrays, nodes that
+//! lead to more of their own kind, entries with a key and a value, and the classes around those.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::dominators::{ROOT, Tree};
+use crate::analysis::names::{family, is_plumbing, source_name};
+use crate::graph::{Class, ClassId, GraphFile, Shape};
+
+/// A class with more reference fields than this does more than hold elements.
+const MOST_COLLECTION_FIELDS: usize = 28;
+const MOST_NODE_FIELDS: usize = 10;
+/// How many objects are looked at to find the classes that lead to their own kind.
+const SAMPLES: u32 = 200_000;
+/// Fewer such objects than this are a chain of parents or of handlers, and not a collection.
+const LEAST_NODES: u32 = 64;
+
+const COLLECTION_NOUNS: [&str; 16] = [
+    "Map",
+    "Cache",
+    "List",
+    "Set",
+    "Queue",
+    "Deque",
+    "Vector",
+    "Seq",
+    "Table",
+    "table",
+    "map",
+    "Array",
+    "Buffer",
+    "Collection",
+    "Stack",
+    "Trie",
+];
+const NODE_NOUNS: [&str; 3] = ["Node", "Entry", "Tree"];
+
+pub struct Traits {
+    /// As in source code, without the serial number of a hidden class.
+    pub name: String,
+    /// The first class of that name. Each loader of an application has its own copy.
+    pub family: ClassId,
+    /// Whether it is an array or belongs to the JDK.
+    pub is_plumbing: bool,
+    /// Whether it is a collection or a part of one.
+    pub is_collection: bool,
+}
+
+pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
+    let collections = collections(file, &self_linked(file, tree));
+    let mut families = FxHashMap::default();
+    let classes = (0..).zip(&file.classes).zip(collections);
+    let traits = classes.map(|((id, class), is_collection)| {
+        let name = if class.name.is_empty() { "(unknown class)" } else { family(&class.name) };
+        Traits {
+            name: source_name(name).into(),
+            family: *families.entry(name).or_insert(id),
+            is_plumbing: is_plumbing(name) || file.shapes[id as usize].is_array(),
+            is_collection,
+        }
+    });
+    traits.collect()
+}
+
+/// By class: whether most of its many instances are within three references of another.
+fn self_linked(file: &GraphFile, tree: &Tree) -> Vec<bool> {
+    let step = (tree.nodes() / SAMPLES) | 1;
+    let mut counts = vec![(0, 0); file.classes.len()];
+    for start in (1..tree.nodes()).step_by(step as usize) {
+        // Objects come in patterns, which a fixed step could fall in with.
+        let node = (start + (start.wrapping_mul(0x9e37_79b9) >> 8) % step).min(tree.nodes() - 1);
+        let up = |&node: &u32| Some(tree.first_incoming(node).from).filter(|&up| up != ROOT);
+        let mut above = std::iter::successors(up(&node), up).take(3);
+        let (linked, all) = &mut counts[tree.class(node) as usize];
+        *linked += u32::from(above.any(|it| tree.class(it) == tree.class(node)));
+        *all += 1;
+    }
+    let is_linked = |(linked, all): (u32, u32)| 2 * linked > all && linked * step >= LEAST_NODES;
+    counts.into_iter().map(is_linked).collect()
+}
+
+fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
+    let GraphFile { classes, shapes, .. } = file;
+    let is_node: Vec<bool> = (classes.iter().zip(shapes).zip(self_linked))
+        .map(|((class, shape), &linked)| {
+            let is_small = class.fields.len() <= MOST_NODE_FIELDS;
+            matches!(shape, Shape::Instance { .. }) && is_small && (linked || is_entry(class))
+        })
+        .collect();
+    let nodes = || classes.iter().zip(&is_node).filter(|it| *it.1).map(|it| &*it.0.name);
+    let packages_with_nodes: FxHashSet<_> = nodes().map(package).collect();
+    let hosts_of_nodes: FxHashSet<_> = nodes().filter_map(host).collect();
+
+    let is_collection = |class: &Class| {
+        let named = lineage(classes, class).filter(|it| ends_with_any(&it.name, &COLLECTION_NOUNS));
+        let has_evidence = match named.count() {
+            0 => hosts_of_nodes.contains(&*class.name) && class.fields.len() <= 4,
+            1 => packages_with_nodes.contains(package(&class.name)),
+            _ => true,
+        };
+        // Buffers of the JDK hold bytes, and have a name that says more than their array's.
+        let is_buffer = is_plumbing(&class.name) && class.name.contains("Buffer");
+        has_evidence && !is_buffer && (1..=MOST_COLLECTION_FIELDS).contains(&class.fields.len())
+    };
+    let mut found: Vec<bool> = classes.iter().map(is_collection).collect();
+    let names = || classes.iter().zip(&found).filter(|it| *it.1).map(|it| &*it.0.name);
+    let hosts: FxHashSet<_> = names().collect();
+    let packages: FxHashSet<_> = names().map(package).collect();
+    let is_inside = |class: &Class| {
+        let is_nested = host(&class.name).is_some_and(|host| hosts.contains(host));
+        let is_nested = is_nested && !class.name.contains("$$Lambda");
+        let is_node =
+            ends_with_any(&class.name, &NODE_NOUNS) && class.fields.len() <= MOST_NODE_FIELDS;
+        !class.fields.is_empty()
+            && (is_nested || is_node && packages.contains(package(&class.name)))
+    };
+    let inside: Vec<bool> = classes.iter().map(is_inside).collect();
+    for (id, found) in found.iter_mut().enumerate() {
+        *found |= inside[id] || is_node[id] || matches!(shapes[id], Shape::ReferenceArray { .. });
+    }
+    found
+}
+
+fn is_entry(class: &Class) -> bool {
+    let has =
+        |start| class.fields.iter().any(|it| it.name.trim_start_matches('_').starts_with(start));
+    has("key") && has("val")
+}
+
+/// The class and its superclasses, of which a damaged file may give no end.
+pub fn lineage<'a>(classes: &'a [Class], class: &'a Class) -> impl Iterator<Item = &'a Class> {
+    let superclass = |class: &&Class| class.superclass.map(|id| &classes[id as usize]);
+    std::iter::successors(Some(class), superclass).take(32)
+}
+
+fn ends_with_any(name: &str, nouns: &[&str]) -> bool {
+    let name = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    nouns.iter().any(|noun| name.ends_with(noun))
+}
+
+fn package(name: &str) -> &str {
+    name.rsplit_once('.').map_or("", |(package, _)| package)
+}
+
+/// The class in which this one is nested.
+fn host(name: &str) -> Option<&str> {
+    name.rsplit_once('$').map(|(host, _)| host)
+}

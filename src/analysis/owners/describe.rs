@@ -1,0 +1,258 @@
+//! Turns the largest rows into owners.
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::contents::Contents;
+use super::groups::Group;
+use super::heap::Heap;
+use super::paths::{self, Path};
+use super::rows::{self, Row};
+use super::steps::{steps, wording};
+use super::weights::Weights;
+use super::{Amount, Link, Owner, Part, Share, Step};
+use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
+
+const MOST_CLASSES: usize = 3;
+const MOST_OTHER_PATHS: usize = 3;
+/// How many other holders are traced to a root, to find those paths.
+const MOST_TRACED: usize = 16;
+const MOST_PARTS: usize = 5;
+const MOST_DEPTH: usize = 32;
+
+pub struct Describer<'a> {
+    pub heap: &'a Heap<'a>,
+    /// What the rows were ranked by.
+    pub weights: &'a Weights<'a>,
+    pub bytes: &'a Weights<'a>,
+    pub native: &'a Weights<'a>,
+    pub depth: usize,
+}
+
+impl Describer<'_> {
+    /// A row that is not among the `top` goes back into the nearest one around it that is.
+    pub fn owners(&self, rows: Vec<Row>, top: usize) -> Vec<Owner> {
+        let least = rows::least_weight(self.weights);
+        let mut shown: Vec<_> =
+            (0..rows.len()).filter(|&it| rows[it].net_weight >= least).collect();
+        shown.sort_by_key(|&index| Reverse(rows[index].net_weight));
+        shown.truncate(top);
+        let mut apart: FxHashMap<_, Vec<Node>> = shown.iter().map(|&it| (it, Vec::new())).collect();
+        for &index in &shown {
+            let mut around = std::iter::successors(rows[index].within, |&it| rows[it].within);
+            let nearest = around.find(|it| apart.contains_key(it));
+            if let Some(tops) = nearest.and_then(|it| apart.get_mut(&it)) {
+                tops.extend(&rows[index].group.members);
+            }
+        }
+        apart.values_mut().for_each(|tops| tops.sort_unstable());
+        let mut owners: Vec<_> =
+            shown.iter().map(|it| self.owner(&rows[*it], &apart[it])).collect();
+        owners.sort_by_key(|&(weight, _)| Reverse(weight));
+        owners.into_iter().map(|(_, owner)| owner).collect()
+    }
+
+    /// With its weight.
+    fn owner(&self, row: &Row, apart: &[Node]) -> (u64, Owner) {
+        let (heap, Group { members, dependents, .. }) = (self.heap, &row.group);
+        let contents = Contents::new(heap, self.weights, apart);
+        let mut levels = contents.levels(members);
+        let tip = contents.heaviest(&levels[levels.len() - 1].members);
+        let path = paths::path(heap, tip, None);
+        let is_top = |it: &Reference| {
+            heap.tree.retained(it.to).contains(&tip) && members.binary_search(&{ it.to }).is_ok()
+        };
+        let to_top = &path[..=path.iter().position(is_top).unwrap_or(path.len() - 1)];
+        let top = to_top[to_top.len() - 1].to;
+        let blamed = paths::blamed(heap, to_top);
+        let instances = levels[0].members.len() as u64;
+        let path_steps = steps(heap, &path, Some(blamed), &levels);
+        levels.clear();
+
+        let (kind, holder) = holder(row.tier, &path_steps);
+        let names = to_top[blamed.saturating_sub(1)..].iter().map(|it| it.to);
+        let names = names.filter(|&node| node != top || instances == 1);
+        let names = names.filter(|&node| heap.labels.thread(node).is_none());
+        let mut names: Vec<_> = names.filter_map(|node| heap.labels.name(node)).take(3).collect();
+        names.dedup();
+        let tally = self.tally(&contents, members.iter().chain(dependents));
+        let owner = Owner {
+            key: if row.tier.is_some() { holder.clone() } else { self.key(to_top) },
+            holder,
+            kind,
+            class: heap.class_name(top),
+            instances,
+            names: names.into_iter().map(str::to_owned).collect(),
+            retained_bytes: tally.all.bytes,
+            retained_objects: tally.all.objects,
+            listed_apart_bytes: apart.iter().map(|&node| self.bytes.of(node)).sum(),
+            inferred_bytes: tally.inferred_bytes,
+            native_bytes: tally.native_bytes,
+            matched: self.weights.is_by_class().then_some(tally.matched),
+            mostly: tally.mostly,
+            path: path_steps,
+            other_paths: if row.tier.is_some() { Vec::new() } else { self.others(to_top, blamed) },
+            parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),
+        };
+        (members.iter().chain(dependents).map(|&node| contents.weight(node)).sum(), owner)
+    }
+
+    fn tally<'a>(&self, contents: &Contents, tops: impl Iterator<Item = &'a Node>) -> Tally {
+        let (heap, tree) = (self.heap, self.heap.tree);
+        let mut tally = Tally::default();
+        let mut classes = vec![Amount::default(); heap.classes.len()];
+        for &top in tops {
+            contents.ranges(top, |nodes| {
+                tally.native_bytes += self.native.of_range(nodes.clone());
+                for node in nodes {
+                    let (amount, bytes) =
+                        (&mut classes[tree.class(node) as usize], tree.bytes(node));
+                    amount.objects += u64::from(bytes > 0);
+                    amount.bytes += bytes;
+                    if tree.first_incoming(node).slot == Slot::REPLACED {
+                        tally.inferred_bytes += self.bytes.of(node);
+                    }
+                }
+            });
+        }
+        let mut families = FxHashMap::<_, Amount>::default();
+        for (class, amount) in (0..).zip(classes).filter(|(_, amount)| amount.objects > 0) {
+            let family = families.entry(heap.classes[class as usize].family).or_default();
+            let matched = self.weights.chooses(class).then_some(&mut tally.matched);
+            for sum in [family, &mut tally.all].into_iter().chain(matched) {
+                sum.objects += amount.objects;
+                sum.bytes += amount.bytes;
+            }
+        }
+        let mut families: Vec<_> = families.into_iter().collect();
+        families.sort_unstable_by_key(|&(family, amount)| (Reverse(amount.bytes), family));
+        for (family, Amount { objects, bytes }) in families.into_iter().take(MOST_CLASSES) {
+            let class = heap.classes[family as usize].name.clone();
+            tally.mostly.push(Share { class, objects, bytes });
+        }
+        tally
+    }
+
+    /// The links that are not inside a collection, whose insides change from moment to moment.
+    fn key(&self, path: &[Reference]) -> String {
+        let heap = self.heap;
+        let mut key = Vec::new();
+        for &reference in path.iter().take(1 << 20) {
+            if reference.from == ROOT || !heap.traits(reference.from).is_collection {
+                let wording = wording(heap, reference, true);
+                key.push(wording.field.unwrap_or(wording.link));
+            }
+            let is_element = reference.from == ROOT || heap.traits(reference.from).is_collection;
+            if is_element && !heap.traits(reference.to).is_collection {
+                key.push(heap.class_name(reference.to));
+            }
+        }
+        key.dedup();
+        key.join(" > ")
+    }
+
+    /// Paths through other fields to the owner, or to the last shared object above it that the
+    /// blamed field leads to.
+    fn others(&self, path: &[Reference], blamed: usize) -> Vec<Vec<Step>> {
+        let heap = self.heap;
+        let is_shared = |it: &Reference| {
+            let is_root = heap.origin(it.to).is_some() && heap.mirrored(it.to).is_none();
+            let is_inside = it.from != ROOT && heap.tree.dominator(it.to) != ROOT && {
+                heap.traits(heap.tree.dominator(it.to)).is_collection
+            };
+            !is_inside && heap.tree.incoming(it.to).take(2).count() + usize::from(is_root) > 1
+        };
+        let Some(taken) = path[blamed..].iter().rev().take(64).copied().find(is_shared) else {
+            return Vec::new();
+        };
+        let node = taken.to;
+        let culprit = |path: &[Reference]| {
+            let at = paths::blamed(heap, path);
+            let wording = wording(heap, path[at], true);
+            (at, wording.field.unwrap_or(wording.link))
+        };
+        let mut seen = FxHashSet::from_iter([culprit(path).1]);
+        let mut tried = FxHashMap::<_, usize>::default();
+        let holders = heap.tree.incoming(node).take(10_000).filter(|&it| {
+            let count = tried.entry((heap.sort(it.from), it.slot)).or_default();
+            *count += 1;
+            it != taken && *count <= 4
+        });
+        let traced = holders.take(MOST_TRACED).filter_map(|last| {
+            let mut path = paths::path(heap, last.from, Some(node));
+            let is_around = path.iter().all(|it| it.to != node);
+            path.push(last);
+            is_around.then_some(path)
+        });
+        let root = Reference { from: ROOT, to: node, slot: Slot::UNNAMED };
+        let as_root = heap.origin(node).filter(|_| taken.from != ROOT).map(|_| vec![root]);
+        let mut found: Vec<Path> = as_root.into_iter().chain(traced).collect();
+        found.sort_by_key(|path| (paths::blamed(heap, path) == 0, path.len()));
+        let distinct = found.iter().filter_map(|path| {
+            let (at, field) = culprit(path);
+            seen.insert(field).then(|| steps(heap, path, Some(at), &[]))
+        });
+        distinct.take(MOST_OTHER_PATHS).collect()
+    }
+
+    fn parts(
+        &self,
+        contents: &Contents,
+        apart: &[Node],
+        above: &[Node],
+        depth: usize,
+    ) -> Vec<Part> {
+        if depth <= 1 {
+            return Vec::new();
+        }
+        let (heap, bytes) = (self.heap, Contents::new(self.heap, self.bytes, apart));
+        let whole: u64 = above.iter().map(|&node| contents.weight(node)).sum();
+        let least = (whole / 100).max(rows::least_weight(self.weights));
+        let groups = contents.below(above).into_iter().take(MOST_PARTS);
+        let parts =
+            groups.take_while(|group| group.weight >= least).map(|Group { members, .. }| {
+                let first = heap.tree.first_incoming(members[0]);
+                let is_direct = above.binary_search(&{ first.from }).is_ok();
+                let link = match heap.traits(heap.tree.dominator(first.to)).is_collection {
+                    true => "[element]".into(),
+                    false if is_direct => wording(heap, first, true).link,
+                    false => "[shared by its fields]".into(),
+                };
+                Part {
+                    link,
+                    class: heap.class_name(first.to),
+                    instances: members.len() as u64,
+                    retained_bytes: members.iter().map(|&node| bytes.weight(node)).sum(),
+                    parts: self.parts(contents, apart, &members, depth - 1),
+                }
+            });
+        parts.collect()
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    all: Amount,
+    matched: Amount,
+    inferred_bytes: u64,
+    native_bytes: u64,
+    mostly: Vec<Share>,
+}
+
+fn holder(tier: Option<Tier>, path: &[Step]) -> (Link, String) {
+    let blamed = path.iter().find(|step| step.blamed).unwrap_or(&path[0]);
+    match tier {
+        Some(Tier::Soft) => (Link::Soft, "only soft references".into()),
+        Some(Tier::Weak) => (Link::Weak, "only weak or phantom references".into()),
+        Some(Tier::Final) => (Link::Finalizer, "the finalizer queue".into()),
+        Some(_) => (Link::Unreached, "no root".into()),
+        // What is left of a class without its large static fields.
+        None if !blamed.blamed => {
+            let class = blamed.field.as_ref().and_then(|field| field.rsplit_once('.'));
+            (Link::Class, format!("class {}", class.unwrap_or_default().0))
+        }
+        None if blamed.kind == Link::Class => (Link::Class, blamed.class.clone()),
+        None => (blamed.kind, blamed.field.clone().unwrap_or_else(|| blamed.link.clone())),
+    }
+}

@@ -1,0 +1,137 @@
+//! A file and its tree, with the means to ask what a node or a reference is.
+
+use rustc_hash::FxHashMap;
+
+use super::classes::{self, Traits};
+use super::labels::Labels;
+use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
+use crate::graph::{ClassId, GraphFile, Root, RootKind, Shape};
+
+pub struct Heap<'a> {
+    pub file: &'a GraphFile,
+    pub tree: &'a Tree,
+    pub classes: Vec<Traits>,
+    pub labels: Labels<'a>,
+    /// The class that each mirror stands for.
+    mirrors: FxHashMap<Node, ClassId>,
+    /// Indexes into the file's roots, by node. A node's most telling root is its first.
+    roots: Vec<(Node, u32)>,
+}
+
+/// Why a node is alive if nothing refers to it.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// It is the mirror of a class that is never unloaded.
+    Class(ClassId),
+    Root(&'a Root),
+}
+
+/// What a reference is in its holder.
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    Field {
+        declarer: ClassId,
+        name: &'a str,
+    },
+    Static {
+        class: ClassId,
+        name: &'a str,
+    },
+    /// An entry in the constant pool of a class.
+    Constant(ClassId),
+    /// The slot tells all that there is to tell.
+    Other(Slot),
+}
+
+impl<'a> Heap<'a> {
+    pub fn new(file: &'a GraphFile, tree: &'a Tree) -> Self {
+        let mirrors = tree.marks.mirrors.iter().copied().zip(0..);
+        let roots = tree.marks.roots.iter().copied().zip(0..);
+        let mut roots: Vec<_> = roots.filter(|&(node, _)| node != ROOT).collect();
+        roots.sort_unstable_by_key(|&(node, index)| {
+            let root = &file.roots[index as usize];
+            // Of a thread's frames the last is the outermost, which has held the object longest.
+            (node, root.kind != RootKind::Thread, root.method.is_none(), !index)
+        });
+        Self {
+            file,
+            tree,
+            classes: classes::traits(file, tree),
+            labels: Labels::new(file, tree),
+            mirrors: mirrors.filter(|&(node, _)| node != ROOT).collect(),
+            roots,
+        }
+    }
+
+    #[inline]
+    pub fn traits(&self, node: Node) -> &Traits {
+        &self.classes[self.tree.class(node) as usize]
+    }
+
+    #[inline]
+    pub fn shape(&self, node: Node) -> Shape {
+        self.file.shapes[self.tree.class(node) as usize]
+    }
+
+    /// The class that the node stands for, if it is a mirror.
+    #[inline]
+    pub fn mirrored(&self, node: Node) -> Option<ClassId> {
+        matches!(self.shape(node), Shape::Mirror { .. })
+            .then(|| self.mirrors.get(&node).copied())?
+    }
+
+    /// The same for objects whose classes have one name, and for the mirrors of such classes.
+    #[inline]
+    pub fn sort(&self, node: Node) -> u32 {
+        match self.mirrored(node) {
+            Some(class) => !self.classes[class as usize].family,
+            None => self.traits(node).family,
+        }
+    }
+
+    /// `java.lang.String` for a string, and `class java.lang.String` for that class's mirror.
+    pub fn class_name(&self, node: Node) -> String {
+        match self.mirrored(node) {
+            Some(class) => format!("class {}", self.classes[class as usize].name),
+            None => self.traits(node).name.clone(),
+        }
+    }
+
+    pub fn origin(&self, node: Node) -> Option<Origin<'a>> {
+        if self.tree.dominator(node) != ROOT {
+            return None;
+        }
+        let class = self.mirrored(node).filter(|&class| self.tree.marks.permanent[class as usize]);
+        class.map(Origin::Class).or_else(|| {
+            let found = self.roots.get(self.roots.partition_point(|root| root.0 < node))?;
+            (found.0 == node).then(|| Origin::Root(&self.file.roots[found.1 as usize]))
+        })
+    }
+
+    pub fn place(&self, Reference { from, slot, .. }: Reference) -> Place<'a> {
+        let Some(index) = slot.index() else { return Place::Other(slot) };
+        let classes = &self.file.classes;
+        if let (Shape::Mirror { slots }, Some(class)) = (self.shape(from), self.mirrored(from))
+            && let Some(index) = index.checked_sub(slots as usize)
+        {
+            let name = classes[class as usize].statics.get(index);
+            return name.map_or(Place::Constant(class), |name| Place::Static { class, name });
+        }
+        match classes[self.tree.class(from) as usize].fields.get(index) {
+            Some(field) => Place::Field { declarer: field.declarer, name: &field.name },
+            None => Place::Other(Slot::UNNAMED),
+        }
+    }
+
+    /// Whether it is a static field, or a field that neither the JDK nor a collection declares.
+    pub fn can_be_blamed(&self, reference: Reference) -> bool {
+        match self.place(reference) {
+            Place::Static { .. } => true,
+            Place::Field { declarer, .. } => {
+                !self.classes[declarer as usize].is_plumbing
+                    && !self.traits(reference.from).is_collection
+            }
+            _ => false,
+        }
+    }
+}

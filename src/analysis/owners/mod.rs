@@ -1,0 +1,81 @@
+//! Who owns the heap: a dominator tree, cut into a few rows that a person can read.
+//!
+//! `groups` gathers the objects that only the GC roots dominate. `rows` opens the large ones into
+//! their fields. `paths` finds the way from a root to each row, and `steps` words it.
+
+mod answer;
+mod classes;
+mod contents;
+mod describe;
+mod groups;
+mod heap;
+mod labels;
+mod paths;
+mod rows;
+mod steps;
+mod weights;
+
+pub use answer::*;
+
+use self::describe::Describer;
+use self::heap::Heap;
+use self::weights::Weights;
+use super::dominators::{ROOT, Tier, Tree};
+use super::filter::Pattern;
+use crate::graph::GraphFile;
+
+/// How many owners of direct buffers are listed apart.
+const NATIVE_OWNERS: usize = 3;
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// The most owners to give.
+    pub top: usize,
+    /// How many levels to give, of which the owners are the first and their parts the others.
+    pub depth: usize,
+    /// If there are any, owners are ranked by the instances of these classes that they keep.
+    pub classes: Vec<Pattern>,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        Self { top: 10, depth: 1, classes: Vec::new() }
+    }
+}
+
+pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
+    let heap = Heap::new(file, tree);
+    let bytes = Weights::bytes(tree, None);
+    let native = Weights::sparse(tree, heap.labels.native_bytes());
+    let chosen = (!question.classes.is_empty()).then(|| {
+        let matches = |name| question.classes.iter().any(|pattern| pattern.matches(name));
+        let classes = file.classes.iter().map(|class| matches(&class.name));
+        Weights::bytes(tree, Some(classes.collect()))
+    });
+    let find = |weights, top, depth| {
+        let describer = Describer { heap: &heap, weights, bytes: &bytes, native: &native, depth };
+        describer.owners(rows::rows(&heap, weights), top)
+    };
+    let owners = find(chosen.as_ref().unwrap_or(&bytes), question.top, question.depth);
+    let has_native = native.total() > 0 && chosen.is_none();
+    let native_owners = if has_native { find(&native, NATIVE_OWNERS, 1) } else { Vec::new() };
+    let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
+    let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
+    Answer {
+        live_bytes: bytes.total(),
+        live_objects: file.end.objects,
+        unattributed_bytes: bytes.total() - attributed,
+        soft_bytes: of_tier(Tier::Soft),
+        weak_bytes: of_tier(Tier::Weak),
+        finalizer_bytes: of_tier(Tier::Final),
+        unreached_bytes: of_tier(Tier::Unreached),
+        native_bytes: native.total(),
+        dangling_references: tree.dangling,
+        matched: chosen.as_ref().map(|chosen| Amount {
+            objects: tree.retained(ROOT).filter(|&node| chosen.own(node) > 0).count() as u64,
+            bytes: chosen.total(),
+        }),
+        owners,
+        native_owners,
+    }
+}

@@ -1,0 +1,111 @@
+//! Finds the most telling path from a root to an object, by searching backward from the object.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use rustc_hash::FxHashMap;
+
+use super::heap::{Heap, Origin, Place};
+use crate::analysis::dominators::{Node, ROOT, Reference, Slot};
+use crate::graph::RootKind;
+
+/// How many objects one search looks at, before it settles for any path.
+const MOST_VISITS: usize = 30_000;
+/// How many holders of one object it looks at.
+const MOST_HOLDERS: usize = 1000;
+
+/// References in order. The first is from [`ROOT`].
+pub type Path = Vec<Reference>;
+
+/// The best path to `target`. It keeps clear of `avoided` if it can.
+pub fn path(heap: &Heap, target: Node, avoided: Option<Node>) -> Path {
+    // Every path leads through the dominators, so each stretch between two is a search of its own.
+    let mut backward = Vec::new();
+    let mut node = target;
+    while node != ROOT {
+        let dominator = heap.tree.dominator(node);
+        let is_plain = dominator != ROOT && heap.tree.incoming(node).nth(1).is_none();
+        let is_thread =
+            matches!(heap.origin(node), Some(Origin::Root(root)) if root.kind == RootKind::Thread);
+        if is_thread {
+            backward.push(from_root(node));
+        } else if let Some(stretch) = (!is_plain).then(|| search(heap, node, avoided)).flatten() {
+            backward.extend(stretch.into_iter().rev());
+        } else {
+            while node != dominator && node != ROOT {
+                backward.push(heap.tree.first_incoming(node));
+                node = heap.tree.first_incoming(node).from;
+            }
+            continue;
+        }
+        node = dominator;
+    }
+    backward.reverse();
+    backward
+}
+
+fn from_root(to: Node) -> Reference {
+    Reference { from: ROOT, to, slot: Slot::UNNAMED }
+}
+
+/// The cheapest path from the dominator of `target` to it, by Dijkstra's algorithm.
+fn search(heap: &Heap, target: Node, avoided: Option<Node>) -> Option<Path> {
+    let goal = heap.tree.dominator(target);
+    // For each node, its cost and the reference that leads on toward the target.
+    let mut onward = FxHashMap::<Node, (u32, Reference)>::default();
+    let mut queue = BinaryHeap::from([Reverse((0, target))]);
+    while let Some(Reverse((cost, node))) = queue.pop().filter(|_| onward.len() < MOST_VISITS) {
+        if node == goal {
+            break;
+        }
+        if onward.get(&node).is_some_and(|best| best.0 < cost) {
+            continue;
+        }
+        let root = heap.origin(node).map(|origin| (from_root(node), root_cost(heap, origin)));
+        let holders = heap.tree.incoming(node).take(MOST_HOLDERS);
+        for (reference, more) in root.into_iter().chain(holders.map(|it| (it, link_cost(heap, it))))
+        {
+            let (from, cost) = (reference.from, cost + more);
+            let is_better = onward.get(&from).is_none_or(|best| cost < best.0);
+            if is_better && from != target && Some(from) != avoided {
+                onward.insert(from, (cost, reference));
+                queue.push(Reverse((cost, from)));
+            }
+        }
+    }
+    let first = onward.get(&goal)?.1;
+    let next = |last: &Reference| onward.get(&{ last.to }).map(|&(_, reference)| reference);
+    Some(std::iter::successors(Some(first), next).collect())
+}
+
+/// A path had best start at a static field of the program's, which can be found in its source.
+fn root_cost(heap: &Heap, origin: Origin) -> u32 {
+    match origin {
+        Origin::Class(class) if !heap.classes[class as usize].is_plumbing => 0,
+        Origin::Class(_) => 24,
+        Origin::Root(root) if root.method.is_some() => 12,
+        Origin::Root(_) => 20,
+    }
+}
+
+fn link_cost(heap: &Heap, reference: Reference) -> u32 {
+    match heap.place(reference) {
+        _ if reference.slot.is_deferred() => 8,
+        Place::Static { .. } => 2,
+        _ if heap.traits(reference.from).is_collection => 1,
+        // These lead from an inner object back out to its owner.
+        Place::Field { name, .. } if name.starts_with("this$") || name.starts_with("arg$") => 5,
+        Place::Field { .. } if heap.mirrored(reference.from).is_some() => 24,
+        Place::Field { declarer, .. } if heap.classes[declarer as usize].is_plumbing => 3,
+        Place::Field { .. } => 2,
+        Place::Constant(_) | Place::Other(_) => 8,
+    }
+}
+
+/// The index of the reference to blame for the last object of `path`: the last field that is the
+/// program's own, or else the root.
+pub fn blamed(heap: &Heap, path: &[Reference]) -> usize {
+    let can_be_blamed =
+        |it: &Reference| it.from == ROOT || it.slot == Slot::FRAME || heap.can_be_blamed(*it);
+    path.iter().rposition(can_be_blamed).unwrap_or(0)
+}

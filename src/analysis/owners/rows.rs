@@ -1,0 +1,161 @@
+//! Cuts the tree into rows, by opening each large object into its fields.
+
+use super::groups::{self, Group, Sorter, outstanding};
+use super::heap::Heap;
+use super::weights::Weights;
+use crate::analysis::dominators::{Node, ROOT, Tier};
+
+// Shares of the whole, in thousandths.
+/// No row is smaller.
+const ROW_SHARE: u64 = 1;
+/// An object this large is opened even if none of its fields has most of it.
+const OPENED_SHARE: u64 = 100;
+/// What a field of such an object needs to be a row.
+const PART_SHARE: u64 = 10;
+
+/// Rows lie no deeper within each other than this.
+const MOST_NESTING: usize = 64;
+
+pub struct Row {
+    pub group: Group,
+    /// The row that it was cut out of, which comes earlier in the list.
+    pub within: Option<usize>,
+    /// Set if it is all of a tier that no strong reference reaches.
+    pub tier: Option<Tier>,
+    /// The group's weight, less that of the rows that were cut out of it.
+    pub net_weight: u64,
+}
+
+/// All rows, of which some may have kept next to nothing.
+pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
+    let mut cutter = Cutter { heap, weights, rows: Vec::new(), waiting: Vec::new() };
+    let least = least_weight(weights);
+    for group in groups::top_groups(heap, weights).into_iter().take_while(|it| it.weight >= least) {
+        cutter.add(group, None, 0);
+    }
+    while let Some((node, row, nesting)) = cutter.waiting.pop() {
+        if nesting < MOST_NESTING && !weights.is_sought(node) {
+            cutter.open(node, row, nesting + 1);
+        }
+    }
+    for tier in [Tier::Soft, Tier::Final, Tier::Weak, Tier::Unreached] {
+        let nodes = heap.tree.tier_nodes(tier);
+        let weight = weights.of_range(nodes.clone());
+        if weight >= least {
+            let members = heap.tree.children(ROOT).filter(|node| nodes.contains(node)).collect();
+            let group = Group { members, dependents: Vec::new(), weight };
+            cutter.rows.push(Row { group, within: None, tier: Some(tier), net_weight: weight });
+        }
+    }
+    cutter.rows
+}
+
+pub fn least_weight(weights: &Weights) -> u64 {
+    (weights.total() * ROW_SHARE / 1000).max(1)
+}
+
+struct Cutter<'a> {
+    heap: &'a Heap<'a>,
+    weights: &'a Weights<'a>,
+    rows: Vec<Row>,
+    /// Nodes that are yet to be opened, each with its row and how deep it lies.
+    waiting: Vec<(Node, usize, usize)>,
+}
+
+impl Cutter<'_> {
+    fn share(&self, thousandths: u64) -> u64 {
+        (self.weights.total() * thousandths / 1000).max(1)
+    }
+
+    fn add(&mut self, group: Group, within: Option<usize>, nesting: usize) {
+        if let Some(within) = within {
+            self.rows[within].net_weight -= group.weight;
+        }
+        if let [node] = group.members[..] {
+            self.waiting.push((node, self.rows.len(), nesting));
+        }
+        self.rows.push(Row { net_weight: group.weight, group, within, tier: None });
+    }
+
+    fn open(&mut self, node: Node, row: usize, nesting: usize) {
+        let (heap, weights, tree) = (self.heap, self.weights, self.heap.tree);
+        if heap.traits(node).is_collection {
+            return self.open_collection(node, row, nesting);
+        }
+        let whole = weights.of(node);
+        let parts = self.parts(node);
+        let is_of_nodes =
+            |part: &Group| part.members.len() > 2 && heap.traits(part.members[0]).is_collection;
+        // Linked nodes that an index reaches too hang right from their container.
+        if parts.iter().any(|part| is_of_nodes(part) && 3 * part.weight >= whole) {
+            return self.open_collection(node, row, nesting);
+        }
+        let least = match heap.mirrored(node) {
+            Some(_) => self.share(ROW_SHARE),
+            None if whole >= self.share(OPENED_SHARE) => self.share(PART_SHARE),
+            None => (whole / 5 * 4).max(self.share(ROW_SHARE)),
+        };
+        for part in parts.into_iter().take_while(|part| part.weight >= least) {
+            let first = part.members[0];
+            let is_shared = tree.first_incoming(first).from != node;
+            let is_blamed = || tree.incoming(first).take(64).any(|it| heap.can_be_blamed(it));
+            if is_blamed() || is_shared && !heap.traits(node).is_plumbing {
+                self.add(part, Some(row), nesting);
+            } else if part.members.len() == 1 {
+                self.waiting.push((first, row, nesting));
+            }
+        }
+    }
+
+    /// The children of a node, heaviest first. Those that it holds only by way of other children
+    /// are grouped by their class.
+    fn parts(&self, node: Node) -> Vec<Group> {
+        let (heap, tree) = (self.heap, self.heap.tree);
+        let mut shared = Sorter::new();
+        let mut parts = Vec::new();
+        let single = |child| Group {
+            members: vec![child],
+            dependents: Vec::new(),
+            weight: self.weights.of(child),
+        };
+        for child in tree.children(node) {
+            let first = tree.first_incoming(child);
+            if first.from == node && first.slot.index().is_some() {
+                parts.push(single(child));
+            } else {
+                shared.add(heap.sort(child), child, self.weights.of(child));
+            }
+        }
+        for mut group in shared.heaviest_first() {
+            let alone = outstanding(self.weights, &group.members);
+            group.members.retain(|member| !alone.contains(member));
+            group.weight -= alone.iter().map(|&member| self.weights.of(member)).sum::<u64>();
+            parts.extend(alone.into_iter().map(single));
+            parts.extend((!group.members.is_empty()).then_some(group));
+        }
+        parts.sort_by_key(|part| std::cmp::Reverse(part.weight));
+        parts
+    }
+
+    /// A collection stays whole, but for an element that stands out from the others.
+    fn open_collection(&mut self, node: Node, row: usize, nesting: usize) {
+        let (heap, least) = (self.heap, self.share(PART_SHARE));
+        let mut large = Sorter::new();
+        let mut nodes = heap.tree.retained(node);
+        nodes.start += 1;
+        while let Some(inner) = nodes.next() {
+            let is_large = self.weights.of(inner) >= least;
+            if is_large && heap.traits(inner).is_collection {
+                continue;
+            }
+            if is_large {
+                large.add(heap.sort(inner), inner, 0);
+            }
+            nodes.start = heap.tree.retained(inner).end;
+        }
+        for peers in large.heaviest_first() {
+            let alone = outstanding(self.weights, &peers.members);
+            self.waiting.extend(alone.into_iter().map(|element| (element, row, nesting)));
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Words a path, with the insides of collections collapsed.
+
+use super::groups::Group;
+use super::heap::{Heap, Origin, Place};
+use super::labels::without_numbers;
+use super::{Link, Step};
+use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
+use crate::analysis::names::simple_name;
+use crate::graph::{Root, RootKind};
+
+/// A longer path loses its middle.
+const MOST_STEPS: usize = 32;
+
+/// `blamed` is an index into `path`. `levels` tell how many objects each step stands for.
+pub fn steps(
+    heap: &Heap,
+    path: &[Reference],
+    blamed: Option<usize>,
+    levels: &[Group],
+) -> Vec<Step> {
+    let instances = |node: Node| {
+        let level = levels.iter().find(|level| level.members.binary_search(&node).is_ok());
+        level.map_or(1, |level| level.members.len() as u64)
+    };
+    // The first and the last reference of each step.
+    let mut spans: Vec<(usize, usize)> = Vec::new();
+    for (at, &reference) in path.iter().enumerate() {
+        let is_inside = |it: Reference| it.from != ROOT && heap.traits(it.from).is_collection;
+        let is_plain = |it: Reference| !it.slot.is_deferred() && it.slot != Slot::CLASS;
+        let is_more = |first: usize| {
+            let both = [path[first], reference];
+            both.iter().all(|&it| is_inside(it) && is_plain(it)) && Some(at) != blamed
+        };
+        match spans.last_mut() {
+            Some((first, last)) if is_more(*first) => *last = at,
+            _ => spans.push((at, at)),
+        }
+    }
+    // A static field is a root in its own right, if its class is one.
+    if let [root, next, ..] = *path
+        && matches!(heap.origin(root.to), Some(Origin::Class(_)))
+        && matches!(heap.place(next), Place::Static { .. })
+    {
+        spans.remove(0);
+    }
+    if spans.len() > MOST_STEPS {
+        let at = spans.iter().position(|span| Some(span.0) == blamed).unwrap_or(0);
+        let middle = MOST_STEPS / 2..spans.len() - MOST_STEPS / 2;
+        for cut in [at.max(middle.start) + 1..middle.end, middle.start..at.min(middle.end)] {
+            if cut.len() > 1 {
+                spans[cut.start].1 = spans[cut.end - 1].1;
+                spans.drain(cut.start + 1..cut.end);
+            }
+        }
+    }
+    let steps = spans.into_iter().map(|(first, last)| {
+        let (node, instances) = (path[last].to, instances(path[last].to));
+        let Wording { kind, link, field } = wording(heap, path[first], instances > 1);
+        let name = heap.labels.name(node).filter(|_| kind != Link::Thread);
+        let name = match heap.labels.thread(node) {
+            Some(_) if instances > 1 => name.map(without_numbers),
+            _ => name.filter(|_| instances == 1).map(str::to_owned),
+        };
+        let (class, collapsed) = (heap.class_name(node), (last - first) as u64);
+        Step { kind, link, field, collapsed, class, instances, name, blamed: Some(first) == blamed }
+    });
+    steps.collect()
+}
+
+pub struct Wording {
+    pub kind: Link,
+    pub link: String,
+    pub field: Option<String>,
+}
+
+/// If it stands for `many`, the numbers are left out of a thread's name.
+pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
+    let plain = |kind, link: &str| Wording { kind, link: link.into(), field: None };
+    let name_of = |class: u32| &heap.classes[class as usize].name;
+    if reference.from == ROOT {
+        return match heap.origin(reference.to) {
+            Some(Origin::Class(_)) => plain(Link::Class, "a loaded class"),
+            Some(Origin::Root(root)) => {
+                let (kind, link) = root_wording(heap, root, reference.to, many);
+                plain(kind, &link)
+            }
+            None => plain(Link::Unreached, "no root"),
+        };
+    }
+    let (kind, prefix, class, name) = match heap.place(reference) {
+        Place::Static { class, name } => (Link::StaticField, "static ", class, name),
+        Place::Field { declarer, name } => match reference.slot.tier() {
+            Tier::Soft => (Link::Soft, "soft ", declarer, name),
+            Tier::Weak => (Link::Weak, "weak ", declarer, name),
+            Tier::Final => (Link::Finalizer, "final ", declarer, name),
+            _ => (Link::Field, "", declarer, name),
+        },
+        Place::Constant(class) => {
+            return plain(Link::Class, &format!("a constant of {}", simple_name(name_of(class))));
+        }
+        Place::Other(Slot::ELEMENT) => return plain(Link::Element, "[element]"),
+        Place::Other(Slot::CLASS) => return plain(Link::Class, "its class"),
+        Place::Other(Slot::LOADER) => return plain(Link::Class, "its loader"),
+        Place::Other(Slot::SUPERCLASS) => return plain(Link::Class, "its superclass"),
+        Place::Other(Slot::DEFINED) => return plain(Link::Class, "a class that it loaded"),
+        Place::Other(Slot::FRAME) => {
+            return plain(Link::VirtualThreadStack, "a local variable on a virtual thread's stack");
+        }
+        Place::Other(Slot::REPLACED) => {
+            return plain(Link::Replaced, "an array that it replaced (inferred)");
+        }
+        Place::Other(_) => return plain(Link::Field, "a field"),
+    };
+    let link = format!("{prefix}{}.{name}", simple_name(name_of(class)));
+    Wording { kind, link, field: Some(format!("{}.{name}", name_of(class))) }
+}
+
+fn root_wording(heap: &Heap, root: &Root, node: Node, many: bool) -> (Link, String) {
+    let name = match root.kind {
+        RootKind::Thread => heap.labels.thread(node).or(heap.labels.thread_of(root)),
+        _ => heap.labels.thread_of(root),
+    };
+    let thread = match name {
+        Some(name) if many => format!("thread \"{}\"", without_numbers(name)),
+        Some(name) => format!("thread \"{name}\""),
+        None => "a thread".into(),
+    };
+    let of_method = root.method.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+    match root.kind {
+        RootKind::Thread => (Link::Thread, format!("live {}", thread.trim_start_matches("a "))),
+        RootKind::Local => (Link::Local, format!("a local variable{of_method} in {thread}")),
+        RootKind::JniLocal => {
+            (Link::Local, format!("a JNI local reference{of_method} in {thread}"))
+        }
+        RootKind::Stack => (Link::Local, format!("the stack of {thread}")),
+        RootKind::Monitor => (Link::Local, "a monitor in use".into()),
+        RootKind::JniGlobal => (Link::JniGlobal, "a JNI global reference".into()),
+        RootKind::Vm => (Link::Vm, "the JVM itself".into()),
+        RootKind::ClassData => (Link::Vm, "the JVM's data on classes".into()),
+        RootKind::Code => (Link::Vm, "compiled code".into()),
+        RootKind::Unknown => (Link::Vm, "a root of unknown kind".into()),
+    }
+}

@@ -1,0 +1,216 @@
+//! The answer, for a terminal.
+
+use std::io::{self, Write};
+
+use hookspot::analysis::names::simple_name;
+use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
+use hookspot::graph::{Head, Source};
+
+use crate::cli::output::{count, size, text, time};
+
+/// The width of the columns before an owner's title.
+const INDENT: &str = "                   ";
+/// An owner with less of the whole than one part in this many gets no path, unless it is the first.
+const DETAILED: u64 = 100;
+
+pub fn write(
+    out: &mut dyn Write,
+    head: &Head,
+    notes: &[String],
+    answer: &Answer,
+) -> io::Result<()> {
+    heading(out, head, answer)?;
+    for note in notes {
+        writeln!(out, "NOTE: {}", text(note))?;
+    }
+    if let Some(matched) = answer.matched {
+        return keepers(out, answer, matched);
+    }
+    let mut is_spaced = true;
+    for (rank, owner) in (1..).zip(&answer.owners) {
+        let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= answer.live_bytes;
+        if std::mem::replace(&mut is_spaced, is_detailed) {
+            writeln!(out)?;
+        }
+        row(out, &format!("{rank}."), owner.retained_bytes, answer.live_bytes, &title(owner))?;
+        if is_detailed {
+            details(out, owner)?;
+        }
+    }
+    writeln!(out)?;
+    row(out, "", answer.unattributed_bytes, answer.live_bytes, "the rest")?;
+    in_the_rest(out, answer)?;
+    native(out, answer)?;
+    legend(out, answer)
+}
+
+fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> {
+    let source = match head.source {
+        Source::ConcurrentCycle => "Graph of a concurrent cycle",
+        Source::FullGc => "Graph of a full GC",
+        Source::Hprof => "Heap dump",
+        Source::Other => "Graph",
+    };
+    write!(out, "{source} at {}", time(head.time_ms))?;
+    let pid = head.pid.map(|pid| format!("process {pid}")).unwrap_or_default();
+    for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
+        write!(out, ", {}", text(fact))?;
+    }
+    write!(out, "\n{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
+    match head.heap_max.filter(|&max| max > 0) {
+        Some(max) => {
+            writeln!(out, ", {} of a heap of {}", percent(answer.live_bytes, max), size(max))
+        }
+        None => writeln!(out),
+    }
+}
+
+/// The owners of the instances of some classes.
+fn keepers(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> {
+    if all.objects == 0 {
+        return writeln!(out, "No live object is of such a class.");
+    }
+    writeln!(out, "{} match, with {} of their own", objects(all.objects), size(all.bytes))?;
+    let mut rest = all;
+    for (rank, owner) in (1..).zip(&answer.owners) {
+        let kept = owner.matched.unwrap_or_default();
+        let title = format!("{} kept by {}", count(kept.objects), title(owner));
+        writeln!(out)?;
+        row(out, &format!("{rank}."), kept.bytes, all.bytes, &title)?;
+        details(out, owner)?;
+        rest = Amount { objects: rest.objects - kept.objects, bytes: rest.bytes - kept.bytes };
+    }
+    writeln!(out)?;
+    row(out, "", rest.bytes, all.bytes, &format!("{} kept by the rest", count(rest.objects)))?;
+    legend(out, answer)
+}
+
+fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> io::Result<()> {
+    writeln!(out, "{rank:>3} {:>8} {:>4}  {}", size(bytes), percent(bytes, whole), text(title))
+}
+
+fn title(owner: &Owner) -> String {
+    let Owner { holder, class, instances, names, .. } = owner;
+    let mut title = match owner.kind {
+        Link::Soft | Link::Weak => format!("what {holder} keep"),
+        Link::Finalizer => format!("what waits in {holder}"),
+        Link::Unreached => "what no root reaches".into(),
+        _ if *instances > 1 => format!("{} x {class}, held by {holder}", count(*instances)),
+        _ => holder.clone(),
+    };
+    if !names.is_empty() {
+        title += &format!(" (\"{}\")", names.join("\", \""));
+    }
+    if owner.native_bytes > 0 {
+        title += &format!(", and {} outside the heap", size(owner.native_bytes));
+    }
+    title
+}
+
+fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
+    let large = owner.mostly.iter().filter(|share| 20 * share.bytes >= owner.retained_bytes);
+    let shares = large.map(|it| format!("{} ({})", simple_name(&it.class), size(it.bytes)));
+    let shares = shares.collect::<Vec<_>>().join(", ");
+    write!(out, "{INDENT}{}", objects(owner.retained_objects))?;
+    if owner.matched.is_some() {
+        write!(out, " of {} in all", size(owner.retained_bytes))?;
+    }
+    writeln!(out, "{}{}", if shares.is_empty() { "" } else { ", mostly " }, text(&shares))?;
+    if owner.listed_apart_bytes > 0 {
+        writeln!(out, "{INDENT}without {} that other rows have", size(owner.listed_apart_bytes))?;
+    }
+    if owner.inferred_bytes > 0 {
+        let bytes = size(owner.inferred_bytes);
+        writeln!(out, "{INDENT}with {bytes} in arrays that it seems to have just replaced")?;
+    }
+    for step in &owner.path {
+        let mark = if step.blamed { '*' } else { ' ' };
+        writeln!(out, "{INDENT}{mark} {}", text(&format!("{} -> {}", link(step), target(step))))?;
+    }
+    for path in &owner.other_paths {
+        let mut links: Vec<_> = path.iter().map(link).collect();
+        let blamed = path.iter().position(|step| step.blamed).unwrap_or(0);
+        if blamed > 2 {
+            links.splice(1..blamed, ["...".into()]);
+        }
+        writeln!(out, "{INDENT}also held by {}", text(&links.join(" -> ")))?;
+    }
+    if !owner.parts.is_empty() {
+        writeln!(out, "{INDENT}its parts:")?;
+    }
+    parts(out, &owner.parts, 1)
+}
+
+fn link(step: &Step) -> String {
+    format!("{}{}", step.link, if step.collapsed > 0 { " ..." } else { "" })
+}
+
+fn target(step: &Step) -> String {
+    let name = step.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
+    format!("{}{}{name}", times(step.instances), step.class)
+}
+
+fn parts(out: &mut dyn Write, list: &[Part], level: usize) -> io::Result<()> {
+    for Part { link, class, instances, retained_bytes, parts: inner, .. } in list {
+        let what = format!("{link} -> {}{class}", times(*instances));
+        let (indent, bytes) = ("  ".repeat(level), size(*retained_bytes));
+        writeln!(out, "{INDENT}{indent}{bytes:>7}  {}", text(&what))?;
+        parts(out, inner, level + 1)?;
+    }
+    Ok(())
+}
+
+fn in_the_rest(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    for (kind, bytes, what) in [
+        (Link::Soft, answer.soft_bytes, "that only soft references keep"),
+        (Link::Weak, answer.weak_bytes, "that only weak or phantom references keep"),
+        (Link::Finalizer, answer.finalizer_bytes, "that waits in the finalizer queue"),
+        (Link::Unreached, answer.unreached_bytes, "that no root reaches"),
+    ] {
+        if bytes > 0 && answer.owners.iter().all(|owner| owner.kind != kind) {
+            writeln!(out, "{INDENT}with {} {what}", size(bytes))?;
+        }
+    }
+    Ok(())
+}
+
+fn native(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    if answer.native_bytes == 0 {
+        return Ok(());
+    }
+    writeln!(out, "\nDirect buffers have {} outside the heap", size(answer.native_bytes))?;
+    for owner in &answer.native_owners {
+        let mut in_heap = owner.clone();
+        in_heap.native_bytes = 0;
+        row(out, "", owner.native_bytes, answer.native_bytes, &title(&in_heap))?;
+    }
+    Ok(())
+}
+
+fn legend(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    writeln!(out, "\n* marks the reference to blame, and ... the insides of a collection.")?;
+    writeln!(
+        out,
+        "What a field keeps is the field's, even if a local variable or the JVM has it too."
+    )?;
+    if answer.dangling_references > 0 {
+        let dangling = count(answer.dangling_references);
+        writeln!(out, "{dangling} references lead to objects that are not in the graph.")?;
+    }
+    Ok(())
+}
+
+fn times(instances: u64) -> String {
+    if instances > 1 { format!("{} x ", count(instances)) } else { String::new() }
+}
+
+fn objects(number: u64) -> String {
+    format!("{} object{}", count(number), if number == 1 { "" } else { "s" })
+}
+
+fn percent(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        share if part > 0 && share < 0.5 => "<1%".into(),
+        share => format!("{share:.0}%"),
+    }
+}
