@@ -22,7 +22,7 @@ const FAULTS: [i32; 7] = [
 ];
 
 /// Starts a thread that takes none of the signals meant for the process. Real-time signals stay
-/// as they are, since a detour is installed by pausing every thread with one.
+/// as they are, since a detour is installed with the help of one.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: `sigemptyset` fills in the first set, and `pthread_sigmask` the second.

@@ -152,7 +152,7 @@ impl State {
 }
 
 fn release_idle_links() {
-    let is_idle = |it: &mut (&Chain, &Link)| !it.1.tally.is_anyone_inside();
+    let is_idle = |it: &mut (&Chain, &Link)| !it.1.counter.is_anyone_inside();
     let idle: Vec<_> = lock(&RETIRED).extract_if(.., is_idle).collect();
     for (chain, link) in idle {
         // SAFETY: a retired link is disarmed, this one was then seen idle, and only we took it.

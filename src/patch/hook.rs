@@ -96,7 +96,7 @@ impl Hook {
         let (chain, link) = unsafe { Chain::claim(site, kind) }?;
         // SAFETY: `claim` gave the link to us alone, unbound.
         unsafe { link.bind(action, signature) };
-        let earlier_hits = link.tally.total();
+        let earlier_hits = link.counter.total();
         Ok(Hook { site, chain, link, earlier_hits, installed: AtomicBool::new(false) })
     }
 
@@ -108,7 +108,7 @@ impl Hook {
     /// Switches the hook on.
     ///
     /// This allocates nothing and reads no file, with one exception: an entry that no
-    /// [`PatchSet`](super::PatchSet) has applied is installed first, which may pause all threads.
+    /// [`PatchSet`](super::PatchSet) has applied is installed first, which may hold up other threads.
     pub fn arm(&self) -> Result<(), Error> {
         if self.site.is_entry() && !self.installed.load(SeqCst) {
             detour::install(self.claim().as_slice())?;
@@ -136,7 +136,7 @@ impl Hook {
 
     /// How many calls the hook has seen; always zero for [`Action::Visit`].
     pub fn hits(&self) -> u64 {
-        self.link.tally.total() - self.earlier_hits
+        self.link.counter.total() - self.earlier_hits
     }
 
     /// Whether the handler has panicked, after which calls are only counted.
@@ -148,13 +148,18 @@ impl Hook {
     /// time runs out. Once this holds for a disarmed hook, the handler runs no more.
     pub fn wait_idle(&self, timeout: Duration) -> bool {
         let start = Instant::now();
-        while self.link.tally.is_anyone_inside() {
+        while self.link.counter.is_anyone_inside() {
             if start.elapsed() >= timeout {
                 return false;
             }
             thread::sleep(Duration::from_micros(200));
         }
         true
+    }
+
+    /// Whether installing it would wake sleeping threads, and make some of their calls fail.
+    pub(crate) fn interrupts_calls(&self) -> bool {
+        self.claim().is_some_and(|claim| claim.detour.needs_parking())
     }
 
     pub(super) fn claim(&self) -> Option<Claim<'_>> {

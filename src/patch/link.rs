@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::tally::{Stripe, Tally};
+use super::counter::{Stripe, StripedCounter};
 use super::{Action, Call, Error, Handler, Signature, code, x86_64};
 
 /// What a link's stub does, which is fixed when it is generated.
@@ -49,7 +49,7 @@ pub(super) struct Link {
     pub next: AtomicUsize,
     pub context: AtomicUsize,
     pub kind: Kind,
-    pub tally: &'static Tally,
+    pub counter: &'static StripedCounter,
     pub armed: AtomicBool,
     pub panicked: AtomicBool,
     /// The address of its code.
@@ -69,18 +69,18 @@ pub(super) struct Frame {
 
 impl Link {
     pub fn new(kind: Kind) -> Result<&'static Link, Error> {
-        // One mapping has a page for the stub, the link, and the tally. So the stub is near enough to
+        // One mapping has a page for the stub, the link, and the counter. So the stub is near enough to
         // the others to reach them without a register, and a page is resident only once it is used.
         let page = region::page::size();
-        let pages = code::map(0, page + size_of::<Link>() + size_of::<Tally>())?;
+        let pages = code::map(0, page + size_of::<Link>() + size_of::<StripedCounter>())?;
         let (stub, place) = (pages + code::stagger(pages / page), (pages + page) as *mut Link);
-        // SAFETY: the memory is aligned, never unmapped, and zero, which is a valid `Tally`.
-        let tally = unsafe { &*place.add(1).cast() };
+        // SAFETY: the memory is aligned, never unmapped, and zero, which is a valid `StripedCounter`.
+        let counter = unsafe { &*place.add(1).cast() };
         let link = Link {
             next: AtomicUsize::new(0),
             context: AtomicUsize::new(0),
             kind,
-            tally,
+            counter,
             armed: AtomicBool::new(false),
             panicked: AtomicBool::new(false),
             stub,
@@ -145,7 +145,7 @@ pub(super) unsafe extern "C" fn on_enter(
     frame: *mut Frame,
     stack: *mut usize,
 ) -> usize {
-    let stripe = link.tally.stripe();
+    let stripe = link.counter.stripe();
     let depth = stripe.inside.fetch_add(1, SeqCst);
     // SAFETY: the link is armed and `inside` is raised, so the binding stays as it is.
     let binding = link.armed.load(SeqCst).then(|| unsafe { (*link.binding.get()).as_ref() });
@@ -181,6 +181,6 @@ pub(super) unsafe extern "C" fn on_exit(link: &Link, frame: &mut Frame) {
     {
         link.contain(|| binding.handler.exit(&mut frame.call));
     }
-    // SAFETY: `on_enter` stored a stripe of a tally, which is never freed.
+    // SAFETY: `on_enter` stored a stripe of a counter, which is never freed.
     unsafe { &*frame.stripe }.inside.fetch_sub(1, Release);
 }

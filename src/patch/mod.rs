@@ -20,6 +20,7 @@
 mod call;
 mod chain;
 mod code;
+mod counter;
 mod detour;
 mod error;
 mod hook;
@@ -29,7 +30,6 @@ mod protection;
 mod set;
 mod site;
 mod slot;
-mod tally;
 mod threads;
 mod x86_64;
 

@@ -1,24 +1,29 @@
-//! Holds all other threads still while code is rewritten.
+//! Makes sure that no other thread stands within a prologue while it is rewritten.
 //!
-//! The coordinator opens a round, gives each thread a seat, and signals it. The handler moves its
-//! thread out of any prologue, swaps the seat's ticket for its stack pointer, and sleeps until the
-//! round ends. A ticket names round and thread, so a late handler cannot take another's seat.
-//! Threads are listed again until a pass finds every one safe and none new. From the first signal
-//! to the release the coordinator allocates nothing and takes no lock: a parked thread may hold it.
+//! The coordinator opens a round, and gives each thread a mailbox with a request in it. A thread's
+//! signal handler moves it out of any prologue, and swaps the request for its stack pointer. A
+//! request names round and thread, so a late handler cannot answer another's. A thread that sleeps in
+//! the kernel outside the prologues is safe without a signal. Any thread is unsafe if its stack holds
+//! a signal frame that would return into one.
 //!
-//! A thread that blocks the signal is safe if it sleeps in the kernel, outside the prologues. Any
-//! thread is unsafe if its stack holds a signal frame that would return into one.
+//! A handler makes calls such as `poll` fail with `EINTR`, and [`drain`] keeps clear of that. It
+//! closes the prologues first, so a thread that is once seen outside them stays outside, and need not
+//! be held. Sleepers get no signal. Any other thread gets it from a timer on its own CPU clock, which
+//! the kernel delivers only on the way back to user code. [`park`] is for prologues that cannot be
+//! closed: it signals every thread at once and holds it, until a pass finds all safe and none new.
+//!
+//! During a round the coordinator allocates nothing and takes no lock: a waiting thread may hold it.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
-use super::threads::{self, Activity, Threads};
+use super::threads::{self, Activity, CpuTimer, SignalsBlocked, Threads};
 use super::{Error, detour, x86_64};
 
 const MAX_THREADS: usize = 1 << 16;
-/// How long parked threads are held while no other thread joins them.
+/// How long a round goes on while no thread comes closer to being safe.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// The same, while a signal is on its way: on a busy machine its thread only lacks a core.
 const PATIENCE_FOR_SIGNALLED: Duration = Duration::from_millis(500);
@@ -27,16 +32,20 @@ const STRAGGLING: Duration = Duration::from_millis(1);
 const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// On an overloaded machine, one attempt can take all that time.
 const MIN_ATTEMPTS: u32 = 3;
+/// How often `drain` lists the threads, since a listing can miss one while another exits.
+const LISTINGS: u32 = 3;
 /// How far up a stack signal frames are looked for.
 const STACK_WORDS: usize = 4096;
-/// Set in a ticket, and in no stack pointer.
+/// Set in a request, and in no stack pointer.
 const WAITING: u64 = 1 << 63;
 
-/// Odd while threads must stay parked.
+/// Odd during a round.
 static ROUND: AtomicU32 = AtomicU32::new(0);
-static SEATS: [AtomicU64; MAX_THREADS] = [const { AtomicU64::new(0) }; MAX_THREADS];
+/// Whether the round holds every thread. It is set before the round opens.
+static HOLDS_ALL: AtomicBool = AtomicBool::new(false);
+static MAILBOXES: [AtomicU64; MAX_THREADS] = [const { AtomicU64::new(0) }; MAX_THREADS];
 
-fn ticket(round: u32, thread: i32) -> u64 {
+fn request(round: u32, thread: i32) -> u64 {
     WAITING | u64::from(round) << 31 | thread as u64
 }
 
@@ -45,11 +54,14 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
     let (context, errno) = unsafe { (&mut *context.cast(), *libc::__errno_location()) };
     // The round comes first: all its detours are then known to `moved`.
     let round = ROUND.load(SeqCst);
-    let stack = x86_64::redirect(context, detour::moved);
-    let ticket = ticket(round, threads::current());
-    let mut seats = SEATS.iter().take_while(|seat| seat.load(SeqCst) != 0);
-    let seat = seats.find(|seat| seat.load(SeqCst) == ticket);
-    if seat.is_some_and(|it| it.compare_exchange(ticket, stack as u64, SeqCst, SeqCst).is_ok()) {
+    let (pc, stack) = x86_64::redirect(context, detour::moved);
+    let request = request(round, threads::current());
+    let mut mailboxes = MAILBOXES.iter().take_while(|it| it.load(SeqCst) != 0);
+    let mailbox = mailboxes.find(|it| it.load(SeqCst) == request);
+    // A thread that spins at a closed prologue may as well give up its core.
+    if mailbox.is_some_and(|it| it.compare_exchange(request, stack as u64, SeqCst, SeqCst).is_ok())
+        && (HOLDS_ALL.load(SeqCst) || detour::starts_at(pc))
+    {
         while ROUND.load(SeqCst) == round {
             futex(libc::FUTEX_WAIT, round);
         }
@@ -96,45 +108,40 @@ fn claim_signal() -> Result<c_int, Error> {
     Ok(signal)
 }
 
-/// Runs `work` while no other thread runs, or will resume, at a `pc` that `is_cut`.
+/// Runs `work` once no other thread runs, or will resume, at a `pc` that `is_cut`. `close(true)` must
+/// keep threads from getting to such a place, and `close(false)` undo that, even if half done.
 ///
-/// Callers take turns. Neither closure may allocate or take a lock.
-pub(super) fn with_threads_parked<T>(
+/// Callers take turns. No closure may allocate or take a lock.
+pub(super) fn drain<T>(
+    is_cut: impl Fn(usize) -> bool,
+    close: impl Fn(bool) -> Result<(), Error>,
+    work: impl FnOnce() -> T,
+) -> Result<T, Error> {
+    Coordinator::new(false, &is_cut)?.run(close, work)
+}
+
+/// As [`drain`], with every thread held still in place of closing anything. It wakes sleepers.
+pub(super) fn park<T>(
     is_cut: impl Fn(usize) -> bool,
     work: impl FnOnce() -> T,
 ) -> Result<T, Error> {
-    let mut coordinator = Coordinator {
-        signal: claim_signal()?,
-        threads: Threads::open()?,
-        guests: Vec::with_capacity(MAX_THREADS),
-        stack: vec![0; STACK_WORDS],
-        is_cut: &is_cut,
-    };
-    let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
-    let mut attempts = 0;
-    loop {
-        let round = Round::open();
-        attempts += 1;
-        match coordinator.gather(&round) {
-            Ok(()) => return Ok(work()),
-            Err(Error::ThreadNotParked(_))
-                if attempts < MIN_ATTEMPTS || start.elapsed() + pause < TIME_LIMIT =>
-            {
-                drop(round)
-            }
-            Err(error) => return Err(error),
-        }
-        thread::sleep(pause);
-        pause = (pause * 3).min(5 * PATIENCE);
-    }
+    Coordinator::new(true, &is_cut)?.run(|_| Ok(()), work)
 }
 
 /// Releases the threads when dropped.
-struct Round(u32);
+struct Round {
+    number: u32,
+    /// A handler on this thread might run into a closed prologue, which only this thread can open.
+    _blocked: SignalsBlocked,
+}
 
 impl Round {
-    fn open() -> Round {
-        Round(ROUND.fetch_add(1, SeqCst).wrapping_add(1))
+    fn open(holds_all: bool) -> Round {
+        HOLDS_ALL.store(holds_all, SeqCst);
+        Round {
+            _blocked: SignalsBlocked::new(),
+            number: ROUND.fetch_add(1, SeqCst).wrapping_add(1),
+        }
     }
 }
 
@@ -151,39 +158,88 @@ enum Progress {
     /// It would take the signal.
     Willing,
     Signalled,
-    Parked,
+    /// For the rest of the round.
+    Safe,
+}
+
+struct Other {
+    id: i32,
+    progress: Progress,
+    timer: Option<CpuTimer>,
 }
 
 struct Coordinator<'a> {
+    holds_all: bool,
     signal: c_int,
     threads: Threads,
-    /// Each thread of this round, in the order of the seats.
-    guests: Vec<(i32, Progress)>,
+    /// Each thread of this round, in the order of the mailboxes.
+    others: Vec<Other>,
     stack: Vec<usize>,
     is_cut: &'a dyn Fn(usize) -> bool,
 }
 
-impl Coordinator<'_> {
+impl<'a> Coordinator<'a> {
+    fn new(holds_all: bool, is_cut: &'a dyn Fn(usize) -> bool) -> Result<Self, Error> {
+        Ok(Self {
+            holds_all,
+            signal: claim_signal()?,
+            threads: Threads::open()?,
+            others: Vec::with_capacity(MAX_THREADS),
+            stack: vec![0; STACK_WORDS],
+            is_cut,
+        })
+    }
+
+    fn run<T>(
+        &mut self,
+        close: impl Fn(bool) -> Result<(), Error>,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Error> {
+        let (start, mut pause) = (Instant::now(), Duration::from_millis(1));
+        let mut attempts = 0;
+        loop {
+            let round = Round::open(self.holds_all);
+            attempts += 1;
+            let Err(error) = close(true).and_then(|()| self.gather(&round)) else {
+                return Ok(work());
+            };
+            close(false)?;
+            drop(round);
+            self.others.clear();
+            let has_time = attempts < MIN_ATTEMPTS || start.elapsed() + pause < TIME_LIMIT;
+            if !has_time || !matches!(error, Error::ThreadNotParked(_)) {
+                return Err(error);
+            }
+            thread::sleep(pause);
+            pause = (pause * 3).min(5 * PATIENCE);
+        }
+    }
+
     fn gather(&mut self, round: &Round) -> Result<(), Error> {
-        self.guests.clear();
         let (mut last_progress, mut steps, mut was_settled) = (Instant::now(), 0, false);
+        if !self.holds_all {
+            // A thread that starts later finds the prologues closed.
+            (0..LISTINGS).try_for_each(|_| self.list_new_threads(round))?;
+        }
         loop {
             // Taken before the pass, which is long if this thread is the one that lacks a core.
             let waited = last_progress.elapsed();
-            let seated = self.guests.len();
-            self.seat_new_threads(round)?;
-            let mut awaited = self.guests.get(seated).map(|guest| guest.0);
+            let listed = self.others.len();
+            if self.holds_all {
+                self.list_new_threads(round)?;
+            }
+            let mut awaited = self.others.get(listed).map(|other| other.id);
             let mut patience = PATIENCE;
-            for seat in 0..self.guests.len() {
-                if !self.is_safe(seat, waited > STRAGGLING)? {
-                    awaited = Some(self.guests[seat].0);
-                    if self.guests[seat].1 != Progress::Listed {
+            for index in 0..self.others.len() {
+                if !self.is_safe(index, waited > STRAGGLING)? {
+                    awaited = Some(self.others[index].id);
+                    if self.others[index].progress != Progress::Listed {
                         patience = PATIENCE_FOR_SIGNALLED;
                     }
                 }
             }
             self.signal_the_willing();
-            let steps_now: usize = self.guests.iter().map(|guest| guest.1 as usize).sum();
+            let steps_now: usize = self.others.iter().map(|other| other.progress as usize).sum();
             let progressed = steps_now > mem::replace(&mut steps, steps_now);
             if progressed {
                 last_progress = Instant::now();
@@ -201,13 +257,13 @@ impl Coordinator<'_> {
         }
     }
 
-    fn seat_new_threads(&mut self, round: &Round) -> Result<(), Error> {
-        let guests = &mut self.guests;
+    fn list_new_threads(&mut self, round: &Round) -> Result<(), Error> {
+        let others = &mut self.others;
         self.threads.for_each_other(|id| {
-            if guests.iter().all(|guest| guest.0 != id) {
-                let seat = SEATS.get(guests.len()).ok_or(Error::ThreadNotParked(id))?;
-                seat.store(ticket(round.0, id), SeqCst);
-                guests.push((id, Progress::Listed));
+            if others.iter().all(|other| other.id != id) {
+                let mailbox = MAILBOXES.get(others.len()).ok_or(Error::ThreadNotParked(id))?;
+                mailbox.store(request(round.number, id), SeqCst);
+                others.push(Other { id, progress: Progress::Listed, timer: None });
             }
             Ok(())
         })
@@ -215,21 +271,26 @@ impl Coordinator<'_> {
 
     /// In one burst, after the slow reading of `/proc`, so that the first to park waits least.
     fn signal_the_willing(&mut self) {
-        for (id, progress) in self.guests.iter_mut().filter(|it| it.1 == Progress::Willing) {
-            let sent = threads::signal(*id, self.signal);
-            *progress = if sent { Progress::Signalled } else { Progress::Listed };
+        for other in self.others.iter_mut().filter(|it| it.progress == Progress::Willing) {
+            let sent = if self.holds_all {
+                threads::signal(other.id, self.signal)
+            } else {
+                other.timer = CpuTimer::start(other.id, self.signal);
+                other.timer.is_some()
+            };
+            other.progress = if sent { Progress::Signalled } else { Progress::Listed };
         }
     }
 
     /// An error means that waiting will not help.
-    fn is_safe(&mut self, seat: usize, is_late: bool) -> Result<bool, Error> {
-        let (id, progress) = self.guests[seat];
-        if progress == Progress::Parked {
+    fn is_safe(&mut self, index: usize, is_late: bool) -> Result<bool, Error> {
+        let Other { id, progress, .. } = self.others[index];
+        if progress == Progress::Safe {
             return Ok(true);
         }
-        let stack = SEATS[seat].load(SeqCst);
+        let stack = MAILBOXES[index].load(SeqCst);
         if stack & WAITING == 0 {
-            self.guests[seat].1 = Progress::Parked;
+            self.others[index].progress = Progress::Safe;
             let is_trapped = self.would_return_into_prologue(stack as usize);
             return if is_trapped { Err(Error::ThreadNotParked(id)) } else { Ok(true) };
         }
@@ -237,17 +298,24 @@ impl Coordinator<'_> {
             return Ok(false);
         }
         let Some(status) = self.threads.inspect(id, self.signal)? else { return Ok(true) };
-        if status.takes_signal && progress == Progress::Listed {
-            self.guests[seat].1 = Progress::Willing;
+        let needs_signal = self.holds_all || matches!(status.activity, Activity::Running);
+        if needs_signal && status.takes_signal && progress == Progress::Listed {
+            self.others[index].progress = Progress::Willing;
             return Ok(false);
         }
         // A signalled thread that is stopped, or waits for a disk, passes as a sleeper too.
-        Ok(match status.activity {
+        let is_safe = match status.activity {
             Activity::Asleep { stack, pc } => {
                 !(self.is_cut)(pc) && !self.would_return_into_prologue(stack)
             }
-            Activity::Unknown => false,
-        })
+            // No prologue holds a system call.
+            Activity::InHiddenCall => !self.holds_all,
+            Activity::Running => false,
+        };
+        if is_safe && !self.holds_all {
+            self.others[index] = Other { id, progress: Progress::Safe, timer: None };
+        }
+        Ok(is_safe)
     }
 
     fn would_return_into_prologue(&mut self, stack: usize) -> bool {

@@ -26,7 +26,7 @@ impl PatchSet {
         self.install().and_then(|()| self.arm()).inspect_err(|_| drop(self.remove()))
     }
 
-    /// Puts in the jumps of all entries, and arms nothing. Other threads are paused at most once.
+    /// Puts in the jumps of all entries, and arms nothing. Other threads are held up at most once.
     pub fn install(&self) -> Result<(), Error> {
         detour::install(&self.claims())
     }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::{mem, ptr};
 
 use super::Error;
 
@@ -20,8 +21,10 @@ pub(super) struct Status {
 pub(super) enum Activity {
     /// In the kernel, and due to come back here.
     Asleep { stack: usize, pc: usize },
-    /// Running, or hidden from us.
-    Unknown,
+    /// In a system call of which `/proc` tells no more, as in some sandboxes.
+    InHiddenCall,
+    /// Or waiting for a core.
+    Running,
 }
 
 fn failure(cause: io::Error) -> Error {
@@ -37,8 +40,8 @@ impl Threads {
         &mut self,
         mut visit: impl FnMut(i32) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        const LENGTH_AT: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
-        const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
+        const LENGTH_AT: usize = mem::offset_of!(libc::dirent64, d_reclen);
+        const NAME_AT: usize = mem::offset_of!(libc::dirent64, d_name);
         self.directory.rewind().map_err(failure)?;
         let (mut buffer, fd) = ([0u8; 4096], self.directory.as_raw_fd());
         let (own, mut saw_own) = (current(), false);
@@ -83,15 +86,18 @@ impl Threads {
         if field(b"State:").is_some_and(|state| state.starts_with(['Z', 'X'])) {
             return Ok(None);
         }
+        let sleeps = field(b"State:").is_some_and(|state| state.starts_with('S'));
         let blocked = field(b"SigBlk:").and_then(hex).unwrap_or(0) >> (signal - 1) & 1 == 1;
 
         // "running", or the call's number and arguments, then the stack pointer and the pc.
         let call = self.read(id, "syscall", &mut buffer).unwrap_or_default();
+        let is_hidden = call.is_empty();
         let mut words = str::from_utf8(call).unwrap_or_default().split_ascii_whitespace();
         let waits = words.next().and_then(|it| it.parse().ok()) == Some(libc::SYS_rt_sigtimedwait);
         let activity = match (words.next_back().and_then(hex), words.next_back().and_then(hex)) {
             (Some(pc), Some(stack)) => Activity::Asleep { stack, pc },
-            _ => Activity::Unknown,
+            _ if sleeps && is_hidden => Activity::InHiddenCall,
+            _ => Activity::Running,
         };
         Ok(Some(Status { takes_signal: !blocked && !waits, activity }))
     }
@@ -125,6 +131,60 @@ pub(super) fn current() -> i32 {
 pub(super) fn signal(id: i32, signal: c_int) -> bool {
     // SAFETY: the signal goes to a thread of this process, and has our handler.
     unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), id, signal) == 0 }
+}
+
+/// Signals a thread once, at the first clock tick that finds it running. Dropping it cancels that.
+pub(super) struct CpuTimer(c_int);
+
+impl CpuTimer {
+    /// `None` if the thread has ended, or the process may have no more timers.
+    pub fn start(id: i32, signal: c_int) -> Option<CpuTimer> {
+        // What `pthread_getcpuclockid` gives: the id, and the bits for "one thread" and "CPU time".
+        let clock = !id << 3 | 0b110;
+        let mut timer: c_int = 0;
+        // SAFETY: all zeros is valid for both structures, and the signal has our handler. The C
+        // library's wrappers are avoided, since some allocate.
+        unsafe {
+            let (mut event, mut soon): (libc::sigevent, libc::itimerspec) = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, signal);
+            (event.sigev_notify_thread_id, soon.it_value.tv_nsec) = (id, 1);
+            let made = libc::syscall(libc::SYS_timer_create, clock, &event, &mut timer) == 0;
+            let timer = made.then(|| CpuTimer(timer))?;
+            (libc::syscall(libc::SYS_timer_settime, timer.0, 0, &soon, 0usize) == 0)
+                .then_some(timer)
+        }
+    }
+}
+
+impl Drop for CpuTimer {
+    fn drop(&mut self) {
+        // SAFETY: the timer is ours.
+        unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
+    }
+}
+
+/// Keeps signals from this thread until it is dropped.
+pub(super) struct SignalsBlocked(libc::sigset_t);
+
+impl SignalsBlocked {
+    pub fn new() -> SignalsBlocked {
+        // SAFETY: all zeros is a valid set, and the calls fill both in.
+        unsafe {
+            let (mut all, mut before) = mem::zeroed();
+            libc::sigfillset(&mut all);
+            // A sandbox may carry out system calls in a handler.
+            libc::sigdelset(&mut all, libc::SIGSYS);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, &mut before);
+            SignalsBlocked(before)
+        }
+    }
+}
+
+impl Drop for SignalsBlocked {
+    fn drop(&mut self) {
+        // SAFETY: the set is the mask that this thread had.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+    }
 }
 
 /// Copies words from `address` until the buffer is full or a page cannot be read.

@@ -21,7 +21,7 @@ pub struct Contents {
     pub len: u64,
     pub name_bytes: u64,
     pub snapshots: Vec<Placed>,
-    pub records: BTreeMap<u8, Tally>,
+    pub records: BTreeMap<u8, RecordCounts>,
 }
 
 /// A snapshot in the file.
@@ -36,7 +36,7 @@ pub struct Placed {
 
 /// The records of one tag.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct RecordCounts {
     pub written: u64,
     pub present: u64,
     pub bytes: u64,
@@ -56,7 +56,7 @@ impl Plan {
     /// Fits `contents` into about `room` bytes. The names `needed` stay whatever their size.
     pub fn new(file: &File, contents: &Contents, room: u64, needed: &[u64]) -> io::Result<Self> {
         let state = contents.records.iter().filter(|(tag, _)| is_state(**tag));
-        let room = room.saturating_sub(state.map(|(_, tally)| tally.bytes).sum());
+        let room = room.saturating_sub(state.map(|(_, counts)| counts.bytes).sum());
         // What the names will take is known only once the snapshots are chosen.
         let mut share = room;
         loop {
@@ -80,7 +80,7 @@ impl Plan {
             contents.snapshots.iter().partition(|snapshot| snapshot.has_holders);
         let events = || contents.records.iter().filter(|(tag, _)| !is_state(**tag));
         let mut wants = vec![(size(&with), SNAPSHOT_WEIGHT), (size(&without), SNAPSHOT_WEIGHT)];
-        wants.extend(events().map(|(_, tally)| (tally.bytes, 1)));
+        wants.extend(events().map(|(_, counts)| (counts.bytes, 1)));
         let shares = share_out(room, &wants);
         let mut snapshots = spread(&with, shares[0]);
         snapshots.extend(spread(&without, shares[1]));
@@ -124,8 +124,9 @@ impl Plan {
         mut to: &File,
     ) -> io::Result<Contents> {
         let mut new = Contents::default();
-        for (&tag, tally) in &old.records {
-            new.records.insert(tag, Tally { written: tally.written, ..Tally::default() });
+        for (&tag, counts) in &old.records {
+            new.records
+                .insert(tag, RecordCounts { written: counts.written, ..RecordCounts::default() });
         }
         let mut unread: BTreeMap<u8, u64> = old.records.iter().map(|r| (*r.0, r.1.bytes)).collect();
         let (mut out, mut definitions) = (header.to_vec(), Definitions::default());
@@ -146,9 +147,9 @@ impl Plan {
             } else if let Some(unread) = unread.get_mut(&frame.tag) {
                 if is_state(frame.tag) || self.events.get(&frame.tag).is_some_and(|e| *unread <= *e)
                 {
-                    let tally = new.records.entry(frame.tag).or_default();
-                    tally.present += 1;
-                    tally.bytes += size;
+                    let counts = new.records.entry(frame.tag).or_default();
+                    counts.present += 1;
+                    counts.bytes += size;
                     out.extend_from_slice(frame.bytes);
                 }
                 *unread = unread.saturating_sub(size);
@@ -160,8 +161,10 @@ impl Plan {
             }
         }
         definitions.flush(&mut out)?;
-        for (&tag, tally) in new.records.iter().filter(|(_, tally)| tally.written > tally.present) {
-            let payload = postcard::to_stdvec(&(tag, tally.written - tally.present));
+        for (&tag, counts) in
+            new.records.iter().filter(|(_, counts)| counts.written > counts.present)
+        {
+            let payload = postcard::to_stdvec(&(tag, counts.written - counts.present));
             frame::put(&mut out, frame::DROPPED, &payload.map_err(io::Error::other)?)?;
         }
         to.write_all(&out)?;

@@ -82,10 +82,10 @@ impl Writer {
         let mut bytes = Vec::new();
         frame::put(&mut bytes, tag, &payload)?;
         self.write(&bytes, &[])?;
-        let tally = self.contents.records.entry(tag).or_default();
-        tally.written += 1;
-        tally.present += 1;
-        tally.bytes += bytes.len() as u64;
+        let counts = self.contents.records.entry(tag).or_default();
+        counts.written += 1;
+        counts.present += 1;
+        counts.bytes += bytes.len() as u64;
         Ok(())
     }
 

@@ -105,6 +105,23 @@ fn trace_hooks_many_functions_of_a_busy_jvm_and_says_what_it_refuses() {
 }
 
 #[test]
+fn blocked_calls_notice_no_attach_trace_or_detach() {
+    // Later releases retry every call that a signal interrupts.
+    for jdk in common::releases(&[8, 9, 10]) {
+        let mut jvm = ready(jdk.java("Blocked").flags(["-Xmx64m", "-XX:+UseG1GC"]));
+        for (name, rest) in [
+            ("trace", &["JVM_*", "--duration", "50ms"][..]),
+            ("attach", &["--probes", "heap,compiles,inline-caches"]),
+            ("detach", &[]),
+        ] {
+            command(name, &jvm, rest);
+            assert_eq!(jvm.ask("ended"), "[]", "{jdk}, after {name}");
+        }
+        jvm.finish().assert_quiet();
+    }
+}
+
+#[test]
 fn a_terminal_is_shown_progress() {
     let jvm = ready(planted(&any_jdk()));
     let trace = format!("\"$HOOKSPOT\" trace {} JVM_GC --duration 300ms", jvm.pid());

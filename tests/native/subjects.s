@@ -165,13 +165,31 @@ begin slow_prologue
     ret
 end slow_prologue
 
-# Faults at offset 1 if a is not readable.
-begin load_at_one
+# No loop of two bytes can be put at the start of this one.
+begin one_byte_first
+    cld
+    framed_sum
+end one_byte_first
+
+begin many_pushes
     push rbp
+    nop
+    push rbx
+    mov rax, rdi
+    add rax, rsi
+    pop rbx
+    pop rbp
+    ret
+end many_pushes
+
+# Faults at offset 3 if a is not readable.
+begin early_load
+    push rbp
+    xor eax, eax
     mov rax, [rdi]
     pop rbp
     ret
-end load_at_one
+end early_load
 
 begin nothing
     .byte 0x0f, 0x1f, 0x44, 0, 0

@@ -9,7 +9,7 @@ use crate::subject::{Subject, armed, each_action, hook, overwrite, try_hook};
 fn moved_prologues_behave_as_before_and_are_restored() {
     let subject = Subject::load();
     let names = "framed misaligned across_pages with_endbr rip_load rip_compare own_address \
-        short_branch near_branch short_jump tail_jump exactly_five early_call";
+        short_branch near_branch short_jump tail_jump exactly_five early_call one_byte_first many_pushes";
     for name in names.split(' ') {
         let (site, function) = (subject.entry(name), subject.function(name));
         let results = || [function(0, 5), function(3, 4)];

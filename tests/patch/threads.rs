@@ -1,11 +1,14 @@
 //! Patching under running threads. Each test has a process to itself, since parking is global.
 
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Barrier, RwLock};
+use std::time::Duration;
 use std::{io, mem, ptr, thread};
 
 use hookspot::patch::{Action, Error, PatchSet, Site};
+use hookspot::symbols::Image;
 
 use crate::native::wait_until;
 use crate::subject::{Subject, armed, around, each_action, hook, in_own_process};
@@ -19,12 +22,12 @@ fn under_load(threads: usize, call: impl Fn() + Sync, work: impl FnOnce()) -> u6
         }
     }
     // Unlike a barrier, this lock wakes all its readers at once, before any of them is busy.
-    let (stop, total, gate) = (AtomicBool::new(false), AtomicU64::new(0), RwLock::new(()));
+    let (stop, total, start) = (AtomicBool::new(false), AtomicU64::new(0), RwLock::new(()));
     thread::scope(|scope| {
-        let closed = gate.write();
+        let closed = start.write();
         for _ in 0..threads {
             scope.spawn(|| {
-                drop(gate.read());
+                drop(start.read());
                 let calls = (0..).take_while(|_| !stop.load(Relaxed)).map(|_: u64| call()).count();
                 total.fetch_add(calls as u64, Relaxed);
             });
@@ -90,9 +93,13 @@ fn a_steady_hook_misses_nothing_while_its_neighbours_switch() {
     assert_eq!((steady.hits(), open.load(SeqCst)), (calls, 0));
 }
 
-fn install_and_remove(threads: usize, rounds: usize) {
+const CLOSABLE: [&str; 5] = ["slow_prologue", "framed", "misaligned", "many_pushes", "tail_jump"];
+/// With the last two, every thread is parked.
+const NOT_CLOSABLE: [&str; 5] =
+    ["slow_prologue", "framed", "misaligned", "across_pages", "one_byte_first"];
+
+fn install_and_remove(names: [&str; 5], threads: usize, rounds: usize) {
     let subject = Subject::load();
-    let names = ["slow_prologue", "framed", "misaligned", "across_pages", "tail_jump"];
     let (sites, functions) =
         (names.map(|it| subject.entry(it)), names.map(|it| subject.function(it)));
     let before = sites.map(|site| subject.word(site));
@@ -118,7 +125,8 @@ fn install_and_remove(threads: usize, rounds: usize) {
 #[test]
 fn detours_come_and_go_under_busy_and_short_lived_threads() {
     if in_own_process(&[]).is_none() {
-        install_and_remove(8, 60);
+        install_and_remove(CLOSABLE, 8, 60);
+        install_and_remove(NOT_CLOSABLE, 8, 60);
     }
 }
 
@@ -126,7 +134,8 @@ fn detours_come_and_go_under_busy_and_short_lived_threads() {
 #[ignore = "takes the whole machine"]
 fn detours_come_and_go_under_two_hundred_busy_threads() {
     if in_own_process(&[]).is_none() {
-        install_and_remove(200, 3);
+        install_and_remove(CLOSABLE, 200, 3);
+        install_and_remove(NOT_CLOSABLE, 200, 3);
     }
 }
 
@@ -172,8 +181,10 @@ fn sleeping_threads_are_not_disturbed() {
         // SAFETY: the set is valid, and no details are asked for.
         unsafe { libc::sigwaitinfo(&block_all_signals(), ptr::null_mut()) }
     });
-    let hook = armed(subject.entry("framed"), Action::Count);
-    assert_eq!((subject.function("framed")(1, 2), hook.hits()), (3, 1));
+    for name in ["framed", "one_byte_first"] {
+        let hook = armed(subject.entry(name), Action::Count);
+        assert_eq!((subject.function(name)(1, 2), hook.hits()), (3, 1));
+    }
 
     io::Write::write_all(&mut writer, b"ab").unwrap();
     assert_eq!(readers.map(|reader| reader.join().unwrap().unwrap()), [1, 1]);
@@ -181,6 +192,63 @@ fn sleeping_threads_are_not_disturbed() {
     // SAFETY: the thread is ours, and waits for any signal.
     unsafe { libc::pthread_kill(thread, libc::SIGUSR1) };
     assert_eq!(waiter.join().unwrap(), libc::SIGUSR1);
+}
+
+/// Makes one of the calls that fail after any signal handler, with a time-out. False if it fails.
+fn wait_in(system_call: i64, milliseconds: i32) -> bool {
+    let time = Duration::from_millis(milliseconds as u64);
+    let (tv_sec, tv_nsec) = (time.as_secs() as i64, time.subsec_nanos().into());
+    // SAFETY: each call is given valid arguments, and writes at most one event.
+    unsafe {
+        let epoll = OwnedFd::from_raw_fd(libc::epoll_create1(0));
+        let mut event = mem::zeroed();
+        let result = match system_call {
+            libc::SYS_poll => libc::poll(ptr::null_mut(), 0, milliseconds),
+            libc::SYS_epoll_wait => {
+                libc::epoll_wait(epoll.as_raw_fd(), &mut event, 1, milliseconds)
+            }
+            _ => libc::nanosleep(&libc::timespec { tv_sec, tv_nsec }, ptr::null_mut()),
+        };
+        result == 0
+    }
+}
+
+#[test]
+fn no_call_is_interrupted_whether_it_sleeps_or_is_about_to() {
+    const CALLS: [i64; 3] = [libc::SYS_poll, libc::SYS_epoll_wait, libc::SYS_clock_nanosleep];
+    if in_own_process(&[]).is_some() {
+        return;
+    }
+    let subject = Subject::load();
+    let sleepers = CALLS.map(|call| sleeper(call, move || wait_in(call, 3_600_000)));
+    let (functions, turn) = (CLOSABLE.map(|it| subject.function(it)), AtomicUsize::new(0));
+    // These threads wake at any moment of the patching, and run straight into the prologues.
+    let call = || {
+        let turn = turn.fetch_add(1, Relaxed);
+        assert!(wait_in(CALLS[turn % 3], i32::from(turn.is_multiple_of(8))));
+        (0..1000).for_each(|n| functions.iter().for_each(|it| assert_eq!(it(n, 2), n + 2)));
+    };
+    under_load(6, call, || {
+        for _ in 0..100 {
+            let set =
+                PatchSet::new(CLOSABLE.map(|it| hook(subject.entry(it), Action::Count)).into());
+            set.apply().unwrap();
+            set.remove().unwrap();
+        }
+    });
+    assert!(!sleepers.iter().any(|sleeper| sleeper.is_finished()));
+}
+
+#[test]
+fn a_function_that_the_patching_itself_calls_can_be_hooked() {
+    if in_own_process(&[]).is_some() {
+        return;
+    }
+    let libc = Image::loaded("libc.so.6").unwrap();
+    let hook = armed(Site::entry(&libc.find("clock_gettime").unwrap()), Action::Count);
+    let before = hook.hits();
+    std::hint::black_box(std::time::Instant::now());
+    assert_eq!(hook.hits(), before + 1);
 }
 
 #[test]
@@ -211,33 +279,35 @@ fn a_busy_thread_that_blocks_signals_is_named() {
 #[test]
 fn a_prologue_hidden_by_another_signal_handler_is_waited_for() {
     static ENTRY: AtomicUsize = AtomicUsize::new(0);
-    static INTERRUPTIONS: AtomicUsize = AtomicUsize::new(0);
+    static CLOSINGS: AtomicUsize = AtomicUsize::new(0);
     static ANSWER: usize = 42;
-    /// Stays until it has been parked three times, then repairs the argument that faulted.
+    /// Stays until the prologue has been closed and opened again, then repairs the argument.
     extern "C" fn on_fault(_: i32, _: *mut libc::siginfo_t, context: &mut libc::ucontext_t) {
-        // SAFETY: `ENTRY` is a function of the library, and `pause` has no preconditions.
-        let is_patched = || unsafe {
-            libc::pause();
-            ptr::read_volatile(ENTRY.load(SeqCst) as *const u8) == 0xe9
-        };
-        while INTERRUPTIONS.load(SeqCst) < 3 && !is_patched() {
-            INTERRUPTIONS.fetch_add(1, SeqCst);
+        const XOR: u8 = 0x31;
+        const SHORT_JUMP: u8 = 0xeb;
+        // SAFETY: `ENTRY` is a function of the library.
+        let after_push = || unsafe { ptr::read_volatile((ENTRY.load(SeqCst) + 1) as *const u8) };
+        for byte in [XOR, SHORT_JUMP] {
+            while after_push() == byte {
+                thread::sleep(Duration::from_micros(100));
+            }
         }
+        CLOSINGS.fetch_add(usize::from(after_push() != 0xe9), SeqCst);
         context.uc_mcontext.gregs[libc::REG_RDI as usize] = &raw const ANSWER as i64;
     }
     if in_own_process(&[]).is_some() {
         return;
     }
     let subject = Subject::load();
-    ENTRY.store(subject.address("load_at_one"), SeqCst);
+    ENTRY.store(subject.address("early_load"), SeqCst);
     // SAFETY: the handler has the type that SA_SIGINFO asks for.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         (action.sa_sigaction, action.sa_flags) = (on_fault as *const () as usize, libc::SA_SIGINFO);
         libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut());
     }
-    let load = subject.function("load_at_one");
-    let faulting = sleeper(libc::SYS_pause, move || load(0, 0));
-    let _hook = armed(subject.entry("load_at_one"), Action::Count);
-    assert_eq!((faulting.join().unwrap(), INTERRUPTIONS.load(SeqCst)), (42, 3));
+    let load = subject.function("early_load");
+    let faulting = sleeper(libc::SYS_clock_nanosleep, move || load(0, 0));
+    let _hook = armed(subject.entry("early_load"), Action::Count);
+    assert_eq!((faulting.join().unwrap(), CLOSINGS.load(SeqCst)), (42, 1));
 }

@@ -1,20 +1,26 @@
 //! Decides whether a function's first instructions can be moved, and moves them.
 
+use std::ops::RangeInclusive;
+
 use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, OpKind};
 
 use crate::patch::Error;
 
 /// The length of `jmp rel32`.
 pub(in crate::patch) const JUMP_LEN: usize = 5;
+/// A jump to itself.
+pub(in crate::patch) const SPIN: [u8; 2] = [0xeb, 0xfe];
 
-/// The whole instructions that cover a function's first five bytes.
+/// A function's first instructions, up to the last that the jump replaces.
 pub(in crate::patch) struct Prologue {
     entry: usize,
+    /// How many one-byte instructions stay in place before the jump.
+    kept: usize,
     instructions: Vec<Instruction>,
 }
 
 pub(in crate::patch) struct Relocated {
-    /// The gate, the moved instructions, and a jump back to the rest of the function.
+    /// The test of the switch, the moved instructions, and a jump back to the rest of the function.
     pub bytes: Vec<u8>,
     /// The old and new address of each instruction.
     pub moves: Vec<(usize, usize)>,
@@ -41,11 +47,23 @@ fn has_shadow_stack() -> bool {
 
 impl Prologue {
     /// `body` is the whole function, all of which is searched for branches into the prologue.
+    ///
+    /// [`SPIN`] cannot replace an instruction of one byte, so the jump goes after any pushes and
+    /// no-ops of that size, if there is room for it there.
     pub fn decode(entry: usize, body: &[u8]) -> Result<Prologue, Error> {
-        if body.len() < JUMP_LEN {
+        const PUSHES: RangeInclusive<u8> = 0x50..=0x57;
+        const NOP: u8 = 0x90;
+        let can_stay = |byte: &&u8| PUSHES.contains(byte) || **byte == NOP;
+        let kept = body.iter().take(JUMP_LEN).take_while(can_stay).count();
+        Self::decode_after(kept, entry, body).or_else(|_| Self::decode_after(0, entry, body))
+    }
+
+    fn decode_after(kept: usize, entry: usize, body: &[u8]) -> Result<Prologue, Error> {
+        let end = kept + JUMP_LEN;
+        if body.len() < end {
             return Err(Error::TooShort(body.len()));
         }
-        let window = entry as u64..(entry + JUMP_LEN) as u64;
+        let window = entry as u64..(entry + end) as u64;
         let mut instructions = Vec::new();
         for it in Decoder::with_ip(64, body, window.start, DecoderOptions::NONE) {
             let offset = it.ip() as usize - entry;
@@ -53,7 +71,7 @@ impl Prologue {
                 return Err(Error::Unrelocatable(offset));
             }
             // The copy of a call this far might not reach its target.
-            if offset < JUMP_LEN
+            if offset < end
                 && it.is_call_near()
                 && it.near_branch_target().abs_diff(window.start) >= 1 << 28
             {
@@ -67,7 +85,7 @@ impl Prologue {
             {
                 return Err(Error::BranchIntoPrologue(offset));
             }
-            if offset >= JUMP_LEN {
+            if offset >= end {
                 continue;
             }
             if it.is_call_near_indirect() || it.is_call_near() && has_shadow_stack() {
@@ -85,12 +103,22 @@ impl Prologue {
             }
             instructions.push(it);
         }
-        Ok(Prologue { entry, instructions })
+        Ok(Prologue { entry, kept, instructions })
     }
 
-    /// Code for the address `gate`. It jumps through the word at `head` unless the byte at `open` is
-    /// zero, when it runs straight on into the moved instructions.
-    pub fn relocate(&self, gate: usize, open: usize, head: usize) -> Result<Relocated, Error> {
+    /// Where the jump goes.
+    pub fn site(&self) -> usize {
+        self.entry + self.kept
+    }
+
+    /// Whether [`SPIN`] can take the place of the first instruction that the jump replaces.
+    pub fn can_spin(&self) -> bool {
+        self.instructions[self.kept].len() >= SPIN.len() && super::is_pair_atomic(self.site())
+    }
+
+    /// A trampoline for the address `start`. It undoes the pushes before the jump. It then jumps through
+    /// the word at `head` unless the byte at `on` is zero, when it runs on into the moved instructions.
+    pub fn relocate(&self, start: usize, on: usize, head: usize) -> Result<Relocated, Error> {
         const CMP_BYTE_AT_RIP: [u8; 2] = [0x80, 0x3d];
         const JNE_SHORT: u8 = 0x75;
         /// Past the longest copy: two branches that have grown to six bytes, and a moved call.
@@ -98,12 +126,20 @@ impl Prologue {
         const JMP_THROUGH_RIP: [u8; 2] = [0xff, 0x25];
         const PUSH_THROUGH_RIP: [u8; 2] = [0xff, 0x35];
         const INT3: u8 = 0xcc;
-        let mut bytes = CMP_BYTE_AT_RIP.to_vec();
-        bytes.extend(displacement(gate + 7, open));
-        bytes.extend([0, JNE_SHORT, WAY_OUT as u8 - 9]);
+        const LEA_RSP_FROM_RSP: [u8; 4] = [0x48, 0x8d, 0x64, 0x24];
+        let mut bytes = Vec::new();
+        let kept = &self.instructions[..self.kept];
+        let pushed: i32 = kept.iter().map(|it| -it.stack_pointer_increment()).sum();
+        if pushed != 0 {
+            bytes.extend(LEA_RSP_FROM_RSP);
+            bytes.push(pushed as u8);
+        }
+        bytes.extend(CMP_BYTE_AT_RIP);
+        bytes.extend(displacement(start + bytes.len() + 5, on));
+        bytes.extend([0, JNE_SHORT, (WAY_OUT - bytes.len() - 3) as u8]);
         let (mut moves, mut rest) = (Vec::new(), Some(self.entry));
         for mut it in self.instructions.iter().copied() {
-            let (from, to) = (it.ip() as usize, gate + bytes.len());
+            let (from, to) = (it.ip() as usize, start + bytes.len());
             rest = Some(it.next_ip() as usize).filter(|_| !it.is_call_near());
             moves.push((from, to));
             if it.is_call_near() {
@@ -111,7 +147,7 @@ impl Prologue {
                 // unwinders never meet this copy.
                 bytes.extend(PUSH_THROUGH_RIP);
                 bytes.extend((JUMP_LEN as u32).to_le_bytes());
-                bytes.extend(jump(gate + bytes.len(), it.near_branch_target() as usize));
+                bytes.extend(jump(start + bytes.len(), it.near_branch_target() as usize));
                 bytes.extend(it.next_ip().to_le_bytes());
                 break;
             }
@@ -120,11 +156,11 @@ impl Prologue {
             encoder.encode(&it, to as u64).map_err(|_| Error::Unrelocatable(from - self.entry))?;
             bytes.extend(encoder.take_buffer());
         }
-        bytes.extend(rest.map(|rest| jump(gate + bytes.len(), rest)).into_iter().flatten());
+        bytes.extend(rest.map(|rest| jump(start + bytes.len(), rest)).into_iter().flatten());
         assert!(bytes.len() <= WAY_OUT);
         bytes.resize(WAY_OUT, INT3);
         bytes.extend(JMP_THROUGH_RIP);
-        bytes.extend(displacement(gate + WAY_OUT + 6, head));
+        bytes.extend(displacement(start + WAY_OUT + 6, head));
         Ok(Relocated { bytes, moves })
     }
 }

@@ -9,8 +9,8 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
 use super::frames;
+use crate::patch::counter::{MULTIPLIER, STRIPE_BITS, Stripe};
 use crate::patch::link::{Kind, Link};
-use crate::patch::tally::{MULTIPLIER, STRIPE_BITS, Stripe};
 
 type Assembler = VecAssembler<X64Relocation>;
 
@@ -56,7 +56,7 @@ fn jump_to_next(code: &mut Assembler, link: &Link) {
     dynasm!(code; .arch x64; jmp QWORD [rip + distance.expect("a link is beside its stub")]);
 }
 
-/// Adds one to the link's tally, by the protocol in `tally.rs`, and keeps every register.
+/// Adds one to the link's counter, by the protocol in `counter.rs`, and keeps every register.
 fn count(code: &mut Assembler, link: &Link) {
     const OWNER: i32 = offset_of!(Stripe, owner) as i32;
     const OWNED: i32 = offset_of!(Stripe, owned) as i32;
@@ -91,6 +91,6 @@ fn count(code: &mut Assembler, link: &Link) {
 
         ; .align 8
         ; stripes:
-        ; .u64 &raw const *link.tally as u64
+        ; .u64 &raw const *link.counter as u64
     );
 }

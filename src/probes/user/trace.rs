@@ -69,6 +69,10 @@ impl Trace {
                 hook.map_err(|cause| cause.to_string())
             });
             match hook {
+                Ok(hook) if hook.interrupts_calls() => {
+                    let reason = "hooking it would interrupt the program's system calls".into();
+                    refused.push(Refused { function: symbol.name(), reason });
+                }
                 Ok(hook) => {
                     hooks.push(Arc::new(hook));
                     functions.push((symbol.name(), timer));

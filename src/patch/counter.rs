@@ -23,9 +23,9 @@ pub(super) struct Stripe {
 }
 
 #[repr(C)]
-pub(super) struct Tally([Stripe; 1 << STRIPE_BITS]);
+pub(super) struct StripedCounter([Stripe; 1 << STRIPE_BITS]);
 
-impl Tally {
+impl StripedCounter {
     pub fn stripe(&self) -> &Stripe {
         let hash = (x86_64::thread_pointer() as u32).wrapping_mul(MULTIPLIER);
         &self.0[(hash >> (32 - STRIPE_BITS)) as usize]
