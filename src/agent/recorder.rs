@@ -121,6 +121,11 @@ impl Recorder {
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
+                if let Some(unused) = writer.take_if(|it| (finished || quit) && it.is_empty()) {
+                    lock(&self.progress).path = None;
+                    // A file that cannot be deleted is still a valid recording.
+                    let _ = unused.discard();
+                }
             });
         }
     }

@@ -7,13 +7,21 @@ use std::path::{Path, PathBuf};
 
 const SIBLINGS: u32 = 10_000;
 
+/// An empty file to record in.
+pub struct Claimed {
+    pub file: File,
+    pub path: PathBuf,
+    /// Whether it was there before.
+    pub adopted: bool,
+}
+
 /// Opens an empty file at `wanted`, or else at the first free name of `app.1.hks`, `app.2.hks`, …
-pub fn claim(wanted: &Path) -> io::Result<(File, PathBuf)> {
+pub fn claim(wanted: &Path) -> io::Result<Claimed> {
     for attempt in 0..SIBLINGS {
         let path = if attempt == 0 { wanted.to_owned() } else { sibling(wanted, attempt) };
-        let file = match create(&path) {
-            Ok(file) => Some(file),
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => adopt(&path)?,
+        let (file, adopted) = match create(&path) {
+            Ok(file) => (Some(file), false),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => (adopt(&path)?, true),
             Err(error) => return Err(error),
         };
         // The lock settles a race for a file that is still empty, where the file system has locks.
@@ -21,7 +29,7 @@ pub fn claim(wanted: &Path) -> io::Result<(File, PathBuf)> {
             && !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
             && file.metadata()?.len() == 0
         {
-            return Ok((file, path));
+            return Ok(Claimed { file, path, adopted });
         }
     }
     Err(io::Error::other(format!("the name and {SIBLINGS} numbered ones beside it are taken")))

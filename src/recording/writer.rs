@@ -6,9 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::claim::{self, Claimed};
 use super::names::Dictionary;
 use super::thin::{Contents, Placed, Plan};
-use super::{Census, Entry, Origin, claim, encode, frame, limits, tag};
+use super::{Census, Entry, Origin, encode, frame, limits, tag};
 
 /// Thinning leaves the file at this share of its cap, so that it is rare.
 const THINNED_PERCENT: u64 = 70;
@@ -20,6 +21,8 @@ pub struct Writer {
     wanted: PathBuf,
     path: PathBuf,
     file: File,
+    /// Whether the file was there before, empty.
+    adopted: bool,
     /// The file header and the origin.
     header: Vec<u8>,
     max_size: u64,
@@ -39,12 +42,13 @@ impl Writer {
         if header.len() as u64 > max_size {
             return Err(too_small());
         }
-        let (file, path) = claim::claim(&wanted)?;
+        let Claimed { file, path, adopted } = claim::claim(&wanted)?;
         file.write_all_at(&header, 0).inspect_err(|_| drop(fs::remove_file(&path)))?;
         Ok(Self {
             wanted,
             path,
             file,
+            adopted,
             contents: Contents { len: header.len() as u64, ..Contents::default() },
             header,
             max_size,
@@ -102,13 +106,29 @@ impl Writer {
         }
         // A file that was emptied in place can then be claimed again.
         let _ = self.file.unlock();
-        let (file, path) = claim::claim(&self.wanted)?;
+        let Claimed { file, path, adopted } = claim::claim(&self.wanted)?;
         let old = (&self.file, ours.len().min(self.contents.len));
         let copied = Plan::default().copy(&self.header, old, &self.contents, &file);
         self.contents = copied.inspect_err(|_| drop(file.set_len(0)))?;
         self.dictionary.retain(|_| false);
-        (self.file, self.path) = (file, path);
+        (self.file, self.path, self.adopted) = (file, path, adopted);
         Ok(())
+    }
+
+    /// Whether the file holds no entry.
+    pub fn is_empty(&self) -> bool {
+        self.contents.len == self.header.len() as u64
+    }
+
+    /// Deletes the file, or empties it again if someone else made it.
+    pub fn discard(self) -> io::Result<()> {
+        if self.adopted {
+            self.file.set_len(0)
+        } else if claim::same_file(&fs::symlink_metadata(&self.path)?, &self.file.metadata()?) {
+            fs::remove_file(&self.path)
+        } else {
+            Ok(())
+        }
     }
 
     fn append_census(&mut self, census: &Census) -> io::Result<()> {

@@ -192,3 +192,25 @@ fn loading_twice_is_harmless_even_from_another_copy() {
     assert_eq!(recordings_in(&jvm), ["a.hks"]);
     assert_eq!(exact_censuses(&jvm.file("a.hks")).len(), 1);
 }
+
+#[test]
+fn a_jvm_that_records_nothing_leaves_no_file() {
+    for jdk in old_and_new() {
+        let mut jvm = ready(planted(&jdk).with_file("made.hks", "").agent("file=app.hks"));
+        for file in ["app.hks", "made.hks"] {
+            let flag = format!("-agentpath:{}=file={file}", common::agent_path().display());
+            let mut keytool = std::process::Command::new(jdk.tool("keytool"));
+            keytool.arg("-help").env("JAVA_TOOL_OPTIONS", flag).current_dir(jvm.dir());
+            common::run(&mut keytool).assert_quiet();
+        }
+        assert_eq!(recordings_in(&jvm), ["app.hks", "made.hks"]);
+        assert_eq!(fs::read(jvm.file("made.hks")).unwrap(), b"");
+
+        command("detach", &jvm, &[]);
+        assert_eq!(recordings_in(&jvm), ["made.hks"]);
+        command("attach", &jvm, &["--file", &jvm.file("app.hks")]);
+        jvm.ask("gc");
+        jvm.finish().assert_quiet();
+        assert_eq!(exact_censuses(&jvm.file("app.hks")).len(), 1);
+    }
+}
