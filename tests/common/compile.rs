@@ -5,12 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Jdk, jdks, lock, run};
+use super::{Jdk, lock, run};
 
 /// The classes of `program`: a name in `tests/java`, or the path of a `.java` file in the package.
-/// They are for release 8 unless `own` is given to compile them. Other files in the program's
-/// folder are compiled with it as it needs them.
-pub fn classes(program: &str, own: Option<&Jdk>) -> PathBuf {
+/// Other files in the program's folder are compiled with it as it needs them.
+pub fn classes(program: &str, compiler: &Jdk, flags: &[&str]) -> PathBuf {
     let file = match program.ends_with(".java") {
         true => program.into(),
         false => format!("tests/java/{program}.java"),
@@ -18,7 +17,7 @@ pub fn classes(program: &str, own: Option<&Jdk>) -> PathBuf {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(file);
     let folder = source.parent().unwrap();
     let mut hasher = DefaultHasher::new();
-    (used_sources(&source), own.map(|jdk| &jdk.home)).hash(&mut hasher);
+    (used_sources(&source), &compiler.home, flags).hash(&mut hasher);
     let name = format!("java/{}-{:016x}", main_class(program), hasher.finish());
     let classes = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
 
@@ -26,11 +25,8 @@ pub fn classes(program: &str, own: Option<&Jdk>) -> PathBuf {
     if !classes.exists() {
         let partial = classes.with_added_extension("partial");
         fs::create_dir_all(&partial).unwrap();
-        let jdk = own.cloned().unwrap_or_else(jdks::oldest);
-        let mut javac = Command::new(jdk.tool("javac"));
-        if own.is_none() && jdk.release > 8 {
-            javac.args(["--release", "8"]);
-        }
+        let mut javac = Command::new(compiler.tool("javac"));
+        javac.args(flags);
         javac.args(["-J-XX:TieredStopAtLevel=1", "-g", "-nowarn", "-encoding", "UTF-8", "-d"]);
         run(javac.arg(&partial).arg("-sourcepath").arg(folder).arg(&source)).success();
         fs::rename(&partial, &classes).unwrap();

@@ -101,10 +101,10 @@ pub fn jdk(release: u32) -> Option<Jdk> {
     found.entry(release).or_insert_with(find).clone()
 }
 
-/// The oldest JDK at hand, without fetching any.
-pub(super) fn oldest() -> Jdk {
-    let cached = ALL.iter().filter_map(|&release| cached(release));
-    cached.chain(OWN.iter().cloned()).min_by_key(|jdk| jdk.release).expect("a JDK")
+/// JDK 8, if it can be had, whichever releases are tested. It compiles for all of them.
+pub(super) fn java_8() -> Option<&'static Jdk> {
+    static FOUND: LazyLock<Option<Jdk>> = LazyLock::new(|| fetch(8).ok());
+    FOUND.as_ref()
 }
 
 fn narrowed() -> Option<Vec<u32>> {

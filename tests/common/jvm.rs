@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{DEADLINE, Jdk, Output, agent_path, cli, compile, run};
+use super::{DEADLINE, Jdk, Output, agent_path, cli, compile, jdks, run};
 
 impl Jdk {
     /// Prepares to run `tests/java/{program}.java`, or a `.java` file by its path in the package,
@@ -22,13 +22,15 @@ impl Jdk {
 
     /// As `java`, compiled by this JDK, for a program that needs more than Java 8.
     pub fn modern_java(&self, program: &str) -> Java {
-        let classes = compile::classes(program, Some(self));
+        let classes = compile::classes(program, self, &[]);
         self.main_class(compile::main_class(program)).classpath(classes)
     }
 
     /// The folder with the classes of a program, compiled for release 8.
     pub fn classes(&self, program: &str) -> PathBuf {
-        compile::classes(program, None)
+        // `--release 8` would hide `sun.misc`. Without it, the classes may need their compiler's JDK.
+        let compiler = jdks::java_8().unwrap_or(self);
+        compile::classes(program, compiler, &["-source", "8", "-target", "8"])
     }
 
     /// Prepares to run a class from a `classpath` that is yet to be given.
