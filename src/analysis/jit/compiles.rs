@@ -9,13 +9,13 @@ use crate::recording::{Batch, Compile, MethodName, Outcome};
 
 /// Takes batches one at a time.
 #[derive(Default)]
-pub struct CompileTally {
-    tiers: BTreeMap<u8, TierTally>,
+pub struct CompileTotals {
+    tiers: BTreeMap<u8, TierTotals>,
     methods: HashMap<MethodName, SlowMethod>,
 }
 
 #[derive(Default)]
-struct TierTally {
+struct TierTotals {
     tier: Tier,
     /// Wait, queue and compile.
     times: [Vec<u64>; 3],
@@ -62,10 +62,10 @@ pub struct SlowMethod {
     pub tier: u8,
 }
 
-impl CompileTally {
+impl CompileTotals {
     pub fn add(&mut self, batch: &Batch<Compile>) {
         for task in &batch.events {
-            let TierTally { tier, times: [wait, queue, compile] } =
+            let TierTotals { tier, times: [wait, queue, compile] } =
                 self.tiers.entry(task.tier).or_default();
             tier.tasks += 1;
             wait.extend(task.wait_us);
@@ -91,7 +91,7 @@ impl CompileTally {
 
     /// With the `top` slowest methods.
     pub fn summary(self, top: usize) -> CompileSummary {
-        let tiers = self.tiers.into_iter().map(|(number, TierTally { tier, times })| {
+        let tiers = self.tiers.into_iter().map(|(number, TierTotals { tier, times })| {
             let [wait, queue, compile] = times.map(percentiles);
             Tier { tier: number, wait, queue, compile, ..tier }
         });

@@ -14,7 +14,7 @@ const MAX_CALLEES: usize = 8;
 
 /// Takes batches one at a time.
 #[derive(Default)]
-pub struct SiteTally {
+pub struct SiteTotals {
     /// Each name once, and its index there.
     names: Vec<MethodName>,
     indexes: HashMap<MethodName, usize>,
@@ -73,7 +73,7 @@ pub fn hex<S: Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Erro
     serializer.collect_str(&format_args!("{address:#018x}"))
 }
 
-impl SiteTally {
+impl SiteTotals {
     pub fn add(&mut self, batch: &Batch<Transition>) {
         let index = |name: &MethodName| {
             *self.indexes.entry(name.clone()).or_insert_with(|| {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use hookspot::analysis::jit::compiles::{CompileSummary, CompileTally, Percentiles};
+use hookspot::analysis::jit::compiles::{CompileSummary, CompileTotals, Percentiles};
 use hookspot::recording::{Batch, Compile, Outcome};
 use serde::Serialize;
 
@@ -39,12 +39,12 @@ pub fn run(args: Args) -> Result<()> {
     if !args.summary {
         return args.print::<Compile>();
     }
-    let mut tally = CompileTally::default();
+    let mut totals = CompileTotals::default();
     let missing = args.read(|batch| {
-        tally.add(batch);
+        totals.add(batch);
         Ok(())
     })?;
-    let summary = &tally.summary(args.top);
+    let summary = &totals.summary(args.top);
     match args.json {
         true => output::print_json(&WithLosses { summary, missing }),
         false => output::print(|out| table(out, summary)),

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use hookspot::analysis::jit::sites::{Site, SiteSummary, SiteTally};
+use hookspot::analysis::jit::sites::{Site, SiteSummary, SiteTotals};
 use hookspot::recording::{Batch, SiteState, Transition};
 use serde::Serialize;
 
@@ -31,12 +31,12 @@ pub fn run(args: Args) -> Result<()> {
     if !args.summary {
         return args.print::<Transition>();
     }
-    let mut tally = SiteTally::default();
+    let mut totals = SiteTotals::default();
     let missing = args.read(|batch| {
-        tally.add(batch);
+        totals.add(batch);
         Ok(())
     })?;
-    let summary = &tally.summary(args.top);
+    let summary = &totals.summary(args.top);
     match args.json {
         true => output::print_json(&WithLosses { summary, missing }),
         false => output::print(|out| table(out, summary)),

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hookspot::analysis::jit::compiles::CompileTally;
+use hookspot::analysis::jit::compiles::CompileTotals;
 use hookspot::analysis::jit::filter::MethodFilter;
-use hookspot::analysis::jit::sites::SiteTally;
+use hookspot::analysis::jit::sites::SiteTotals;
 use hookspot::analysis::jit::touched::TouchedSet;
 use hookspot::recording::{Compile, Outcome, Recording, Tag};
 use serde_json::{Value, json};
@@ -29,9 +29,9 @@ pub fn sections(recording: &Recording, filter: &MethodFilter) -> Result<Vec<Sect
 }
 
 fn compiles(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
-    let (mut tally, mut failures) = (CompileTally::default(), Vec::new());
+    let (mut totals, mut failures) = (CompileTotals::default(), Vec::new());
     let losses = each_batch::<Compile>(recording, filter, |batch| {
-        tally.add(batch);
+        totals.add(batch);
         for task in &batch.events {
             if let (Outcome::Failed(reason), true) = (&task.outcome, failures.len() < RANKED) {
                 let method = batch.methods[task.method as usize].to_string();
@@ -40,7 +40,7 @@ fn compiles(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
         }
         Ok(())
     })?;
-    let summary = tally.summary(RANKED);
+    let summary = totals.summary(RANKED);
     let tiers = summary.tiers.iter().map(|tier| {
         json!([
             format!("Tier {}", tier.tier),
@@ -76,12 +76,12 @@ fn compiles(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
 }
 
 fn call_sites(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
-    let mut tally = SiteTally::default();
+    let mut totals = SiteTotals::default();
     let losses = each_batch(recording, filter, |batch| {
-        tally.add(batch);
+        totals.add(batch);
         Ok(())
     })?;
-    let summary = tally.summary(RANKED);
+    let summary = totals.summary(RANKED);
     let rows = summary.callers.iter().flat_map(|caller| {
         caller.sites.iter().map(|site| {
             let (verdict, callees) = (inline_caches::verdict(site), site.callees.join(", "));
