@@ -3,12 +3,15 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::common::{self, Jdk, Jvm};
-use crate::{FILE, events, finished, lines, number, with_probes};
+use crate::common::{self, Java, Jdk, Jvm};
+use crate::{FILE, events, lines, number, with_probes};
 
 const LOG: [&str; 2] = ["-XX:+LogCompilation", "-XX:LogFile=compiles.xml"];
+const UNLOADED: &str = "JitSubject$Passing";
+/// The log rounds its times to the nearest millisecond, and the recording cuts its own to microseconds.
+const ROUNDING_US: u64 = 501;
 
-/// The lines of `-XX:+LogCompilation` about one task.
+/// The elements of `-XX:+LogCompilation` about one task.
 #[derive(Default, Debug)]
 struct Logged {
     queued: String,
@@ -16,34 +19,45 @@ struct Logged {
     done: String,
     nmethod: String,
     failures: Vec<String>,
+    /// The time of each step that the compiler logged between `started` and `done`.
+    steps_us: Vec<u64>,
 }
 
-fn attribute<'a>(line: &'a str, name: &str) -> Option<&'a str> {
-    line.split_once(&format!(" {name}='"))?.1.split('\'').next()
+type Log = BTreeMap<u64, Logged>;
+
+fn attribute(element: &str, name: &str) -> Option<String> {
+    let text = element.split_once(&format!(" {name}='"))?.1.split('\'').next()?;
+    Some(text.replace("&lt;", "<").replace("&gt;", ">").replace("&apos;", "'"))
 }
 
-fn value(line: &str, name: &str) -> Option<u64> {
-    attribute(line, name).map(|text| text.parse().unwrap())
+fn value(element: &str, name: &str) -> Option<u64> {
+    attribute(element, name).map(|text| text.parse().unwrap())
 }
 
-fn stamp_us(line: &str) -> i64 {
-    (attribute(line, "stamp").expect(line).parse::<f64>().unwrap() * 1e6).round() as i64
+fn stamp_us(element: &str) -> u64 {
+    (attribute(element, "stamp").expect(element).parse::<f64>().unwrap() * 1e6).round() as u64
 }
 
-fn read_log(jvm: &Jvm) -> BTreeMap<u64, Logged> {
+/// While the JVM runs, the log has `queued` and `nmethod` alone.
+fn read_log(jvm: &Jvm) -> Log {
     let text = fs::read(jvm.file("compiles.xml")).unwrap();
-    let (mut tasks, mut current) = (BTreeMap::<u64, Logged>::new(), 0);
-    for line in String::from_utf8_lossy(&text).split('<').filter(|line| line.contains('>')) {
-        let id = || value(line, "compile_id").unwrap();
-        match line.split(' ').next().unwrap() {
-            "task_queued" => tasks.entry(id()).or_default().queued = line.into(),
-            "nmethod" => tasks.entry(id()).or_default().nmethod = line.into(),
-            "task" => {
-                current = id();
-                tasks.entry(current).or_default().started = line.into();
+    let (mut tasks, mut current) = (Log::new(), None);
+    for element in String::from_utf8_lossy(&text).split('<').filter(|it| it.contains('>')) {
+        let id = || value(element, "compile_id").unwrap();
+        match (element.split([' ', '>']).next().unwrap(), current) {
+            ("task_queued", _) => tasks.entry(id()).or_default().queued = element.into(),
+            ("nmethod", _) => tasks.entry(id()).or_default().nmethod = element.into(),
+            ("task", _) => tasks.entry(*current.insert(id())).or_default().started = element.into(),
+            ("task_done", Some(id)) => {
+                tasks.entry(id).or_default().done = element.into();
+                current = None;
             }
-            "task_done" => tasks.entry(current).or_default().done = line.into(),
-            "failure" => tasks.entry(current).or_default().failures.push(line.into()),
+            ("failure", Some(id)) => {
+                tasks.entry(id).or_default().failures.extend(attribute(element, "reason"));
+            }
+            (_, Some(id)) if element.contains(" stamp='") => {
+                tasks.entry(id).or_default().steps_us.push(stamp_us(element));
+            }
             _ => {}
         }
     }
@@ -52,68 +66,100 @@ fn read_log(jvm: &Jvm) -> BTreeMap<u64, Logged> {
     tasks
 }
 
-/// Compares each task with the log, and checks that none was left out.
-fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, has_reasons: bool, what: &str) {
-    let ids: BTreeSet<u64> = tasks.iter().map(|task| number(task, "id")).collect();
-    assert_eq!(ids.len(), tasks.len(), "{what}: each task is listed once");
-    // The compilers go on for a moment after the recording is closed.
-    let last = tasks.iter().map(|task| number(task, "vm_time_us")).max().unwrap() as i64;
-    for (id, logged) in log.iter().filter(|(_, it)| !it.done.is_empty()) {
-        assert!(ids.contains(id) || stamp_us(&logged.done) > last - 1000, "{what}: no {logged:?}");
-    }
+/// Runs the subject until every task that the JVM has queued is recorded, once, and gives those and the
+/// JVM's output. The JVM's exit then queues more, which it may cut short at any point.
+fn settled_tasks(java: Java) -> (Jvm, Vec<Value>, String) {
+    let mut jvm = java.flags(LOG).start();
+    jvm.expect("ready");
+    let tasks = common::wait_for("every queued task to be recorded", || {
+        let tasks = events(&["compiles", &jvm.pid()]);
+        let ids: BTreeSet<u64> = tasks.iter().map(|task| number(task, "id")).collect();
+        assert_eq!(ids.len(), tasks.len(), "each task is listed once");
+        ids.iter().eq(read_log(&jvm).keys()).then_some(tasks)
+    });
+    let output = jvm.finish();
+    output.assert_quiet();
+    (jvm, tasks, output.stdout)
+}
 
-    let (mut queue_errors, mut compile_errors) = (Vec::new(), Vec::new());
-    let mut is_line_lost = false;
-    for task in tasks {
-        let logged = &log[&number(task, "id")];
-        let Logged { queued, started, done, nmethod, failures } = logged;
-        let what = format!("{what}: {task} and {logged:?}");
-        let (class, rest) = task["method"].as_str().unwrap().split_once("::").unwrap();
-        let name = format!("{class} {}", rest.replacen('(', " (", 1)).replace('/', ".");
-        let logged_name = attribute(queued, "method").unwrap().replace('/', ".");
-        // The log adds a suffix to the names of hidden classes.
-        if !class.contains('$') {
-            assert_eq!(name, logged_name.replace("&lt;", "<").replace("&gt;", ">"), "{what}");
-        }
-        assert_eq!(task["bytes"].as_u64(), value(queued, "bytes"), "{what}");
-        assert_eq!(task["osr_bci"].as_u64(), value(queued, "osr_bci"), "{what}");
-        assert_eq!(task["blocking"] == true, value(queued, "blocking").is_some(), "{what}");
-        assert!(task["wait_us"].is_u64(), "{what}");
-        let is_compiled = !nmethod.is_empty() || value(done, "success") == Some(1);
-        assert_eq!(task["outcome"] == "compiled", is_compiled, "{what}");
-        if task["outcome"] == "dropped" || done.is_empty() {
-            continue;
-        }
-        assert_eq!(number(task, "tier"), value(started, "level").unwrap_or(4), "{what}");
-        if task["outcome"] == "failed" && !has_reasons {
-            assert!(task["reason"].is_null(), "{what}");
-        } else if let Some(reason) = task["reason"].as_str() {
-            let first_word = reason.split(' ').next().unwrap();
-            assert!(failures.iter().any(|line| line.contains(first_word)), "{what}");
-        } else if nmethod.is_empty() {
-            // Once in a long while JDK 8's log has no whole `nmethod` line for a task that succeeded.
-            assert!(!std::mem::replace(&mut is_line_lost, true), "{what}");
-        } else {
-            let instructions = value(nmethod, "stub_offset").zip(value(nmethod, "insts_offset"));
-            assert_eq!(
-                task["instructions_size"].as_u64(),
-                instructions.map(|it| it.0 - it.1),
-                "{what}"
-            );
-            assert_eq!(task["inlined_bytes"], value(done, "inlined_bytes").unwrap_or(0), "{what}");
-        }
-        let [queued, started, done] = [queued, started, done].map(|line| stamp_us(line));
-        queue_errors.push((started - queued - number(task, "queue_us") as i64).abs());
-        compile_errors.push((done - started - number(task, "compile_us") as i64).abs());
+/// The method as the log writes it, without the number that it adds to the name of a hidden class.
+fn logged_method(queued: &str) -> String {
+    let method = attribute(queued, "method").unwrap();
+    let [class, name, signature] = method.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("{queued}")
+    };
+    format!("{}::{name}{signature}", without_number(class)).replace('/', ".")
+}
+
+fn without_number(class: &str) -> &str {
+    let numbered = class.rsplit_once(['/', '+']);
+    numbered.filter(|(_, it)| it.starts_with(|c: char| c.is_ascii_digit())).map_or(class, |it| it.0)
+}
+
+fn assert_facts(task: &Value, logged: &Logged, has_reasons: bool) {
+    let Logged { queued, started, done, nmethod, failures, .. } = logged;
+    let what = format!("{task} and {logged:?}");
+    let (class, rest) = task["method"].as_str().unwrap().split_once("::").unwrap();
+    let method = format!("{}::{rest}", without_number(class)).replace('/', ".");
+    assert_eq!(method, logged_method(queued), "{what}");
+    assert_eq!(task["bytes"].as_u64(), value(queued, "bytes"), "{what}");
+    assert_eq!(task["osr_bci"].as_u64(), value(queued, "osr_bci"), "{what}");
+    assert_eq!(task["blocking"] == true, value(queued, "blocking").is_some(), "{what}");
+    assert!(task["wait_us"].is_u64(), "{what}");
+    if started.is_empty() {
+        // The JVM logs no more of a task whose class it has unloaded.
+        assert_eq!((class, task["outcome"].as_str()), (UNLOADED, Some("dropped")), "{what}");
+        return;
     }
-    // The log rounds two stamps to 1 ms. A thread may also lose its core between its stamp and ours.
-    for (name, errors) in [("Q", queue_errors), ("C", compile_errors)] {
-        let close = errors.iter().filter(|&&error| error <= 1100).count();
-        assert!(
-            close * 100 >= errors.len() * 90,
-            "{what}: {name} is close in {close} of {}",
-            errors.len()
-        );
+    assert_eq!(number(task, "tier"), value(started, "level").unwrap_or(4), "{what}");
+
+    let outcome = match value(done, "success").expect(&what) {
+        1 => "compiled",
+        _ if failures == &["stale task"] => "dropped",
+        _ => "failed",
+    };
+    assert_eq!(task["outcome"], outcome, "{what}");
+    let reason = failures.last().filter(|_| outcome == "failed" && has_reasons);
+    assert_eq!(task["reason"].as_str(), reason.map(String::as_str), "{what}");
+    assert_eq!(nmethod.is_empty(), outcome != "compiled", "{what}");
+    let instructions = value(nmethod, "stub_offset").zip(value(nmethod, "insts_offset"));
+    assert_eq!(task["instructions_size"].as_u64(), instructions.map(|it| it.0 - it.1), "{what}");
+    assert_eq!(task["inlined_bytes"], value(done, "inlined_bytes").unwrap_or(0), "{what}");
+}
+
+/// Each of our times must lie between the two that the JVM takes before and after it, however long a
+/// thread goes without a core.
+fn assert_times(task: &Value, log: &Log) {
+    let id = number(task, "id");
+    let logged = &log[&id];
+    let assert_ordered = |earlier: u64, later: u64| {
+        assert!(earlier <= later + ROUNDING_US, "{earlier} > {later}: {task} and {logged:?}");
+    };
+    let end = number(task, "vm_time_us");
+    let start = end - task["compile_us"].as_u64().unwrap_or(0);
+    let queued = start - number(task, "queue_us");
+    // Tasks are numbered, queued and logged under one lock.
+    log.range(..id).next_back().inspect(|(_, it)| assert_ordered(stamp_us(&it.queued), queued));
+    log.range(id + 1..).next().inspect(|(_, it)| assert_ordered(queued, stamp_us(&it.queued)));
+    assert_ordered(stamp_us(&logged.queued), start);
+    if !logged.done.is_empty() {
+        assert_ordered(end, stamp_us(&logged.done));
+    }
+    if task["outcome"] != "dropped" {
+        assert_ordered(stamp_us(&logged.started), start);
+        let installed = (!logged.nmethod.is_empty()).then(|| stamp_us(&logged.nmethod));
+        for &step in logged.steps_us.iter().chain(&installed) {
+            assert_ordered(start, step);
+            assert_ordered(step, end);
+        }
+    }
+}
+
+fn assert_matches(tasks: &[Value], jvm: &Jvm) {
+    let (log, has_reasons) = (read_log(jvm), !may_free_reasons(&jvm.jdk));
+    for task in tasks {
+        assert_facts(task, &log[&number(task, "id")], has_reasons);
+        assert_times(task, &log);
     }
 }
 
@@ -121,6 +167,7 @@ fn assert_matches(tasks: &[Value], log: &BTreeMap<u64, Logged>, has_reasons: boo
 fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &str) {
     let squeezed = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let all = squeezed(printed).replace("% size:", "size:");
+    assert!(ours.len() >= tasks.len(), "{what}");
     for (line, task) in ours.iter().zip(tasks).filter(|(_, task)| task["outcome"] == "compiled") {
         let [id, total, instructions] =
             ["id", "total_size", "instructions_size"].map(|field| number(task, field));
@@ -134,12 +181,6 @@ fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &str) {
     }
 }
 
-fn median(tasks: &[Value], field: &str) -> u64 {
-    let mut times: Vec<_> = tasks.iter().filter_map(|task| task[field].as_u64()).collect();
-    times.sort();
-    times[times.len() / 2]
-}
-
 /// Whether it is an early build of 21 or 22, whose reasons for failures are not safe to read.
 fn may_free_reasons(jdk: &Jdk) -> bool {
     let holds = |text| memchr::memmem::find(&fs::read(jdk.libjvm()).unwrap(), text).is_some();
@@ -147,46 +188,37 @@ fn may_free_reasons(jdk: &Jdk) -> bool {
 }
 
 #[test]
-fn matches_the_jdks_logs_and_shows_a_flooded_queue() {
+fn matches_the_jdks_logs() {
     for jdk in common::jdks() {
-        let has_reasons = !may_free_reasons(&jdk);
         // One task at a time, of which C2 gives up the larger ones.
-        let java = with_probes(&jdk, "compiles").flags(LOG).args(["loop", "guarded", "library"]);
-        let (jvm, printed) = finished(java.flags([
+        let java = with_probes(&jdk, "compiles").args(["loop", "guarded", "library"]);
+        let (jvm, tasks, printed) = settled_tasks(java.flags([
             "-Xbatch",
             "-XX:+PrintCompilation",
             "-XX:+PrintCompilation2",
             "-XX:MaxNodeLimit=1000",
             "-XX:NodeLimitFudgeFactor=400",
         ]));
-        let (file, what) = (jvm.file(FILE), format!("{jdk}"));
-        let calm = events(&["compiles", &file]);
-        assert_matches(&calm, &read_log(&jvm), has_reasons, &what);
-        assert_printed(&lines(&["compiles", &file]), &calm, &printed, &what);
-        assert!(calm.iter().any(|task| task["osr_bci"] == 4), "{what}");
-        assert!(calm.iter().any(|task| task["outcome"] == "failed"), "{what}");
-        let reasons: Vec<_> = calm.iter().filter_map(|task| task["reason"].as_str()).collect();
-        assert!(
-            !has_reasons || reasons.iter().any(|it| it.to_lowercase().contains("out of nodes")),
-            "{what}: {reasons:?}"
-        );
+        assert_matches(&tasks, &jvm);
+        assert_printed(&lines(&["compiles", &jvm.file(FILE)]), &tasks, &printed, &jdk.to_string());
+        assert!(tasks.iter().any(|task| task["osr_bci"] == 4));
+        assert!(tasks.iter().any(|task| task["outcome"] == "failed"));
+    }
+}
 
-        // Every method is queued at its second call, for one C1 thread, and soon goes stale.
-        let java = with_probes(&jdk, "compiles").flags(LOG).args(["library", "unload"]);
-        let (jvm, _) = finished(java.flags([
+#[test]
+fn matches_the_jdks_log_of_a_flooded_queue() {
+    for jdk in common::jdks() {
+        // Every method is queued at its second call, for one C1 thread, and goes stale at once.
+        let java = with_probes(&jdk, "compiles").args(["library", "unload"]);
+        let (jvm, tasks, _) = settled_tasks(java.flags([
             "-XX:CICompilerCount=2",
             "-XX:Tier0InvokeNotifyFreqLog=0",
             "-XX:Tier3InvocationThreshold=2",
             "-XX:Tier3LoadFeedback=10000",
-            "-XX:TieredCompileTaskTimeout=5",
+            "-XX:TieredCompileTaskTimeout=0",
         ]));
-        let flood = events(&["compiles", &jvm.file(FILE)]);
-        assert_matches(&flood, &read_log(&jvm), has_reasons, &format!("{what}, flooded"));
-        assert!(flood.iter().any(|task| task["outcome"] == "dropped"), "{what}");
-        let (calm, flooded) = (median(&calm, "queue_us"), median(&flood, "queue_us"));
-        assert!(
-            flooded > calm && flooded > 5 * median(&flood, "compile_us"),
-            "{what}: {calm}, {flooded}"
-        );
+        assert_matches(&tasks, &jvm);
+        assert!(tasks.iter().any(|task| task["outcome"] == "dropped"));
     }
 }
