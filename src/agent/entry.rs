@@ -118,6 +118,9 @@ fn vm_init() {
 /// For `doctor`: makes each probe when a session would, and records nothing.
 fn examine(jvmti: &Jvmti, options: &str) -> Result<()> {
     let session = prepare(attempt(|| Options::parse(options))?, Phase::Load)?;
+    if !session.unmatched_rows.is_empty() {
+        return Err(session.unmatched_rows.join("; "));
+    }
     inspect::make_early(&session)?;
     *lock(&PENDING) = Some(session);
     jvmti.on_init(|| {

@@ -24,6 +24,8 @@ pub struct Session {
     pub vm: &'static Vm,
     pub recorder: Arc<Recorder>,
     pub roster: Arc<Mutex<Roster>>,
+    /// A line for each row of the user's table that matches nothing.
+    pub unmatched_rows: Vec<String>,
     table: Table,
     /// When the session began: in `Load`, or `Late`.
     began: Phase,
@@ -42,7 +44,9 @@ impl Session {
     pub fn new(options: Options, own: Option<Table>, began: Phase) -> Result<Arc<Self>> {
         let vm = attempt(|| Vm::get(options.symbols.as_deref()))?;
         let mut table = Table::built_in();
-        table.overlay(own.unwrap_or_default());
+        let own = own.unwrap_or_default();
+        let unmatched_rows = own.unmatched(&table);
+        table.overlay(own);
         let rows =
             attempt(|| Context::new(vm, &table, began, options.detail, Arc::default()))?.rows;
         let with_user = rows.hooks().iter().any(|row| row.probe == user::KIND.name);
@@ -51,6 +55,7 @@ impl Session {
             vm,
             recorder: Arc::default(),
             roster: Arc::new(Roster::new(with_user).into()),
+            unmatched_rows,
             table,
             began,
             ending: Arc::default(),
@@ -82,7 +87,7 @@ impl Session {
     pub fn start(&self) -> Result<Vec<String>> {
         let context =
             self.context(if self.began == Phase::Load { Phase::Init } else { Phase::Late })?;
-        let mut failures = Vec::new();
+        let mut failures = self.unmatched_rows.clone();
         let mut made = Vec::new();
         for member in &mut lock(&self.roster).members {
             let ready = match &mut member.probe {

@@ -76,7 +76,9 @@ impl Causes {
         // An object's vtable pointer skips the offset to top and the type information.
         let vtable =
             |class| Ok(context.vm.image.find(&format!("vtable for {class}"))?.address + 16);
-        let receivers = context.text(&format!("{}.receivers", row.name)).unwrap_or_default();
+        // Most rows have no such value, in any table.
+        let key = format!("{}.receivers", row.name);
+        let receivers = context.rows.value(&key).map_or(Ok(""), |_| context.text(&key))?;
         let receivers =
             receivers.split_whitespace().map(vtable).collect::<Result<Vec<_>, Error>>()?;
         Ok(on_entry(move |call| {

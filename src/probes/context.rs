@@ -52,7 +52,10 @@ impl FromStr for Detail {
 /// The VM, the rows for it, and the options that concern probes.
 pub struct Context {
     pub vm: &'static Vm,
+    /// The rows for this VM.
     pub rows: Selection,
+    /// The rows for every VM, which tell a name that is wrong from one that does not apply here.
+    pub table: Table,
     pub phase: Phase,
     pub detail: Detail,
     pub signal: Arc<Signal>,
@@ -74,13 +77,25 @@ impl Context {
                 vm.release
             )));
         }
-        Ok(Self { vm, rows, phase, detail, signal })
+        Ok(Self { vm, rows, table: table.clone(), phase, detail, signal })
     }
 
     /// The address of the function or variable that the `[[symbol]]` row `name` stands for.
     pub fn symbol(&self, name: &str) -> Result<usize, Error> {
-        let symbol = self.rows.symbol(name).ok_or_else(|| self.missing("symbol", name))?;
-        Ok(self.vm.image.find(symbol)?.address)
+        Ok(self.vm.image.find(self.symbol_name(name)?)?.address)
+    }
+
+    /// What the `[[symbol]]` row `name` stands for, unresolved.
+    pub fn symbol_name(&self, name: &str) -> Result<&str, Error> {
+        self.optional_symbol_name(name)?.ok_or_else(|| self.missing("symbol", name))
+    }
+
+    /// As [`symbol_name`](Self::symbol_name), but `None` if the rows are all for other VMs.
+    pub fn optional_symbol_name(&self, name: &str) -> Result<Option<&str>, Error> {
+        match self.table.has_symbol(name) {
+            true => Ok(self.rows.symbol(name)),
+            false => Err(Error::unknown_name("symbol", name)),
+        }
     }
 
     /// The function that the `[[symbol]]` row `name` stands for.
@@ -93,9 +108,22 @@ impl Context {
         Ok(unsafe { std::mem::transmute_copy(&self.symbol(name)?) })
     }
 
+    /// The `[[value]]` row `name`, or `None` if the rows are all for other VMs.
+    pub fn optional_value(&self, name: &str) -> Result<Option<&Value>, Error> {
+        match self.table.has_value(name) {
+            true => Ok(self.rows.value(name)),
+            false => Err(Error::unknown_name("value", name)),
+        }
+    }
+
+    /// As [`integer`](Self::integer), but `None` if the rows are all for other VMs.
+    pub fn optional_integer(&self, name: &str) -> Result<Option<i64>, Error> {
+        self.optional_value(name)?.map(|_| self.integer(name)).transpose()
+    }
+
     /// The offset or constant in the `[[value]]` row `name`.
     pub fn integer(&self, name: &str) -> Result<i64, Error> {
-        match self.rows.value(name) {
+        match self.optional_value(name)? {
             Some(&Value::Integer(value)) => Ok(value),
             _ => Err(self.missing("integer value", name)),
         }
@@ -103,7 +131,7 @@ impl Context {
 
     /// The string in the `[[value]]` row `name`.
     pub fn text(&self, name: &str) -> Result<&str, Error> {
-        match self.rows.value(name) {
+        match self.optional_value(name)? {
             Some(Value::Text(value)) => Ok(value),
             _ => Err(self.missing("string value", name)),
         }

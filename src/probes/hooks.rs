@@ -1,5 +1,6 @@
 //! A probe's hooks, made from table rows and switched by name or by group.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -30,6 +31,7 @@ struct Entry {
     function: String,
     action: String,
     counts: bool,
+    only_counts: bool,
     toggle: Option<ToggleRow>,
     hook: Arc<Hook>,
 }
@@ -47,6 +49,9 @@ struct Switches {
 pub struct Hooks {
     entries: Vec<Entry>,
     unresolved: Vec<String>,
+    /// The groups and actions of the probe's rows, for any VM.
+    groups: BTreeSet<String>,
+    actions: BTreeSet<String>,
     switches: Mutex<Switches>,
     generation: AtomicU64,
     before_switch: Option<Box<dyn Fn() + Send + Sync>>,
@@ -60,6 +65,10 @@ impl Hooks {
         probes: &[&str],
         mut action: impl FnMut(&HookRow) -> Result<Action, Error>,
     ) -> Result<Self, Error> {
+        let everywhere = || context.table.all_hooks().filter(|row| probes.contains(&&*row.probe));
+        if let Some(probe) = probes.iter().find(|&&it| everywhere().all(|row| row.probe != it)) {
+            return Err(Error::unknown_name("probe", probe));
+        }
         let (mut entries, mut unresolved) = (Vec::new(), Vec::new());
         for row in context.rows.hooks().iter().filter(|row| probes.contains(&&*row.probe)) {
             match prepare(context, row, &mut action) {
@@ -77,6 +86,8 @@ impl Hooks {
         Ok(Self {
             entries,
             unresolved,
+            groups: everywhere().map(|row| row.group.clone()).collect(),
+            actions: everywhere().map(|row| row.action.clone()).collect(),
             switches: switches.into(),
             generation: 0.into(),
             before_switch: None,
@@ -165,7 +176,11 @@ impl Hooks {
     }
 
     /// Takes the slot hooks of `group` out while their probe has no use for them, or puts them back.
+    /// The group may be empty on this VM, but not on all.
     pub fn rest(&self, group: &str, resting: bool) -> Result<(), Error> {
+        if !self.groups.contains(group) {
+            return Err(Error::unknown_name("group", group));
+        }
         let mut switches = lock(&self.switches);
         for (index, entry) in self.entries.iter().enumerate() {
             if entry.group == group {
@@ -203,9 +218,12 @@ impl Hooks {
         self.entries.iter().any(|entry| entry.hook.panicked())
     }
 
-    /// Whether some hook has this action.
-    pub fn has_action(&self, action: &str) -> bool {
-        self.entries.iter().any(|entry| entry.action == action)
+    /// Whether some hook has this action on this VM. It is an error if none has on any.
+    pub fn has_action(&self, action: &str) -> Result<bool, Error> {
+        if !self.actions.contains(action) {
+            return Err(Error::unknown_name("hook action", action));
+        }
+        Ok(self.entries.iter().any(|entry| entry.action == action))
     }
 
     /// Why each optional row that was left out did not resolve.
@@ -218,9 +236,9 @@ impl Hooks {
         self.status_where(|_| true)
     }
 
-    /// The hooks that have this action.
-    pub fn status_of(&self, action: &str) -> Vec<HookStatus> {
-        self.status_where(|entry| entry.action == action)
+    /// The hooks that do nothing but count.
+    pub fn counters(&self) -> Vec<HookStatus> {
+        self.status_where(|entry| entry.only_counts)
     }
 
     fn status_where(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<HookStatus> {
@@ -248,6 +266,7 @@ fn prepare(
     for point in points {
         let action = action(row)?;
         let counts = !matches!(action, Action::Visit { .. });
+        let only_counts = matches!(action, Action::Count);
         let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
         let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
         // No caller keeps a wider register across a built-in row's function: each is called through
@@ -263,6 +282,7 @@ fn prepare(
             group: row.group.clone(),
             action: row.action.clone(),
             counts,
+            only_counts,
             toggle: context.rows.toggles().iter().find(|toggle| toggle.name == row.group).cloned(),
         });
     }

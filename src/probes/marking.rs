@@ -56,10 +56,6 @@ impl Shared {
         self.hooks.get().expect("set before any hook is armed")
     }
 
-    fn counters(&self) -> Vec<HookStatus> {
-        self.hooks().status_of("count")
-    }
-
     fn follow(&self, event: Event) {
         let state = &mut *lock(&self.state);
         match event {
@@ -98,7 +94,7 @@ impl Shared {
         if state.open.as_ref().is_some_and(|(open, _)| open.kind != kind) {
             return;
         }
-        let hooks = self.counters();
+        let hooks = self.hooks().counters();
         state.counted.resize(hooks.len(), 0);
         let count = |(hook, counted): (HookStatus, &mut u64)| {
             let hits = hook.hits.unwrap_or(0);

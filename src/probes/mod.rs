@@ -123,11 +123,18 @@ pub enum Error {
     Symbol(#[from] crate::symbols::Error),
     #[error(transparent)]
     Vm(#[from] crate::hotspot::Error),
+    /// A name that no row has, for any VM.
+    #[error("no hook table has a {sort} called {name:?}")]
+    UnknownName { sort: &'static str, name: String },
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
+    fn unknown_name(sort: &'static str, name: &str) -> Self {
+        Self::UnknownName { sort, name: name.into() }
+    }
+
     /// The error for a row whose action its probe does not have.
     pub fn unknown_action(row: &crate::table::HookRow) -> Self {
         Self::Refused(format!("hook {}: {} has no action {:?}", row.name, row.probe, row.action))

@@ -6,6 +6,7 @@
 mod parse;
 mod resolve;
 mod row;
+mod unmatched;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -101,6 +102,21 @@ impl Table {
     /// Lays `other` over this table: where its rows apply, they replace those of the same name.
     pub fn overlay(&mut self, other: Table) {
         self.layers.extend(other.layers);
+    }
+
+    /// Every hook row, whatever it applies to.
+    pub(crate) fn all_hooks(&self) -> impl Iterator<Item = &HookRow> {
+        self.layers.iter().flat_map(|rows| &rows.hooks)
+    }
+
+    /// Whether a `[[symbol]]` row has this name, whatever it applies to.
+    pub(crate) fn has_symbol(&self, name: &str) -> bool {
+        self.layers.iter().flat_map(|rows| &rows.symbols).any(|row| row.name == name)
+    }
+
+    /// Whether a `[[value]]` row has this name, whatever it applies to.
+    pub(crate) fn has_value(&self, name: &str) -> bool {
+        self.layers.iter().flat_map(|rows| &rows.values).any(|row| row.name == name)
     }
 
     /// The flags that some row depends on.

@@ -140,3 +140,30 @@ fn an_attach_that_fails_tells_the_client_and_leaves_nothing() {
     let output = jvm.finish();
     assert!(output.status.success() && output.complaints().len() == 1, "{output}");
 }
+
+#[test]
+fn a_row_that_matches_nothing_is_an_error() {
+    let wrong = "[[value]]\nname = 'compiles-capacty'\nvalue = 1\n\
+        [[symbol]]\nname = 'jit-clok'\nsymbol = 'JVM_GC'\n\
+        [[toggle]]\nname = 'mien'\nduring = 'full-gc'\narmed = true\n\
+        [[hook]]\nname = 'compiles-stael'\nenabled = false\n\
+        [[hook]]\nname = 'gc'\nfunction = 'JVM_GC'\nprobe = 'haep'\n";
+    // The built-in rows of these names are all for other JDKs.
+    let right = "[[symbol]]\nname = 'compiles-inlined-bytes'\nsymbol = 'JVM_GC'\n\
+        [[value]]\nname = 'compiles-inlined-bytes'\nvalue = 4\njdk = 8\n";
+    let jdk = any_jdk();
+    let java = |table| planted(&jdk).with_file("own.toml", table).args(["gc"]);
+    java(right).agent("table=own.toml,strict").start().finish().assert_quiet();
+
+    let mut jvm = java(wrong).agent("table=own.toml,file=a.hks").start();
+    let output = jvm.finish();
+    assert_eq!((output.success(), output.complaints().len()), ("ready\n", 5));
+    assert_eq!(exact_censuses(&jvm.file("a.hks")).len(), 1);
+    let strict = java(wrong).agent("table=own.toml,strict").start().finish();
+    let doctor = hookspot(["doctor", jdk.home.to_str().unwrap(), "--table", &jvm.file("own.toml")]);
+    for name in ["compiles-capacty", "jit-clok", "mien", "compiles-stael", "haep"] {
+        for text in [&output.stderr, strict.failure(), doctor.failure()] {
+            assert_has(text, name);
+        }
+    }
+}

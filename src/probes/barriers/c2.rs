@@ -47,7 +47,7 @@ impl Xor {
         assembler: Assembler,
         spilled: bool,
     ) -> Result<Self, Error> {
-        let output = match context.rows.symbol("barriers.c2-emit-to-buffer") {
+        let output = match context.optional_symbol_name("barriers.c2-emit-to-buffer")? {
             Some(_) => {
                 let emit = Witness::new(context, "barriers.c2-emit-to-buffer")?;
                 Output::Buffer(emit.fields(1, &[], ["barriers.c2-buffer-end"])?[0])

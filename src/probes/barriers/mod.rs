@@ -52,7 +52,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     if context.phase != Phase::Load {
         return Err(Error::Refused(TOO_LATE.into()));
     }
-    if context.rows.value("barriers.tried").is_none() {
+    if context.optional_value("barriers.tried")?.is_none() {
         return Err(Error::Refused(format!(
             "no hook table covers the barriers of JDK {}; give your own with table=FILE",
             context.vm.release

@@ -77,7 +77,8 @@ struct Hook {
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     let total_size = context.symbol("compiles-total-size")?;
-    let code_of = context.rows.symbol("compiles-code").map(|_| context.symbol("compiles-code"));
+    let code_of =
+        context.optional_symbol_name("compiles-code")?.map(|_| context.symbol("compiles-code"));
     // SAFETY: the rows name getters of these types, which only read their object.
     let (total_size, code_of) = unsafe {
         let code_of = code_of.transpose()?.map(|address| mem::transmute::<usize, CodeOf>(address));

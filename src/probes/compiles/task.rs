@@ -36,8 +36,14 @@ impl Tasks {
         let field = |names| context.vm.structs.field(names);
         let (osr_bci, tier) = (field("CompileTask::_osr_bci")?, field("CompileTask::_comp_level")?);
         let in_task = |name, after| private(context, name, after, "CompileTask");
-        let keeper = context.rows.symbol("compiles-reason-keeper");
+        let keeper = context.optional_symbol_name("compiles-reason-keeper")?;
         let is_reason_kept = keeper.is_none_or(|name| context.vm.image.find(name).is_ok());
+        let failure_reason = match field("ciEnv::_failure_reason")
+            .or_else(|_| private(context, "compiles-failure-reason", 0, "ciEnv"))
+        {
+            Err(error @ Error::UnknownName { .. }) => return Err(error),
+            offset => offset.ok(),
+        };
         Ok(Self {
             methods: Methods::new(&context.vm.structs)?,
             method: field("CompileTask::_method")?,
@@ -46,10 +52,7 @@ impl Tasks {
                 .or_else(|_| in_task("compiles-inlined-bytes", tier))?,
             is_success: in_task("compiles-is-success", osr_bci)?,
             is_blocking: in_task("compiles-is-blocking", osr_bci)?,
-            failure_reason: field("ciEnv::_failure_reason")
-                .or_else(|_| private(context, "compiles-failure-reason", 0, "ciEnv"))
-                .ok()
-                .filter(|_| is_reason_kept),
+            failure_reason: failure_reason.filter(|_| is_reason_kept),
             osr_bci,
             tier,
         })
@@ -120,7 +123,7 @@ impl Tasks {
 /// function in the `[[symbol]]` row of that name must be seen to use it.
 fn private(context: &Context, name: &str, after: usize, owner: &str) -> Result<usize, Error> {
     let offset = after.saturating_add(positive(context, name)?);
-    let witness = context.rows.symbol(name).unwrap_or(name);
+    let witness = context.symbol_name(name)?;
     if offset >= context.vm.structs.size(owner)? || !context.vm.uses_offset(witness, offset)? {
         return Err(Error::Refused(format!(
             "this JVM's {owner} is not laid out as the value {name:?} says: \

@@ -109,8 +109,8 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         heap.action(context, row, causes)
     })?;
     if heap.cycles.is_some()
-        && !hooks.has_action("after-last-remark")
-        && !hooks.has_action("before-cleanup")
+        && !hooks.has_action("after-last-remark")?
+        && !hooks.has_action("before-cleanup")?
     {
         return Err(Error::Refused(hooks.unresolved().join("; ")));
     }

@@ -48,7 +48,7 @@ impl Requests {
                     _ => Err(Error::unknown_action(row)),
                 }
             })?;
-            match hooks.has_action("replace-cause") {
+            match hooks.has_action("replace-cause")? {
                 true => Ok(hooks),
                 false => Err(Error::Refused("the hook table has no way to start a cycle".into())),
             }

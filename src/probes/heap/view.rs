@@ -44,7 +44,7 @@ impl View {
     pub fn new(context: &Context) -> Result<Self, Error> {
         let vm = context.vm;
         let heap = vm.heap().ok_or_else(|| Error::Refused("the JVM has no heap yet".into()))?;
-        let vtable = vm.image.find(context.rows.symbol("mirror-vtable").unwrap_or_default())?;
+        let vtable = vm.image.find(context.symbol_name("mirror-vtable")?)?;
         let [size_slot] = patch::find_slots(&vm.image, &vtable, context.symbol("mirror-size")?)[..]
         else {
             return Err(Error::Refused("Klass::oop_size is not in its vtable".into()));

@@ -127,8 +127,7 @@ impl Layout {
     fn new(context: &Context, sites: &Arc<Sites>) -> Result<Self, Error> {
         let path = |name| Path::new(context, name);
         let destination_of = context.symbol("inline-caches-destination")?;
-        let fixup = context.rows.symbol("inline-caches-fixup").unwrap_or("inline-caches-fixup");
-        let fixup = context.vm.image.find(fixup)?;
+        let fixup = context.vm.image.find(context.symbol_name("inline-caches-fixup")?)?;
         let holder_method = "CompiledICHolder::_holder_metadata|CompiledICHolder::_holder_method";
         Ok(Self {
             sites: sites.clone(),

@@ -64,7 +64,7 @@ impl Probe for User {
 /// Says why a function must not be detoured, where its instructions alone would not show it.
 fn check(context: &Context, function: &Symbol) -> Result<(), String> {
     let name = function.mangled();
-    let compiled = context.text("user.compiled-prefixes").unwrap_or_default();
+    let compiled = context.text("user.compiled-prefixes").map_err(|why| why.to_string())?;
     if !function.is_function() {
         Err("it is not a function".into())
     } else if !compiled.split_whitespace().any(|prefix| name.starts_with(prefix)) {
