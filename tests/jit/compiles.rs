@@ -38,7 +38,7 @@ fn stamp_us(element: &str) -> u64 {
     (attribute(element, "stamp").expect(element).parse::<f64>().unwrap() * 1e6).round() as u64
 }
 
-/// While the JVM runs, the log has `queued` and `nmethod` alone.
+/// While the JVM runs, the log has `queued` and `nmethod` alone, and may lack its last few lines.
 fn read_log(jvm: &Jvm) -> Log {
     let text = fs::read(jvm.file("compiles.xml")).unwrap();
     let (mut tasks, mut current) = (Log::new(), None);
@@ -66,7 +66,7 @@ fn read_log(jvm: &Jvm) -> Log {
     tasks
 }
 
-/// Runs the subject until every task that the JVM has queued is recorded, once, and gives those and the
+/// Runs the subject until every task in the log is recorded, once, and gives the recorded tasks and the
 /// JVM's output. The JVM's exit then queues more, which it may cut short at any point.
 fn settled_tasks(java: Java) -> (Jvm, Vec<Value>, String) {
     let mut jvm = java.flags(LOG).start();
@@ -75,7 +75,8 @@ fn settled_tasks(java: Java) -> (Jvm, Vec<Value>, String) {
         let tasks = events(&["compiles", &jvm.pid()]);
         let ids: BTreeSet<u64> = tasks.iter().map(|task| number(task, "id")).collect();
         assert_eq!(ids.len(), tasks.len(), "each task is listed once");
-        ids.iter().eq(read_log(&jvm).keys()).then_some(tasks)
+        let log = read_log(&jvm);
+        (!log.is_empty() && log.keys().all(|id| ids.contains(id))).then_some(tasks)
     });
     let output = jvm.finish();
     output.assert_quiet();
