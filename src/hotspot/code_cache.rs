@@ -87,9 +87,18 @@ impl CodeCache {
     /// # Safety
     /// The VM must have made its code cache, and must not free that blob while it is used.
     pub unsafe fn find(&self, address: usize) -> Option<Blob<'_>> {
-        // SAFETY: the heaps are made once, before any code. A blob in use has a static name.
+        // SAFETY: the caller's contract.
+        unsafe { self.blob(self.start_of(address)?) }
+    }
+
+    /// Where the blob that holds `address` starts.
+    ///
+    /// # Safety
+    /// The VM must have made its code cache.
+    pub(super) unsafe fn start_of(&self, address: usize) -> Option<usize> {
+        // SAFETY: the heaps are made once, before any code.
         unsafe {
-            let blob = match self.heaps {
+            match self.heaps {
                 Heaps::One { variable } => self.find_in(read(variable), address),
                 Heaps::Many { variable, length, data } => {
                     let array: usize = read(variable);
@@ -98,7 +107,15 @@ impl CodeCache {
                     (0..read::<u32>(array + length) as usize)
                         .find_map(|index| self.find_in(heap(index), address))
                 }
-            }?;
+            }
+        }
+    }
+
+    /// # Safety
+    /// `blob` must be the start of a blob which is not freed while the result is used.
+    pub(super) unsafe fn blob(&self, blob: usize) -> Option<Blob<'_>> {
+        // SAFETY: the caller's contract. A blob in use has a static name.
+        unsafe {
             Some(match text_at(blob + self.name)?.to_bytes() {
                 b"nmethod" | b"native nmethod" => Blob::Method(self.nmethod(blob)),
                 _ => Blob::Other,

@@ -24,6 +24,11 @@ pub fn try_read(address: usize, words: usize) -> Vec<usize> {
     bytes[..length].as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word)).collect()
 }
 
+/// The word at an address that may be unmapped. It costs a system call, and allocates nothing.
+pub(super) fn checked_word(address: usize) -> Option<usize> {
+    crate::patch::read_memory(address, &mut [0]).first().copied()
+}
+
 /// The text of a `Symbol`, given the offsets of `Symbol::_length` and `Symbol::_body`.
 ///
 /// # Safety

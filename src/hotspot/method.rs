@@ -1,8 +1,9 @@
 //! `Method`: its name, its size and whether it has been used.
 
-use super::memory::{read, symbol_bytes};
+use super::memory::{checked_word, read, symbol_bytes};
 use super::{Error, Structs};
 
+const ACC_STATIC: u16 = 0x08;
 const ACC_SYNCHRONIZED: u16 = 0x20;
 
 /// Where the fields of methods are.
@@ -19,6 +20,8 @@ pub struct Methods {
     has_exception_table: u16,
     pool_entries: usize,
     pool_holder: usize,
+    pool_cache: usize,
+    cache_pool: usize,
     klass_name: usize,
     layout_helper: usize,
     klass_methods: usize,
@@ -56,6 +59,8 @@ impl Methods {
             has_exception_table: structs.constant(has_table)? as u16,
             pool_entries: structs.size("ConstantPool")?,
             pool_holder: field("ConstantPool::_pool_holder")?,
+            pool_cache: field("ConstantPool::_cache")?,
+            cache_pool: field("ConstantPoolCache::_constant_pool")?,
             klass_name: field("Klass::_name")?,
             layout_helper: field("Klass::_layout_helper")?,
             klass_methods: field("InstanceKlass::_methods")?,
@@ -72,6 +77,18 @@ impl Methods {
     /// Any other address must be that of a `Method` which is not freed while the result is used.
     pub unsafe fn at(&self, address: usize) -> Option<Method<'_>> {
         (address != 0).then_some(Method { address, layout: self })
+    }
+
+    /// The method at `address`, which may be any number, if it leads to a constant pool whose cache
+    /// leads back. It costs four system calls.
+    ///
+    /// # Safety
+    /// If it is a method, it must not be freed while the result is used.
+    pub(super) unsafe fn checked(&self, address: usize) -> Option<Method<'_>> {
+        let field = |object: usize, offset| checked_word(object.checked_add(offset)?);
+        let pool = field(field(address, self.const_method)?, self.constants)?;
+        let back = field(field(pool, self.pool_cache)?, self.cache_pool)?;
+        (back == pool).then_some(Method { address, layout: self })
     }
 
     /// The method in the `methodHandle` at `handle`, unless that is empty.
@@ -130,6 +147,10 @@ impl<'a> Method<'a> {
 
     pub fn has_handlers(self) -> bool {
         self.constant::<u16>(self.layout.flags) & self.layout.has_exception_table != 0
+    }
+
+    pub fn is_static(self) -> bool {
+        self.field::<u16>(self.layout.access_flags) & ACC_STATIC != 0
     }
 
     pub fn is_synchronized(self) -> bool {

@@ -3,15 +3,20 @@
 mod bitmap;
 mod code_cache;
 mod fields;
+mod frames;
+mod handles;
 mod jvmti;
 mod klass;
 mod memory;
 mod method;
 mod objects;
 mod perf_data;
+mod private;
 mod regions;
+mod root_places;
 mod spaces;
 mod structs;
+mod threads;
 mod vm;
 mod witness;
 
@@ -25,8 +30,10 @@ pub use method::{Method, Methods};
 pub use objects::{Objects, Oop, Sizing};
 pub use perf_data::{PerfCounter, PerfData};
 pub use regions::{Region, Regions};
+pub use root_places::{Place, RootPlaces, Survey};
 pub use spaces::Space;
 pub use structs::Structs;
+pub use threads::JavaThread;
 pub use vm::Vm;
 
 /// Why the VM cannot be read.

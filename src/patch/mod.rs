@@ -41,6 +41,7 @@ pub use hook::{Action, Hook, Next, Signature, Visitor};
 pub use set::PatchSet;
 pub(crate) use site::unhooked_slots;
 pub use site::{Site, find_slots, unhooked_value};
+pub(crate) use threads::read_memory;
 pub(crate) use x86_64::thread_pointer;
 
 /// No critical section here leaves its data half changed, so poison means nothing.

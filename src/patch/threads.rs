@@ -188,7 +188,7 @@ impl Drop for SignalsBlocked {
 }
 
 /// Copies words from `address` until the buffer is full or a page cannot be read.
-pub(super) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
+pub(crate) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
     let iov_len = size_of_val(buffer);
     let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len };
     let from = libc::iovec { iov_base: address as *mut _, iov_len };

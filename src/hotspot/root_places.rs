@@ -1,0 +1,191 @@
+//! Says what a GC root is, from the address of its slot.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::frames::{Code, Frame, Frames};
+use super::handles::{Global, Handles};
+use super::private::Private;
+use super::threads::{JavaThread, Threads};
+use super::{Error, Method, Vm};
+use crate::table::Table;
+
+/// Slots in any further frames are known only by their thread.
+const MAX_FRAMES: usize = 1 << 18;
+/// Slots in any further blocks of handles are unknown.
+const MAX_AREAS: usize = 1 << 18;
+
+/// Where this VM keeps its roots.
+pub struct RootPlaces {
+    threads: Threads,
+    frames: Frames,
+    handles: Handles,
+    library: Range<usize>,
+}
+
+/// Where a root's slot lies. A `thread` is an index into [`Survey::threads`].
+#[derive(Clone, Copy)]
+pub enum Place<'a> {
+    /// A local variable, an operand or a locked object.
+    Stack {
+        thread: usize,
+        /// For compiled code, the method into which any others were inlined.
+        method: Option<Method<'a>>,
+        /// Whether the frame is of the virtual thread that `thread` carries.
+        is_virtual: bool,
+    },
+    JniLocal {
+        thread: usize,
+    },
+    /// What the VM keeps for a thread, such as its `java.lang.Thread` or a pending exception.
+    Thread {
+        thread: usize,
+    },
+    JniGlobal,
+    /// A constant in compiled code.
+    Code,
+    /// One of the VM's own variables or global handles.
+    Vm,
+    /// A weak handle, of JNI or of the VM. It keeps nothing alive, but a full GC updates it.
+    Weak,
+    /// Such as a class loader's handles, a monitor, or a C++ function's temporary handle.
+    Unknown,
+}
+
+/// The threads and handles at one safepoint.
+pub struct Survey<'a> {
+    places: &'a RootPlaces,
+    threads: Vec<JavaThread>,
+    /// For each thread.
+    walks: Vec<Walk>,
+    frames: Vec<Frame>,
+    /// In the order of their addresses.
+    areas: Vec<(Range<usize>, Area)>,
+    /// The thread for each slot that refers to a `java.lang.Thread` from outside its thread.
+    object_slots: FxHashMap<usize, usize>,
+    /// The words of interpreted frames that have been checked.
+    methods: FxHashMap<usize, Option<Method<'a>>>,
+}
+
+struct Walk {
+    frames: Range<usize>,
+    virtual_end: usize,
+}
+
+#[derive(Clone, Copy)]
+enum Area {
+    Stack(u32),
+    Fields(u32),
+    Locals(u32),
+    Global(Global),
+}
+
+impl RootPlaces {
+    /// The VM must be up.
+    pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
+        let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
+        Ok(Self {
+            threads: Threads::new(&vm.structs)?,
+            frames: Frames::new(private)?,
+            handles: Handles::new(private)?,
+            library: vm.image.range(),
+        })
+    }
+
+    /// Lists the threads, their frames and the blocks of handles. It reads no Java object and takes no
+    /// lock. If memory runs out, places are less exact.
+    ///
+    /// # Safety
+    /// The VM must be at a safepoint for as long as the result, or a method from it, is used.
+    pub unsafe fn survey(&self) -> Survey<'_> {
+        let (mut threads, mut walks, mut frames) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut areas, mut object_slots) = (Vec::new(), FxHashMap::default());
+        let mut add = |slots, area| push(&mut areas, (slots, area), MAX_AREAS);
+        let mut walker = self.frames.walker();
+        // SAFETY: the caller's contract. Each chain comes from a thread, or from one of its calls.
+        unsafe {
+            self.threads.for_each(|thread| {
+                let reserved = threads.try_reserve(1).and(walks.try_reserve(1));
+                if reserved.and(object_slots.try_reserve(1)).is_err() {
+                    return;
+                }
+                let (index, first) = (threads.len() as u32, frames.len());
+                add(thread.stack.clone(), Area::Stack(index));
+                add(thread.fields.clone(), Area::Fields(index));
+                let mut add_locals =
+                    |block| self.handles.chain(block, |it| add(it, Area::Locals(index)));
+                add_locals(thread.handles);
+                let visit = |frame: Frame| {
+                    if let Code::Native(wrapper) = frame.code {
+                        add_locals(self.handles.of_caller(wrapper));
+                    }
+                    push(&mut frames, frame, MAX_FRAMES)
+                };
+                let virtual_end = walker.as_mut().map_or(0, |walker| walker.walk(&thread, visit));
+                object_slots.insert(thread.object_slot, threads.len());
+                walks.push(Walk { frames: first..frames.len(), virtual_end });
+                threads.push(thread);
+            });
+            self.handles.globals(|slots, kind| add(slots, Area::Global(kind)));
+        }
+        areas.sort_unstable_by_key(|(slots, _)| slots.start);
+        let methods = FxHashMap::default();
+        Survey { places: self, threads, walks, frames, areas, object_slots, methods }
+    }
+}
+
+/// False if there is no room.
+fn push<T>(list: &mut Vec<T>, item: T, limit: usize) -> bool {
+    let has_room = list.len() < limit && list.try_reserve(1).is_ok();
+    list.extend(has_room.then_some(item));
+    has_room
+}
+
+impl<'a> Survey<'a> {
+    pub fn threads(&self) -> &[JavaThread] {
+        &self.threads
+    }
+
+    /// `slot` may be any number. It is not read.
+    pub fn place_of(&mut self, slot: usize) -> Place<'a> {
+        if let Some(&thread) = self.object_slots.get(&slot).filter(|_| slot != 0) {
+            return Place::Thread { thread };
+        }
+        let before = &self.areas[..self.areas.partition_point(|(slots, _)| slots.start <= slot)];
+        match before.last().filter(|(slots, _)| slots.contains(&slot)).map(|&(_, area)| area) {
+            Some(Area::Stack(thread)) => self.in_stack(thread as usize, slot),
+            Some(Area::Fields(thread)) => Place::Thread { thread: thread as usize },
+            Some(Area::Locals(thread)) => Place::JniLocal { thread: thread as usize },
+            Some(Area::Global(Global::Jni)) => Place::JniGlobal,
+            Some(Area::Global(Global::Vm)) => Place::Vm,
+            Some(Area::Global(Global::Weak)) => Place::Weak,
+            None if self.places.library.contains(&slot) => Place::Vm,
+            // SAFETY: the VM is up, and the blob is not used.
+            None if unsafe { self.places.frames.code_cache.start_of(slot) }.is_some() => {
+                Place::Code
+            }
+            None => Place::Unknown,
+        }
+    }
+
+    fn in_stack(&mut self, thread: usize, slot: usize) -> Place<'a> {
+        let walk = &self.walks[thread];
+        let is_virtual = slot < walk.virtual_end && self.threads[thread].virtual_object.is_some();
+        let frames = &self.frames[walk.frames.clone()];
+        let older = &frames[frames.partition_point(|frame| frame.end <= slot)..];
+        let code = older.iter().find(|frame| frame.saved_register != slot).map(|frame| frame.code);
+        let methods = &self.places.frames.methods;
+        // SAFETY: a method stays loaded while a frame runs it.
+        let method = unsafe {
+            match code {
+                Some(Code::Compiled(method)) => methods.at(method),
+                Some(Code::Interpreted(word)) if self.methods.try_reserve(1).is_ok() => {
+                    *self.methods.entry(word).or_insert_with(|| methods.checked(word))
+                }
+                _ => None,
+            }
+        };
+        Place::Stack { thread, method, is_virtual }
+    }
+}
