@@ -4,9 +4,7 @@ mod barriers;
 mod client;
 mod diff;
 mod export;
-#[allow(dead_code)]
 mod graphs;
-#[allow(dead_code)]
 mod headroom;
 mod histo;
 mod install;

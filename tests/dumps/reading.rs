@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use hookspot::graph::{GraphFile, RootKind, Strength, Text};
 
@@ -135,12 +136,17 @@ fn the_dump_of_an_out_of_memory_error_is_read_whole_or_cut_short() {
         let whole = GraphFile::open(convert(&dump, &[])).unwrap();
         assert!(whole.end.notes.is_empty() && histogram(&whole)["[J"].1 > 30_000_000);
         let objects = whole.end.objects;
+        assert_eq!(
+            hookspot(["why", &dump, "--json"]).json()["owners"][0]["holder"],
+            "Estate.hoard"
+        );
 
         let bytes = fs::read(&dump).unwrap();
         let share = if jdk.release >= 17 { 2 } else { 6 };
         fs::write(&dump, &bytes[..bytes.len() / share]).unwrap();
         let part = GraphFile::open(convert(&dump, &[])).unwrap();
         assert!(part.end.notes[0].contains("cut short"), "{:?}", part.end.notes);
+        assert!(hookspot(["why", &dump]).success().contains("cut short"));
         assert!((1..objects).contains(&part.end.objects));
 
         fs::write(&dump, &bytes[..5000]).unwrap();
@@ -148,4 +154,28 @@ fn the_dump_of_an_out_of_memory_error_is_read_whole_or_cut_short() {
         assert!(hookspot(export).failure().contains("ends before its first object"));
         assert!(!jvm.dir().join("none.hkg").exists());
     }
+}
+
+#[test]
+fn pprof_shows_the_owners_of_a_dump() {
+    if common::which("go").is_none() {
+        return common::skip("pprof; install Go");
+    }
+    let jvm = estate::start(&common::jdks()[0], &[]);
+    let (dump, profile) = (heap_dump(&jvm, "", "a.hprof"), jvm.file("owners.pb.gz"));
+    hookspot(["export", &dump, "--format", "pprof", "-o", &profile]).success();
+    let answer = hookspot(["why", &dump, "--json"]).json();
+    let pprof = |flags: &[&str]| {
+        let mut go = Command::new("go");
+        common::run(go.args(["tool", "pprof", "-top"]).args(flags).arg(&profile))
+            .success()
+            .to_owned()
+    };
+    assert!(pprof(&["-inuse_objects"]).contains(&format!("of {} total", answer["live_objects"])));
+    let bytes = pprof(&["-unit=byte"]);
+    assert!(bytes.contains(&format!("of {}B total", answer["live_bytes"])), "{bytes}");
+    let row = bytes.lines().find(|line| line.ends_with(" static Estate.ledger")).expect(&bytes);
+    let retained = format!("{}B", answer["owners"][0]["retained_bytes"]);
+    assert_eq!(row.split_whitespace().nth(3), Some(&*retained), "{bytes}");
+    assert!(hookspot(["export", &dump, "--json"]).failure().contains("hookspot why --json"));
 }

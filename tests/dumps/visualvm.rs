@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
+use serde_json::Value;
+
 use crate::common::{self, Jvm, hookspot, run, skip};
 use crate::estate::{self, convert, heap_dump};
 
@@ -60,6 +62,14 @@ fn visualvm_agrees_on_retained_sizes_and_opens_our_export() {
         let Some(theirs) = visualvm(&heap_dump(&jvm, "", "theirs.hprof")) else { return };
         assert_eq!(theirs.retained.len(), 4);
         let graph = take_graph(&jvm);
+        let answer = hookspot(["why", &graph, "--json"]).json();
+        for (class, &bytes) in &theirs.retained {
+            let is_it = |step: &Value| step["class"] == **class;
+            let mut owners = answer["owners"].as_array().unwrap().iter();
+            let owner = owners.find(|owner| owner["path"].as_array().unwrap().iter().any(is_it));
+            let owner = owner.unwrap_or_else(|| panic!("{jdk}: no {class} in {answer:#}"));
+            assert_within_a_percent(class, owner["retained_bytes"].as_u64().unwrap(), bytes);
+        }
 
         let export = jvm.file("export.hprof");
         hookspot(["export", &graph, "--format", "hprof", "-o", &export]).success();

@@ -6,12 +6,16 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use hookspot::analysis::owners::Question;
 use hookspot::graph::End;
 use hookspot::graph::hprof::Export;
 
 use crate::cli::graphs::{self, Format};
 use crate::cli::headroom::{self, Disk};
 use crate::cli::output;
+use crate::cli::why::Analysis;
+
+const PPROF_OWNERS: usize = 1000;
 
 pub fn convert(dump: &Path, names: bool, to: &Path) -> Result<()> {
     let cannot = || format!("cannot convert {}", dump.display());
@@ -45,6 +49,13 @@ pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
         ));
     }
     save(path, to, |out| Ok(export.write(out)?))
+}
+
+pub fn pprof(path: &Path, names: bool, to: &Path) -> Result<()> {
+    let analysis = Analysis::of_file(path, names)?;
+    let answer = analysis.answer(&Question { top: PPROF_OWNERS, ..Question::default() });
+    analysis.graph().end.notes.iter().for_each(output::warn);
+    save(path, to, |out| super::pprof::write_owners(out, analysis.graph(), &answer))
 }
 
 /// As [`output::save`], for a file that only its owner may read, and that is whole or absent.

@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use hookspot::recording::{Recording, Snapshot};
 
 use super::target::{self, Target};
-use super::{jit, output, select};
+use super::{graphs, jit, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,7 +46,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// One snapshot as a heap profile, with each class under its holders
+    /// One snapshot as a heap profile, with each class under its holders; or a graph's owners
     Pprof,
     /// A row for each class, reference or holder in each snapshot
     Csv,
@@ -61,12 +61,21 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let filter = args.classes.filter();
-    match args.format.unwrap_or(Format::Json) {
-        Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("graph")?),
+    let (format, filter) = (args.format.unwrap_or(Format::Json), args.classes.filter());
+    let is_graph = matches!(&args.target, Target::File(path) if graphs::Format::of(path).is_some());
+    let recording = || {
+        let advice = "use --format pprof, hprof or graph, or `hookspot why --json`";
+        ensure!(!is_graph, "{} is not a recording; {advice}", args.target);
+        args.target.open()
+    };
+    match format {
+        Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("a graph")?),
         Format::Hprof => graph::hprof(args.file()?, args.names, args.binary_output("HPROF")?),
+        Format::Pprof if is_graph => {
+            graph::pprof(args.file()?, args.names, args.binary_output("pprof")?)
+        }
         Format::Pprof => {
-            let recording = args.target.open()?;
+            let recording = recording()?;
             args.binary_output("pprof")?;
             let snapshots = args.snapshots(&recording)?;
             let snapshot = &snapshots[snapshots.len() - 1];
@@ -75,17 +84,17 @@ pub fn run(args: Args) -> Result<()> {
             output::save(&args.output, |out| pprof::write(out, snapshot, &census, &filter))
         }
         Format::Csv => {
-            let recording = args.target.open()?;
+            let recording = recording()?;
             let snapshots = args.table.snapshots(args.snapshots(&recording)?)?;
             output::save(&args.output, |out| args.table.write(out, &recording, &snapshots, &filter))
         }
         Format::Json => {
-            let recording = args.target.open()?;
+            let recording = recording()?;
             let snapshots = args.snapshots(&recording)?;
             output::save(&args.output, |out| json::write(out, &recording, snapshots, &filter))
         }
         Format::Trace => {
-            let recording = args.target.open()?;
+            let recording = recording()?;
             ensure!(args.snapshot.is_none(), "a timeline has no snapshots; use --from and --to");
             jit::trace::check(&recording)?;
             let (methods, times) = (args.methods.filter(), args.range.times(recording.snapshots()));
@@ -97,6 +106,10 @@ pub fn run(args: Args) -> Result<()> {
 impl Args {
     /// The target, for a format that is made from a graph or a heap dump.
     fn file(&self) -> Result<&Path> {
+        ensure!(
+            self.snapshot.is_none() && self.classes.filter().is_empty(),
+            "a graph is exported whole; `hookspot why --class` looks at some classes only"
+        );
         match &self.target {
             Target::File(path) => Ok(path),
             Target::Pid(pid) => {

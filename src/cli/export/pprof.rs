@@ -1,4 +1,5 @@
-//! A census as a pprof heap profile. Each stack is a class under the field that holds it.
+//! pprof heap profiles. A census has each class under the field that holds it, and a graph has
+//! each owner's classes under its path from a root.
 
 use std::collections::HashMap;
 use std::io::Write;
@@ -7,8 +8,10 @@ use anyhow::Result;
 use flate2::write::GzEncoder;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::names::source_name;
+use hookspot::analysis::owners::Answer;
 use hookspot::analysis::place::Place;
 use hookspot::analysis::references::unattributed;
+use hookspot::graph::GraphFile;
 use hookspot::recording::{Census, Snapshot};
 use prost::Message;
 
@@ -69,17 +72,8 @@ pub fn write(
     census: &Census,
     filter: &Filter,
 ) -> Result<()> {
-    let mut builder = Builder::default();
-    builder.string("");
-    builder.profile.time_nanos = snapshot.summary.time_ms.saturating_mul(1_000_000);
-    for (name, unit) in [("inuse_objects", "count"), ("inuse_space", "bytes")] {
-        let sample_type = Pair(builder.string(name), builder.string(unit));
-        builder.profile.sample_types.push(sample_type);
-    }
-    for comment in std::iter::once(output::heading(snapshot)).chain(output::marks(snapshot)) {
-        let comment = builder.string(&comment);
-        builder.profile.comments.push(comment);
-    }
+    let comments = std::iter::once(output::heading(snapshot)).chain(output::marks(snapshot));
+    let mut builder = Builder::new(snapshot.summary.time_ms, comments);
     let chosen = filter.choose(census);
     for holder in census.holders.iter().flatten() {
         let place = Place::of(census, &holder.source).describe();
@@ -93,13 +87,59 @@ pub fn write(
             builder.sample(census, class, rest, [instances, bytes]);
         }
     }
-    let mut gzip = GzEncoder::new(out, flate2::Compression::default());
-    gzip.write_all(&builder.profile.encode_to_vec())?;
-    gzip.finish()?;
-    Ok(())
+    builder.finish(out)
+}
+
+pub fn write_owners(out: &mut dyn Write, graph: &GraphFile, answer: &Answer) -> Result<()> {
+    let mut builder = Builder::new(graph.head.time_ms, graph.end.notes.iter().cloned());
+    let mut objects_left = answer.live_objects;
+    for owner in &answer.owners {
+        // The steps after the blamed one lead to only a part of what the owner retains.
+        let blamed = owner.path.iter().position(|step| step.blamed);
+        let steps = &owner.path[..blamed.map_or(owner.path.len(), |index| index + 1)];
+        let mut path: Vec<_> = steps.iter().rev().map(|step| step.link.as_str()).collect();
+        path.extend(path.is_empty().then_some(owner.holder.as_str()));
+        let mut left = [owner.retained_objects, owner.retained_bytes];
+        for share in &owner.mostly {
+            let class = source_name(&share.class);
+            builder.stack([&*class].iter().chain(&path), [share.objects, share.bytes]);
+            left = [left[0].saturating_sub(share.objects), left[1].saturating_sub(share.bytes)];
+        }
+        builder.stack(["other classes"].iter().chain(&path), left);
+        objects_left = objects_left.saturating_sub(owner.retained_objects);
+    }
+    builder.stack(["the rest"].iter(), [objects_left, answer.unattributed_bytes]);
+    builder.finish(out)
 }
 
 impl Builder {
+    fn new(time_ms: u64, comments: impl Iterator<Item = String>) -> Self {
+        let mut builder = Self::default();
+        builder.string("");
+        builder.profile.time_nanos = time_ms.saturating_mul(1_000_000);
+        for (name, unit) in [("inuse_objects", "count"), ("inuse_space", "bytes")] {
+            let sample_type = Pair(builder.string(name), builder.string(unit));
+            builder.profile.sample_types.push(sample_type);
+        }
+        builder.profile.comments = comments.map(|comment| builder.string(&comment)).collect();
+        builder
+    }
+
+    fn finish(self, out: &mut dyn Write) -> Result<()> {
+        let mut gzip = GzEncoder::new(out, flate2::Compression::default());
+        gzip.write_all(&self.profile.encode_to_vec())?;
+        gzip.finish()?;
+        Ok(())
+    }
+
+    /// `frames` start with the innermost.
+    fn stack<'a>(&mut self, frames: impl Iterator<Item = &'a &'a str>, values: [u64; 2]) {
+        if values != [0, 0] {
+            let locations = frames.map(|frame| self.location(frame)).collect();
+            self.profile.samples.push(Sample { locations, values: values.into(), labels: vec![] });
+        }
+    }
+
     fn sample(&mut self, census: &Census, class: usize, holder: Option<&str>, values: [u64; 2]) {
         let class = &census.classes[class];
         let mut locations = vec![self.location(&source_name(&class.name))];

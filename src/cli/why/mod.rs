@@ -80,6 +80,10 @@ impl Analysis {
         self.tree.unreached_bytes() as f64 / self.file.end.bytes.max(1) as f64
     }
 
+    pub fn graph(&self) -> &GraphFile {
+        &self.file
+    }
+
     pub fn answer(&self, question: &Question) -> Answer {
         owners::owners(&self.file, &self.tree, question)
     }
