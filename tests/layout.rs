@@ -7,7 +7,7 @@ use std::path::Path;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// Folders under `src`, each with all that is in it.
-const WITHOUT_CIRCLES: &[&str] = &["agent"];
+const WITHOUT_CIRCLES: &[&str] = &["agent", "probes/heap"];
 
 /// A path from the crate's root, such as `["agent", "control"]`.
 type Module = Vec<String>;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::faults;
 use super::recorder::Recorder;
 use super::roster::Roster;
-use crate::probes::{heap, lock, now_ms};
+use crate::probes::heap::Stop;
+use crate::probes::{Error, Wish, lock, now_ms};
 
 /// What the timer thread needs of its session.
 pub struct Timer {
@@ -40,12 +41,16 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
                  the program; add allow-pause=true to permit that",
             );
         }
-        let taken = faults::attempt(|| taker.take(None, allow_pause));
+        let wish = Wish { allow_pause: taker.needs_pause(), ..Wish::default() };
+        let failure = match faults::catch(|| taker.take(&wish)) {
+            Ok(Ok(_) | Err(Error::NoCensus(Stop::Exiting))) => None,
+            Ok(Err(error)) => Some(error.to_string()),
+            Err(panic) => Some(panic),
+        };
         // A census that fails because the probe was just switched off is no news.
-        if let Err(why) = taken
+        if let Some(why) = failure
             && lock(&roster).census_taker().is_some()
             && !ending.load(Ordering::SeqCst)
-            && !why.ends_with(heap::EXITING)
             && !std::mem::replace(&mut told, true)
         {
             faults::report(format_args!("interval= gave no census, and will try again: {why}"));

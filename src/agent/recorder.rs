@@ -128,6 +128,7 @@ impl Recorder {
                 }
             });
         }
+        self.signal.close();
     }
 
     fn create(&self, destination: &Destination) -> Option<Writer> {

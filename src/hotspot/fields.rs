@@ -69,6 +69,16 @@ impl Fields {
         })
     }
 
+    /// For the classes that a test has made.
+    #[cfg(test)]
+    pub(super) fn fake() -> Self {
+        use std::mem::offset_of;
+
+        use super::fake::FakeKlass;
+        let format = Format::Records { array: offset_of!(FakeKlass, fields), data: 4 };
+        Self { format, constants: offset_of!(FakeKlass, constants), pool_header: 0, vm_symbols: 0 }
+    }
+
     /// The fields that `klass` itself declares.
     ///
     /// # Safety

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 /// A `JavaVM*` or `jvmtiEnv*`: a pointer to a pointer to a table of functions.
 type Interface = *const *const usize;
 
+const JNI_ERR: i32 = -1;
 const JNI_VERSION_1_6: i32 = 0x0001_0006;
 const JVMTI_VERSION_1_0: i32 = 0x3001_0000;
 const JVMTI_ENABLE: i32 = 1;
@@ -40,6 +41,17 @@ pub struct Jvmti {
     dead: AtomicBool,
     /// How many threads are joining the VM, which must not be torn down beneath them.
     attaching: AtomicUsize,
+}
+
+/// Why the VM did not do what was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the JVM is shutting down")]
+    Exiting,
+    #[error("the JVM's heap has no room for another thread")]
+    NoRoom,
+    #[error("{0}")]
+    Other(String),
 }
 
 #[repr(C)]
@@ -90,7 +102,7 @@ impl Jvmti {
     ///
     /// The calling thread must not belong to the JVM, and needs a stack of 512 kB. It is a daemon
     /// thread of the JVM during the call, so if the JVM exits meanwhile the call may never return.
-    pub fn force_gc(&self) -> Result<(), String> {
+    pub fn force_gc(&self) -> Result<(), Refusal> {
         self.attach()?;
         let result = self.env().and_then(|env| {
             // SAFETY: the function takes the environment alone, and this thread is attached.
@@ -99,13 +111,13 @@ impl Jvmti {
         // SAFETY: this thread is attached and has no Java frames. HotSpot blocks it here if the VM
         // has exited.
         unsafe { call!(self.vm, DETACH_CURRENT_THREAD) };
-        result
+        result.map_err(Refusal::Other)
     }
 
     /// Has the VM walk its loaded classes, for the sake of a hook on that walk.
     pub fn list_loaded_classes(&self) -> Result<(), String> {
         let list = || {
-            self.attach()?;
+            self.attach().map_err(|refusal| refusal.to_string())?;
             let (mut count, mut classes) = (0, null_mut());
             // SAFETY: the arguments are those of the JVMTI specification, and this thread is
             // attached. Its references to the classes end as it detaches.
@@ -139,7 +151,7 @@ impl Jvmti {
         }
     }
 
-    fn attach(&self) -> Result<(), String> {
+    fn attach(&self) -> Result<(), Refusal> {
         let args =
             AttachArgs { version: JNI_VERSION_1_6, name: c"hookspot".as_ptr(), group: null_mut() };
         let mut jni = null_mut();
@@ -150,7 +162,11 @@ impl Jvmti {
                 &mut jni => *mut *mut c_void, &args => *const AttachArgs)
         });
         self.attaching.fetch_sub(1, SeqCst);
-        check("AttachCurrentThread", status.ok_or("the JVM is shutting down")?)
+        match status.ok_or(Refusal::Exiting)? {
+            // That is what an exception comes to while the thread's `Thread` object is made.
+            JNI_ERR => Err(Refusal::NoRoom),
+            status => check("AttachCurrentThread", status).map_err(Refusal::Other),
+        }
     }
 
     /// The environment. The first call must come from `Agent_OnLoad` or from a thread of the JVM.

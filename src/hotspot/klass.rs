@@ -1,6 +1,6 @@
 //! Classes: their names, loaders, mirrors and hierarchy.
 
-use super::{Error, Oop, Vm, read, symbol_bytes};
+use super::{Error, NoGc, Oop, Vm, read, symbol_bytes};
 
 /// The address of a `Klass` that stays loaded while this value is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -40,18 +40,18 @@ impl OopField {
     }
 
     /// # Safety
-    /// `owner` must be alive, and no collection may be moving objects.
-    unsafe fn get(self, owner: usize) -> Option<Oop> {
+    /// `owner` must be alive.
+    unsafe fn get(self, owner: usize, no_gc: NoGc) -> Option<Oop> {
         // SAFETY: the field and the handle are roots, which hold full addresses of live objects.
         unsafe {
             let field: usize = read(owner + self.offset);
             let address = if self.is_handle && field != 0 { read(field) } else { field };
-            (address != 0).then(|| Oop::new(address))
+            (address != 0).then(|| Oop::new(address, no_gc))
         }
     }
 }
 
-/// How to read classes. What gives an [`Oop`] may be used only while no collection moves objects.
+/// How to read classes.
 pub struct Klasses {
     name: usize,
     parent: usize,
@@ -83,6 +83,27 @@ impl Klasses {
                  SystemDictionary::_well_known_klasses[SystemDictionary::Object_klass_knum]",
             )?,
         })
+    }
+
+    /// For the classes that a test has made. `object_klass` holds the address of `Object`.
+    #[cfg(test)]
+    pub(super) fn fake(object_klass: usize) -> Self {
+        use std::mem::offset_of;
+
+        use super::fake::{FakeKlass, FakeSymbol};
+        let direct = |offset| OopField { offset, is_handle: false };
+        Self {
+            name: offset_of!(FakeKlass, name),
+            parent: offset_of!(FakeKlass, parent),
+            first_child: offset_of!(FakeKlass, first_child),
+            next_sibling: offset_of!(FakeKlass, next_sibling),
+            loader_data: offset_of!(FakeKlass, loader_data),
+            mirror: direct(offset_of!(FakeKlass, mirror)),
+            loader: direct(0),
+            symbol_length: offset_of!(FakeSymbol, length),
+            symbol_body: offset_of!(FakeSymbol, body),
+            object_klass,
+        }
     }
 
     /// The VM's own name for the class, such as `java/lang/String`, in modified UTF-8.
@@ -121,9 +142,9 @@ impl Klasses {
     }
 
     /// Its `Class` object, which holds its static fields.
-    pub fn mirror(&self, klass: Klass) -> Option<Oop> {
-        // SAFETY: the class is loaded, and the type's contract rules out moving objects.
-        unsafe { self.mirror.get(klass.0) }
+    pub fn mirror<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+        // SAFETY: the class is loaded.
+        unsafe { self.mirror.get(klass.0, no_gc) }
     }
 
     /// The address of its `ClassLoaderData`. A class in the CDS archive has none until it is loaded,
@@ -133,8 +154,8 @@ impl Klasses {
     }
 
     /// Its `ClassLoader`; none for the bootstrap loader.
-    pub fn loader(&self, klass: Klass) -> Option<Oop> {
-        // SAFETY: a loaded class keeps its loader's data alive; objects are not moving.
-        unsafe { self.loader.get(self.loader_data(klass)?) }
+    pub fn loader<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+        // SAFETY: a loaded class keeps its loader's data alive.
+        unsafe { self.loader.get(self.loader_data(klass)?, no_gc) }
     }
 }

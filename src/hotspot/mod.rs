@@ -1,19 +1,28 @@
 //! Typed views of the running VM.
 
 mod bitmap;
+mod cms;
 mod code_cache;
+mod collected_heap;
+#[cfg(test)]
+pub mod fake;
 mod fields;
 mod frames;
+mod g1_marker;
+mod g1_phase;
 mod handles;
 mod jvmti;
 mod klass;
+mod marks;
 mod memory;
 mod method;
+mod object_model;
 mod objects;
 mod perf_data;
 mod private;
 mod regions;
 mod root_places;
+mod safepoints;
 mod spaces;
 mod structs;
 mod threads;
@@ -21,17 +30,24 @@ mod vm;
 mod witness;
 
 pub use bitmap::Bitmap;
+pub use cms::CmsOld;
 pub use code_cache::{Blob, CodeCache, Nmethod};
+pub use collected_heap::CollectedHeap;
 pub use fields::{Field, Fields};
-pub use jvmti::Jvmti;
+pub use g1_marker::{G1Marker, MarkedBytes};
+pub use g1_phase::G1Phase;
+pub use jvmti::{Jvmti, Refusal};
 pub use klass::{Klass, Klasses};
+pub use marks::{Batch, Marks, Piece, Scratch, prefetch};
 pub use memory::{read, symbol_bytes, try_read};
 pub use method::{Method, Methods};
-pub use objects::{Objects, Oop, Sizing};
+pub use object_model::{HiddenSuffix, ObjectModel};
+pub use objects::{NoGc, Objects, Oop, Sizing};
 pub use perf_data::{PerfCounter, PerfData};
 pub use regions::{Region, Regions};
 pub use root_places::{Place, RootPlaces, Survey};
-pub use spaces::Space;
+pub use safepoints::{Joined, SafepointPoll, SuspendibleSet};
+pub use spaces::{ParallelCompact, Space};
 pub use structs::Structs;
 pub use threads::JavaThread;
 pub use vm::Vm;

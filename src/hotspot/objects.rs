@@ -1,25 +1,43 @@
 //! The layout of Java objects under this VM's flags.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::{Error, Klass, Vm, read};
 
-/// The address of an object that is alive, and stays where it is while this value is in use.
+/// Proof that no collection moves or frees an object during `'a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Oop(usize);
+pub struct NoGc<'a>(PhantomData<&'a ()>);
 
-impl Oop {
+impl<'a> NoGc<'a> {
     /// # Safety
-    /// `address` must be the start of an initialised object whose class is loaded, and the value
-    /// must not be used once a collection may have moved or freed that object.
+    /// That must be so for as long as `_while` is borrowed.
     #[inline(always)]
-    pub unsafe fn new(address: usize) -> Self {
-        Self(address)
+    pub unsafe fn new<T: ?Sized>(_while: &'a T) -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// An object that is alive, and stays where it is during `'a`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Oop<'a>(usize, NoGc<'a>);
+
+impl<'a> Oop<'a> {
+    /// # Safety
+    /// `address` must be the start of an initialised object whose class is loaded.
+    #[inline(always)]
+    pub unsafe fn new(address: usize, no_gc: NoGc<'a>) -> Self {
+        Self(address, no_gc)
     }
 
     #[inline(always)]
     pub fn address(self) -> usize {
         self.0
+    }
+
+    #[inline(always)]
+    pub fn no_gc(self) -> NoGc<'a> {
+        self.1
     }
 }
 
@@ -117,6 +135,27 @@ impl Objects {
             layout_helper: structs.field("Klass::_layout_helper")?,
             size_slot,
         })
+    }
+
+    /// The default layout, for a heap and classes that a test has made.
+    #[cfg(test)]
+    pub(super) fn fake(heap: Range<usize>, classes: usize, layout_helper: usize) -> Self {
+        Self {
+            oop_base: heap.start - 8,
+            oop_shift: 3,
+            heap,
+            alignment_shift: 3,
+            reference_size: 4,
+            alignment_mask: 7,
+            key_offset: 8,
+            key_shift: 0,
+            key_mask: u32::MAX.into(),
+            klass_base: classes - 8,
+            klass_shift: 0,
+            length_offset: 12,
+            layout_helper,
+            size_slot: 0,
+        }
     }
 
     /// Whether headers and alignment are as they are by default.
@@ -274,22 +313,77 @@ impl Objects {
         unsafe { read::<u32>(array.0 + usize::from(self.length_offset)) as usize }
     }
 
-    /// The object that the reference field or element at `address` refers to.
+    /// What the field or element at `offset` in `oop` refers to.
     ///
     /// # Safety
-    /// `address` must hold a reference, in the heap's format, that the collector keeps up to date.
+    /// It must hold a reference that the collector keeps up to date.
     #[inline(always)]
-    pub unsafe fn follow(&self, address: usize) -> Option<Oop> {
+    pub unsafe fn follow<'a>(&self, oop: Oop<'a>, offset: usize) -> Option<Oop<'a>> {
+        let address = oop.0 + offset;
         // SAFETY: the caller's contract.
         let target = unsafe {
             if self.reference_size == 4 { self.widen(read(address)) } else { read(address) }
         };
-        self.heap.contains(&target).then_some(Oop(target))
+        self.heap.contains(&target).then_some(Oop(target, oop.1))
+    }
+
+    /// What the elements of `array` with these indices refer to. Indices past its end are left out,
+    /// and so is all of an object that is no array of references.
+    #[inline(always)]
+    pub fn elements<'a>(
+        &self,
+        array: Oop<'a>,
+        indices: Range<usize>,
+    ) -> impl ExactSizeIterator<Item = Option<Oop<'a>>> + Clone {
+        let start = self.reference_elements(self.klass(array));
+        let (start, length) = start.map_or((0, 0), |start| (start, self.length(array)));
+        // SAFETY: an element of a live array of references.
+        let element =
+            move |index| unsafe { self.follow(array, start + index * self.reference_size) };
+        (indices.start..indices.end.min(length)).map(element)
+    }
+
+    /// The primitive field at `offset` in `oop`.
+    ///
+    /// # Safety
+    /// There must be one, of the size of `T`, and every bit pattern must be a valid `T`.
+    #[inline(always)]
+    pub unsafe fn primitive<T: Copy>(&self, oop: Oop, offset: usize) -> T {
+        // SAFETY: the caller's contract.
+        unsafe { read(oop.0 + offset) }
+    }
+
+    /// The address that the root at `slot` holds, if it is an object's. A field is no root.
+    ///
+    /// # Safety
+    /// `slot` must hold a reference, which is compressed if `narrow`.
+    pub unsafe fn root(&self, slot: usize, narrow: bool) -> Option<usize> {
+        // SAFETY: the caller's contract. A root in compiled code need not be aligned.
+        let target = unsafe {
+            if narrow { self.widen(read(slot)) } else { (slot as *const usize).read_unaligned() }
+        };
+        (!self.heap.contains(&slot) && self.heap.contains(&target)).then_some(target)
+    }
+
+    /// The objects that fill `span`.
+    ///
+    /// # Safety
+    /// `span` must be empty, or whole objects from end to end.
+    pub unsafe fn filling<'a>(
+        &self,
+        mut span: Range<usize>,
+        no_gc: NoGc<'a>,
+    ) -> impl Iterator<Item = Oop<'a>> {
+        std::iter::from_fn(move || {
+            let oop = (!span.is_empty()).then_some(Oop(span.start, no_gc))?;
+            span.start += self.size(oop) as usize;
+            Some(oop)
+        })
     }
 
     /// The address in a compressed reference; outside the heap for null.
     #[inline(always)]
-    pub fn widen(&self, narrow: u32) -> usize {
+    fn widen(&self, narrow: u32) -> usize {
         if narrow == 0 { 0 } else { self.oop_base + ((narrow as usize) << self.oop_shift) }
     }
 }

@@ -1,10 +1,14 @@
 //! G1's table of regions.
 
+use std::ops::Range;
+
 use super::{Error, Vm, read};
 
 /// A region that holds something, as it was when it was read.
 #[derive(Clone, Copy, Debug)]
 pub struct Region {
+    /// The address of G1's own object for it.
+    pub descriptor: usize,
     pub bottom: usize,
     /// The end of what is allocated in it.
     pub top: usize,
@@ -35,17 +39,22 @@ struct Tags {
 pub struct Regions {
     /// The logarithm of a region's size in bytes.
     pub shift: u32,
+    start: usize,
     table: usize,
     count: usize,
     bottom: usize,
     top: usize,
     pins: Option<usize>,
     tags: Option<Tags>,
+    /// Where G1 keeps the numbers of old and of humongous regions, and the size of the survivors'.
+    old_count: usize,
+    humongous_count: usize,
+    survivor_size: usize,
 }
 
 impl Regions {
     /// The VM must be using G1.
-    pub fn new(vm: &Vm, heap: usize, heap_size: usize) -> Result<Self, Error> {
+    pub fn new(vm: &Vm, heap: usize, reserved: &Range<usize>) -> Result<Self, Error> {
         let structs = &vm.structs;
         let own = |name: &str| format!("G1HeapRegion{name}|HeapRegion{name}");
         let field = |name| structs.field(&own(name));
@@ -74,11 +83,24 @@ impl Regions {
                 read(table + field("Table::_length")?),
             )
         };
-        if Some(count) != heap_size.checked_shr(shift) {
+        if Some(count) != reserved.len().checked_shr(shift) {
             return Err(Error::Unsupported("G1's table of regions has an unknown layout".into()));
         }
+        let length = field("SetBase::_length").or_else(|_| -> Result<_, Error> {
+            Ok(field("SetBase::_count")? + field("SetCount::_length")?)
+        })?;
+        let monitoring =
+            heap + structs.field("G1CollectedHeap::_monitoring_support|G1CollectedHeap::_g1mm")?;
+        let survivors = structs.field(
+            "G1MonitoringSupport::_survivor_space_used|G1MonitoringSupport::_survivor_used",
+        )?;
         Ok(Self {
+            old_count: heap + structs.field("G1CollectedHeap::_old_set")? + length,
+            humongous_count: heap + structs.field("G1CollectedHeap::_humongous_set")? + length,
+            // SAFETY: a pointer in the heap object, which is final once the VM is up.
+            survivor_size: unsafe { read::<usize>(monitoring) } + survivors,
             shift,
+            start: reserved.start,
             table,
             count,
             bottom: field("::_bottom").or_else(|_| structs.field("Space::_bottom"))?,
@@ -91,6 +113,30 @@ impl Regions {
     /// The size of a region in bytes.
     pub fn size(&self) -> usize {
         1 << self.shift
+    }
+
+    /// The index of the region with `address`; too large if that is outside the heap.
+    #[inline(always)]
+    pub fn index_of(&self, address: usize) -> usize {
+        address.wrapping_sub(self.start) >> self.shift
+    }
+
+    /// How many regions the heap can have.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    /// The size of the old regions, and of the humongous ones.
+    pub fn old_and_humongous_bytes(&self) -> (u64, u64) {
+        // SAFETY: two fields of the heap object.
+        let bytes = |count| u64::from(unsafe { read::<u32>(count) }) << self.shift;
+        (bytes(self.old_count), bytes(self.humongous_count))
+    }
+
+    /// What the last young GC left in survivor regions. Up to JDK 12 it is whole regions.
+    pub fn survivor_bytes(&self) -> u64 {
+        // SAFETY: a field of an object that lives as long as the VM.
+        unsafe { read(self.survivor_size) }
     }
 
     /// The region with that index, unless it is empty or has never been committed.
@@ -111,6 +157,7 @@ impl Regions {
             let is_variant = has(|_| VARIANT) == Some(true);
             let is_humongous = has(|tags| tags.humongous);
             (top > bottom).then(|| Region {
+                descriptor: region,
                 bottom,
                 top,
                 is_young: has(|tags| tags.young),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Error, Vm, read};
+use super::{Bitmap, Error, Objects, Vm, read};
 
 /// Eden, a survivor space or an old space. Survivor spaces swap, so this reads through the pointer
 /// that the generation keeps.
@@ -51,5 +51,35 @@ impl Space {
             let space: usize = read(self.pointer);
             read(space + self.bottom)..read(space + self.top)
         }
+    }
+}
+
+/// What the full GC of Parallel keeps while it compacts.
+pub struct ParallelCompact {
+    pub bitmap: Bitmap,
+    dense_prefix: usize,
+}
+
+impl ParallelCompact {
+    /// # Safety
+    /// `bitmap` must be the address of its `ParMarkBitMap`, and `dense_prefix` that of a static word.
+    pub unsafe fn new(
+        bitmap: usize,
+        dense_prefix: usize,
+        objects: &Objects,
+    ) -> Result<Self, Error> {
+        // SAFETY: a static `ParMarkBitMap` has at least eight words, or other variables follow it.
+        let words: [usize; 8] = unsafe { read(bitmap) };
+        // With -XX:-UseParallelOldGC there is none, and no worker will ask for it.
+        let unused = (words[..2] == [0; 2]).then_some(Bitmap { start: 0, shift: 0, bits: 0 });
+        let bitmap = unused.or_else(|| Bitmap::recognise(&words, objects, false));
+        let unknown = || Error::Unsupported("Parallel's mark bitmap has an unknown layout".into());
+        Ok(Self { bitmap: bitmap.ok_or_else(unknown)?, dense_prefix })
+    }
+
+    /// The end of the part of the old space that the GC does not compact.
+    pub fn dense_prefix_end(&self) -> usize {
+        // SAFETY: by the contract of `new`.
+        unsafe { read(self.dense_prefix) }
     }
 }

@@ -76,6 +76,13 @@ impl Vm {
         self.flag_address(name).map(|address| unsafe { read(address) })
     }
 
+    /// Whether the string flag `name` exists and has any text.
+    pub fn has_text_flag(&self, name: &str) -> bool {
+        // SAFETY: a string flag is a pointer, to a C string unless it is null.
+        let text = self.flag_address(name).and_then(|address| unsafe { text_at(address) });
+        text.is_some_and(|text| !text.is_empty())
+    }
+
     /// The collector in use, once the VM has made its heap.
     pub fn collector(&self) -> Option<Collector> {
         self.heap()?;

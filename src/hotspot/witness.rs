@@ -1,20 +1,38 @@
-//! Checks a private offset against the machine code of a function that is known to use it.
+//! Learns or checks a private offset from the machine code of a function that is known to use it.
 
-use iced_x86::{Decoder, DecoderOptions, Register};
+use iced_x86::{Code, Decoder, DecoderOptions, Register};
 
 use super::{Error, Vm};
 
 impl Vm {
     /// Whether some instruction of `function` reaches `offset` bytes into an object.
     pub fn uses_offset(&self, function: &str, offset: usize) -> Result<bool, Error> {
-        let symbol = self.image.find(function)?;
-        if !symbol.is_function() {
-            return Ok(false);
-        }
-        // SAFETY: a function of the loaded library is readable for its whole size, for good.
-        let code = unsafe { std::slice::from_raw_parts(symbol.address as *const u8, symbol.size) };
-        Ok(uses_offset(code, offset))
+        Ok(uses_offset(self.code(function)?, offset))
     }
+
+    /// The offset of the one `bool` field that `function` sets, if it sets just one.
+    pub fn field_set_by(&self, function: &str) -> Result<Option<usize>, Error> {
+        Ok(field_set_by(self.code(function)?))
+    }
+
+    fn code(&self, function: &str) -> Result<&[u8], Error> {
+        let symbol = self.image.find(function)?;
+        let size = if symbol.is_function() { symbol.size } else { 0 };
+        // SAFETY: a function of the loaded library is readable for its whole size, for good.
+        Ok(unsafe { std::slice::from_raw_parts(symbol.address as *const u8, size) })
+    }
+}
+
+fn field_set_by(code: &[u8]) -> Option<usize> {
+    let stores = Decoder::new(64, code, DecoderOptions::NONE).into_iter().filter(|instruction| {
+        instruction.code() == Code::Mov_rm8_imm8
+            && instruction.immediate8() == 1
+            && ![Register::None, Register::RIP, Register::RSP].contains(&instruction.memory_base())
+    });
+    // A negative displacement is a local variable's.
+    let mut offsets = stores.filter_map(|it| u16::try_from(it.memory_displacement64()).ok());
+    let first = offsets.next()?;
+    offsets.all(|other| other == first).then_some(first.into())
 }
 
 fn uses_offset(code: &[u8], offset: usize) -> bool {
@@ -28,7 +46,16 @@ fn uses_offset(code: &[u8], offset: usize) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::uses_offset;
+    use super::{field_set_by, uses_offset};
+
+    #[test]
+    fn a_function_names_a_field_only_if_it_sets_no_other() {
+        // mov byte [rax+0x3d3], 1; mov byte [rax+8], 0; mov byte [rbp-9], 1
+        let code = b"\xc6\x80\xd3\x03\x00\x00\x01\xc6\x40\x08\x00\xc6\x45\xf7\x01";
+        assert_eq!(field_set_by(code), Some(0x3d3));
+        // mov byte [rax+8], 1
+        assert_eq!(field_set_by(&[code, &b"\xc6\x40\x08\x01"[..]].concat()), None);
+    }
 
     #[test]
     fn only_fields_count() {

@@ -5,7 +5,7 @@ mod collections;
 mod compiles;
 mod context;
 mod events;
-pub(crate) mod heap;
+pub mod heap;
 mod hooks;
 mod inline_caches;
 mod marking;
@@ -95,13 +95,24 @@ pub trait Probe: Send {
     }
 }
 
+/// A request for a census.
+#[derive(Default)]
+pub struct Wish {
+    /// What it is to hold, if not what the `detail` option says.
+    pub detail: Option<Detail>,
+    /// Permits a full GC: where there is no concurrent cycle, or when cycles keep falling short.
+    pub allow_pause: bool,
+    /// While this is set, a collection that falls short is followed by another.
+    pub is_awaited: AtomicBool,
+}
+
 /// Takes a census on demand.
 pub trait CensusTaker: Send + Sync {
     /// Causes a collection, and blocks until a census that began after this call is ready to be
     /// drained. Returns its `time_ms`. It fails if the probe is disabled meanwhile.
     ///
     /// The calling thread is attached to the JVM for a while, so it must not be the writer thread.
-    fn take(&self, detail: Option<Detail>, allow_pause: bool) -> Result<u64, Error>;
+    fn take(&self, wish: &Wish) -> Result<u64, Error>;
 
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;
@@ -126,6 +137,8 @@ pub enum Error {
     /// A name that no row has, for any VM.
     #[error("no hook table has a {sort} called {name:?}")]
     UnknownName { sort: &'static str, name: String },
+    #[error("no census: {0}")]
+    NoCensus(heap::Stop),
     #[error("{0}")]
     Refused(String),
 }

@@ -14,6 +14,12 @@ unsafe impl Zeroable for u64 {}
 // SAFETY: an integer.
 unsafe impl Zeroable for usize {}
 
+#[cfg(test)]
+thread_local! {
+    /// How many bytes this thread has given back.
+    pub static UNMAPPED: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// A zeroed array straight from the kernel. Unlike a `Vec`, it costs only the pages that are
 /// touched, gives them back when dropped, and can fail without ending the process.
 pub struct Pages<T> {
@@ -71,7 +77,14 @@ impl<T> DerefMut for Pages<T> {
 
 impl<T> Drop for Pages<T> {
     fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and no borrow of it is left.
-        unsafe { libc::munmap(self.start.as_ptr().cast(), (self.length * size_of::<T>()).max(1)) };
+        // The kernel locks the process's mappings meanwhile, which holds up the program's threads.
+        const AT_ONCE: usize = 16 << 20;
+        let (start, bytes) = (self.start.as_ptr() as usize, (self.length * size_of::<T>()).max(1));
+        for offset in (0..bytes).step_by(AT_ONCE) {
+            // SAFETY: the mapping is ours, and no borrow of it is left.
+            unsafe { libc::munmap((start + offset) as _, AT_ONCE.min(bytes - offset)) };
+        }
+        #[cfg(test)]
+        UNMAPPED.set(UNMAPPED.get() + bytes);
     }
 }

@@ -16,6 +16,8 @@ pub struct Signal {
 struct Counts {
     woken: u64,
     written: u64,
+    /// Set when the writer thread has ended.
+    is_closed: bool,
 }
 
 impl Signal {
@@ -29,8 +31,16 @@ impl Signal {
     pub fn await_written(&self, timeout: Duration) -> bool {
         let counts = lock(&self.counts);
         let wanted = counts.woken;
-        let waited = self.changed.wait_timeout_while(counts, timeout, |now| now.written < wanted);
+        let waited = self
+            .changed
+            .wait_timeout_while(counts, timeout, |now| now.written < wanted && !now.is_closed);
         !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
+    }
+
+    /// For the writer thread, as it ends: nobody need wait for it any more.
+    pub fn close(&self) {
+        lock(&self.counts).is_closed = true;
+        self.changed.notify_all();
     }
 
     /// For the writer thread: sleeps until woken or `timeout`, then calls `write`.

@@ -96,6 +96,7 @@ struct Footprint {
     threads: usize,
     descriptors: usize,
     stub_bytes: usize,
+    agent_bytes: i64,
     resident_kb: usize,
 }
 
@@ -113,6 +114,7 @@ fn footprint(jvm: &Jvm) -> Footprint {
             .filter(|it| !it.starts_with("/sys") && !it.starts_with("/proc"))
             .count(),
         stub_bytes: code.map(|it| it.range.len()).sum(),
+        agent_bytes: common::meter::read(jvm),
         resident_kb: number("RssAnon:"),
     }
 }
@@ -163,20 +165,16 @@ fn stress(jdk: &Jdk, switches: usize, rounds: usize, calm: Duration) {
         common::wait_for("it to leave", || agent_threads(jvm.id()).is_empty().then_some(()));
         censuses += exact_censuses(&file).len();
         fs::remove_file(&file).unwrap();
-        common::meter::read(&jvm)
     };
-    // A detach during a full GC leaves the tables of the GC's threads until the next census.
-    let agent_before = (0..3).map(|_| round(8)).min().unwrap();
+    (0..3).for_each(|_| round(8));
     let before = footprint(&jvm);
     round(switches);
-    (0..rounds).for_each(|_| _ = round(0));
-    let agent_after = (0..20).map(|_| round(0)).find(|&bytes| bytes <= agent_before + 65_536);
+    (0..rounds).for_each(|_| round(0));
     let after = footprint(&jvm);
     println!("{jdk}: {censuses} exact censuses\n{before:?}\n{after:?}");
-    println!("The agent's bytes: {agent_before} and {agent_after:?}");
     assert!(after.threads <= before.threads && after.descriptors <= before.descriptors);
     assert!(after.stub_bytes <= before.stub_bytes);
-    assert!(agent_before > 0 && agent_after.is_some());
+    assert!(before.agent_bytes > 0 && after.agent_bytes <= before.agent_bytes + 65_536);
     assert!(after.resident_kb <= before.resident_kb + 4096);
     assert!(memory.is_restored(&jvm));
     jvm.finish().assert_quiet();

@@ -110,7 +110,7 @@ fn busy(jdk: &Jdk, collector: &str) -> Vec<&'static str> {
     flags
 }
 
-fn gc_log(jvm: &Jvm) -> String {
+pub fn gc_log(jvm: &Jvm) -> String {
     std::fs::read_to_string(jvm.file("gc.log")).unwrap()
 }
 
@@ -185,24 +185,5 @@ fn a_flight_recording_changes_nothing() {
         let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);
         stays_exact_under_churn(&mut jvm, 3, |_| true);
         assert!(std::fs::metadata(jvm.file("a.jfr")).unwrap().len() > 10_000);
-    }
-}
-
-#[test]
-fn under_pressure_the_census_gives_up_and_says_so() {
-    for jdk in releases(&[8, 21]) {
-        let flags = [&busy(&jdk, G1)[..], &["-Xmn2m"]].concat();
-        let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);
-        jvm.ask("crowd");
-        jvm.ask("churn");
-        wait_for("a census that makes way", || {
-            let notes = recording(&jvm)
-                .snapshots()
-                .iter()
-                .filter_map(|it| it.summary.graph_note.clone())
-                .collect::<Vec<_>>();
-            let mut reasons = skipped(&jvm).into_iter().map(|it| it.reason).chain(notes);
-            reasons.find(|reason| reason.contains("filling up"))
-        });
     }
 }

@@ -3,8 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+#[path = "../native/mod.rs"]
+mod native;
+
+mod audit;
 mod concurrent;
 mod full_gc;
 mod graph;
+mod host;
 mod marking;
 mod oracle;

@@ -147,14 +147,6 @@ public class Zoo {
         keep.add(chain);
     }
 
-    /** Fills all but a tenth of the heap. */
-    static void crowd() {
-        Runtime runtime = Runtime.getRuntime();
-        System.gc();
-        long room = runtime.maxMemory() * 88 / 100 - (runtime.totalMemory() - runtime.freeMemory());
-        for (; room > 0; room -= 16 + 1_000 * 20) keep.add(fill(new Object[1_000], Object::new));
-    }
-
     /** Allocates until the heap or metaspace is full, which takes full GCs. */
     static void exhaust(boolean metaspace) throws Exception {
         List<Object> hoard = new ArrayList<>();
@@ -176,7 +168,6 @@ public class Zoo {
                 case "young": young = fill(new Young[1_000], Young::new); break;
                 case "doom": doomed = null; break;
                 case "deepen": deepen(); break;
-                case "crowd": crowd(); break;
                 case "exhaust": exhaust(false); break;
                 case "exhaust-metaspace": exhaust(true); break;
                 case "load":

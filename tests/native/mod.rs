@@ -52,3 +52,9 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
+
+/// As [`compile`], with the JNI and JVMTI headers of the JDK at `home`.
+pub fn compile_for_jdk(source: &str, library: PathBuf, home: &Path) -> PathBuf {
+    let flags = ["include", "include/linux"].map(|it| format!("-I{}", home.join(it).display()));
+    compile(source, library, &[&flags[0], &flags[1]])
+}

@@ -1,6 +1,6 @@
 //! `hookspot snapshot`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use hookspot::agent::Options;
 use hookspot::agent::control::protocol::{Request, Status};
 use hookspot::probes::Detail;
@@ -8,7 +8,7 @@ use hookspot::probes::Detail;
 use super::progress::Progress;
 use super::{age, attach};
 use crate::cli::client::Client;
-use crate::cli::target::Target;
+use crate::cli::target::{self, Target};
 use crate::cli::{histo, output};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct Args {
     /// What the census holds: classes, refs, holders or auto [default: as the agent was told]
     #[arg(long)]
     detail: Option<Detail>,
-    /// Permit a full GC on collectors that have no other way to take a census
+    /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing
     #[arg(long)]
     allow_pause: bool,
     #[command(flatten)]
@@ -44,7 +44,18 @@ pub fn run(args: Args) -> Result<()> {
         bail!(refusal(pid, &status));
     }
     let number = client.watch(&Request::Snapshot { detail, allow_pause }, &mut Progress::new())?;
-    histo::print(&Target::Pid(pid).open()?, Some(number), &view)
+    // The agent may have been detached since it wrote the census.
+    let file = status.recording.map(|path| Target::File(client.process.reach(path.as_ref())));
+    let recording = Target::Pid(pid).open().or_else(|cause| file.ok_or(cause)?.open())?;
+    // An agent of version 0.1.0 takes any census that comes first.
+    let snapshot = target::snapshot(&recording, Some(number))?;
+    ensure!(
+        detail <= Some(Detail::Auto)
+            || snapshot.has_references
+            || snapshot.summary.graph_note.is_some(),
+        "a full GC came first, so snapshot {number} has only the class counts; try again"
+    );
+    histo::print(&recording, Some(number), &view)
 }
 
 fn refusal(pid: u32, status: &Status) -> String {

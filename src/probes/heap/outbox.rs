@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{Begun, Stop};
-use crate::probes::{Signal, lock};
+use super::stop::Stop;
+use super::timeline::Gc;
+use crate::probes::{Detail, Signal, lock};
 use crate::recording::{Census, Entry, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
@@ -14,6 +15,21 @@ const MAX_CENSUSES: usize = 4;
 const MAX_ENTRIES: usize = 256;
 /// How long a thread that may be about to end the process waits for the disk.
 const WRITE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A census, and why it lacks what was ordered beyond the class counts, if it does.
+pub struct Taken {
+    pub census: Census,
+    pub shortfall: Option<Stop>,
+}
+
+/// What whoever waits for a census learns of it.
+#[derive(Clone, Copy)]
+pub struct Receipt {
+    pub time_ms: u64,
+    /// What it holds.
+    pub detail: Detail,
+    pub shortfall: Option<Stop>,
+}
 
 pub struct Outbox {
     state: Mutex<State>,
@@ -26,8 +42,8 @@ pub struct Outbox {
 #[derive(Default)]
 struct State {
     waiting: VecDeque<Entry>,
-    /// The number of the newest collection that has ended, and its census's time or why it has none.
-    newest: Option<(u64, Result<u64, Stop>)>,
+    /// The number of the newest collection that has ended, and what came of it.
+    newest: Option<(u64, Result<Receipt, Stop>)>,
 }
 
 impl Outbox {
@@ -35,28 +51,36 @@ impl Outbox {
         Self { state: Mutex::default(), delivered: Condvar::new(), signal, stalled: false.into() }
     }
 
-    pub fn deliver(&self, begun: &Begun, outcome: Result<Census, Stop>) {
+    pub fn deliver(&self, gc: &Gc, outcome: Result<Taken, Stop>) {
         let skipped = |time_ms, kind, reason: Stop| {
-            Entry::Skipped(Skipped { time_ms, kind, reason: reason.into() })
+            Entry::Skipped(Skipped { time_ms, kind, reason: reason.to_string() })
         };
         let mut state = lock(&self.state);
-        let result = outcome.as_ref().map(|_| begun.time_ms).map_err(|&reason| reason);
+        let result = outcome.as_ref().map_err(|&reason| reason).map(|taken| Receipt {
+            time_ms: gc.time_ms,
+            detail: match &taken.census {
+                Census { holders: Some(_), .. } => Detail::Holders,
+                Census { references: Some(_), .. } => Detail::Refs,
+                _ => Detail::Classes,
+            },
+            shortfall: taken.shortfall,
+        });
         // The full GC that aborts a cycle brings a census of its own.
-        if result != Err(super::ABORTED)
-            && state.newest.is_none_or(|(number, _)| number < begun.number)
+        if !matches!(result, Err(Stop::Aborted))
+            && state.newest.is_none_or(|(number, _)| number < gc.number)
         {
-            state.newest = Some((begun.number, result));
+            state.newest = Some((gc.number, result));
         }
         state.waiting.push_back(match outcome {
-            Ok(census) => Entry::Census(census),
-            Err(reason) => skipped(begun.time_ms, begun.kind, reason),
+            Ok(taken) => Entry::Census(taken.census),
+            Err(reason) => skipped(gc.time_ms, gc.kind, reason),
         });
         let newest_first = state.waiting.iter_mut().rev();
         if let Some(entry) =
             newest_first.filter(|it| matches!(it, Entry::Census(_))).nth(MAX_CENSUSES)
             && let Entry::Census(Census { summary, .. }) = entry
         {
-            *entry = skipped(summary.time_ms, summary.kind, "the disk was too slow");
+            *entry = skipped(summary.time_ms, summary.kind, Stop::SlowDisk);
         }
         if state.waiting.len() > MAX_ENTRIES {
             state.waiting.pop_front();
@@ -72,7 +96,7 @@ impl Outbox {
     }
 
     /// Waits for the outcome of a collection that began after the one numbered `after`.
-    pub fn await_newer(&self, after: u64, timeout: Duration) -> Option<Result<u64, Stop>> {
+    pub fn await_newer(&self, after: u64, timeout: Duration) -> Option<Result<Receipt, Stop>> {
         let newer = |state: &State| state.newest.filter(|&(number, _)| number > after);
         let waited =
             self.delivered.wait_timeout_while(lock(&self.state), timeout, |it| newer(it).is_none());

@@ -2,31 +2,40 @@
 //!
 //! Only a Java thread inside the VM may ask for a collection. JVMTI's `ForceGarbageCollection` gets
 //! there, and asks for a full GC. Where the collector has a concurrent cycle, a hook changes the
-//! cause of that one call to a cause that starts a cycle, whatever the flags say of `System.gc()`.
+//! cause of that one call to the one that the adapter chooses, whatever the flags say of `System.gc()`.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::Heap;
-use crate::hotspot::Jvmti;
-use crate::probes::collections::{Causes, on_entry};
-use crate::probes::{CensusTaker, Context, Detail, Error, Hooks, lock};
+use super::collectors::{Adapter, Parts, require};
+use super::orders::Order;
+use super::outbox::Receipt;
+use super::stop::Stop;
+use crate::hotspot::{Jvmti, Refusal};
+use crate::probes::collections::on_entry;
+use crate::probes::{CensusTaker, Context, Detail, Error, Hooks, Wish, lock};
+use crate::recording::GcKind;
 
-/// How often to ask again. The collector declines while it is busy with an earlier cycle, or with
-/// the mixed GCs that follow one.
+/// How often to ask again. The collector ignores a request while it is busy with an earlier cycle.
 const RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(2);
-/// How long the collector may decline.
+/// How long the collector may ignore it.
 const PATIENCE: Duration = Duration::from_secs(600);
+/// How long to wait for the JVM's own next collection, when its heap is too full to ask for one.
+const FULL_HEAP_PATIENCE: Duration = Duration::from_secs(10);
+/// A waiting user's census is given up when so many collections have fallen short, over so long.
+const ATTEMPTS: u32 = 5;
+const INSIST_FOR: Duration = Duration::from_secs(10);
 
 thread_local! {
     static IS_ASKING: Cell<bool> = const { Cell::new(false) };
 }
 
 pub struct Requests {
-    heap: Arc<Heap>,
+    parts: Parts,
+    adapter: Arc<dyn Adapter>,
     /// The hook on `collect`. It is apart from the probe's, so that no switch can take it out between
     /// the decision to ask and the call, which would then be for a full GC.
     redirect: Option<Hooks>,
@@ -34,74 +43,135 @@ pub struct Requests {
 }
 
 impl Requests {
-    pub(super) fn new(context: &Context, heap: Arc<Heap>, causes: Causes) -> Result<Self, Error> {
+    pub fn new(context: &Context, parts: Parts, adapter: Arc<dyn Adapter>) -> Result<Self, Error> {
         let redirect = |_| {
-            let cause = causes.number(context.text("request-cause")?)? as usize;
             let hooks = Hooks::new(context, &["heap-request"], |row| {
-                let argument = row.argument;
+                let (argument, adapter) = (row.argument, Arc::downgrade(&adapter));
                 match &*row.action {
                     "replace-cause" => Ok(on_entry(move |call| {
-                        if IS_ASKING.get() {
-                            call.set_arg(argument, cause);
+                        if IS_ASKING.get()
+                            && let Some(adapter) = adapter.upgrade()
+                            && let Some(concurrent) = adapter.concurrent()
+                        {
+                            call.set_arg(argument, concurrent.prepare_request() as usize);
                         }
                     })),
                     _ => Err(Error::unknown_action(row)),
                 }
             })?;
-            match hooks.has_action("replace-cause")? {
-                true => Ok(hooks),
-                false => Err(Error::Refused("the hook table has no way to start a cycle".into())),
-            }
+            require(&hooks, "replace-cause").map(|()| hooks)
         };
-        let redirect = heap.cycles.as_ref().map(redirect).transpose()?;
-        Ok(Self { heap, redirect, one_at_a_time: Mutex::new(()) })
+        let redirect = adapter.concurrent().map(redirect).transpose()?;
+        Ok(Self { parts, adapter, redirect, one_at_a_time: Mutex::new(()) })
     }
 
-    fn collect(&self) -> Result<(), Error> {
-        let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
-        if let (Some(redirect), Some(cycles)) = (&self.redirect, &self.heap.cycles) {
-            redirect.apply()?;
-            cycles.collector.want_cycle();
+    /// Whether the heap may have no room for the `Thread` object that asking takes. The program
+    /// would then get the full GCs, and with `-XX:+ExitOnOutOfMemoryError` its end.
+    fn is_heap_full(&self) -> bool {
+        let (max, latest) = (self.parts.heap.max, self.parts.timeline.latest());
+        let used = self.parts.heap.used().min(latest.map_or(max, |it| it.used));
+        // The spaces of a heap that is running out do not all fill up.
+        let is_thrashing = latest.is_some_and(|it| it.was_full && it.at.elapsed() < SLOWEST_RETRY);
+        let enough = if is_thrashing { max / 7 } else { (max / 50).max((max / 16).min(4 << 20)) };
+        max.saturating_sub(used) < enough
+    }
+
+    /// Asks for a collection. False if the heap is too full for that.
+    fn collect(&self, kind: GcKind) -> Result<bool, Error> {
+        if self.is_heap_full() {
+            return Ok(false);
         }
+        let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
+        let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
+        redirect.map(Hooks::apply).transpose()?;
         IS_ASKING.set(true);
         let collected = jvmti.force_gc();
         IS_ASKING.set(false);
-        self.redirect.iter().for_each(Hooks::disarm);
-        collected.map_err(Error::Refused)
+        redirect.map(Hooks::disarm);
+        match collected {
+            Ok(()) => Ok(true),
+            Err(Refusal::NoRoom) => Ok(false),
+            Err(Refusal::Exiting) => Err(Error::NoCensus(Stop::Exiting)),
+            Err(other) => Err(Error::Refused(other.to_string())),
+        }
     }
 
-    fn await_census(&self) -> Result<u64, Error> {
-        let heap = &*self.heap;
-        let (after, generation) = (heap.begun.load(SeqCst), heap.hooks().generation());
-        let (mut busy_at, mut ask_at) = (Instant::now(), Instant::now());
+    /// Waits for what comes of a collection that begins from now on, and asks for one of `kind`.
+    fn await_census(&self, kind: GcKind) -> Result<Result<Receipt, Stop>, Error> {
+        let Parts { timeline, outbox, .. } = &self.parts;
+        let (after, generation) = (timeline.collections(), timeline.hooks().generation());
+        let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
+        let (mut busy_at, mut ask_at, mut asked_at) =
+            (Instant::now(), Instant::now(), Instant::now());
         loop {
-            if heap.hooks().generation() != generation || !heap.hooks().is_whole() {
+            let is_off =
+                timeline.hooks().generation() != generation || !timeline.hooks().is_whole();
+            if let Some(outcome) = outbox.await_newer(after, Duration::ZERO) {
+                return Ok(outcome);
+            } else if is_off {
                 return Err(Error::Refused("the heap probe, or one of its hooks, is off".into()));
             } else if busy_at.elapsed() > PATIENCE {
                 return Err(Error::Refused("the collector did not start a collection".into()));
-            } else if heap.cycles.as_ref().is_some_and(|it| it.progress(heap).is_some()) {
-                busy_at = Instant::now();
-            } else if ask_at <= Instant::now() {
-                self.collect()?;
+            } else if self.adapter.is_in_full_gc()
+                || concurrent.is_some_and(|it| it.progress().is_some())
+            {
+                (busy_at, asked_at) = (Instant::now(), Instant::now());
+            } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {
+                if self.collect(kind)? {
+                    asked_at = Instant::now();
+                } else if asked_at.elapsed() > FULL_HEAP_PATIENCE {
+                    return Ok(Err(Stop::HeapFull));
+                }
                 ask_at = Instant::now() + (busy_at.elapsed() / 4).clamp(RETRY, SLOWEST_RETRY);
             }
-            if let Some(outcome) = heap.outbox.await_newer(after, RETRY / 5) {
-                return outcome.map_err(|reason| Error::Refused(format!("no census: {reason}")));
+            outbox.await_newer(after, RETRY / 5);
+        }
+    }
+
+    /// Takes censuses until one has what `wish` asks for, or that seems hopeless.
+    fn insist(&self, wish: &Wish) -> Result<u64, Error> {
+        let Parts { timeline, orders, .. } = &self.parts;
+        let detail = wish.detail.unwrap_or(orders.standing);
+        let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
+        let (start, mut attempts) = (Instant::now(), 0);
+        loop {
+            if wish.allow_pause && (attempts >= 2 || self.is_heap_full()) {
+                kind = GcKind::Full;
             }
+            let order = Order { detail, is_awaited: wish.is_awaited.load(SeqCst) };
+            orders.set(Some((kind, order)), timeline.hooks())?;
+            let outcome = self.await_census(kind)?;
+            let stop = match outcome {
+                Ok(receipt) if detail <= Detail::Auto || receipt.detail >= detail => {
+                    return Ok(receipt.time_ms);
+                }
+                // With no reason, it is of a full GC that the order was not for.
+                Ok(receipt) => receipt.shortfall.unwrap_or(Stop::Aborted),
+                Err(stop) => stop,
+            };
+            attempts += 1;
+            let is_hopeless = attempts >= ATTEMPTS && start.elapsed() >= INSIST_FOR;
+            if is_hopeless || !stop.may_pass() || !wish.is_awaited.load(SeqCst) {
+                // The census itself tells of an obstacle that the user cannot wait out.
+                let will_do = |_: &Receipt| wish.detail.is_none() || !stop.may_pass();
+                let census = outcome.ok().filter(will_do);
+                return census.map(|receipt| receipt.time_ms).ok_or(Error::NoCensus(stop));
+            }
+            std::thread::sleep((start.elapsed() / 8).min(SLOWEST_RETRY));
         }
     }
 }
 
 impl CensusTaker for Requests {
-    fn take(&self, detail: Option<Detail>, allow_pause: bool) -> Result<u64, Error> {
-        if self.needs_pause() && !allow_pause {
+    fn take(&self, wish: &Wish) -> Result<u64, Error> {
+        if self.needs_pause() && !wish.allow_pause {
             return Err(Error::Refused(
                 "on this collector a census needs a full GC, which stops the application".into(),
             ));
         }
         let _turn = lock(&self.one_at_a_time);
-        let census = self.heap.request(detail).and_then(|()| self.await_census());
-        self.heap.request(None)?;
+        let census = self.insist(wish);
+        self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census
     }
 
@@ -110,8 +180,9 @@ impl CensusTaker for Requests {
     }
 
     fn progress(&self) -> (&'static str, Option<u8>) {
-        match &self.heap.cycles {
-            Some(cycles) => cycles.progress(&self.heap).unwrap_or(("starting a cycle", None)),
+        match self.adapter.concurrent() {
+            _ if self.adapter.is_in_full_gc() => ("collecting", None),
+            Some(concurrent) => concurrent.progress().unwrap_or(("starting a cycle", None)),
             None => ("collecting", None),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::hotspot::{Objects, read};
+use crate::hotspot::Objects;
 use crate::probes::lock;
 
 /// The most roots in a list. What only later ones hold is left unattributed.
@@ -35,14 +35,8 @@ impl Roots {
         narrow: bool,
         pause: u64,
     ) {
-        // SAFETY: the caller's contract. A root in compiled code need not be aligned.
-        let target = unsafe {
-            if narrow { objects.widen(read(slot)) } else { (slot as *const usize).read_unaligned() }
-        };
-        // Some objects are scanned through the same closure. Their fields are no roots.
-        if objects.heap.contains(&slot) || !objects.heap.contains(&target) {
-            return;
-        }
+        // SAFETY: the caller's contract. Some objects are scanned through the same closure.
+        let Some(target) = (unsafe { objects.root(slot, narrow) }) else { return };
         let mut list =
             lock(&self.0[closure.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - LISTS.ilog2())]);
         if list.pause != pause {

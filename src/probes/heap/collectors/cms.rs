@@ -1,195 +1,179 @@
 //! CMS. Its full GC is Serial's; its cycle marks the old generation alone.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
+use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
+use super::cycle::{Cycle, Cycles, Marked};
+use super::pressure::Pressure;
 use super::serial::Serial;
-use super::{Books, Collector, Concurrent, Marked};
-use crate::hotspot::{Bitmap, Oop, Space, read};
-use crate::probes::collections::Causes;
-use crate::probes::heap::marks::Marks;
-use crate::probes::heap::tally::Counts;
-use crate::probes::heap::view::View;
-use crate::probes::heap::{NO_MEMORY, Stop};
+use crate::hotspot::{Bitmap, CmsOld, Marks, NoGc, Space};
+use crate::patch::{Action, Call};
+use crate::probes::collections::{Causes, Event, around};
+use crate::probes::heap::census::Counts;
+use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
-use crate::probes::{Context, Error};
+use crate::probes::{Context, Error, Hooks};
+use crate::table::HookRow;
 
 /// The old generation rounds a small object up to the smallest free chunk, by at most this.
 const CHUNK_ROUNDING: u64 = 16;
+/// Its figure for the bytes in use wavers by what the GC's threads have set aside.
+const NOISE: u64 = 1 << 20;
 
 struct Cms {
-    serial: Serial,
+    parts: Parts,
+    serial: Arc<Serial>,
+    cycles: Cycles<Option<Result<Remarked, Stop>>>,
+    old: CmsOld,
     from: Space,
-    bitmap: Bitmap,
-    /// The address of the old generation's space, which grows.
-    old: usize,
-    old_end: usize,
-    state: usize,
-    state_after_remark: AtomicU32,
-    cycle_requested: usize,
-    cycle_cause: usize,
-    request_cause: u32,
+    /// The cause of the young GC that a request makes, and of the cycle that follows.
+    young_cause: u32,
+    cycle_cause: u32,
 }
 
-pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Error> {
-    let field = |names| context.vm.structs.field(names);
-    let old_generation = match field("GenCollectedHeap::_old_gen") {
-        Ok(offset) => offset,
-        Err(_) => field("GenCollectedHeap::_gens")? + 8,
+/// The heap as Remark left it.
+struct Remarked {
+    marks: Marks,
+    /// What `marks` reads.
+    _bits: Pages<u64>,
+    survivors: Counts,
+    state: u32,
+}
+
+pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
+    let [state, requested, cause] =
+        ["cms-state", "cms-cycle-requested", "cms-cycle-cause"].map(|it| context.symbol(it));
+    // SAFETY: this is the adapter for CMS, and the rows name those variables and that function.
+    let old = unsafe {
+        let used = context.function("cms-old-used")?;
+        CmsOld::new(context.vm, parts.heap.address, [state?, requested?, cause?], used)?
     };
-    // SAFETY: a chain of pointers that vmStructs describes, and that are final once the heap exists.
-    let (old, bitmap) = unsafe {
-        let generation: usize = read(view.heap + old_generation);
-        let old: usize = read(generation + field("ConcurrentMarkSweepGeneration::_cmsSpace")?);
-        let marks = read::<usize>(field("ConcurrentMarkSweepThread::_collector")?)
-            + field("CMSCollector::_markBitMap")?;
-        let bitmap = Bitmap {
-            start: read(old + field("Space::_bottom")?),
-            shift: 3 + read::<u32>(marks + field("CMSBitMap::_shifter")?),
-            bits: read(marks + field("CMSBitMap::_virtual_space")? + field("VirtualSpace::_low")?),
-        };
-        (old, bitmap)
-    };
-    Ok(Box::new(Arc::new(Cms {
-        serial: Serial::new(context, view)?,
-        from: Space::young(context.vm, view.heap, "from")?,
-        bitmap,
+    let causes = Causes::new(context)?;
+    Ok(Arc::new(Cms {
+        serial: Arc::new(Serial::new(context, &parts, CHUNK_ROUNDING)?),
+        cycles: Cycles::new(context, &parts)?,
         old,
-        old_end: field("Space::_end")?,
-        state: context.symbol("cms-state")?,
-        state_after_remark: 0.into(),
-        cycle_requested: context.symbol("cms-cycle-requested")?,
-        cycle_cause: context.symbol("cms-cycle-cause")?,
-        request_cause: Causes::new(context)?.number(context.text("cms-request-cause")?)?,
-    })))
-}
-
-impl Collector for Arc<Cms> {
-    unsafe fn finish_full_gc(&self, view: &View, counts: &mut Counts) -> Result<Books, Stop> {
-        let dead_space = counts.total().instances * CHUNK_ROUNDING;
-        Ok(Books { used: self.serial.used(view), dead_space, ..Books::default() })
-    }
-
-    fn concurrent(&self) -> Option<Arc<dyn Concurrent>> {
-        Some(self.clone())
-    }
+        from: Space::young(context.vm, parts.heap.address, "from")?,
+        young_cause: causes.number(context.text("request-cause")?)?,
+        cycle_cause: causes.number(context.text("cms-request-cause")?)?,
+        parts,
+    }))
 }
 
 impl Cms {
-    fn state(&self) -> u32 {
-        // SAFETY: a static enum of the VM.
-        unsafe { read(self.state) }
+    /// Each young GC marks what it promotes, so the survivors are counted and the bitmap is copied
+    /// at one moment. Otherwise an object could be counted in both, or in neither.
+    ///
+    /// # Safety
+    /// Remark must have just ended, and the caller must hold the heap's lock, which keeps other
+    /// collections out.
+    unsafe fn note_marks(&self) -> Result<Remarked, Stop> {
+        if self.serial.has_failed_to_promote() {
+            return Err(Stop::FailedPromotion);
+        }
+        let (objects, object) = (&self.parts.model.objects, self.parts.model.klasses.object());
+        let mut survivors = Counts::default();
+        // SAFETY: a survivor space is whole objects from bottom to top, and no GC can start.
+        unsafe { objects.filling(self.from.used(), NoGc::new(self)) }
+            .filter(|&oop| !objects.looks_like_padding(oop, object))
+            .for_each(|oop| survivors.add_object(objects, oop));
+
+        let span = self.old.span();
+        let mut bits = Pages::new(self.old.bitmap.words(&span).end).ok_or(Stop::NoMemory)?;
+        self.old.copy_marks(&mut bits);
+        let copy = Bitmap { bits: bits.as_ptr() as usize, ..self.old.bitmap };
+        // SAFETY: the copy covers the span and is kept with the marks. CMS moves no old object before
+        // a full GC, and sweeps only after the walk. Whoever allocated a marked object initialised it
+        // before the safepoint of Remark.
+        let marks = unsafe { Marks::new(copy, [span].into(), usize::BITS - 1) };
+        Ok(Remarked { marks, _bits: bits, survivors, state: self.old.state() })
+    }
+
+    /// On entry to the epilogue of Remark, where the CMS thread holds the heap's lock.
+    fn after_remark(&self, _: &Call) {
+        self.cycles.update(|cycle| {
+            (cycle.pause, cycle.heap_used) = (self.parts.timeline.pause(), self.parts.heap.used());
+            // SAFETY: that is where the row has this called.
+            cycle.state = Some(unsafe { self.note_marks() });
+        });
+    }
+
+    /// On exit from it, with no lock held. Sweeping follows at once.
+    fn before_sweep(&self, _: &Call) {
+        self.cycles.finish(|cycle| self.census(cycle));
+    }
+
+    fn census(&self, cycle: &mut Cycle<Option<Result<Remarked, Stop>>>) -> Result<Taken, Stop> {
+        let remarked = cycle.state.take().ok_or(Stop::Switched)??;
+        // CMS keeps no count of what it marks, so only the sweep that is held up is reckoned with.
+        cycle.pressure.note_live(0);
+        let marked = Marked {
+            marks: &remarked.marks,
+            counted: &remarked.survivors,
+            cpu: Duration::ZERO,
+            audit: &|_| None,
+            // On JDK 8 an allocation failure can finish the cycle in the foreground, with no compaction.
+            holds: &|| self.old.state() == remarked.state,
+            occupied: &|| self.old.used(),
+        };
+        // SAFETY: this is the CMS thread, between Remark and the sweep.
+        unsafe { self.cycles.walk(cycle, marked) }
+    }
+}
+
+impl Adapter for Cms {
+    fn action(self: Arc<Self>, row: &HookRow) -> Result<Action, Error> {
+        match &*row.action {
+            "after-last-remark" => {
+                Ok(around(weakly(&self, Self::after_remark), weakly(&self, Self::before_sweep)))
+            }
+            _ => self.serial.clone().action(row),
+        }
+    }
+
+    fn accept(&self, hooks: &Hooks) -> Result<(), Error> {
+        require(hooks, "after-last-remark")
+    }
+
+    fn follow(&self, event: Event) {
+        let timeline = &self.parts.timeline;
+        match event {
+            Event::YoungStart(_) => timeline.start_pause(),
+            Event::YoungEnd => timeline.end_pause(self.parts.heap.used(), false),
+            Event::CycleStart(cause) => {
+                // No young GC need have come since an earlier cycle's roots, which are stale by now.
+                timeline.start_pause();
+                let pressure = Pressure::new(Instant::now(), self.old.used(), self.old.max, NOISE);
+                self.cycles.start(cause.unwrap_or("No GC"), timeline.pause(), pressure, None);
+            }
+            Event::CycleEnd => self.cycles.end(),
+            Event::FullStart(_) | Event::FullEnd => self.serial.follow(event),
+        }
+    }
+
+    fn is_in_full_gc(&self) -> bool {
+        self.serial.is_in_full_gc()
+    }
+
+    fn release(&self) {
+        self.serial.release();
+    }
+
+    fn concurrent(&self) -> Option<&dyn Concurrent> {
+        Some(self)
     }
 }
 
 impl Concurrent for Cms {
-    fn is_survivor(&self, address: usize) -> bool {
-        self.from.used().contains(&address)
+    fn progress(&self) -> Option<Progress> {
+        self.cycles.progress()
     }
 
-    /// Each young GC marks what it promotes, so the survivors are counted and the bitmap is copied
-    /// at one moment. Otherwise an object could be counted in both, or in neither.
-    unsafe fn after_remark(&self, view: &View) -> Result<Marked, Stop> {
-        if self.serial.has_failed_to_promote() {
-            return Err("a young GC had failed, and left live objects in eden");
-        }
-        self.state_after_remark.store(self.state(), Relaxed);
-        let (mut others, survivors) = (Counts::default(), self.from.used());
-        let mut address = survivors.start;
-        while address < survivors.end {
-            // SAFETY: a survivor space is whole objects from bottom to top, and no GC can start.
-            let oop = unsafe { Oop::new(address) };
-            address += match view.objects.looks_like_padding(oop, view.klasses.object()) {
-                true => view.objects.size(oop) as usize,
-                false => others.add_object(&view.objects, oop),
-            };
-        }
-
-        // SAFETY: a field of the space.
-        let old = self.bitmap.start..unsafe { read(self.old + self.old_end) };
-        let mut copy = Pages::<u64>::new(self.bitmap.words(&old).end).ok_or(NO_MEMORY)?;
-        for (index, cell) in copy.iter_mut().enumerate() {
-            // SAFETY: the bitmap is committed for the whole generation.
-            match unsafe { self.bitmap.word(index) } {
-                0 => {}
-                word => *cell = word,
-            }
-        }
-        keep_starts(&mut copy);
-        // SAFETY: CMS moves no old object before a full GC, and sweeps only after the walk. Whoever
-        // allocated a marked object initialised it before the safepoint of Remark.
-        let marks = unsafe { Marks::copied(self.bitmap, copy, old) };
-        Ok(Marked { marks, others })
-    }
-
-    fn counts_at_remark(&self) -> bool {
-        true
-    }
-
-    /// On JDK 8 an allocation failure can finish the cycle in the foreground, with no compaction.
-    fn marks_hold(&self) -> bool {
-        self.state() == self.state_after_remark.load(Relaxed)
-    }
-
-    fn want_cycle(&self) {
-        // SAFETY: a static enum and bool that the CMS thread polls. `CMSCollector::request_full_gc`
-        // sets them just so, and the next safepoint wakes that thread.
-        unsafe {
-            (self.cycle_cause as *mut u32).write_volatile(self.request_cause);
-            (self.cycle_requested as *mut u8).write_volatile(1);
-        }
-    }
-}
-
-/// An object that was allocated in the old generation during the cycle has three bits: for its first,
-/// second and last words. This clears the latter two. No object there is shorter than three words.
-fn keep_starts(words: &mut [u64]) {
-    let mut clear_next = false;
-    let mut previous = 0;
-    for word in words {
-        let mut rest = *word;
-        if clear_next || rest & (rest << 1 | previous >> 63) != 0 {
-            while rest != 0 {
-                let bit = rest & rest.wrapping_neg();
-                rest ^= bit;
-                let follows_start = (*word << 1 | previous >> 63) & bit != 0;
-                if clear_next || follows_start {
-                    *word ^= bit;
-                    clear_next = !clear_next;
-                }
-            }
-        }
-        previous = *word;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
-
-        #[test]
-        fn only_the_starts_of_objects_stay_marked(
-            objects in prop::collection::vec((0..3usize, 3..200usize, any::<bool>()), 0..60),
-        ) {
-            let (mut marks, mut starts, mut at) = (vec![0u64; 200], vec![0u64; 200], 0);
-            let set = |words: &mut [u64], bit: usize| words[bit / 64] |= 1 << (bit % 64);
-            for (gap, size, is_new) in objects {
-                let size = if size % 2 == 0 { 3 + size % 3 } else { size };
-                at += gap;
-                set(&mut starts, at);
-                set(&mut marks, at);
-                if is_new {
-                    set(&mut marks, at + 1);
-                    set(&mut marks, at + size - 1);
-                }
-                at += size;
-            }
-            super::keep_starts(&mut marks);
-            prop_assert_eq!(marks, starts);
-        }
+    /// The call is for a young GC, which empties eden and wakes the CMS thread.
+    fn prepare_request(&self) -> u32 {
+        self.old.request_cycle(self.cycle_cause);
+        self.young_cause
     }
 }

@@ -1,26 +1,27 @@
 //! Parallel. The workers of its full GC share a walk of the mark bitmap.
 
-use std::ops::Range;
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use super::{Books, Collector};
-use crate::hotspot::{Bitmap, Objects, Space, read};
-use crate::probes::heap::marks::Marks;
-use crate::probes::heap::tally::{Counts, Tally, Totals};
-use crate::probes::heap::view::View;
-use crate::probes::heap::{Stop, thread_time};
+use super::adapter::{Adapter, Parts, weakly};
+use super::full_gc::{FullGcs, Usage};
+use crate::hotspot::{Marks, NoGc, Objects, ParallelCompact, Piece, Scratch, Space};
+use crate::patch::Action;
+use crate::probes::collections::{Event, on_entry};
+use crate::probes::heap::census::{ClassTable, Counts, Totals};
+use crate::probes::heap::stop::Stop;
+use crate::probes::heap::timeline::thread_time;
 use crate::probes::{Context, Error, lock};
+use crate::table::HookRow;
 
 /// The bitmap words that a worker claims at once: 2 MB of heap.
 const PIECE_WORDS: usize = 1 << 12;
 
 struct Parallel {
+    full_gcs: FullGcs,
     objects: Objects,
-    bitmap: Bitmap,
+    compact: ParallelCompact,
     spaces: [Space; 4],
-    /// Where the GC notes the end of the part of the old space that it does not compact.
-    dense_prefix: usize,
     walk: Mutex<Walk>,
     finished: Condvar,
     totals: Totals,
@@ -30,26 +31,25 @@ struct Parallel {
 struct Walk {
     /// Made by the first worker to arrive.
     marks: Option<Arc<Marks>>,
-    pieces: Vec<Range<usize>>,
+    pieces: Vec<Piece>,
     walkers: usize,
     dense_prefix: usize,
     cpu: Duration,
     failure: Option<Stop>,
 }
 
-pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Error> {
-    let address = context.symbol("parallel-bitmap")?;
-    // SAFETY: a static `ParMarkBitMap` has at least eight words, or other variables follow it.
-    let words: [usize; 8] = unsafe { read(address) };
-    let bitmap = Bitmap::recognise(&words, &view.objects, false)
-        .ok_or_else(|| Error::Refused("Parallel's mark bitmap has an unknown layout".into()));
-    Ok(Box::new(Parallel {
-        objects: view.objects.clone(),
-        // With -XX:-UseParallelOldGC there is none, and no worker will ask for it.
-        bitmap: if words[..2] == [0; 2] { Bitmap { start: 0, shift: 0, bits: 0 } } else { bitmap? },
+pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
+    let objects = &parts.model.objects;
+    let dense_prefix =
+        context.symbol("parallel-spaces")? + context.integer("parallel-dense-prefix")? as usize;
+    // SAFETY: the rows name the bitmap, and that word of the old space's entry.
+    let compact =
+        unsafe { ParallelCompact::new(context.symbol("parallel-bitmap")?, dense_prefix, objects) }?;
+    Ok(Arc::new(Parallel {
+        full_gcs: FullGcs::new(context, &parts)?,
+        objects: objects.clone(),
+        compact,
         spaces: Space::parallel(context.vm)?,
-        dense_prefix: context.symbol("parallel-spaces")?
-            + context.integer("parallel-dense-prefix")? as usize,
         walk: Mutex::default(),
         finished: Condvar::new(),
         totals: Totals::default(),
@@ -57,24 +57,34 @@ pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Err
 }
 
 impl Parallel {
+    /// Called by each worker of a full GC, after marking and before it moves anything.
+    fn count_marked(&self) {
+        let mut share = Share { parallel: self, outcome: None };
+        if let Some(marks) = self.join() {
+            share.outcome = Some(Err(Stop::WorkerFailed));
+            let start = thread_time();
+            share.outcome = Some(self.count(&marks).map(|()| thread_time() - start));
+        }
+    }
+
     /// Joins the walk, and starts it if this worker is the first. `None` if nothing is left to do.
-    fn join(&self, is_whole: &dyn Fn() -> bool) -> Option<Arc<Marks>> {
+    fn join(&self) -> Option<Arc<Marks>> {
         let walk = &mut *lock(&self.walk);
-        if !is_whole() {
+        // Otherwise some worker may not come here.
+        if !self.full_gcs.is_whole() {
             return None;
         }
         let marks = walk.marks.get_or_insert_with(|| {
             let spans = self.spaces.map(|space| space.used());
-            // SAFETY: a word of a static array.
-            let prefix_end: usize = unsafe { read(self.dense_prefix) };
+            let prefix_end = self.compact.dense_prefix_end();
             if (spans[0].start..=spans[0].end).contains(&prefix_end) {
                 walk.dense_prefix = prefix_end - spans[0].start;
             }
             // SAFETY: the whole bitmap is committed, marking is over, and every worker waits in
             // `count_marked` until the walk is too. Before a worker can miss that hook, `stand_down`
             // ends the walk.
-            let marks = unsafe { Marks::new(self.bitmap, spans.into(), usize::BITS - 1) };
-            walk.pieces = marks.pieces(PIECE_WORDS);
+            let marks = unsafe { Marks::new(self.compact.bitmap, spans.into(), usize::BITS - 1) };
+            walk.pieces = marks.pieces().flat_map(|piece| piece.cut(PIECE_WORDS)).collect();
             Arc::new(marks)
         });
         (!walk.pieces.is_empty()).then(|| {
@@ -84,12 +94,28 @@ impl Parallel {
     }
 
     fn count(&self, marks: &Marks) -> Result<(), Stop> {
-        let mut tally = Tally::new()?;
+        let (mut table, mut scratch) = (ClassTable::new()?, Scratch::default());
         while let Some(piece) = { lock(&self.walk).pieces.pop() } {
-            marks.count(piece, &self.objects, (&mut tally, &self.totals), &mut || Ok(()))?;
+            for batch in piece.batches() {
+                // SAFETY: the pieces are of these marks, and no worker goes on before this one.
+                let batch = unsafe { marks.batch(batch, NoGc::new(marks)) };
+                table.add_batch(&self.objects, batch, (&mut scratch, &self.totals));
+            }
         }
-        tally.flush(&self.objects, &self.totals);
+        table.flush(&self.objects, &self.totals);
         Ok(())
+    }
+
+    fn take_results(&self) -> (Walk, Counts) {
+        (std::mem::take(&mut *lock(&self.walk)), std::mem::take(&mut *lock(&self.totals)))
+    }
+
+    fn finish(&self, counts: &mut Counts) -> Result<Usage, Stop> {
+        let (walk, marked) = self.take_results();
+        counts.merge(&marked);
+        let used = self.spaces.iter().map(|space| space.used().len() as u64).sum();
+        let usage = Usage { used, dead_space: walk.dense_prefix as u64, cpu: walk.cpu };
+        walk.failure.map_or(Ok(usage), Err)
     }
 }
 
@@ -116,19 +142,28 @@ impl Drop for Share<'_> {
     }
 }
 
-impl Collector for Parallel {
-    fn start_full_gc(&self) {
-        *lock(&self.walk) = Walk::default();
-        *lock(&self.totals) = Counts::default();
+impl Adapter for Parallel {
+    fn action(self: Arc<Self>, row: &HookRow) -> Result<Action, Error> {
+        match &*row.action {
+            "count-marked" => Ok(on_entry(weakly(&self, |parallel, _| parallel.count_marked()))),
+            _ => self.full_gcs.action(row),
+        }
     }
 
-    fn count_marked(&self, is_whole: &dyn Fn() -> bool) {
-        let mut share = Share { parallel: self, outcome: None };
-        if let Some(marks) = self.join(is_whole) {
-            share.outcome = Some(Err("a worker failed"));
-            let start = thread_time();
-            share.outcome = Some(self.count(&marks).map(|()| thread_time() - start));
+    fn follow(&self, event: Event) {
+        match event {
+            Event::FullStart(cause) => {
+                self.take_results();
+                self.full_gcs.start(cause);
+            }
+            // SAFETY: that is when and where this event comes.
+            Event::FullEnd => unsafe { self.full_gcs.end(|counts, _| self.finish(counts)) },
+            _ => {}
         }
+    }
+
+    fn is_in_full_gc(&self) -> bool {
+        self.full_gcs.is_whole()
     }
 
     fn stand_down(&self) {
@@ -136,11 +171,7 @@ impl Collector for Parallel {
         drop(Share { parallel: self, outcome: None });
     }
 
-    unsafe fn finish_full_gc(&self, _: &View, counts: &mut Counts) -> Result<Books, Stop> {
-        let walk = std::mem::take(&mut *lock(&self.walk));
-        counts.merge(&std::mem::take(&mut lock(&self.totals)));
-        let used = self.spaces.iter().map(|space| space.used().len() as u64).sum();
-        walk.failure
-            .map_or(Ok(Books { used, dead_space: walk.dense_prefix as u64, cpu: walk.cpu }), Err)
+    fn release(&self) {
+        self.full_gcs.release();
     }
 }

@@ -1,37 +1,64 @@
 //! Serial. Its full GC adjusts each object that it keeps, so the hooks see all there is.
 
-use super::{Books, Collector};
-use crate::hotspot::Space;
-use crate::probes::heap::Stop;
-use crate::probes::heap::tally::Counts;
-use crate::probes::heap::view::View;
+use std::sync::Arc;
+
+use super::adapter::{Adapter, Parts};
+use super::full_gc::{FullGcs, Usage};
+use crate::hotspot::{CollectedHeap, Space};
+use crate::patch::Action;
+use crate::probes::collections::Event;
 use crate::probes::{Context, Error};
+use crate::table::HookRow;
 
 pub struct Serial {
+    full_gcs: FullGcs,
+    heap: CollectedHeap,
     /// Empty unless the heap is so full that promotion has failed. The heap's figure leaves it out.
     to: Space,
+    /// The most by which the old generation rounds up an object.
+    rounding: u64,
 }
 
-pub fn adapter(context: &Context, view: &View) -> Result<Box<dyn Collector>, Error> {
-    Ok(Box::new(Serial::new(context, view)?))
+pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
+    Ok(Arc::new(Serial::new(context, &parts, 0)?))
 }
 
 impl Serial {
-    pub fn new(context: &Context, view: &View) -> Result<Self, Error> {
-        Ok(Self { to: Space::young(context.vm, view.heap, "to")? })
+    pub fn new(context: &Context, parts: &Parts, rounding: u64) -> Result<Self, Error> {
+        let to = Space::young(context.vm, parts.heap.address, "to")?;
+        Ok(Self { full_gcs: FullGcs::new(context, parts)?, heap: parts.heap, to, rounding })
     }
 
     pub fn has_failed_to_promote(&self) -> bool {
         !self.to.used().is_empty()
     }
-
-    pub fn used(&self, view: &View) -> u64 {
-        view.used() + self.to.used().len() as u64
-    }
 }
 
-impl Collector for Serial {
-    unsafe fn finish_full_gc(&self, view: &View, _: &mut Counts) -> Result<Books, Stop> {
-        Ok(Books { used: self.used(view), ..Books::default() })
+impl Adapter for Serial {
+    fn action(self: Arc<Self>, row: &HookRow) -> Result<Action, Error> {
+        self.full_gcs.action(row)
+    }
+
+    fn follow(&self, event: Event) {
+        match event {
+            Event::FullStart(cause) => self.full_gcs.start(cause),
+            // SAFETY: that is when and where this event comes.
+            Event::FullEnd => unsafe {
+                self.full_gcs.end(|counts, _| {
+                    let used = self.heap.used() + self.to.used().len() as u64;
+                    let dead_space = counts.total().instances * self.rounding;
+                    Ok(Usage { used, dead_space, ..Usage::default() })
+                })
+            },
+            _ => {}
+        }
+    }
+
+    fn is_in_full_gc(&self) -> bool {
+        self.full_gcs.is_whole()
+    }
+
+    fn release(&self) {
+        self.full_gcs.release();
     }
 }

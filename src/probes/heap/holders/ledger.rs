@@ -3,17 +3,17 @@
 use rustc_hash::FxHashMap;
 
 use super::shapes::{Place, Shapes};
-use crate::probes::heap::catalog::Catalog;
-use crate::probes::heap::tally::Count;
-use crate::probes::heap::{NO_MEMORY, Stop};
+use crate::hotspot::NoGc;
+use crate::probes::heap::census::{Catalog, Count};
+use crate::probes::heap::live_set::LiveSet;
+use crate::probes::heap::stop::Stop;
 use crate::recording::{Edge, Held, Holder, Source};
 
 /// The most edges, and the most pairs of a holder and a class. Large servers have a tenth of this.
 const MAX_ROWS: usize = 1 << 20;
-const TOO_MANY: Stop = "the reference graph has more than a million edges";
 
 /// The references from one link to one class. An edge whose link belongs to an owner is a holder.
-pub struct Tie {
+pub struct EdgeCount {
     link: u32,
     pub to: u32,
     pub references: u64,
@@ -24,8 +24,8 @@ pub struct Tie {
 
 #[derive(Default)]
 pub struct Ledger {
-    pub ties: Vec<Tie>,
-    ties_by_ends: FxHashMap<(u32, u32), u32>,
+    pub edges: Vec<EdgeCount>,
+    edges_by_ends: FxHashMap<(u32, u32), u32>,
     /// A holder, a shape, and what the one holds of the other.
     held: Vec<(u32, u32, Count)>,
     held_by_pair: FxHashMap<(u32, u32), u32>,
@@ -34,24 +34,24 @@ pub struct Ledger {
 impl Ledger {
     /// The index of the edge from `link` to the shape `to`.
     #[inline(always)]
-    pub fn tie(&mut self, link: u32, to: u32) -> Result<u32, Stop> {
-        let new = || Tie { link, to, references: 0, claimed: Count::default(), last: None };
-        row(&mut self.ties, &mut self.ties_by_ends, (link, to), new)
+    pub fn edge(&mut self, link: u32, to: u32) -> Result<u32, Stop> {
+        let new = || EdgeCount { link, to, references: 0, claimed: Count::default(), last: None };
+        row(&mut self.edges, &mut self.edges_by_ends, (link, to), new)
     }
 
-    /// Charges an object of `bytes` to the edge `tie`, and to `holder`.
+    /// Charges an object of `bytes` to the edge `edge`, and to `holder`.
     #[inline(always)]
-    pub fn charge(&mut self, tie: u32, holder: Option<u32>, bytes: u64) -> Result<(), Stop> {
-        let tie = &mut self.ties[tie as usize];
-        tie.claimed.instances += 1;
-        tie.claimed.bytes += bytes;
+    pub fn charge(&mut self, edge: u32, holder: Option<u32>, bytes: u64) -> Result<(), Stop> {
+        let edge = &mut self.edges[edge as usize];
+        edge.claimed.instances += 1;
+        edge.claimed.bytes += bytes;
         let Some(holder) = holder else { return Ok(()) };
-        let index = match tie.last {
+        let index = match edge.last {
             Some((last, index)) if last == holder => index,
             _ => {
-                let new = || (holder, tie.to, Count::default());
-                let index = row(&mut self.held, &mut self.held_by_pair, (holder, tie.to), new)?;
-                tie.last = Some((holder, index));
+                let new = || (holder, edge.to, Count::default());
+                let index = row(&mut self.held, &mut self.held_by_pair, (holder, edge.to), new)?;
+                edge.last = Some((holder, index));
                 index
             }
         };
@@ -61,35 +61,41 @@ impl Ledger {
         Ok(())
     }
 
-    /// Copies it all out of the VM's terms, and calls `between` before each edge.
+    /// Gives up what only counting needs.
+    pub fn take_indexes(&mut self) -> impl Sized + use<> {
+        [std::mem::take(&mut self.edges_by_ends), std::mem::take(&mut self.held_by_pair)]
+    }
+
+    /// Copies it all out of the VM's terms.
     pub fn publish(
-        mut self,
+        &self,
         shapes: &Shapes,
         catalog: &mut Catalog,
         with_holders: bool,
-        between: impl Fn() -> Result<(), Stop>,
+        live: &mut LiveSet,
     ) -> Result<(Vec<Edge>, Option<Vec<Holder>>), Stop> {
-        (self.ties_by_ends, self.held_by_pair) = Default::default();
         let mut edges = Vec::new();
-        edges.try_reserve_exact(self.ties.len()).or(Err(NO_MEMORY))?;
-        for tie in &self.ties {
-            between()?;
+        edges.try_reserve_exact(self.edges.len()).or(Err(Stop::NoMemory))?;
+        for edge in &self.edges {
+            live.make_way()?;
+            let no_gc = live.no_gc()?;
             edges.push(Edge {
-                from: source(shapes, shapes.links[tie.link as usize].place, catalog),
-                to: catalog.class(shapes.shapes[tie.to as usize].klass),
-                references: tie.references,
-                objects: tie.claimed.instances,
-                bytes: tie.claimed.bytes,
+                from: source(shapes, shapes.links[edge.link as usize].place, catalog, no_gc),
+                to: catalog.class(shapes.shapes[edge.to as usize].klass, no_gc),
+                references: edge.references,
+                objects: edge.claimed.instances,
+                bytes: edge.claimed.bytes,
             });
         }
         let mut holders = FxHashMap::default();
         for &(holder, shape, Count { instances, bytes }) in
             self.held.iter().filter(|_| with_holders)
         {
-            between()?;
+            live.make_way()?;
+            let no_gc = live.no_gc()?;
             let Edge { from, to, .. } = &edges[holder as usize];
             let new = || Holder { source: from.clone(), container: *to, held: Vec::new() };
-            let class = catalog.class(shapes.shapes[shape as usize].klass);
+            let class = catalog.class(shapes.shapes[shape as usize].klass, no_gc);
             holders.entry(holder).or_insert_with(new).held.push(Held { class, instances, bytes });
         }
         edges.retain(|edge| edge.references > 0);
@@ -107,22 +113,22 @@ fn row<T>(
     if let Some(&found) = index.get(&key) {
         return Ok(found);
     } else if rows.len() == MAX_ROWS {
-        return Err(TOO_MANY);
+        return Err(Stop::TooManyEdges);
     }
-    rows.try_reserve(1).and(index.try_reserve(1)).or(Err(NO_MEMORY))?;
+    rows.try_reserve(1).and(index.try_reserve(1)).or(Err(Stop::NoMemory))?;
     rows.push(new());
     index.insert(key, rows.len() as u32 - 1);
     Ok(rows.len() as u32 - 1)
 }
 
-fn source(shapes: &Shapes, place: Place, catalog: &mut Catalog) -> Source {
+fn source(shapes: &Shapes, place: Place, catalog: &mut Catalog, no_gc: NoGc) -> Source {
     match place {
         Place::Root => Source::Root,
-        Place::Elements(class) => Source::Elements { class: catalog.class(class) },
+        Place::Elements(class) => Source::Elements { class: catalog.class(class, no_gc) },
         Place::Field { class, declared_in, name, kind } => Source::Field {
-            class: catalog.class(class),
+            class: catalog.class(class, no_gc),
             name: simd_cesu8::mutf8::decode_lossy(name).into(),
-            declared_in: (declared_in != class).then(|| shapes.view.name(declared_in)),
+            declared_in: (declared_in != class).then(|| shapes.model.name(declared_in, no_gc)),
             kind,
         },
     }

@@ -1,8 +1,8 @@
 //! Which objects a traversal has claimed: a bit for each place where one can start.
 
-use super::Scene;
 use crate::hotspot::Objects;
-use crate::probes::heap::{NO_MEMORY, Stop};
+use crate::probes::heap::live_set::LiveSet;
+use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 
 /// The words of bits in a block, which is the unit in which moving objects are tracked.
@@ -21,10 +21,10 @@ impl Claims {
     pub fn new(objects: &Objects) -> Result<Self, Stop> {
         let blocks = (objects.heap.len() >> objects.alignment_shift).div_ceil(64 * BLOCK_WORDS);
         Ok(Self {
-            bits: Pages::new(blocks * BLOCK_WORDS).ok_or(NO_MEMORY)?,
+            bits: Pages::new(blocks * BLOCK_WORDS).ok_or(Stop::NoMemory)?,
             start: objects.heap.start,
             shift: objects.alignment_shift,
-            is_unsettled: Pages::new(blocks.div_ceil(64)).ok_or(NO_MEMORY)?,
+            is_unsettled: Pages::new(blocks.div_ceil(64)).ok_or(Stop::NoMemory)?,
             unsettled: Vec::new(),
         })
     }
@@ -56,16 +56,16 @@ impl Claims {
     }
 
     /// Drops the claims on objects that may have moved, since others will take their places.
-    pub fn forget_moved(&mut self, scene: &impl Scene) -> Result<(), Stop> {
+    pub fn forget_moved(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
         while let Some(block) = self.unsettled.pop() {
-            scene.check()?;
+            live.make_way()?;
             self.is_unsettled[block / 64] &= !(1 << (block % 64));
             for index in block * BLOCK_WORDS..(block + 1) * BLOCK_WORDS {
                 let mut rest = self.bits[index];
                 while rest != 0 {
                     let bit = rest.trailing_zeros() as usize;
                     rest &= rest - 1;
-                    if !scene.is_fixed(self.start + ((index * 64 + bit) << self.shift)) {
+                    if !live.is_fixed(self.start + ((index * 64 + bit) << self.shift)) {
                         self.bits[index] &= !(1 << bit);
                     }
                 }

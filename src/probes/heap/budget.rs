@@ -1,4 +1,4 @@
-//! How much each census holds.
+//! Which cycles get the walk for references and holders, when nobody is waiting for it.
 
 use std::time::{Duration, Instant};
 
@@ -48,9 +48,47 @@ impl Allowance {
     }
 }
 
+/// Spares cycles a walk that the last ones had to give up: one, then two, and so on.
+#[derive(Default)]
+pub struct BackOff {
+    failures: u32,
+    to_skip: u32,
+}
+
+impl BackOff {
+    /// The most cycles in a row that are spared.
+    const LONGEST: u32 = 32;
+
+    /// Whether this cycle is one of them.
+    pub fn skips(&mut self) -> bool {
+        let skips = self.to_skip > 0;
+        self.to_skip -= u32::from(skips);
+        skips
+    }
+
+    pub fn note(&mut self, was_under_pressure: bool) {
+        *self = match was_under_pressure {
+            true => Self {
+                failures: (self.failures + 1).min(Self::LONGEST.ilog2()),
+                to_skip: 1 << self.failures,
+            },
+            false => Self::default(),
+        };
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn walks_that_keep_failing_become_rare() {
+        let mut back_off = BackOff::default();
+        let mut tried = |_: &u32| (!back_off.skips()).then(|| back_off.note(true)).is_some();
+        assert_eq!(Vec::from_iter((0..110).filter(&mut tried)), [0, 2, 5, 10, 19, 36, 69, 102]);
+        back_off.note(false);
+        assert!(!back_off.skips());
+    }
 
     #[test]
     fn auto_takes_holders_within_one_percent_of_a_core() {

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::hotspot::{Field, Klass, Oop, Sizing, read};
-use crate::probes::heap::tally::Count;
-use crate::probes::heap::view::View;
+use crate::hotspot::{Field, Klass, NoGc, ObjectModel, Oop, Sizing};
+use crate::probes::heap::census::{Count, Counts};
 use crate::recording::FieldKind;
 
 /// The JDK's classes whose instances, and their subclasses', are owners and not passages.
@@ -32,8 +31,8 @@ pub struct Shape {
     pub klass: Klass,
     pub sizing: Sizing,
     pub is_owner: bool,
-    /// Where its elements start, if it is a class of arrays of references.
-    pub elements: Option<u32>,
+    /// Whether it is a class of arrays of references.
+    pub has_elements: bool,
     /// Its reference fields, or the one link for its elements.
     pub links: Range<u32>,
     /// For a `ThreadLocal`, the offset of the hash code that identifies it wherever it moves.
@@ -62,50 +61,59 @@ pub enum Place<'a> {
 }
 
 pub struct Shapes<'a> {
-    pub view: &'a View,
+    pub model: &'a ObjectModel,
+    /// What the census has besides fixed objects.
+    unfixed: &'a Counts,
     pub shapes: Vec<Shape>,
     pub links: Vec<Link<'a>>,
     by_key: FxHashMap<u64, u32>,
 }
 
 impl<'a> Shapes<'a> {
-    pub fn new(view: &'a View) -> Self {
-        let mut shapes =
-            Self { view, shapes: Vec::new(), links: Vec::new(), by_key: FxHashMap::default() };
+    pub fn new(model: &'a ObjectModel, unfixed: &'a Counts) -> Self {
+        let mut shapes = Self {
+            model,
+            unfixed,
+            shapes: Vec::new(),
+            links: Vec::new(),
+            by_key: FxHashMap::default(),
+        };
         shapes.link(0, Place::Root);
         shapes
     }
 
-    /// The index of the shape of `oop`. `spare` is asked for if its class is new.
+    /// The index of the shape of `oop`.
     #[inline(always)]
-    pub fn of(&mut self, oop: Oop, spare: impl FnOnce(Klass) -> Count) -> u32 {
-        match self.by_key.get(&self.view.objects.key(oop)) {
+    pub fn of(&mut self, oop: Oop) -> u32 {
+        match self.by_key.get(&self.model.objects.key(oop)) {
             Some(&index) => index,
-            None => self.add(oop, spare(self.view.objects.klass(oop))),
+            None => self.add(oop),
         }
     }
 
     #[cold]
-    fn add(&mut self, oop: Oop, spare: Count) -> u32 {
-        let View { objects, klasses, .. } = self.view;
+    fn add(&mut self, oop: Oop) -> u32 {
+        let (model @ ObjectModel { objects, klasses, .. }, no_gc) = (self.model, oop.no_gc());
         let (klass, first) = (objects.klass(oop), self.links.len() as u32);
         let mut shape = Shape {
             klass,
             sizing: objects.sizing(klass),
             is_owner: false,
-            elements: objects.reference_elements(klass).map(|offset| offset as u32),
+            has_elements: objects.reference_elements(klass).is_some(),
             links: first..first,
             thread_local_id: None,
             thread_local_key: None,
-            spare,
+            spare: self.unfixed.of(klass),
         };
-        if shape.elements.is_some() {
+        if shape.has_elements {
             self.link(0, Place::Elements(klass));
         } else if !objects.is_array(klass) {
-            let is = |name: &[u8]| klasses.ancestry(klass).any(|it| klasses.name(&it) == name);
-            shape.is_owner = !self.is_jdk(klass) || OWNERS.into_iter().any(is);
+            let is = |name: &[u8]| model.extends(klass, name);
+            shape.is_owner = !self.is_jdk(klass, no_gc) || OWNERS.into_iter().any(is);
             for declared_in in klasses.ancestry(klass) {
-                for field in self.fields(declared_in).into_iter().filter(|field| !field.is_static) {
+                for field in
+                    model.fields(declared_in, no_gc).into_iter().filter(|field| !field.is_static)
+                {
                     let kind = match (klasses.name(&declared_in), field.name) {
                         (THREAD_LOCAL, b"threadLocalHashCode") => {
                             shape.thread_local_id = Some(field.offset);
@@ -137,9 +145,11 @@ impl<'a> Shapes<'a> {
     /// Adds links for the static fields of `class` that refer to something. `mirror` holds them.
     pub fn statics(&mut self, class: Klass, mirror: Oop) -> Range<u32> {
         let first = self.links.len() as u32;
-        for Field { name, offset, is_static, is_reference } in self.fields(class) {
+        for Field { name, offset, is_static, is_reference } in
+            self.model.fields(class, mirror.no_gc())
+        {
             // SAFETY: a static reference field is at that offset in its class's mirror.
-            let target = || unsafe { self.view.objects.follow(mirror.address() + offset as usize) };
+            let target = || unsafe { self.model.objects.follow(mirror, offset as usize) };
             if is_static && is_reference && target().is_some() {
                 self.link(
                     offset,
@@ -150,10 +160,10 @@ impl<'a> Shapes<'a> {
         first..self.links.len() as u32
     }
 
-    pub fn is_jdk(&self, klass: Klass) -> bool {
-        let View { objects, klasses, .. } = self.view;
+    pub fn is_jdk(&self, klass: Klass, no_gc: NoGc) -> bool {
+        let ObjectModel { objects, klasses, .. } = self.model;
         klasses
-            .loader(klass)
+            .loader(klass, no_gc)
             .is_none_or(|it| JDK_LOADERS.contains(&klasses.name(&objects.klass(it))))
     }
 
@@ -161,15 +171,7 @@ impl<'a> Shapes<'a> {
     pub fn thread_local_id(&self, index: u32, oop: Oop) -> Option<u32> {
         let offset = self.shapes[index as usize].thread_local_id?;
         // SAFETY: an `int` field of the object.
-        Some(unsafe { read(oop.address() + offset as usize) })
-    }
-
-    fn fields(&self, klass: Klass) -> Vec<Field<'a>> {
-        if self.view.objects.is_array(klass) {
-            return Vec::new();
-        }
-        // SAFETY: it is no array class, and a traversal keeps safepoints out between its checks.
-        unsafe { self.view.fields.declared(&self.view.klasses, klass) }
+        Some(unsafe { self.model.objects.primitive(oop, offset as usize) })
     }
 
     fn link(&mut self, offset: u32, place: Place<'a>) {

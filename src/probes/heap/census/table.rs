@@ -1,65 +1,18 @@
-//! Instances and bytes for each class.
+//! The table in which one thread counts.
 //!
 //! Each thread counts into a small table of its own, and empties it into shared [`Totals`] when it
 //! fills up and at the end. So memory does not grow with threads times classes.
 
+use std::convert::Infallible;
 use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
-
-use super::{NO_MEMORY, Stop};
-use crate::hotspot::{Klass, Objects, Oop, Sizing};
+use super::counts::{Count, Counts};
+use crate::hotspot::{Batch, Objects, Oop, Scratch, Sizing};
+use crate::probes::heap::stop::Stop;
 use crate::probes::lock;
 use crate::probes::pages::{Pages, Zeroable};
 
 const SLOTS: usize = 4096;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Count {
-    pub instances: u64,
-    pub bytes: u64,
-}
-
-impl Count {
-    /// Takes away one object of `bytes`, if there is that much.
-    pub fn take(&mut self, bytes: u64) -> bool {
-        let enough = self.instances > 0 && self.bytes >= bytes;
-        if enough {
-            *self = Self { instances: self.instances - 1, bytes: self.bytes - bytes };
-        }
-        enough
-    }
-}
-
-/// The counts of one census so far.
-#[derive(Clone, Default)]
-pub struct Counts(pub FxHashMap<Klass, Count>);
-
-impl Counts {
-    pub fn add(&mut self, klass: Klass, count: Count) {
-        let sum = self.0.entry(klass).or_default();
-        sum.instances += count.instances;
-        sum.bytes += count.bytes;
-    }
-
-    /// Counts one object and returns its size. For the few that are not worth a [`Tally`].
-    pub fn add_object(&mut self, objects: &Objects, oop: Oop) -> usize {
-        let bytes = objects.size(oop);
-        self.add(objects.klass(oop), Count { instances: 1, bytes });
-        bytes as usize
-    }
-
-    pub fn merge(&mut self, other: &Counts) {
-        other.0.iter().for_each(|(&klass, &count)| self.add(klass, count));
-    }
-
-    pub fn total(&self) -> Count {
-        self.0.values().fold(Count::default(), |sum, count| Count {
-            instances: sum.instances + count.instances,
-            bytes: sum.bytes + count.bytes,
-        })
-    }
-}
 
 /// Counts that several threads add to.
 pub type Totals = Mutex<Counts>;
@@ -80,14 +33,14 @@ struct Slot {
 unsafe impl Zeroable for Slot {}
 
 /// One thread's table: open addressing, never more than half full.
-pub struct Tally {
+pub struct ClassTable {
     slots: Pages<Slot>,
     used: usize,
 }
 
-impl Tally {
+impl ClassTable {
     pub fn new() -> Result<Self, Stop> {
-        Ok(Self { slots: Pages::new(SLOTS).ok_or(NO_MEMORY)?, used: 0 })
+        Ok(Self { slots: Pages::new(SLOTS).ok_or(Stop::NoMemory)?, used: 0 })
     }
 
     /// Counts `oop` if its class is in its home slot, as nearly always. It cannot panic.
@@ -146,6 +99,56 @@ impl Tally {
         let first = home(key);
         if self.slots[index].instances > 2 * self.slots[first].instances {
             self.slots.swap(index, first);
+        }
+    }
+
+    /// Counts the objects of `batch`, with the best instructions that the processor has.
+    pub fn add_batch(&mut self, objects: &Objects, batch: Batch, with: (&mut Scratch, &Totals)) {
+        #[target_feature(enable = "bmi1,bmi2,popcnt")]
+        fn with_bmi(
+            table: &mut ClassTable,
+            objects: &Objects,
+            batch: Batch,
+            with: (&mut Scratch, &Totals),
+        ) {
+            table.add_all(objects, batch, with);
+        }
+
+        if is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("popcnt")
+        {
+            // SAFETY: the processor has those instructions.
+            unsafe { with_bmi(self, objects, batch, with) }
+        } else {
+            self.add_all(objects, batch, with)
+        }
+    }
+
+    #[inline(always)]
+    fn add_all(&mut self, objects: &Objects, batch: Batch, with: (&mut Scratch, &Totals)) {
+        let (scratch, totals) = with;
+        // A copy of `objects` that nothing else can change stays in registers.
+        macro_rules! add_by {
+            ($copy:expr) => {{
+                let copy = $copy;
+                let Ok(()) = batch.visit::<Infallible>(
+                    scratch,
+                    #[inline(always)]
+                    |oop| {
+                        if !self.try_add(&copy, oop) {
+                            self.add(objects, oop, totals);
+                        }
+                        Ok(())
+                    },
+                );
+            }};
+        }
+        if objects.is_usual() && batch.shift() == 3 {
+            // SAFETY: as just tested.
+            add_by!(unsafe { objects.usual() })
+        } else {
+            add_by!(objects.clone())
         }
     }
 

@@ -1,0 +1,180 @@
+//! G1's `G1ConcurrentMark`. vmStructs has nothing of it, so its parts are found by their shapes.
+
+use std::ops::Range;
+
+use super::{Bitmap, Error, Objects, Regions, Vm, read, try_read};
+
+/// How far to look into `G1CollectedHeap` for the marker, into that for its bitmaps and for the
+/// rest, and into a marking task.
+const HEAP_WORDS: usize = 400;
+const BITMAP_WORDS: usize = 96;
+const MARKER_WORDS: usize = 400;
+const TASK_WORDS: usize = 12;
+/// How far to look into a VM operation for its message.
+const OPERATION_WORDS: usize = 10;
+
+pub struct G1Marker {
+    address: usize,
+    words: Vec<usize>,
+    bitmaps: Bitmaps,
+}
+
+/// Where the bitmap is that holds a complete marking after Remark.
+enum Bitmaps {
+    One(Bitmap),
+    /// Two that swap, each with its address, and the address of the pointer to the complete one.
+    Two([(usize, Bitmap); 2], usize),
+}
+
+/// Where G1 keeps its own count of the bytes that it has marked.
+#[derive(Clone, Copy)]
+pub enum MarkedBytes {
+    /// From JDK 11: an array with an entry for each region, which starts with a number of words.
+    /// It is complete from the end of Remark.
+    Statistics { array: usize, stride: usize },
+    /// Before: a field of each region. It is complete at the start of Cleanup.
+    InRegions { offset: usize },
+}
+
+fn may_be_native_pointer(word: usize, objects: &Objects) -> bool {
+    word.is_multiple_of(8) && (1 << 16..1 << 47).contains(&word) && !objects.heap.contains(&word)
+}
+
+impl G1Marker {
+    /// `which` says which bitmap is complete after Remark: the `only`, the `previous` or the `next`.
+    pub fn find(heap: usize, objects: &Objects, which: &str) -> Result<Self, Error> {
+        let pointers = try_read(heap, HEAP_WORDS).into_iter();
+        let found = pointers.filter(|&it| may_be_native_pointer(it, objects)).find_map(|address| {
+            let words = try_read(address, MARKER_WORDS);
+            // It points back at the heap.
+            words.iter().take(4).find(|&&word| word == heap)?;
+            let head = &words[..words.len().min(BITMAP_WORDS)];
+            Some(Self { address, bitmaps: find_bitmaps(address, head, objects, which)?, words })
+        });
+        found.ok_or_else(|| Error::Unsupported("G1's mark bitmap has an unknown layout".into()))
+    }
+
+    /// The bitmap that is complete from the end of Remark until Cleanup.
+    pub fn complete_bitmap(&self) -> Bitmap {
+        match self.bitmaps {
+            Bitmaps::One(only) => only,
+            Bitmaps::Two([(address, first), (_, second)], pointer) => {
+                // SAFETY: a field of the marker, which lives as long as the VM.
+                if unsafe { read::<usize>(pointer) } == address { first } else { second }
+            }
+        }
+    }
+
+    /// Finds the statistics, whose entries have `stride` bytes. The marker has an array of tasks.
+    /// Each points at the heap, the marker, a bitmap and a queue, and then at the statistics, as the
+    /// marker itself does.
+    pub fn statistics(&self, heap: usize, objects: &Objects, stride: usize) -> Option<MarkedBytes> {
+        let is_pointer = |word: &usize| may_be_native_pointer(*word, objects);
+        self.words.iter().copied().filter(is_pointer).find_map(|tasks| {
+            let task = try_read(try_read(tasks, 1).into_iter().find(is_pointer)?, TASK_WORDS);
+            let array = task.windows(5).find(|it| it[..2] == [heap, self.address])?[4];
+            (is_pointer(&array) && self.words.contains(&array))
+                .then_some(MarkedBytes::Statistics { array, stride })
+        })
+    }
+
+    /// Finds the list of root regions that JDK 13 and later have. It follows the last copy of the
+    /// heap's bounds, as a pointer, the number of regions that there can be, and its own length.
+    pub fn root_region_list(&self, objects: &Objects, regions: &Regions) -> Option<usize> {
+        let bounds = [objects.heap.start, objects.heap.len() / 8];
+        let index = self.words.windows(5).take(BITMAP_WORDS).position(|it| {
+            it[..2] == bounds
+                && may_be_native_pointer(it[2], objects)
+                && it[3] == regions.count()
+                && it[4] <= regions.count()
+        })?;
+        Some(self.address + 8 * (index + 2))
+    }
+
+    /// What the cycle's first pause has left for the root region scan.
+    ///
+    /// # Safety
+    /// `list` must come from [`root_region_list`](Self::root_region_list), and no pause may be
+    /// starting a cycle.
+    pub unsafe fn root_regions(list: usize) -> impl Iterator<Item = Range<usize>> {
+        // SAFETY: the caller's contract. An entry is a `MemRegion`: a start and a number of words.
+        unsafe {
+            let [entries, _, length]: [usize; 3] = read(list);
+            (0..length).map(move |index| {
+                let [start, words]: [usize; 2] = read(entries + 16 * index);
+                start..start + 8 * words
+            })
+        }
+    }
+
+    /// Whether the VM operation at `operation` has the C string `message` as its description.
+    ///
+    /// # Safety
+    /// The operation must be on a thread's stack.
+    pub unsafe fn is_described_as(vm: &Vm, operation: usize, message: &[u8]) -> bool {
+        (0..OPERATION_WORDS).any(|index| {
+            // SAFETY: the thread's earlier frames lie above the operation.
+            let pointer = unsafe { read(operation + index * 8) };
+            vm.image.read(pointer, message.len()) == Some(message)
+        })
+    }
+}
+
+impl MarkedBytes {
+    /// The field that lies `from_end` bytes before the end of a region's object. It is recognised by
+    /// the region's two tops at mark start, which come five words later.
+    pub fn in_regions(
+        vm: &Vm,
+        regions: &Regions,
+        heap: &Range<usize>,
+        from_end: usize,
+    ) -> Option<Self> {
+        let offset = vm.structs.size("HeapRegion").ok()?.checked_sub(from_end)?;
+        let region = regions.iter().next()?;
+        let [before, bytes, .., previous_top, next_top] =
+            try_read(region.descriptor + offset - 8, 8)[..]
+        else {
+            return None;
+        };
+        let is_top = |top| (region.bottom..=heap.end).contains(&top);
+        (is_top(previous_top) && is_top(next_top) && before.max(bytes) <= heap.len())
+            .then_some(Self::InRegions { offset })
+    }
+
+    /// The sum over the heap.
+    pub fn total(self, regions: &Regions) -> u64 {
+        // SAFETY: the array has an entry for each region, and a region's object is never freed.
+        unsafe {
+            match self {
+                Self::Statistics { array, stride } => {
+                    (0..regions.count()).map(|index| 8 * read::<u64>(array + index * stride)).sum()
+                }
+                Self::InRegions { offset } => {
+                    regions.iter().map(|region| read::<u64>(region.descriptor + offset)).sum()
+                }
+            }
+        }
+    }
+}
+
+/// The marker at `marker` holds its bitmaps by value. Where there are two, pointers to the previous
+/// and the next follow.
+fn find_bitmaps(marker: usize, words: &[usize], objects: &Objects, which: &str) -> Option<Bitmaps> {
+    let found = (0..words.len()).filter_map(|index| {
+        Some((marker + index * 8, Bitmap::recognise(&words[index..], objects, true)?))
+    });
+    match (&found.collect::<Vec<_>>()[..], which) {
+        (&[(_, only)], "only") => Some(Bitmaps::One(only)),
+        (&[first, second], "previous" | "next") => {
+            // The fields that were recognised may follow a vtable pointer. The search runs backwards,
+            // since each bitmap ends with a pointer to itself.
+            let (index, lead) = words.windows(2).enumerate().rev().find_map(|(index, pair)| {
+                let lead = first.0.checked_sub(pair[0].min(pair[1])).filter(|&lead| lead <= 8)?;
+                (pair[0].max(pair[1]) == second.0 - lead).then_some((index, lead))
+            })?;
+            let pointer = marker + 8 * (index + usize::from(which == "next"));
+            Some(Bitmaps::Two([first, second].map(|(at, bitmap)| (at - lead, bitmap)), pointer))
+        }
+        _ => None,
+    }
+}

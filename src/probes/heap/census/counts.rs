@@ -1,0 +1,54 @@
+//! Instances and bytes for each class.
+
+use rustc_hash::FxHashMap;
+
+use crate::hotspot::{Klass, Objects, Oop};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Count {
+    pub instances: u64,
+    pub bytes: u64,
+}
+
+impl Count {
+    /// Takes away one object of `bytes`, if there is that much.
+    pub fn take(&mut self, bytes: u64) -> bool {
+        let enough = self.instances > 0 && self.bytes >= bytes;
+        if enough {
+            *self = Self { instances: self.instances - 1, bytes: self.bytes - bytes };
+        }
+        enough
+    }
+}
+
+/// The counts of one census so far.
+#[derive(Clone, Default)]
+pub struct Counts(pub FxHashMap<Klass, Count>);
+
+impl Counts {
+    pub fn add(&mut self, klass: Klass, count: Count) {
+        let sum = self.0.entry(klass).or_default();
+        sum.instances += count.instances;
+        sum.bytes += count.bytes;
+    }
+
+    /// Counts one object. It is for the few that are not worth a table.
+    pub fn add_object(&mut self, objects: &Objects, oop: Oop) {
+        self.add(objects.klass(oop), Count { instances: 1, bytes: objects.size(oop) });
+    }
+
+    pub fn of(&self, klass: Klass) -> Count {
+        self.0.get(&klass).copied().unwrap_or_default()
+    }
+
+    pub fn merge(&mut self, other: &Counts) {
+        other.0.iter().for_each(|(&klass, &count)| self.add(klass, count));
+    }
+
+    pub fn total(&self) -> Count {
+        self.0.values().fold(Count::default(), |sum, count| Count {
+            instances: sum.instances + count.instances,
+            bytes: sum.bytes + count.bytes,
+        })
+    }
+}

@@ -1,0 +1,28 @@
+//! The census: instances and bytes for each class.
+
+mod catalog;
+mod counts;
+mod table;
+mod visits;
+
+pub use catalog::Catalog;
+pub use counts::{Count, Counts};
+pub use table::{ClassTable, Totals};
+pub use visits::{Visited, Visits};
+
+use super::live_set::LiveSet;
+use super::stop::Stop;
+use crate::hotspot::{Objects, Scratch};
+use crate::probes::lock;
+
+/// Counts the objects of `live` that its adapter has not.
+pub fn count(objects: &Objects, live: &mut LiveSet) -> Result<Counts, Stop> {
+    let (mut table, mut scratch, totals) = (None, Scratch::default(), Totals::default());
+    live.each_uncounted(|batch| {
+        if let Ok(table) = table.get_or_insert_with(ClassTable::new) {
+            table.add_batch(objects, batch, (&mut scratch, &totals));
+        }
+    })?;
+    table.transpose()?.iter_mut().for_each(|table| table.flush(objects, &totals));
+    Ok(std::mem::take(&mut lock(&totals)))
+}

@@ -1,0 +1,84 @@
+//! What an adapter is given, and what it must do.
+
+use std::sync::{Arc, Weak};
+
+use crate::hotspot::{CollectedHeap, ObjectModel};
+use crate::patch::{Action, Call};
+use crate::probes::collections::Event;
+use crate::probes::heap::consumers::Consumers;
+use crate::probes::heap::orders::Orders;
+use crate::probes::heap::outbox::Outbox;
+use crate::probes::heap::roots::Roots;
+use crate::probes::heap::timeline::Timeline;
+use crate::probes::{Error, Hooks};
+use crate::table::HookRow;
+
+/// The parts of the probe that are the same for every collector.
+#[derive(Clone)]
+pub struct Parts {
+    pub model: Arc<ObjectModel>,
+    pub heap: CollectedHeap,
+    pub timeline: Arc<Timeline>,
+    pub orders: Arc<Orders>,
+    pub roots: Arc<Roots>,
+    pub consumers: Arc<Consumers>,
+    pub outbox: Arc<Outbox>,
+}
+
+pub trait Adapter: Send + Sync {
+    /// What a hook does whose action is this collector's own.
+    fn action(self: Arc<Self>, row: &HookRow) -> Result<Action, Error>;
+
+    /// Fails if the hooks that resolved are not enough.
+    fn accept(&self, _hooks: &Hooks) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn follow(&self, event: Event);
+
+    /// Whether a full GC is being counted.
+    fn is_in_full_gc(&self) -> bool;
+
+    /// Called when the hooks' generation has changed, and before any is taken out.
+    fn stand_down(&self) {}
+
+    /// Frees what an unfinished collection has left. The hooks are out.
+    fn release(&self);
+
+    /// Its concurrent cycle, if it has one.
+    fn concurrent(&self) -> Option<&dyn Concurrent> {
+        None
+    }
+}
+
+/// What the user is told of the work in progress, with how many percent of it are done.
+pub type Progress = (&'static str, Option<u8>);
+
+pub trait Concurrent {
+    /// What the cycle in progress is at; `None` if none is known to be running.
+    fn progress(&self) -> Option<Progress>;
+
+    /// Whether it is worth calling `collect` now, to come closer to a cycle.
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    /// The cause to give that call, which is about to begin.
+    fn prepare_request(&self) -> u32;
+}
+
+/// Fails unless some hook with that action has resolved.
+pub fn require(hooks: &Hooks, action: &str) -> Result<(), Error> {
+    let missing = format!("the hook table has no working hook for the action {action:?}");
+    let reasons = [&[missing], hooks.unresolved()].concat();
+    hooks.has_action(action)?.then_some(()).ok_or(Error::Refused(reasons.join("; ")))
+}
+
+/// A handler that calls `run` on the adapter. The hooks belong to what the adapter holds, so they
+/// must not keep it alive.
+pub fn weakly<A, F: Fn(&A, &Call)>(adapter: &Arc<A>, run: F) -> impl Fn(&mut Call) + use<A, F> {
+    let adapter: Weak<A> = Arc::downgrade(adapter);
+    move |call| {
+        adapter.upgrade().inspect(|adapter| run(adapter, call));
+    }
+}

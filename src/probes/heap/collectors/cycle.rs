@@ -1,0 +1,171 @@
+//! Follows a concurrent cycle from its start to its walk. What happens in between is the adapter's,
+//! which keeps a state `S` of its own for each cycle.
+
+use std::sync::Mutex;
+
+use super::adapter::{Parts, Progress};
+use super::pressure::Pressure;
+use super::walk::{Walk, Watch};
+use crate::hotspot::{Marks, SafepointPoll, SuspendibleSet};
+use crate::probes::heap::census::Counts;
+use crate::probes::heap::consumers::Account;
+use crate::probes::heap::live_set::{LiveSet, Members};
+use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::stop::Stop;
+use crate::probes::heap::timeline::Gc;
+use crate::probes::{Context, Error, lock};
+use crate::recording::GcKind;
+
+pub struct Cycles<S> {
+    parts: Parts,
+    suspendible: SuspendibleSet,
+    /// Never locked while its holder waits for the VM: the walk takes the cycle out.
+    open: Mutex<Option<Cycle<S>>>,
+    /// What the cycle in progress is at, and the generation of the hooks that saw it start.
+    progress: Mutex<Option<(Progress, u64)>>,
+}
+
+/// A cycle that was seen from its start.
+pub struct Cycle<S> {
+    pub gc: Gc,
+    full_gc_edges: u64,
+    /// The number of the pause whose moment the census is of, and the bytes in use then.
+    pub pause: u64,
+    pub heap_used: u64,
+    pub pressure: Pressure,
+    pub state: S,
+}
+
+/// What a cycle found to be alive.
+pub struct Marked<'a> {
+    pub marks: &'a Marks,
+    /// The live objects that are not marked, or that a young GC could take away before the walk.
+    pub counted: &'a Counts,
+    pub cpu: std::time::Duration,
+    /// Given the bytes that the marks came to, says how the collector's own figures disagree.
+    pub audit: &'a dyn Fn(u64) -> Option<String>,
+    /// False once the collector has dropped the cycle in some way other than a full GC.
+    pub holds: &'a dyn Fn() -> bool,
+    /// The bytes in the old generation that only a cycle can free.
+    pub occupied: &'a dyn Fn() -> u64,
+}
+
+impl<S> Cycles<S> {
+    pub fn new(context: &Context, parts: &Parts) -> Result<Self, Error> {
+        let (flag, mask) = (context.symbol("gate-flag")?, context.integer("gate-mask")? as u8);
+        // SAFETY: the rows name a static variable, and static functions that take that argument or none.
+        let suspendible = unsafe {
+            SuspendibleSet {
+                join: context.function("gate-join")?,
+                leave: context.function("gate-leave")?,
+                poll: SafepointPoll::new(flag, mask),
+            }
+        };
+        let (open, progress) = (Mutex::new(None), Mutex::new(None));
+        Ok(Self { parts: parts.clone(), suspendible, open, progress })
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        let (progress, generation) = (*lock(&self.progress))?;
+        (generation == self.parts.timeline.hooks().generation()).then_some(progress)
+    }
+
+    fn report(&self, progress: Progress) {
+        lock(&self.progress).iter_mut().for_each(|(known, _)| *known = progress);
+    }
+
+    /// `pause` is the number of the cycle's first pause.
+    pub fn start(&self, cause: &'static str, pause: u64, pressure: Pressure, state: S) {
+        let Parts { timeline, orders, heap, .. } = &self.parts;
+        *lock(&self.progress) = Some((("marking", None), timeline.hooks().generation()));
+        let cycle = Cycle {
+            full_gc_edges: timeline.full_gc_edges(),
+            pause,
+            heap_used: heap.used(),
+            gc: timeline.begin(GcKind::Concurrent, cause, orders.get(GcKind::Concurrent)),
+            pressure,
+            state,
+        };
+        *lock(&self.open) = Some(cycle);
+    }
+
+    pub fn end(&self) {
+        let Parts { timeline, outbox, .. } = &self.parts;
+        let _ = timeline.stop_counting(GcKind::Concurrent);
+        *lock(&self.progress) = None;
+        // A cycle that was undone before marking was no collection, and leaves no note.
+        let cycle = lock(&self.open).take();
+        if let Some(cycle) = cycle.filter(|cycle| cycle.full_gc_edges != timeline.full_gc_edges()) {
+            outbox.deliver(&cycle.gc, Err(Stop::Aborted));
+        }
+    }
+
+    /// Collections go unseen while the hooks are off, so a switch voids a cycle as a full GC does.
+    fn undisturbed(&self, cycle: &Cycle<S>) -> Result<(), Stop> {
+        let timeline = &self.parts.timeline;
+        timeline.unswitched(&cycle.gc)?;
+        (cycle.full_gc_edges == timeline.full_gc_edges()).then_some(()).ok_or(Stop::Aborted)
+    }
+
+    /// Calls `update` with the cycle in progress, unless that has been disturbed.
+    pub fn update(&self, update: impl FnOnce(&mut Cycle<S>)) {
+        lock(&self.open).as_mut().filter(|cycle| self.undisturbed(cycle).is_ok()).map(update);
+    }
+
+    /// Has `take` make the census of the cycle in progress, by way of [`walk`](Self::walk).
+    pub fn finish(&self, take: impl FnOnce(&mut Cycle<S>) -> Result<Taken, Stop>) {
+        let Parts { timeline, outbox, .. } = &self.parts;
+        let _work = timeline.work();
+        let Some(mut cycle) = lock(&self.open).take() else { return };
+        let intact = timeline.stop_counting(GcKind::Concurrent);
+        let taken = intact.and_then(|()| self.undisturbed(&cycle)).and_then(|()| take(&mut cycle));
+        self.report(("finishing", None));
+        outbox.deliver(&cycle.gc, taken);
+    }
+
+    /// Runs the consumers, beside the application.
+    ///
+    /// # Safety
+    /// The caller must be the collector's concurrent thread, and hold no lock. The marks must hold
+    /// until a full GC begins or `holds` turns false.
+    pub unsafe fn walk(&self, cycle: &Cycle<S>, marked: Marked) -> Result<Taken, Stop> {
+        let Parts { timeline, heap, model, consumers, .. } = &self.parts;
+        let roots = self.parts.roots.take(cycle.pause);
+        let (others, used) = (marked.counted.total().bytes, cycle.heap_used);
+        let audit = |bytes| {
+            let total = bytes + others;
+            let is_possible = (1..=used).contains(&total);
+            (!is_possible)
+                .then(|| format!("{total} bytes were counted, but the collector has {used} in use"))
+                .or_else(|| (marked.audit)(bytes))
+        };
+        let account = Account {
+            counted: marked.counted,
+            cpu: marked.cpu,
+            heap_used: used,
+            heap_max: heap.max,
+            obstacle: None,
+            audit: &audit,
+        };
+        let epoch = || {
+            self.undisturbed(cycle)?;
+            let young_gcs = u32::try_from(timeline.pause() - cycle.pause).ok();
+            young_gcs.filter(|_| (marked.holds)()).ok_or(Stop::Aborted)
+        };
+        let report = |progress| self.report(progress);
+        let watch = Watch {
+            epoch: &epoch,
+            occupied: marked.occupied,
+            report: &report,
+            pressure: cycle.pressure,
+        };
+        // SAFETY: the caller's contract.
+        let mut walk = Walk::new(unsafe { self.suspendible.enter() }, timeline, watch);
+        let pace = (self.suspendible.poll, &mut walk as _);
+        // SAFETY: the walk has joined the set, and `epoch` fails when the marks do. The roots are those
+        // of the pause from which it counts.
+        let mut live =
+            unsafe { LiveSet::new(Members::Marked(marked.marks), &roots, pace, epoch()?) };
+        consumers.run(model, &cycle.gc, &mut live, &account)
+    }
+}

@@ -1,0 +1,98 @@
+//! Whether a walk would make the collector late.
+//!
+//! A walk holds up its cycle, and so all that frees old space. The collector is late if the old
+//! generation fills up before this cycle has freed its garbage, or before the next has. How full the
+//! heap is does not matter in itself: a steady heap at 91% has all the time in the world.
+
+use std::time::{Duration, Instant};
+
+/// The share of the free space that may be counted on. The rest is for survivors, and is broken up.
+const USABLE: f64 = 0.75;
+/// How long the next cycle is taken to need until it frees anything, as a multiple of this one's time.
+const NEXT_CYCLE: f64 = 1.5;
+/// Work that lengthens the cycle by no more than this share is not worth giving up.
+const NEGLIGIBLE: f64 = 0.1;
+
+/// The old generation's growth since a cycle began.
+#[derive(Clone, Copy)]
+pub struct Pressure {
+    since: Instant,
+    /// The bytes that it had then, less those that the cycle has freed.
+    base: u64,
+    capacity: u64,
+    /// A growth that says nothing, such as one region.
+    noise: u64,
+    /// The bytes that the cycle will free once the walk is over.
+    garbage: u64,
+}
+
+impl Pressure {
+    pub fn new(since: Instant, occupied: u64, capacity: u64, noise: u64) -> Self {
+        Self { since, base: occupied, capacity, noise, garbage: 0 }
+    }
+
+    pub fn note_freed(&mut self, bytes: u64) {
+        self.base = self.base.saturating_sub(bytes);
+    }
+
+    /// Notes how many of the bytes that the cycle began with are alive.
+    pub fn note_live(&mut self, bytes: u64) {
+        self.garbage = self.base.saturating_sub(bytes);
+    }
+
+    pub fn age(&self, now: Instant) -> Duration {
+        now - self.since
+    }
+
+    /// Whether to give up a walk that has `work` left, in a cycle that took `marking` without it.
+    pub fn is_too_high(
+        &self,
+        now: Instant,
+        occupied: u64,
+        marking: Duration,
+        work: Duration,
+    ) -> bool {
+        let (marking, work) = (marking.as_secs_f64(), work.as_secs_f64());
+        let growth = occupied.saturating_sub(self.base + self.noise);
+        let rate = growth as f64 / self.age(now).as_secs_f64().max(1e-6);
+        let free = self.capacity.saturating_sub(occupied) as f64 * USABLE;
+        let this_is_late = rate * 2.0 * work > free;
+        let next_is_late = rate * (work + NEXT_CYCLE * marking) > free + self.garbage as f64;
+        work > NEGLIGIBLE * marking && (this_is_late || next_is_late)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MB: u64 = 1 << 20;
+
+    /// A heap of 768 MB whose cycle began at `start` MB a second ago, and has `now` MB.
+    fn gives_up(start: u64, now: u64, live: u64, work_ms: u64) -> bool {
+        let (since, second) = (Instant::now(), Duration::from_secs(1));
+        let mut pressure = Pressure::new(since, start * MB, 768 * MB, MB);
+        pressure.note_live(live * MB);
+        pressure.is_too_high(since + second, now * MB, second, Duration::from_millis(work_ms))
+    }
+
+    #[test]
+    fn a_full_heap_that_does_not_grow_has_time() {
+        assert!(!gives_up(760, 761, 760, 60_000));
+    }
+
+    #[test]
+    fn the_rate_and_the_work_left_decide() {
+        assert!(!gives_up(322, 402, 322, 1600));
+        assert!(gives_up(322, 402, 322, 2500));
+        assert!(gives_up(322, 480, 322, 1600));
+        assert!(!gives_up(322, 760, 322, 90), "a census is nearly free");
+    }
+
+    #[test]
+    fn garbage_helps_the_next_cycle_but_not_this_one() {
+        assert!(gives_up(500, 580, 500, 600));
+        assert!(!gives_up(500, 580, 322, 600));
+        assert!(gives_up(500, 580, 0, 1000));
+    }
+}

@@ -1,0 +1,108 @@
+//! Runs the census, and whatever else was ordered, on a live set. It knows of no collector.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use super::budget::{Allowance, BackOff};
+use super::census::{self, Catalog, Counts};
+use super::holders::{self, Caveat};
+use super::live_set::LiveSet;
+use super::outbox::Taken;
+use super::stop::Stop;
+use super::timeline::{Gc, thread_time};
+use crate::hotspot::ObjectModel;
+use crate::probes::{Detail, lock};
+use crate::recording::{GcKind, Summary};
+
+/// What an adapter knows of a collection besides its live set.
+pub struct Account<'a> {
+    /// The live objects that it has counted itself.
+    pub counted: &'a Counts,
+    /// What that has cost.
+    pub cpu: Duration,
+    /// The collector's figure for the bytes in use, and the most that there can be.
+    pub heap_used: u64,
+    pub heap_max: u64,
+    /// Why references cannot be followed, if they cannot.
+    pub obstacle: Option<Stop>,
+    /// Given the bytes that the census counted besides, says how the collector's figures disagree.
+    pub audit: &'a dyn Fn(u64) -> Option<String>,
+}
+
+pub struct Consumers {
+    allowance: Mutex<Allowance>,
+    back_off: Mutex<BackOff>,
+}
+
+impl Consumers {
+    pub fn new() -> Self {
+        Self { allowance: Mutex::new(Allowance::new(Instant::now())), back_off: Mutex::default() }
+    }
+
+    pub fn run(
+        &self,
+        model: &ObjectModel,
+        gc: &Gc,
+        live: &mut LiveSet,
+        account: &Account,
+    ) -> Result<Taken, Stop> {
+        let start = thread_time();
+        let mut counts = census::count(&model.objects, live)?;
+        let mismatch = (account.audit)(counts.total().bytes);
+        counts.merge(account.counted);
+        let mut catalog = Catalog::new(model, &counts, live)?;
+        let objects = counts.total().instances;
+        drop(counts);
+
+        let followed = self.follow(gc, objects, |detail| {
+            account.obstacle.map_or(Ok(()), Err)?;
+            holders::add(&mut catalog, model, live, (objects, account.counted), detail)
+        });
+        let mut census = catalog.census;
+        if gc.kind == GcKind::Concurrent {
+            for filler in census.classes.iter_mut().filter(|class| model.is_filler(&class.name)) {
+                (filler.instances, filler.bytes) = (0, 0);
+            }
+        }
+        census.summary = Summary {
+            time_ms: gc.time_ms,
+            kind: gc.kind,
+            cause: gc.cause.into(),
+            heap_used: account.heap_used,
+            heap_max: account.heap_max,
+            cpu_ns: (thread_time() - start + account.cpu).as_nanos() as u64,
+            mismatch,
+            graph_note: match followed {
+                Ok(caveat) => caveat.map(|caveat| caveat.to_string()),
+                Err(stop) => Some(stop.to_string()),
+            },
+        };
+        Ok(Taken { census, shortfall: followed.err() })
+    }
+
+    /// Calls `walk` if the order and the budgets call for it, and charges them.
+    fn follow(
+        &self,
+        gc: &Gc,
+        objects: u64,
+        walk: impl FnOnce(Detail) -> Result<Option<Caveat>, Stop>,
+    ) -> Result<Option<Caveat>, Stop> {
+        let ordered = gc.order.detail;
+        if gc.kind == GcKind::Full {
+            return if ordered >= Detail::Refs { walk(ordered) } else { Ok(None) };
+        }
+        let detail = lock(&self.allowance).decide(ordered, objects, Instant::now());
+        if detail == Detail::Classes {
+            return Ok(None);
+        } else if !gc.order.is_awaited && lock(&self.back_off).skips() {
+            return Err(Stop::BackingOff);
+        }
+        let start = thread_time();
+        let outcome = walk(detail);
+        lock(&self.back_off).note(outcome == Err(Stop::Pressure));
+        if ordered == Detail::Auto {
+            lock(&self.allowance).charge(thread_time() - start, objects, outcome.is_ok());
+        }
+        outcome
+    }
+}

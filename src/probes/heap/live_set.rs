@@ -1,0 +1,262 @@
+//! The objects that a collection found alive, as the census and the other consumers see them.
+//!
+//! A consumer may run beside the application, and must then often [make way](LiveSet::make_way) for
+//! safepoints, in which a young GC can move objects. So an [`Oop`] borrows from the set, and
+//! making way borrows the set uniquely. What must last longer is kept as a [`Handle`]:
+//!
+//! ```
+//! # use hookspot::probes::heap::{Handle, LiveSet, Stop};
+//! fn address(live: &mut LiveSet, handle: Handle) -> Result<Option<usize>, Stop> {
+//!     live.make_way()?;
+//!     let object = live.get(handle);
+//!     Ok(object.map(|object| object.address()))
+//! }
+//! ```
+//!
+//! ```compile_fail,E0502
+//! # use hookspot::probes::heap::{Handle, LiveSet, Stop};
+//! fn address(live: &mut LiveSet, handle: Handle) -> Result<Option<usize>, Stop> {
+//!     let object = live.get(handle);
+//!     live.make_way()?;
+//!     Ok(object.map(|object| object.address()))
+//! }
+//! ```
+//!
+//! An object is *fixed* if it belongs to the set and stays in place for as long as the set exists.
+//! Any other that a reference leads to may be moved by a young GC, and may be newer than the set.
+
+use super::stop::{Stop, has_memory};
+use crate::hotspot::{Batch, CollectedHeap, Marks, NoGc, Oop, Piece, SafepointPoll, Scratch};
+
+/// How often a consumer makes way between two reviews by the adapter.
+const REVIEW_EVERY: u32 = 256;
+
+/// What a consumer is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Counting,
+    Naming,
+    Following,
+}
+
+/// The adapter's side of a live set.
+pub trait Pacer {
+    /// Lets safepoints pass while `work` runs, and any that is waiting. Returns how many young GCs
+    /// there have been since the set's moment, or fails if the set is no longer true.
+    fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop>;
+
+    /// Says whether a consumer that has `done` that share of `stage` may go on.
+    fn review(&mut self, stage: Stage, done: f64) -> Result<(), Stop>;
+}
+
+/// The pacer in a pause, where nothing moves and nobody waits.
+pub struct InPause;
+
+impl Pacer for InPause {
+    fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop> {
+        work();
+        Ok(0)
+    }
+
+    fn review(&mut self, _: Stage, _: f64) -> Result<(), Stop> {
+        Ok(())
+    }
+}
+
+/// Which objects are fixed.
+#[derive(Clone, Copy)]
+pub enum Members<'a> {
+    Marked(&'a Marks),
+    /// All that the heap holds, at the end of a full GC.
+    All(&'a CollectedHeap),
+}
+
+/// An object that can be asked for again after making way.
+#[derive(Clone, Copy)]
+#[repr(C, packed(4))]
+pub struct Handle {
+    address: usize,
+    /// The number of young GCs for which the address holds, or [`FIXED`].
+    epoch: u32,
+}
+
+const FIXED: u32 = u32::MAX;
+
+impl Handle {
+    #[inline(always)]
+    pub fn is_fixed(self) -> bool {
+        self.epoch == FIXED
+    }
+
+    /// Where the object was when the handle was made.
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.address
+    }
+}
+
+pub struct LiveSet<'a> {
+    members: Members<'a>,
+    /// Where the GC roots pointed at the set's moment.
+    roots: &'a [usize],
+    poll: SafepointPoll,
+    pacer: &'a mut dyn Pacer,
+    epoch: u32,
+    /// Once this is set, the set hands out nothing more.
+    stop: Option<Stop>,
+    until_review: u32,
+    stage: Stage,
+    done: u64,
+    total: u64,
+}
+
+impl<'a> LiveSet<'a> {
+    /// # Safety
+    /// No object may move, but while `pacer` steps aside. It must then fail unless `members` still
+    /// hold, and `epoch` must be what it would return now. Each of `roots` must have been an
+    /// object's address in epoch 0. [`Members::All`] are for the VM thread, at the end of a full GC.
+    pub unsafe fn new(
+        members: Members<'a>,
+        roots: &'a [usize],
+        (poll, pacer): (SafepointPoll, &'a mut dyn Pacer),
+        epoch: u32,
+    ) -> Self {
+        let (stop, until_review, stage) = (None, REVIEW_EVERY, Stage::Counting);
+        Self { members, roots, poll, pacer, epoch, stop, until_review, stage, done: 0, total: 0 }
+    }
+
+    #[inline(always)]
+    pub fn no_gc(&self) -> Result<NoGc<'_>, Stop> {
+        // SAFETY: stepping aside needs `&mut self`.
+        self.stop.map_or(Ok(unsafe { NoGc::new(self) }), Err)
+    }
+
+    /// How many young GCs there have been since the set's moment.
+    #[inline(always)]
+    pub fn epoch(&self) -> u32 {
+        self.epoch
+    }
+
+    /// Whether a fixed object starts at `address`, which some reference has held.
+    #[inline(always)]
+    pub fn is_fixed(&self, address: usize) -> bool {
+        match self.members {
+            Members::Marked(marks) => self.stop.is_none() && marks.contains(address),
+            Members::All(_) => true,
+        }
+    }
+
+    #[inline(always)]
+    pub fn handle<'s>(&'s self, object: Oop<'s>) -> Handle {
+        let address = object.address();
+        Handle { address, epoch: if self.is_fixed(address) { FIXED } else { self.epoch } }
+    }
+
+    /// The object, unless it may have moved.
+    #[inline(always)]
+    pub fn get(&self, handle: Handle) -> Option<Oop<'_>> {
+        let no_gc =
+            self.no_gc().ok().filter(|_| handle.is_fixed() || handle.epoch == self.epoch)?;
+        // SAFETY: a handle is made from an object of the one set that its consumer is given.
+        Some(unsafe { Oop::new(handle.address, no_gc) })
+    }
+
+    pub fn root_count(&self) -> usize {
+        self.roots.len()
+    }
+
+    /// What that GC root pointed at, if it is surely still there.
+    pub fn root(&self, index: usize) -> Option<Oop<'_>> {
+        let address = self.roots[index];
+        self.get(Handle { address, epoch: if self.is_fixed(address) { FIXED } else { 0 } })
+    }
+
+    /// Starts `stage`, which has `total` units of work. The adapter may refuse it.
+    pub fn begin(&mut self, stage: Stage, total: u64) -> Result<(), Stop> {
+        (self.stage, self.done, self.total) = (stage, 0, total);
+        self.review()
+    }
+
+    #[inline(always)]
+    pub fn advance(&mut self, units: u64) {
+        self.done += units;
+    }
+
+    /// Lets any waiting safepoint pass. A consumer calls this every few microseconds at least.
+    #[inline(always)]
+    pub fn make_way(&mut self) -> Result<(), Stop> {
+        if self.poll.is_pending() {
+            self.outside(|| ())?;
+        }
+        self.until_review -= 1;
+        if self.until_review == 0 {
+            self.review()?;
+        }
+        self.stop.map_or_else(has_memory, Err)
+    }
+
+    /// Runs `work`, which may take long, without holding up any safepoint. It runs even if this fails.
+    #[cold]
+    pub fn outside(&mut self, work: impl FnOnce()) -> Result<(), Stop> {
+        let mut work = Some(work);
+        let outcome = self.pacer.step_aside(&mut || work.take().into_iter().for_each(|it| it()));
+        self.settle(outcome)
+    }
+
+    #[cold]
+    fn review(&mut self) -> Result<(), Stop> {
+        self.until_review = REVIEW_EVERY;
+        let done = (self.done as f64 / self.total.max(1) as f64).min(1.0);
+        let outcome = self.pacer.review(self.stage, done);
+        self.settle(outcome.map(|()| self.epoch))
+    }
+
+    fn settle(&mut self, outcome: Result<u32, Stop>) -> Result<(), Stop> {
+        match outcome {
+            Ok(epoch) => self.epoch = epoch,
+            Err(stop) => self.stop = self.stop.or(Some(stop)),
+        }
+        self.stop.map_or(Ok(()), Err)
+    }
+
+    /// As [`Stage::Counting`], calls `visit` with the objects that the adapter has not counted itself.
+    pub fn each_uncounted(&mut self, mut visit: impl FnMut(Batch)) -> Result<(), Stop> {
+        let Members::Marked(marks) = self.members else { return Ok(()) };
+        self.begin(Stage::Counting, marks.pieces().map(|piece| piece.words() as u64).sum())?;
+        marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
+            self.make_way()?;
+            self.advance(piece.words() as u64);
+            // SAFETY: one of the batches of these marks, which hold.
+            visit(unsafe { marks.batch(piece, self.no_gc()?) });
+            Ok(())
+        })
+    }
+
+    /// Calls `visit` for each fixed object, in address order within each of the heap's spaces.
+    #[inline(always)]
+    pub fn each(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let members = self.members;
+        // SAFETY: what is made with it is only asked for its address, and a failure to make way
+        // ends the walk.
+        let no_gc = unsafe { NoGc::new(&members) };
+        let mut visit = |live: &mut Self, object: Oop| {
+            visit(live, Handle { address: object.address(), epoch: FIXED })?;
+            live.stop.map_or(Ok(()), Err)
+        };
+        match members {
+            // SAFETY: by the contract of `new`.
+            Members::All(heap) => unsafe { heap.each_object(no_gc, &mut |it| visit(self, it)) },
+            Members::Marked(marks) => {
+                let mut scratch = Scratch::default();
+                marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
+                    self.make_way()?;
+                    // SAFETY: one of the batches of these marks, which hold.
+                    unsafe { marks.batch(piece, no_gc) }.visit(&mut scratch, |it| visit(self, it))
+                })
+            }
+        }
+    }
+}

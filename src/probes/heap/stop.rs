@@ -1,0 +1,49 @@
+//! Why a census, or a part of it, was given up.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::probes::SHORT_OF_MEMORY;
+
+/// The text of each is what a recording keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stop {
+    #[error("the JVM was exiting")]
+    Exiting,
+    #[error("the agent was being detached")]
+    Detaching,
+    #[error("a full GC aborted the cycle")]
+    Aborted,
+    #[error("hooks of the heap probe were switched off or overwritten")]
+    Switched,
+    #[error("the agent ran out of native memory")]
+    NoMemory,
+    #[error("the heap was filling up, so the census made way for the collector")]
+    Pressure,
+    #[error("the heap was filling up in an earlier cycle, so this one was spared the walk")]
+    BackingOff,
+    #[error("the heap is so full that asking for a collection could cause an OutOfMemoryError")]
+    HeapFull,
+    #[error("a young GC had failed, and left live objects in eden")]
+    FailedPromotion,
+    #[error("a worker failed")]
+    WorkerFailed,
+    #[error("the disk was too slow")]
+    SlowDisk,
+    #[error("the reference graph has more than a million edges")]
+    TooManyEdges,
+    #[error("on this JDK a full GC gives them only with class unloading on")]
+    NeedsClassUnloading,
+}
+
+impl Stop {
+    /// Whether the next collection may well do better.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Aborted | Self::Pressure | Self::BackingOff | Self::FailedPromotion)
+    }
+}
+
+/// Fails once the process's allocator has.
+#[inline(always)]
+pub fn has_memory() -> Result<(), Stop> {
+    if SHORT_OF_MEMORY.load(Relaxed) { Err(Stop::NoMemory) } else { Ok(()) }
+}

@@ -1,0 +1,144 @@
+//! The collections that the probe has seen, and whether its hooks have been in place throughout.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::orders::Order;
+use super::stop::Stop;
+use crate::probes::{Hooks, lock, now_ms};
+use crate::recording::GcKind;
+use crate::table::Collection;
+
+#[derive(Default)]
+pub struct Timeline {
+    hooks: OnceLock<Hooks>,
+    /// How many collections that could give a census have begun.
+    collections: AtomicU64,
+    /// Goes up when objects begin to move.
+    pauses: AtomicU64,
+    /// Goes up at the start and at the end of each full GC.
+    full_gc_edges: AtomicU64,
+    latest: Mutex<Option<Aftermath>>,
+    /// How many censuses are on their way to the outbox.
+    at_work: AtomicUsize,
+    /// Set when the VM begins to wait for its marking thread to end.
+    pub is_exiting: AtomicBool,
+    /// Set when the probe is about to be removed.
+    pub is_detaching: AtomicBool,
+}
+
+/// What a young or full GC left.
+#[derive(Clone, Copy)]
+pub struct Aftermath {
+    pub at: Instant,
+    pub used: u64,
+    pub was_full: bool,
+}
+
+/// A collection that was seen from its start.
+pub struct Gc {
+    pub number: u64,
+    pub time_ms: u64,
+    pub kind: GcKind,
+    pub cause: &'static str,
+    pub order: Order,
+    /// The generation of the hooks, if all of them were in place.
+    generation: Option<u64>,
+}
+
+/// Counts as work in progress until it is dropped.
+pub struct Work<'a>(&'a AtomicUsize);
+
+impl Drop for Work<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Timeline {
+    pub fn set_hooks(&self, hooks: Hooks) {
+        self.hooks.get_or_init(|| hooks);
+    }
+
+    pub fn hooks(&self) -> &Hooks {
+        self.hooks.get().expect("set before any hook is armed")
+    }
+
+    /// Notes the start of a collection, and puts in the hooks that count in it.
+    pub fn begin(&self, kind: GcKind, cause: &'static str, order: Order) -> Gc {
+        let (hooks, generation) = (self.hooks(), self.hooks().generation());
+        let armed = hooks.is_whole() && hooks.toggle(collection(kind), true) && hooks.is_whole();
+        Gc {
+            number: self.collections.fetch_add(1, SeqCst) + 1,
+            time_ms: now_ms(),
+            kind,
+            cause,
+            order,
+            generation: armed.then_some(generation),
+        }
+    }
+
+    /// Takes out the hooks that [`begin`](Self::begin) put in. It fails if one was overwritten.
+    pub fn stop_counting(&self, kind: GcKind) -> Result<(), Stop> {
+        self.hooks().toggle(collection(kind), false).then_some(()).ok_or(Stop::Switched)
+    }
+
+    /// Fails unless every hook has been in place since `gc` began.
+    pub fn unswitched(&self, gc: &Gc) -> Result<(), Stop> {
+        (gc.generation == Some(self.hooks().generation())).then_some(()).ok_or(Stop::Switched)
+    }
+
+    /// The number of the newest [`Gc`].
+    pub fn collections(&self) -> u64 {
+        self.collections.load(SeqCst)
+    }
+
+    /// The number of the latest pause that moved objects.
+    pub fn pause(&self) -> u64 {
+        self.pauses.load(SeqCst)
+    }
+
+    pub fn start_pause(&self) {
+        self.pauses.fetch_add(1, SeqCst);
+    }
+
+    pub fn end_pause(&self, used: u64, was_full: bool) {
+        let aftermath = Aftermath { at: Instant::now(), used, was_full };
+        *lock(&self.latest) = Some(aftermath);
+    }
+
+    pub fn latest(&self) -> Option<Aftermath> {
+        *lock(&self.latest)
+    }
+
+    /// Two equal readings have no part of a full GC between them, unless both are within one.
+    pub fn full_gc_edges(&self) -> u64 {
+        self.full_gc_edges.load(SeqCst)
+    }
+
+    pub fn cross_full_gc_edge(&self) {
+        self.full_gc_edges.fetch_add(1, SeqCst);
+    }
+
+    pub fn work(&self) -> Work<'_> {
+        self.at_work.fetch_add(1, SeqCst);
+        Work(&self.at_work)
+    }
+
+    pub fn is_at_work(&self) -> bool {
+        self.at_work.load(SeqCst) > 0
+    }
+}
+
+fn collection(kind: GcKind) -> Collection {
+    if kind == GcKind::Full { Collection::FullGc } else { Collection::ConcurrentCycle }
+}
+
+/// The CPU time that the calling thread has used.
+pub fn thread_time() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes `time` and nothing else.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
