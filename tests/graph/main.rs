@@ -1,6 +1,10 @@
 //! The graph file, dominators and owners, on synthetic graphs.
 
+mod dominators;
 mod format;
+mod heap;
+mod owners;
+mod whole;
 
 use proptest::prelude::ProptestConfig;
 use proptest::test_runner::RngSeed;

@@ -24,7 +24,7 @@ pub struct Marks {
     pub mirrors: Vec<Node>,
     /// By class.
     pub loaders: Vec<Node>,
-    /// By class: whether it can never be unloaded, which makes its mirror a root.
+    /// By class: whether it can never be unloaded, which makes its mirror and its loader roots.
     pub permanent: Vec<bool>,
 }
 

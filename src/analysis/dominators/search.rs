@@ -1,5 +1,6 @@
 //! Numbers the objects depth first, tier by tier.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use super::kinds::{Kinds, NOTABLE_BYTES};
@@ -123,6 +124,10 @@ impl Search<'_> {
                         self.enter(ROOT, Slot::UNNAMED, marks.mirrors[id]);
                     }
                 }
+            }
+            let loaders = marks.loaders.iter().zip(&marks.permanent).filter(|it| *it.1);
+            for loader in loaders.map(|it| *it.0).collect::<BTreeSet<_>>() {
+                self.enter(ROOT, Slot::UNNAMED, loader);
             }
         }
         for (root, node) in self.file.roots.iter().zip(&mut marks.roots) {

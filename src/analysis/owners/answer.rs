@@ -39,6 +39,8 @@ pub struct Amount {
 pub struct Owner {
     /// The field to blame, as in `com.example.Shop.sessions`, or else the root.
     pub holder: String,
+    /// Whether some of its many `instances` have other holders.
+    pub holder_is_example: bool,
     pub kind: Link,
     /// The path to the owner without addresses, counts or serial numbers. The same owner has the
     /// same key in another graph of the same program, and the key of a part of it starts with it.
@@ -46,8 +48,9 @@ pub struct Owner {
     /// The class of the objects at its top, and how many they are.
     pub class: String,
     pub instances: u64,
-    /// The names of the objects on its path that have one, from the blamed field's holder on.
-    pub names: Vec<String>,
+    /// The name of the nearest object on its path that has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub retained_bytes: u64,
     pub retained_objects: u64,
     /// What it retains besides, which other owners in the list have.
@@ -60,6 +63,8 @@ pub struct Owner {
     pub matched: Option<Amount>,
     /// Its largest classes.
     pub mostly: Vec<Share>,
+    /// Other objects at its top, each kind with its retained bytes: the pools of a group of threads.
+    pub together: Vec<Share>,
     /// From a root to the owner, and on to what fills it.
     pub path: Vec<Step>,
     /// Other ways in, which must be cut too before the owner is freed.

@@ -96,13 +96,14 @@ fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
     let is_collection = |class: &Class| {
         let named = lineage(classes, class).filter(|it| ends_with_any(&it.name, &COLLECTION_NOUNS));
         let has_evidence = match named.count() {
+            // The name of a buffer of the JDK says more than that of its array.
+            _ if is_plumbing(&class.name) && class.name.contains("Buffer") => false,
+            0 if class.name == "java.util.concurrent.atomic.AtomicReference" => true,
             0 => hosts_of_nodes.contains(&*class.name) && class.fields.len() <= 4,
-            1 => packages_with_nodes.contains(package(&class.name)),
+            1 => is_plumbing(&class.name) || packages_with_nodes.contains(package(&class.name)),
             _ => true,
         };
-        // Buffers of the JDK hold bytes, and have a name that says more than their array's.
-        let is_buffer = is_plumbing(&class.name) && class.name.contains("Buffer");
-        has_evidence && !is_buffer && (1..=MOST_COLLECTION_FIELDS).contains(&class.fields.len())
+        has_evidence && (1..=MOST_COLLECTION_FIELDS).contains(&class.fields.len())
     };
     let mut found: Vec<bool> = classes.iter().map(is_collection).collect();
     let names = || classes.iter().zip(&found).filter(|it| *it.1).map(|it| &*it.0.name);

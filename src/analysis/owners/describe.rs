@@ -5,19 +5,23 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contents::Contents;
-use super::groups::Group;
+use super::groups::{Group, Sorter};
 use super::heap::Heap;
 use super::paths::{self, Path};
 use super::rows::{self, Row};
-use super::steps::{steps, wording};
+use super::steps::{identity, steps, wording};
 use super::weights::Weights;
 use super::{Amount, Link, Owner, Part, Share, Step};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 
 const MOST_CLASSES: usize = 3;
+/// How many of the program's objects up its path an owner may take its name from.
+const NAME_DISTANCE: usize = 5;
 const MOST_OTHER_PATHS: usize = 3;
 /// How many other holders are traced to a root, to find those paths.
 const MOST_TRACED: usize = 16;
+/// How many members of a group are traced, to see whether one holder has them all.
+const MEMBERS_TRACED: usize = 4;
 const MOST_PARTS: usize = 5;
 const MOST_DEPTH: usize = 32;
 
@@ -43,7 +47,8 @@ impl Describer<'_> {
             let mut around = std::iter::successors(rows[index].within, |&it| rows[it].within);
             let nearest = around.find(|it| apart.contains_key(it));
             if let Some(tops) = nearest.and_then(|it| apart.get_mut(&it)) {
-                tops.extend(&rows[index].group.members);
+                let Group { members, dependents, .. } = &rows[index].group;
+                tops.extend(members.iter().chain(dependents));
             }
         }
         apart.values_mut().for_each(|tops| tops.sort_unstable());
@@ -67,23 +72,27 @@ impl Describer<'_> {
         let top = to_top[to_top.len() - 1].to;
         let blamed = paths::blamed(heap, to_top);
         let instances = levels[0].members.len() as u64;
-        let path_steps = steps(heap, &path, Some(blamed), &levels);
+        // The JDK's list of virtual threads is not to blame for what is on their stacks.
+        let frame = path[blamed..].iter().position(|it| it.slot == Slot::FRAME);
+        let path_steps = steps(heap, &path, Some(blamed + frame.unwrap_or(0)), &levels);
         levels.clear();
 
         let (kind, holder) = holder(row.tier, &path_steps);
-        let names = to_top[blamed.saturating_sub(1)..].iter().map(|it| it.to);
-        let names = names.filter(|&node| node != top || instances == 1);
-        let names = names.filter(|&node| heap.labels.thread(node).is_none());
-        let mut names: Vec<_> = names.filter_map(|node| heap.labels.name(node)).take(3).collect();
-        names.dedup();
+        let above = to_top.iter().rev().skip(usize::from(instances > 1)).map(|it| it.to);
+        let above =
+            above.take(1000).filter(|&node| !heap.traits(node).is_plumbing).take(NAME_DISTANCE);
+        let named = above.filter(|&node| heap.labels.thread(node).is_none() && row.tier.is_none());
+        let name = named.filter_map(|node| heap.labels.name(node)).next().map(str::to_owned);
+        let is_example = row.tier.is_none() && self.has_other_holders(members, to_top[blamed]);
         let tally = self.tally(&contents, members.iter().chain(dependents));
         let owner = Owner {
             key: if row.tier.is_some() { holder.clone() } else { self.key(to_top) },
             holder,
+            holder_is_example: is_example,
             kind,
             class: heap.class_name(top),
             instances,
-            names: names.into_iter().map(str::to_owned).collect(),
+            name,
             retained_bytes: tally.all.bytes,
             retained_objects: tally.all.objects,
             listed_apart_bytes: apart.iter().map(|&node| self.bytes.of(node)).sum(),
@@ -91,6 +100,7 @@ impl Describer<'_> {
             native_bytes: tally.native_bytes,
             matched: self.weights.is_by_class().then_some(tally.matched),
             mostly: tally.mostly,
+            together: self.together(dependents),
             path: path_steps,
             other_paths: if row.tier.is_some() { Vec::new() } else { self.others(to_top, blamed) },
             parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),
@@ -134,14 +144,38 @@ impl Describer<'_> {
         tally
     }
 
+    /// Whether a few members from all over a group have another reference to blame than `blamed`.
+    fn has_other_holders(&self, members: &[Node], blamed: Reference) -> bool {
+        let words = |reference| identity(self.heap, reference);
+        let mut sample = members.iter().rev().step_by(members.len().div_ceil(MEMBERS_TRACED));
+        members.len() > 1
+            && sample.any(|&member| {
+                let path = paths::path(self.heap, member, None);
+                words(path[paths::blamed(self.heap, &path)]) != words(blamed)
+            })
+    }
+
+    /// The classes of the dependents that retain the most.
+    fn together(&self, dependents: &[Node]) -> Vec<Share> {
+        let mut sorter = Sorter::new();
+        for &node in dependents {
+            sorter.add(self.heap.sort(node), node, self.bytes.of(node));
+        }
+        let groups = sorter.heaviest_first().into_iter().take(MOST_CLASSES);
+        let shares = groups.map(|Group { members, weight, .. }| {
+            let (class, objects) = (self.heap.class_name(members[0]), members.len() as u64);
+            Share { class, objects, bytes: weight }
+        });
+        shares.collect()
+    }
+
     /// The links that are not inside a collection, whose insides change from moment to moment.
     fn key(&self, path: &[Reference]) -> String {
         let heap = self.heap;
         let mut key = Vec::new();
         for &reference in path.iter().take(1 << 20) {
             if reference.from == ROOT || !heap.traits(reference.from).is_collection {
-                let wording = wording(heap, reference, true);
-                key.push(wording.field.unwrap_or(wording.link));
+                key.push(identity(heap, reference));
             }
             let is_element = reference.from == ROOT || heap.traits(reference.from).is_collection;
             if is_element && !heap.traits(reference.to).is_collection {
@@ -169,8 +203,7 @@ impl Describer<'_> {
         let node = taken.to;
         let culprit = |path: &[Reference]| {
             let at = paths::blamed(heap, path);
-            let wording = wording(heap, path[at], true);
-            (at, wording.field.unwrap_or(wording.link))
+            (at, identity(heap, path[at]))
         };
         let mut seen = FxHashSet::from_iter([culprit(path).1]);
         let mut tried = FxHashMap::<_, usize>::default();

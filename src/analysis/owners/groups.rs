@@ -20,7 +20,7 @@ const MOST_HOLDING_GROUPS: usize = 64;
 #[derive(Clone, Default)]
 pub struct Group {
     pub members: Vec<Node>,
-    /// More such nodes, which the members keep between them: the pools of a group of threads.
+    /// More such nodes, of other kinds, that go with the members: the pools of a group of threads.
     pub dependents: Vec<Node>,
     pub weight: u64,
 }

@@ -1,6 +1,6 @@
 //! A file and its tree, with the means to ask what a node or a reference is.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{self, Traits};
 use super::labels::Labels;
@@ -14,6 +14,7 @@ pub struct Heap<'a> {
     pub labels: Labels<'a>,
     /// The class that each mirror stands for.
     mirrors: FxHashMap<Node, ClassId>,
+    permanent_loaders: FxHashSet<Node>,
     /// Indexes into the file's roots, by node. A node's most telling root is its first.
     roots: Vec<(Node, u32)>,
 }
@@ -23,6 +24,8 @@ pub struct Heap<'a> {
 pub enum Origin<'a> {
     /// It is the mirror of a class that is never unloaded.
     Class(ClassId),
+    /// It is a loader of such classes.
+    Loader,
     Root(&'a Root),
 }
 
@@ -53,7 +56,9 @@ impl<'a> Heap<'a> {
             // Of a thread's frames the last is the outermost, which has held the object longest.
             (node, root.kind != RootKind::Thread, root.method.is_none(), !index)
         });
+        let loaders = tree.marks.loaders.iter().zip(&tree.marks.permanent);
         Self {
+            permanent_loaders: loaders.filter(|it| *it.1).map(|it| *it.0).collect(),
             file,
             tree,
             classes: classes::traits(file, tree),
@@ -100,6 +105,9 @@ impl<'a> Heap<'a> {
     pub fn origin(&self, node: Node) -> Option<Origin<'a>> {
         if self.tree.dominator(node) != ROOT {
             return None;
+        }
+        if self.permanent_loaders.contains(&node) {
+            return Some(Origin::Loader);
         }
         let class = self.mirrored(node).filter(|&class| self.tree.marks.permanent[class as usize]);
         class.map(Origin::Class).or_else(|| {

@@ -2,39 +2,52 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::dominators::{Node, ROOT, Tree};
+use super::classes::lineage;
+use crate::analysis::dominators::{Node, ROOT, Reference, Tree};
+use crate::analysis::names::is_plumbing;
 use crate::graph::{GraphFile, Root, Shape, Text, limits};
 
 /// An object that retains more than this is a thing of its own, and not another's name.
 const MOST_NAME_OBJECTS: usize = 12;
-/// How many holders of a name are looked at.
-const MOST_HOLDERS: usize = 64;
 
 pub struct Labels<'a> {
     file: &'a GraphFile,
     tree: &'a Tree,
     threads: FxHashMap<Node, &'a str>,
     threads_by_number: FxHashMap<u32, &'a str>,
-    /// Each with its rank, of which the lowest is kept.
-    names: FxHashMap<Node, (usize, &'a str)>,
+    names: FxHashMap<Node, &'a str>,
+}
+
+/// A name that an object might go by. Of an object's, the least is taken.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Offer<'a> {
+    node: Node,
+    is_lent: bool,
+    /// `name` goes before `displayName`.
+    field_length: usize,
+    name: &'a str,
 }
 
 impl<'a> Labels<'a> {
     pub fn new(file: &'a GraphFile, tree: &'a Tree) -> Self {
         let (threads, threads_by_number, names) = Default::default();
         let mut labels = Self { file, tree, threads, threads_by_number, names };
-        for (label, &node) in file.labels.iter().zip(&tree.marks.labels).filter(|it| *it.1 != ROOT)
-        {
+        let mut offers = Vec::new();
+        let found = file.labels.iter().zip(&tree.marks.labels).filter(|it| *it.1 != ROOT);
+        for (label, &node) in found {
             match &label.text {
                 Text::Thread(name) => drop(labels.threads.insert(node, name)),
-                Text::Loader(name) => labels.offer(node, 0, name),
-                Text::Name { field, value } => {
-                    labels.offer(node, field.len(), value);
-                    labels.lend(node, value);
+                Text::Loader(name) => drop(labels.names.insert(node, name)),
+                Text::Name { field, value } if !value.is_empty() => {
+                    let (field_length, name) = (field.len(), &**value);
+                    let offer = |node, is_lent| Offer { node, is_lent, field_length, name };
+                    offers.push(offer(node, false));
+                    offers.extend(labels.borrowers(node).into_iter().map(|it| offer(it, true)));
                 }
-                Text::NativeBytes(_) => {}
+                _ => {}
             }
         }
+        labels.choose(offers);
         for (thread, &node) in file.threads.iter().zip(&tree.marks.threads) {
             let name = Some(&*thread.name).filter(|name| !name.is_empty());
             if let Some(name) = name.or(labels.threads.get(&node).copied()) {
@@ -45,38 +58,48 @@ impl<'a> Labels<'a> {
         labels
     }
 
-    fn offer(&mut self, node: Node, rank: usize, name: &'a str) {
-        if !name.is_empty() {
-            let best = self.names.entry(node).or_insert((rank, name));
-            *best = (*best).min((rank, name));
+    /// A queue is named by its destination, and a variable by its symbol. So a small object of the
+    /// program's lends its name to those that hold it.
+    fn borrowers(&self, node: Node) -> Vec<Node> {
+        let (tree, classes) = (self.tree, &self.file.classes);
+        let class = &classes[tree.class(node) as usize];
+        let is_enum = lineage(classes, class).any(|it| it.name == "java.lang.Enum");
+        if tree.retained(node).len() > MOST_NAME_OBJECTS || is_enum || is_plumbing(&class.name) {
+            return Vec::new();
         }
+        let is_field = |it: &Reference| {
+            let shape = self.file.shapes[tree.class(it.from) as usize];
+            matches!(shape, Shape::Instance { .. }) && !it.slot.is_deferred()
+        };
+        let mut classes_seen = FxHashMap::<_, usize>::default();
+        let holders = tree.incoming(node).filter(is_field).map(|it| it.from);
+        // Two holders of a class are enough to show that the name does not tell them apart.
+        let few = holders.filter(|&holder| {
+            let seen = classes_seen.entry(tree.class(holder)).or_default();
+            *seen += 1;
+            *seen <= 2
+        });
+        few.collect()
     }
 
-    /// A queue is named by its destination, and a variable by its symbol. So a small object lends
-    /// its name to a holder, unless others of the holder's class have the same object.
-    fn lend(&mut self, node: Node, name: &'a str) {
-        let tree = self.tree;
-        let is_enum = |class: &crate::graph::Class| class.name == "java.lang.Enum";
-        let class = &self.file.classes[tree.class(node) as usize];
-        if tree.retained(node).len() > MOST_NAME_OBJECTS
-            || super::classes::lineage(&self.file.classes, class).any(is_enum)
-        {
-            return;
+    /// A name that another object of the same class has too tells nothing, unless it is the `name`.
+    fn choose(&mut self, mut offers: Vec<Offer<'a>>) {
+        offers.sort_unstable();
+        let mut bearers = FxHashMap::<_, Option<Node>>::default();
+        let key = |offer: &Offer<'a>| (self.tree.class(offer.node), offer.name);
+        for offer in &offers {
+            bearers.entry(key(offer)).or_insert(Some(offer.node)).take_if(|it| *it != offer.node);
         }
-        let holders: Vec<_> = tree.incoming(node).take(MOST_HOLDERS).collect();
-        for holder in holders.iter().filter(|holder| !holder.slot.is_deferred()) {
-            let (from, class) = (holder.from, tree.class(holder.from));
-            let is_alone = holders.iter().all(|it| it.from == from || tree.class(it.from) != class);
-            let is_instance = matches!(self.file.shapes[class as usize], Shape::Instance { .. });
-            if is_alone && is_instance {
-                let fields = self.file.classes[tree.class(node) as usize].fields.len();
-                self.offer(from, 1000 + fields, name);
+        for offer in &offers {
+            let is_the_name = !offer.is_lent && offer.field_length == "name".len();
+            if is_the_name || bearers[&key(offer)].is_some() {
+                self.names.entry(offer.node).or_insert(offer.name);
             }
         }
     }
 
     pub fn name(&self, node: Node) -> Option<&'a str> {
-        self.thread(node).or_else(|| self.names.get(&node).map(|&(_, name)| name))
+        self.thread(node).or_else(|| self.names.get(&node).copied().filter(|name| !name.is_empty()))
     }
 
     pub fn thread(&self, node: Node) -> Option<&'a str> {
@@ -106,6 +129,8 @@ pub fn without_numbers(name: &str) -> String {
     for c in name.chars() {
         if !c.is_ascii_digit() {
             pattern.push(c);
+        } else if pattern.ends_with("*.") {
+            pattern.pop();
         } else if !pattern.ends_with('*') {
             pattern.push('*');
         }

@@ -25,11 +25,7 @@ pub fn path(heap: &Heap, target: Node, avoided: Option<Node>) -> Path {
     while node != ROOT {
         let dominator = heap.tree.dominator(node);
         let is_plain = dominator != ROOT && heap.tree.incoming(node).nth(1).is_none();
-        let is_thread =
-            matches!(heap.origin(node), Some(Origin::Root(root)) if root.kind == RootKind::Thread);
-        if is_thread {
-            backward.push(from_root(node));
-        } else if let Some(stretch) = (!is_plain).then(|| search(heap, node, avoided)).flatten() {
+        if let Some(stretch) = (!is_plain).then(|| search(heap, node, avoided)).flatten() {
             backward.extend(stretch.into_iter().rev());
         } else {
             while node != dominator && node != ROOT {
@@ -61,8 +57,14 @@ fn search(heap: &Heap, target: Node, avoided: Option<Node>) -> Option<Path> {
         if onward.get(&node).is_some_and(|best| best.0 < cost) {
             continue;
         }
-        let root = heap.origin(node).map(|origin| (from_root(node), root_cost(heap, origin)));
-        let holders = heap.tree.incoming(node).take(MOST_HOLDERS);
+        let origin = heap.origin(node);
+        let root = origin.map(|origin| (from_root(node), root_cost(heap, origin)));
+        // A class or a thread is alive for its own sake, whatever else refers to it.
+        let is_start = origin.is_some_and(|origin| match origin {
+            Origin::Root(root) => root.kind == RootKind::Thread,
+            _ => true,
+        });
+        let holders = heap.tree.incoming(node).take(if is_start { 0 } else { MOST_HOLDERS });
         for (reference, more) in root.into_iter().chain(holders.map(|it| (it, link_cost(heap, it))))
         {
             let (from, cost) = (reference.from, cost + more);
@@ -84,14 +86,19 @@ fn root_cost(heap: &Heap, origin: Origin) -> u32 {
         Origin::Class(class) if !heap.classes[class as usize].is_plumbing => 0,
         Origin::Class(_) => 24,
         Origin::Root(root) if root.method.is_some() => 12,
-        Origin::Root(_) => 20,
+        Origin::Root(root) if root.kind == RootKind::Thread => 20,
+        Origin::Loader | Origin::Root(_) => 32,
     }
 }
 
 fn link_cost(heap: &Heap, reference: Reference) -> u32 {
+    let is_reference =
+        heap.file.classes[heap.tree.class(reference.from) as usize].referent.is_some();
     match heap.place(reference) {
         _ if reference.slot.is_deferred() => 8,
         Place::Static { .. } => 2,
+        // Cleaners and finalizers are chained to others that have nothing to do with them.
+        Place::Field { name: "next" | "prev", .. } if is_reference => 12,
         _ if heap.traits(reference.from).is_collection => 1,
         // These lead from an inner object back out to its owner.
         Place::Field { name, .. } if name.starts_with("this$") || name.starts_with("arg$") => 5,

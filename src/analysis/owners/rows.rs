@@ -1,7 +1,13 @@
 //! Cuts the tree into rows, by opening each large object into its fields.
 
+use std::cmp::Reverse;
+use std::mem;
+
+use rustc_hash::FxHashMap;
+
 use super::groups::{self, Group, Sorter, outstanding};
 use super::heap::Heap;
+use super::paths;
 use super::weights::Weights;
 use crate::analysis::dominators::{Node, ROOT, Tier};
 
@@ -15,6 +21,8 @@ const PART_SHARE: u64 = 10;
 
 /// Rows lie no deeper within each other than this.
 const MOST_NESTING: usize = 64;
+/// How many of the largest rows are traced to a root, to see whether they belong together.
+const MOST_JOINED: usize = 24;
 
 pub struct Row {
     pub group: Group,
@@ -38,6 +46,7 @@ pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
             cutter.open(node, row, nesting + 1);
         }
     }
+    cutter.join_shared();
     for tier in [Tier::Soft, Tier::Final, Tier::Weak, Tier::Unreached] {
         let nodes = heap.tree.tier_nodes(tier);
         let weight = weights.of_range(nodes.clone());
@@ -75,6 +84,31 @@ impl Cutter<'_> {
             self.waiting.push((node, self.rows.len(), nesting));
         }
         self.rows.push(Row { net_weight: group.weight, group, within, tier: None });
+    }
+
+    /// Joins the rows of many objects that have the same reference to blame, such as the keys and
+    /// the values of a map when another index has them too.
+    fn join_shared(&mut self) {
+        let (heap, rows) = (self.heap, &mut self.rows);
+        let mut many: Vec<_> =
+            (0..rows.len()).filter(|&it| rows[it].group.members.len() > 1).collect();
+        many.sort_by_key(|&index| Reverse(rows[index].net_weight));
+        let mut firsts = FxHashMap::default();
+        for index in many.into_iter().take(MOST_JOINED) {
+            let path = paths::path(heap, rows[index].group.members[0], None);
+            let at = paths::blamed(heap, &path);
+            // A reference that leads to one member is not what holds them all.
+            if at == 0 || at == path.len() - 1 {
+                continue;
+            }
+            let first = *firsts.entry((rows[index].within, path[at])).or_insert(index);
+            if first != index {
+                let Group { members, dependents, weight } = mem::take(&mut rows[index].group);
+                rows[first].group.dependents.extend(members.into_iter().chain(dependents));
+                rows[first].group.weight += weight;
+                rows[first].net_weight += mem::take(&mut rows[index].net_weight);
+            }
+        }
     }
 
     fn open(&mut self, node: Node, row: usize, nesting: usize) {
@@ -133,7 +167,7 @@ impl Cutter<'_> {
             parts.extend(alone.into_iter().map(single));
             parts.extend((!group.members.is_empty()).then_some(group));
         }
-        parts.sort_by_key(|part| std::cmp::Reverse(part.weight));
+        parts.sort_by_key(|part| Reverse(part.weight));
         parts
     }
 

@@ -73,6 +73,12 @@ pub struct Wording {
     pub field: Option<String>,
 }
 
+/// The same text for the same field or root, in any object and in any graph.
+pub fn identity(heap: &Heap, reference: Reference) -> String {
+    let Wording { link, field, .. } = wording(heap, reference, true);
+    field.unwrap_or(link)
+}
+
 /// If it stands for `many`, the numbers are left out of a thread's name.
 pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
     let plain = |kind, link: &str| Wording { kind, link: link.into(), field: None };
@@ -80,6 +86,7 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
     if reference.from == ROOT {
         return match heap.origin(reference.to) {
             Some(Origin::Class(_)) => plain(Link::Class, "a loaded class"),
+            Some(Origin::Loader) => plain(Link::Vm, "a built-in class loader"),
             Some(Origin::Root(root)) => {
                 let (kind, link) = root_wording(heap, root, reference.to, many);
                 plain(kind, &link)

@@ -90,16 +90,25 @@ fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> 
 }
 
 fn title(owner: &Owner) -> String {
-    let Owner { holder, class, instances, names, .. } = owner;
+    let Owner { holder, class, instances, name, .. } = owner;
     let mut title = match owner.kind {
         Link::Soft | Link::Weak => format!("what {holder} keep"),
         Link::Finalizer => format!("what waits in {holder}"),
         Link::Unreached => "what no root reaches".into(),
+        Link::Thread if *instances > 1 && owner.path[0].instances > 1 => {
+            format!("{} {}", count(*instances), holder.replacen("thread", "threads", 1))
+        }
+        Link::Class if *instances > 1 && holder == class => {
+            format!("{} x {class}", count(*instances))
+        }
+        _ if owner.holder_is_example => {
+            format!("{} x {class}, held by {holder} and others", count(*instances))
+        }
         _ if *instances > 1 => format!("{} x {class}, held by {holder}", count(*instances)),
         _ => holder.clone(),
     };
-    if !names.is_empty() {
-        title += &format!(" (\"{}\")", names.join("\", \""));
+    if let Some(name) = name {
+        title += &format!(" in \"{name}\"");
     }
     if owner.native_bytes > 0 {
         title += &format!(", and {} outside the heap", size(owner.native_bytes));
@@ -116,6 +125,17 @@ fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
         write!(out, " of {} in all", size(owner.retained_bytes))?;
     }
     writeln!(out, "{}{}", if shares.is_empty() { "" } else { ", mostly " }, text(&shares))?;
+    let together = owner.together.iter().filter(|it| 50 * it.bytes >= owner.retained_bytes);
+    let together: Vec<_> = together.map(|it| times(it.objects) + &simple_name(&it.class)).collect();
+    if !together.is_empty() {
+        writeln!(out, "{INDENT}together with {}", text(&together.join(", ")))?;
+    }
+    if owner.kind == Link::Unreached {
+        return writeln!(
+            out,
+            "{INDENT}These are dead, or kept by references that the graph lacks."
+        );
+    }
     if owner.listed_apart_bytes > 0 {
         writeln!(out, "{INDENT}without {} that other rows have", size(owner.listed_apart_bytes))?;
     }
@@ -128,17 +148,25 @@ fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
         writeln!(out, "{INDENT}{mark} {}", text(&format!("{} -> {}", link(step), target(step))))?;
     }
     for path in &owner.other_paths {
-        let mut links: Vec<_> = path.iter().map(link).collect();
-        let blamed = path.iter().position(|step| step.blamed).unwrap_or(0);
-        if blamed > 2 {
-            links.splice(1..blamed, ["...".into()]);
-        }
-        writeln!(out, "{INDENT}also held by {}", text(&links.join(" -> ")))?;
+        writeln!(out, "{INDENT}also held by {}", text(&in_one_line(path)))?;
     }
     if !owner.parts.is_empty() {
         writeln!(out, "{INDENT}its parts:")?;
     }
     parts(out, &owner.parts, 1)
+}
+
+/// The root, the last named object before the blamed reference, and all from that reference on.
+fn in_one_line(path: &[Step]) -> String {
+    let blamed = path.iter().position(|step| step.blamed).unwrap_or(0);
+    let mut links: Vec<_> = path.iter().map(link).collect();
+    if blamed > 2 {
+        let named = path[1..blamed].iter().rev().take(5).find_map(|step| {
+            Some(format!("... {} \"{}\" ...", simple_name(&step.class), step.name.as_ref()?))
+        });
+        links.splice(1..blamed, [named.unwrap_or("...".into())]);
+    }
+    links.join(" -> ")
 }
 
 fn link(step: &Step) -> String {

@@ -1,0 +1,119 @@
+//! The usual shapes of leaks, from `tests/java/why/Leaking.java`.
+
+use std::process::Command;
+
+use crate::common::{self, Jdk, Jvm};
+use crate::{Answer, bytes, instances, path, program, started, why};
+
+/// A leak, and what a right answer says of it.
+struct Leak {
+    name: &'static str,
+    holder: &'static str,
+    /// The objects that pile up, and their number, give or take the few that are in use.
+    class: &'static str,
+    count: u64,
+    /// The least that each of them retains.
+    each: u64,
+}
+
+const fn leak(
+    name: &'static str,
+    holder: &'static str,
+    class: &'static str,
+    count: u64,
+    each: u64,
+) -> Leak {
+    Leak { name, holder, class, count, each }
+}
+
+const LOCAL: &str = "a local variable of LocalRows.drain in thread \"importer\"";
+
+const LEAKS: [Leak; 10] = [
+    leak("TwoCaches", "TwoCaches.quotes", "TwoCaches$Quote", 20_000, 300),
+    leak("StuckPool", "StuckPool$Watcher.polls", "java.util.concurrent.FutureTask", 40_000, 110),
+    leak(
+        "RedeployHook",
+        "java.lang.ApplicationShutdownHooks.hooks",
+        "RedeployHook$AppLoader",
+        25,
+        200_000,
+    ),
+    leak("UnclosedPools", "live thread \"pool-*-thread-*\"", "java.lang.Thread", 300, 8000),
+    leak("LocalRows", LOCAL, "LocalRows$Row", 15_000, 330),
+    leak("JniGlobal", "a JNI global reference", "JniGlobal$Callback", 12_000, 330),
+    leak("OneBuffer", "OneBuffer$Child.output", "byte[]", 1, 4 << 20),
+    leak("StuckFinalizer", "the finalizer queue", "StuckFinalizer$Statement", 9000, 520),
+    leak("HalfWay", "HalfWay.head", "byte[]", 25_000, 140),
+    leak("SoftPictures", "only soft references", "SoftPictures$Picture", 80, 40_000),
+];
+
+impl Leak {
+    #[track_caller]
+    fn check(&self, answer: &Answer) {
+        let (owner, Self { name, count, each, .. }) = (answer.owner(self.holder), self);
+        let found = instances(owner, self.class);
+        assert!(found.abs_diff(*count) <= count / 50, "{name} has {found} objects {answer}");
+        assert!((count * each..count * each * 3 / 2).contains(&bytes(owner)), "{name} {answer}");
+    }
+}
+
+pub fn leaking(jdk: &Jdk, names: &[&str], is_busy: bool) -> Option<Jvm> {
+    let java = program(jdk, "Leaking", &["guava"])?.args(names);
+    if names.contains(&"JniGlobal") {
+        let mut cc = Command::new("cc");
+        cc.args([
+            "-shared",
+            "-fPIC",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/native/global.c"),
+        ]);
+        cc.arg("-I").arg(jdk.home.join("include")).arg("-I").arg(jdk.home.join("include/linux"));
+        common::run(cc.arg("-o").arg(java.dir().join("libglobal.so"))).success();
+    }
+    Some(started(java, is_busy))
+}
+
+fn all_are_told_apart(is_busy: bool) {
+    let names = [&LEAKS.map(|leak| leak.name)[..], &["DirectFrames"]].concat();
+    for jvm in common::lts().iter().filter_map(|jdk| leaking(jdk, &names, is_busy)) {
+        let answer = why(&jvm, &["--top", "20"]);
+        LEAKS.iter().for_each(|leak| leak.check(&answer));
+        assert!(
+            5 * bytes(answer.owner("TwoCaches.users")) < bytes(answer.owner("TwoCaches.quotes"))
+        );
+
+        let mut hooks = path(answer.owner("java.lang.ApplicationShutdownHooks.hooks"));
+        assert!(
+            hooks.any(|step| step["field"] == "java.lang.Thread.contextClassLoader"),
+            "{answer}"
+        );
+        let pool = answer.owner("StuckPool$Watcher.polls");
+        assert!(path(pool).any(|step| step["link"] == "ThreadPoolExecutor.workQueue"), "{answer}");
+        assert_eq!(pool["other_paths"][0][0]["kind"], "thread", "{pool:#}");
+
+        let frames = &answer.json["native_owners"][0];
+        assert_eq!(frames["holder"], "DirectFrames.frames");
+        assert_eq!(frames["native_bytes"], 20_000_000);
+    }
+}
+
+#[test]
+fn leaks_in_one_idle_program_are_told_apart() {
+    all_are_told_apart(false);
+}
+
+#[test]
+fn leaks_in_one_busy_program_are_told_apart() {
+    all_are_told_apart(true);
+}
+
+#[test]
+fn each_leak_alone_comes_first() {
+    for jdk in common::sample(&[17]) {
+        for leak in &LEAKS {
+            let Some(jvm) = leaking(&jdk, &[leak.name], true) else { return };
+            let answer = why(&jvm, &[]);
+            assert_eq!(answer.owners()[0]["holder"], leak.holder, "{answer}");
+            leak.check(&answer);
+        }
+    }
+}
