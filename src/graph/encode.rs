@@ -4,8 +4,9 @@ use std::{io, mem};
 
 use serde::Serialize;
 
-use super::layout::{MAGIC, VERSION, distance, tag, token};
+use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
 use super::{BRIDGE, Class, ClassId, End, Head, Id, Label, Link, Root, Shape, Thread};
+use super::{Location, LocationId, Sample, Sampling, Stack, StackId};
 use crate::recording::{frame, varint};
 
 /// A frame is closed when its payload reaches this size.
@@ -23,7 +24,9 @@ pub struct Encoder {
     shift: u32,
     shapes: Vec<Shape>,
     /// The open payloads of the frames that list records, by tag.
-    lists: [Vec<u8>; tag::END as usize],
+    lists: [Vec<u8>; tag::UNKNOWN as usize],
+    locations: LocationId,
+    stacks: StackId,
     objects: Vec<u8>,
     /// The tag that `objects` will get.
     objects_tag: u8,
@@ -63,6 +66,8 @@ impl Encoder {
             shift: head.alignment.max(1).ilog2(),
             shapes: Vec::new(),
             lists: Default::default(),
+            locations: 0,
+            stacks: 0,
             objects: Vec::with_capacity(FRAME_BYTES + SLACK),
             objects_tag: tag::OBJECTS,
             next_id: 0,
@@ -176,6 +181,37 @@ impl Encoder {
         self.record(tag::LABELS, label);
     }
 
+    /// Says that allocations were sampled, and how.
+    pub fn sampling(&mut self, sampling: Sampling) {
+        self.totals.sampling = Some(sampling);
+    }
+
+    /// Numbers a place in the program.
+    pub fn location(&mut self, location: &Location) -> LocationId {
+        self.record(tag::LOCATIONS, location);
+        self.locations += 1;
+        self.locations - 1
+    }
+
+    /// Numbers a stack of locations that have their numbers.
+    pub fn stack(&mut self, stack: &Stack) -> StackId {
+        if stack.frames.len() > limits::STACK_DEPTH
+            || stack.frames.iter().any(|&frame| frame >= self.locations)
+        {
+            self.output.fail("a stack is too deep, or has a frame with no location");
+        }
+        self.record(tag::STACKS, stack);
+        self.stacks += 1;
+        self.stacks - 1
+    }
+
+    pub fn sample(&mut self, sample: &Sample) {
+        if sample.stack >= self.stacks {
+            self.output.fail("a sample has no stack");
+        }
+        self.record(tag::SAMPLES, sample);
+    }
+
     /// Adds a sentence that whoever reads the graph will be shown.
     pub fn note(&mut self, note: impl Into<String>) {
         self.totals.notes.push(note.into());
@@ -204,7 +240,7 @@ impl Encoder {
     pub fn finish(mut self) -> io::Result<Vec<u8>> {
         self.close_object();
         self.flush_objects(tag::OBJECTS);
-        (0..tag::END).for_each(|tag| self.flush_list(tag));
+        (0..tag::UNKNOWN).for_each(|tag| self.flush_list(tag));
         self.totals.frames = self.output.frames;
         self.output.json(tag::END, &self.totals);
         self.take()

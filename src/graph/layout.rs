@@ -18,6 +18,11 @@ pub mod tag {
     pub const THREADS: u8 = 8;
     pub const LABELS: u8 = 9;
     pub const END: u8 = 10;
+    pub const LOCATIONS: u8 = 11;
+    pub const STACKS: u8 = 12;
+    pub const SAMPLES: u8 = 13;
+    /// The first tag that this release does not know.
+    pub const UNKNOWN: u8 = 14;
 }
 
 /// What stands for the slots of an object.
@@ -43,9 +48,11 @@ pub mod limits {
     pub const OBJECT_BYTES: u64 = 1 << 35;
     /// Bytes in all objects.
     pub const HEAP_BYTES: u64 = 1 << 50;
-    /// Memory for the classes, roots, threads and labels.
+    /// Memory for the classes, roots, threads, labels and samples.
     pub const TABLE_BYTES: usize = 2 << 30;
     pub const FRAMES: usize = 1 << 22;
+    /// Frames in one allocation stack.
+    pub const STACK_DEPTH: usize = 1024;
 }
 
 /// The distance from `base` to `id`, as a number that is small if it is short either way.

@@ -230,6 +230,65 @@ pub enum Text {
     NativeBytes(u64),
 }
 
+/// A [`Location`] or a [`Stack`], by the order in which they were written.
+pub type LocationId = u32;
+pub type StackId = u32;
+
+/// A place in the program: one frame of an allocation stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Location {
+    /// As `Class.getName` gives it.
+    pub class: String,
+    pub method: String,
+    /// The source file's name, without a folder. Empty if the class does not say.
+    pub file: String,
+    /// 0 if the class does not say.
+    pub line: u32,
+}
+
+/// As in a Java stack trace: `com.example.Shop.add(Shop.java:12)`.
+impl std::fmt::Display for Location {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "{}.{}", self.class, self.method)?;
+        match (&*self.file, self.line) {
+            ("", _) => Ok(()),
+            (file, 0) => write!(out, "({file})"),
+            (file, line) => write!(out, "({file}:{line})"),
+        }
+    }
+}
+
+/// The calls that led to an allocation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stack {
+    /// The allocating method comes first. Empty if no Java code was running.
+    pub frames: Vec<LocationId>,
+    /// Whether the outermost callers were left out.
+    pub truncated: bool,
+}
+
+/// A live object whose allocation was sampled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    pub object: Id,
+    pub stack: StackId,
+    /// The bytes that it stands for. Their sum over the samples of any set of objects is an
+    /// estimate of those of its bytes that were allocated while sampling was on.
+    pub bytes: u64,
+    /// When it was allocated, in milliseconds since 1970.
+    pub time_ms: u64,
+}
+
+/// How allocations were sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Sampling {
+    /// When it began, in milliseconds since 1970. Older objects have no samples.
+    pub since_ms: u64,
+    /// The mean of the bytes allocated between two samples.
+    pub interval: u64,
+}
+
 /// The totals, by which the reader checks the file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -246,4 +305,7 @@ pub struct End {
     pub frames: u64,
     /// What the user must be told, such as why the graph is inexact.
     pub notes: Vec<String>,
+    /// Present if allocations were sampled, even if no sample was alive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
 }

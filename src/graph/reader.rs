@@ -10,11 +10,13 @@ use serde::de::DeserializeOwned;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
 use super::objects::number;
 use super::{Class, ClassId, End, Error, Head, Label, Link, Objects, Root, Shape, Thread};
+use super::{Location, Sample, Stack, StackId};
 use crate::recording::frame::{self, OVERHEAD};
 use crate::recording::varint::Input;
 
 /// Every [`ClassId`] in an open file is an index into `shapes` and `classes`. An [`Id`](super::Id)
-/// may be that of no object, and superclasses may form a cycle.
+/// may be that of no object, and superclasses may form a cycle. Every sample's stack is in `stacks`,
+/// and every frame of a stack in `locations`.
 pub struct GraphFile {
     pub head: Head,
     pub end: End,
@@ -23,6 +25,9 @@ pub struct GraphFile {
     pub roots: Vec<Root>,
     pub threads: Vec<Thread>,
     pub labels: Vec<Label>,
+    pub locations: Vec<Location>,
+    pub stacks: Vec<Stack>,
+    pub samples: Vec<Sample>,
     file: File,
     object_frames: Vec<Place>,
     /// Each run's part of `object_frames`.
@@ -54,6 +59,9 @@ impl GraphFile {
             roots: Vec::new(),
             threads: Vec::new(),
             labels: Vec::new(),
+            locations: Vec::new(),
+            stacks: Vec::new(),
+            samples: Vec::new(),
             file,
             object_frames: Vec::new(),
             runs: Vec::new(),
@@ -61,7 +69,13 @@ impl GraphFile {
         };
         graph.check_totals(&places)?;
         graph.read_tables(&places)?;
+        graph.check_samples()?;
         Ok(graph)
+    }
+
+    /// The frames of an allocation stack, from the allocating method outwards.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = &Location> {
+        self.stacks[stack as usize].frames.iter().map(|&frame| &self.locations[frame as usize])
     }
 
     /// How many runs the objects come in. Each decodes on its own, on any thread.
@@ -121,6 +135,24 @@ impl GraphFile {
         Ok(())
     }
 
+    fn check_samples(&self) -> Result<(), Error> {
+        if self.stacks.iter().any(|stack| stack.frames.len() > limits::STACK_DEPTH) {
+            return Err(Error::PastLimit("a stack of more than 1,024 frames"));
+        }
+        let mut frames = self.stacks.iter().flat_map(|stack| &stack.frames);
+        if frames.any(|&frame| frame as usize >= self.locations.len())
+            || self.samples.iter().any(|sample| sample.stack as usize >= self.stacks.len())
+        {
+            return Err(Error::Malformed("a sample has no stack, or a frame no location"));
+        }
+        if self.samples.iter().map(|it| u128::from(it.bytes)).sum::<u128>()
+            > limits::HEAP_BYTES.into()
+        {
+            return Err(Error::PastLimit("samples that stand for more than 1 PiB"));
+        }
+        Ok(())
+    }
+
     fn read_tables(&mut self, places: &[Place]) -> Result<(), Error> {
         let mut tables = Tables { file: &self.file, memory_left: limits::TABLE_BYTES };
         let mut described: Vec<(ClassId, Class)> = Vec::new();
@@ -133,6 +165,9 @@ impl GraphFile {
                 tag::ROOTS => tables.read(place, &mut self.roots, |_| 0)?,
                 tag::THREADS => tables.read(place, &mut self.threads, |_| 0)?,
                 tag::LABELS => tables.read(place, &mut self.labels, |_| 0)?,
+                tag::LOCATIONS => tables.read(place, &mut self.locations, |_| 0)?,
+                tag::STACKS => tables.read(place, &mut self.stacks, |it| 4 * it.frames.len())?,
+                tag::SAMPLES => tables.read(place, &mut self.samples, |_| 0)?,
                 tag::LINKS => self.link_frames.push(place),
                 tag::OBJECTS | tag::MORE_OBJECTS => {
                     if place.tag == tag::OBJECTS {
@@ -182,7 +217,7 @@ impl Tables<'_> {
                 .map_err(|_| Error::Malformed("a table cannot be decoded"))?;
             let memory = size_of::<T>() + more(&record) + rest.len() - after.len();
             self.memory_left = (self.memory_left.checked_sub(memory))
-                .ok_or(Error::PastLimit("more than 2 GiB of classes, roots and labels"))?;
+                .ok_or(Error::PastLimit("more than 2 GiB of classes, roots, labels and samples"))?;
             list.push(record);
             rest = after;
         }
@@ -219,7 +254,7 @@ fn places(file: &File) -> Result<Vec<Place>, Error> {
         if places.is_empty() != (tag == tag::HEAD) {
             return Err(Error::Damaged(place.offset));
         }
-        if !(tag::HEAD..=tag::END).contains(&tag) {
+        if !(tag::HEAD..tag::UNKNOWN).contains(&tag) {
             // Only its checksum tells a frame of a later release from one with a damaged tag.
             payload(file, place)?;
         }

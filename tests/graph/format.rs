@@ -23,6 +23,31 @@ struct Contents {
     links: Vec<Link>,
     roots: Vec<Root>,
     labels: Vec<Label>,
+    sampled: Sampled,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Sampled {
+    sampling: Option<Sampling>,
+    locations: Vec<Location>,
+    stacks: Vec<Stack>,
+    samples: Vec<Sample>,
+}
+
+fn any_sampled() -> impl Strategy<Value = Sampled> {
+    let location = (".{0,5}", ".{0,5}", ".{0,5}", any::<u32>())
+        .prop_map(|(class, method, file, line)| Location { class, method, file, line });
+    let stack = (vec(0..4u32, 0..6), any::<bool>())
+        .prop_map(|(frames, truncated)| Stack { frames, truncated });
+    let sample = (any_id(), 0..3u32, 0..1u64 << 40, any::<u64>())
+        .prop_map(|(object, stack, bytes, time_ms)| Sample { object, stack, bytes, time_ms });
+    let some = (any::<(u64, u64)>(), vec(location, 4), vec(stack, 3), vec(sample, 0..6)).prop_map(
+        |((since_ms, interval), locations, stacks, samples)| {
+            let sampling = Some(Sampling { since_ms, interval });
+            Sampled { sampling, locations, stacks, samples }
+        },
+    );
+    prop_oneof![Just(Sampled::default()), some]
 }
 
 fn any_id() -> impl Strategy<Value = Id> {
@@ -52,8 +77,14 @@ fn any_contents() -> impl Strategy<Value = Contents> {
     );
     let label =
         (any_id(), ".{0,5}").prop_map(|(object, name)| Label { object, text: Text::Thread(name) });
-    (vec(any_entry(), 0..30), vec(link, 0..5), vec(root, 0..4), vec(label, 0..4))
-        .prop_map(|(objects, links, roots, labels)| Contents { objects, links, roots, labels })
+    (vec(any_entry(), 0..30), vec(link, 0..5), vec(root, 0..4), vec(label, 0..4), any_sampled())
+        .prop_map(|(objects, links, roots, labels, sampled)| Contents {
+            objects,
+            links,
+            roots,
+            labels,
+            sampled,
+        })
 }
 
 /// Also checks that the encoder never holds much.
@@ -81,6 +112,11 @@ fn write(contents: &Contents) -> Vec<u8> {
     }
     contents.roots.iter().for_each(|root| encoder.root(root));
     contents.labels.iter().for_each(|label| encoder.label(label));
+    let Sampled { sampling, locations, stacks, samples } = &contents.sampled;
+    sampling.iter().for_each(|&sampling| encoder.sampling(sampling));
+    (0..).zip(locations).for_each(|(id, location)| assert_eq!(encoder.location(location), id));
+    (0..).zip(stacks).for_each(|(id, stack)| assert_eq!(encoder.stack(stack), id));
+    samples.iter().for_each(|sample| encoder.sample(sample));
     bytes.extend(encoder.finish().unwrap());
     bytes
 }
@@ -90,7 +126,13 @@ fn read(bytes: &[u8]) -> Result<Contents, Error> {
     file.write_all(bytes)?;
     let graph = GraphFile::from_file(file)?;
     let (roots, labels) = (graph.roots.clone(), graph.labels.clone());
-    let mut contents = Contents { roots, labels, ..Contents::default() };
+    let sampled = Sampled {
+        sampling: graph.end.sampling,
+        locations: graph.locations.clone(),
+        stacks: graph.stacks.clone(),
+        samples: graph.samples.clone(),
+    };
+    let mut contents = Contents { roots, labels, sampled, ..Contents::default() };
     let mut buffer = Vec::new();
     for run in 0..graph.runs() {
         let mut objects = graph.run(run, &mut buffer)?;
@@ -146,4 +188,32 @@ fn a_writer_that_breaks_the_rules_gets_an_error() {
     encoder.object(1, class, 0);
     encoder.reference(5, 1);
     assert!(encoder.finish().unwrap_err().to_string().contains("past its object's slots"));
+}
+
+#[test]
+fn a_sample_needs_its_stack() {
+    let sample = Sample { object: 1, stack: 0, bytes: 8, time_ms: 0 };
+    let head = Head { alignment: 8, ..Head::default() };
+    let mut encoder = Encoder::new(&head);
+    encoder.sample(&sample);
+    assert!(encoder.finish().unwrap_err().to_string().contains("has no stack"));
+
+    // Two files of as many frames: one's stacks give way to the other's threads.
+    let file = |fill: &dyn Fn(&mut Encoder)| {
+        let mut encoder = Encoder::new(&head);
+        fill(&mut encoder);
+        encoder.finish().unwrap()
+    };
+    let mut bytes = file(&|encoder| {
+        encoder.stack(&Stack::default());
+        encoder.sample(&sample);
+    });
+    let other = file(&|encoder| encoder.thread(&Thread { number: 0, name: "".into(), object: 0 }));
+    let second_frame = |bytes: &[u8]| {
+        let starts: Vec<_> =
+            (0..bytes.len()).filter(|&at| bytes[at..].starts_with(b"\xF5HKS")).collect();
+        starts[1]..starts[2]
+    };
+    bytes.splice(second_frame(&bytes), other[second_frame(&other)].iter().copied());
+    assert!(read(&bytes).unwrap_err().to_string().contains("has no stack"));
 }
