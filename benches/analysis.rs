@@ -2,6 +2,8 @@
 //!
 //! Each is timed beside `cat` of the same file, which is the least that reading it can take.
 
+mod usage;
+
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -87,19 +89,9 @@ fn record(path: &Path, restless: u64, max_size: u64) -> u64 {
 }
 
 /// Seconds, and peak resident megabytes.
-#[expect(clippy::zombie_processes, reason = "`wait4` reaps it")]
 fn measure(command: &mut Command) -> (f64, f64) {
-    let started = Instant::now();
-    let child = command.stderr(Stdio::null()).spawn().unwrap();
-    let mut status = 0;
-    // SAFETY: all zeroes is a valid `rusage`, and both pointers outlive the call.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        assert!(libc::wait4(child.id() as i32, &mut status, 0, &mut usage) > 0);
-        usage
-    };
-    assert_eq!(status, 0, "{command:?}");
-    (started.elapsed().as_secs_f64(), usage.ru_maxrss as f64 * 1024.0 / 1e6)
+    let (_, usage) = usage::of(command);
+    (usage.seconds, usage.peak_bytes as f64 / 1e6)
 }
 
 fn time_commands(dir: &Path, path: &Path) {

@@ -3,12 +3,14 @@
 //!
 //! `MILLIONS=2.4,24,240 cargo bench --bench graph [SHAPE...]`. `KEEP=FOLDER` keeps the files.
 
+mod usage;
+
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::{env, mem};
+use std::env;
 
 use hookspot::graph::*;
 
@@ -99,26 +101,13 @@ fn write(path: &Path, map: Map, entries: u64) -> End {
 }
 
 /// The seconds, the seconds of processor time, and the peak of resident memory.
-#[expect(clippy::zombie_processes, reason = "wait4 reaps it")]
 fn why(path: &Path, totals: &End) -> (f64, f64, u64) {
-    let start = Instant::now();
     let mut command = Command::new(env!("CARGO_BIN_EXE_hookspot"));
-    let mut child =
-        command.args(["why", "--json"]).arg(path).stdout(Stdio::piped()).spawn().unwrap();
-    let mut json = String::new();
-    child.stdout.take().unwrap().read_to_string(&mut json).unwrap();
-    // SAFETY: all zeros are a valid `rusage`, and the call waits for our own child.
-    let usage = unsafe {
-        let mut usage: libc::rusage = mem::zeroed();
-        libc::wait4(child.id() as i32, &mut 0, 0, &mut usage);
-        usage
-    };
-    let elapsed = start.elapsed().as_secs_f64();
+    let (json, usage) = usage::of(command.args(["why", "--json"]).arg(path).stdout(Stdio::piped()));
     let owner = &serde_json::from_str::<serde_json::Value>(&json).unwrap()["owners"][0];
     assert_eq!(owner["holder"], "Main.map");
     assert_eq!(owner["retained_bytes"], totals.bytes - 96);
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    (elapsed, seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss as u64 * 1024)
+    (usage.seconds, usage.cpu_seconds, usage.peak_bytes)
 }
 
 fn main() {

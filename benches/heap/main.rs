@@ -1,6 +1,6 @@
 //! The cost of a census, beside no agent, `jcmd GC.class_histogram` and JFR's object count.
 //!
-//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `full-gc`, `collectors`,
+//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `why`, `full-gc`, `collectors`,
 //! `scaling`, `memory`, `start-up` or `server`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21 and 25.
 //! `ROUNDS` (5), `OBJECTS` (24000000) and `ORDER` (`allocation` or `shuffled`; both) set the rest.
 //!
@@ -8,11 +8,16 @@
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
+mod figures;
 mod subject;
+#[path = "../usage/mod.rs"]
+mod usage;
+mod why;
 
 use std::time::Instant;
 
 use common::{H2, Java, Jdk, releases, setting};
+use figures::{excess, ratio, rounds, show};
 use subject::{G1, Subject};
 
 fn main() {
@@ -28,6 +33,9 @@ fn main() {
             if wanted("cycle") {
                 cycle(&jdk, objects, order);
             }
+            if wanted("why") {
+                why::against_a_heap_dump(&jdk, objects, order);
+            }
             let mut collectors = Vec::from_iter(wanted("full-gc").then_some(G1));
             if wanted("collectors") {
                 collectors.extend(["-XX:+UseSerialGC", "-XX:+UseParallelGC"]);
@@ -36,37 +44,12 @@ fn main() {
             collectors.into_iter().for_each(|collector| full_gc(&jdk, collector, objects, order));
         }
         let run = |part, measure: &dyn Fn(&Jdk)| wanted(part).then(|| measure(&jdk));
+        run("why", &|jdk| why::agent_memory(jdk, objects));
         run("scaling", &|jdk| scaling(jdk, objects));
         run("memory", &memory);
         run("start-up", &start_up);
         run("server", &server);
     }
-}
-
-/// Runs `round` `count` times, and gives a series for each of its results.
-fn rounds<const N: usize>(count: usize, mut round: impl FnMut() -> [f64; N]) -> [Vec<f64>; N] {
-    let results: Vec<_> = (0..count).map(|_| round()).collect();
-    std::array::from_fn(|index| results.iter().map(|result| result[index]).collect())
-}
-
-fn pairwise(ours: &[f64], theirs: &[f64], combine: fn(f64, f64) -> f64) -> Vec<f64> {
-    ours.iter().zip(theirs).map(|(&ours, &theirs)| combine(ours, theirs)).collect()
-}
-
-fn ratio(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
-    pairwise(ours, theirs, |ours, theirs| ours / theirs)
-}
-
-fn excess(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
-    pairwise(ours, theirs, |ours, theirs| ours - theirs)
-}
-
-fn show(what: &str, series: &[f64], target: &str) {
-    let mut sorted = series.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    let (least, most) = (sorted[0], sorted[sorted.len() - 1]);
-    let median = (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0;
-    println!("{what:48} {median:10.3}  {:24} {target}", format!("[{least:.3}, {most:.3}]"));
 }
 
 fn cycle(jdk: &Jdk, objects: usize, order: &str) {

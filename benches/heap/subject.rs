@@ -66,6 +66,14 @@ impl Subject {
         subject
     }
 
+    pub fn pid(&self) -> String {
+        self.jvm.pid()
+    }
+
+    pub fn file(&self, name: &str) -> String {
+        self.jvm.file(name)
+    }
+
     /// `System.gc()`.
     pub fn collect(&mut self) {
         self.jvm.ask("gc");
@@ -133,6 +141,10 @@ impl Subject {
 
     pub fn resident_mb(&self) -> f64 {
         self.status_mb("VmRSS:")
+    }
+
+    pub fn reset_peak(&self) {
+        fs::write(format!("/proc/{}/clear_refs", self.jvm.id()), "5").unwrap();
     }
 
     pub fn peak_mb(&self) -> f64 {

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
@@ -42,13 +42,19 @@ pub fn open(path: &Path, names: bool) -> Result<GraphFile> {
             Format::Hprof => file.metadata()?.len() / 5,
             Format::GzippedHprof => file.metadata()?.len(),
         };
-        let folder = headroom::scratch_folder(room)?;
-        let mut graph = tempfile::tempfile_in(&folder)
-            .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
+        let (mut graph, folder) = temporary(room)?;
         convert(path, names, &mut graph, Disk::of(&folder)?.in_memory)?;
         anyhow::Ok(GraphFile::from_file(graph)?)
     };
     opened().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// A file with no name in a folder that has that much room, and the folder.
+pub fn temporary(room: u64) -> Result<(File, PathBuf)> {
+    let folder = headroom::scratch_folder(room)?;
+    let file = tempfile::tempfile_in(&folder)
+        .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
+    Ok((file, folder))
 }
 
 pub fn recognise(path: &Path) -> Result<(File, Format)> {

@@ -8,6 +8,7 @@ mod error;
 pub mod hprof;
 mod layout;
 mod model;
+pub mod naming;
 mod objects;
 mod reader;
 

@@ -149,7 +149,7 @@ impl FakeHeap {
         #[repr(C)]
         struct Records(u32, [[u16; 6]; 4]);
         let (name, fields) = CLASSES[index];
-        let (mut records, mut pool) = (Records(6 * fields.len() as u32, [[0; 6]; 4]), [0; 5]);
+        let (mut records, mut pool) = (Records(6 * fields.len() as u32, [[0; 6]; 4]), [0; 6]);
         pool[4] = self.symbol("Ljava/lang/Object;");
         for (place, field) in (0..).zip(fields) {
             let access = if field.starts_with(char::is_uppercase) { 8 } else { 0 };

@@ -1,6 +1,6 @@
 //! The fields that a class declares.
 
-use super::{Error, Klass, Klasses, Vm, read};
+use super::{Error, Klass, Klasses, NoGc, Oop, Vm, read};
 
 const ACC_STATIC: u32 = 0x8;
 /// In the access flags of a field record, up to JDK 20.
@@ -15,7 +15,14 @@ pub struct Field<'a> {
     /// Its offset in an instance, or for a static field in the `Class` object.
     pub offset: u32,
     pub is_static: bool,
-    pub is_reference: bool,
+    /// The first letter of its type's descriptor.
+    pub descriptor: u8,
+}
+
+impl Field<'_> {
+    pub fn is_reference(&self) -> bool {
+        matches!(self.descriptor, b'L' | b'[')
+    }
 }
 
 /// A field as the VM stores it. A name is an index into the constant pool, or for a field that the
@@ -41,6 +48,8 @@ pub struct Fields {
     constants: usize,
     pool_header: usize,
     vm_symbols: usize,
+    /// The offsets that lead from a constant pool to its array of resolved objects.
+    to_resolved: Vec<usize>,
 }
 
 impl Fields {
@@ -66,6 +75,10 @@ impl Fields {
             constants: structs.field("InstanceKlass::_constants")?,
             pool_header: structs.size("ConstantPool")?,
             vm_symbols: structs.field("Symbol::_vm_symbols[0]|vmSymbols::_symbols[0]")?,
+            to_resolved: match structs.field("ConstantPoolCache::_resolved_references") {
+                Ok(handle) => vec![structs.field("ConstantPool::_cache")?, handle, 0],
+                Err(_) => vec![structs.field("ConstantPool::_resolved_references")?, 0],
+            },
         })
     }
 
@@ -76,7 +89,26 @@ impl Fields {
 
         use super::fake::FakeKlass;
         let format = Format::Records { array: offset_of!(FakeKlass, fields), data: 4 };
-        Self { format, constants: offset_of!(FakeKlass, constants), pool_header: 0, vm_symbols: 0 }
+        Self {
+            format,
+            constants: offset_of!(FakeKlass, constants),
+            pool_header: 0,
+            vm_symbols: 0,
+            to_resolved: vec![5 * 8],
+        }
+    }
+
+    /// The array with the strings, method handles and call sites that the code of `klass` has used.
+    ///
+    /// # Safety
+    /// `klass` must not be a class of arrays, and must be loaded.
+    pub unsafe fn constants<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+        // SAFETY: each pointer is null until what it leads to is whole. The last is a root.
+        unsafe {
+            let step = |from, offset| Some(read::<usize>(from + offset)).filter(|&it| it != 0);
+            let address = self.to_resolved.iter().try_fold(klass.pointer(self.constants)?, step)?;
+            Some(Oop::new(address, no_gc))
+        }
     }
 
     /// The fields that `klass` itself declares.
@@ -108,7 +140,7 @@ impl Fields {
                 name: text(raw.name),
                 offset: raw.offset,
                 is_static: raw.access & ACC_STATIC != 0,
-                is_reference: matches!(text(raw.signature), [b'L' | b'[', ..]),
+                descriptor: text(raw.signature).first().copied().unwrap_or_default(),
             }
         };
         raw.into_iter().map(field).collect()

@@ -77,6 +77,11 @@ impl Handles {
         })
     }
 
+    /// Whether a global handle that is not in use is null.
+    pub fn are_stored(&self) -> bool {
+        self.storage.is_some()
+    }
+
     /// Visits the slots of each block of global handles, weak ones last, until `visit` gives false.
     ///
     /// # Safety

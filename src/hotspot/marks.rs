@@ -19,6 +19,8 @@ pub struct Marks {
     bitmap: Bitmap,
     /// For each granule of the heap, the part that counts; it may be empty.
     spans: Vec<Range<usize>>,
+    /// Likewise, the part whose objects all count though none is marked.
+    runs: Vec<Range<usize>>,
     granule_shift: u32,
 }
 
@@ -50,16 +52,31 @@ impl Marks {
     /// While this value is used, the bitmap must be committed for every span, and each bit in a span
     /// must mark the start of a whole object that does not move.
     pub unsafe fn new(bitmap: Bitmap, spans: Vec<Range<usize>>, granule_shift: u32) -> Self {
-        Self { bitmap, spans, granule_shift }
+        Self { bitmap, spans, runs: Vec::new(), granule_shift }
     }
 
-    /// Whether a marked object starts at `address`.
+    /// Adds all the objects of `run`, which have no marks. It is the only one in its granule.
+    ///
+    /// # Safety
+    /// It must be whole objects from end to end, which do not move while this value is used.
+    pub unsafe fn add_run(&mut self, run: Range<usize>) {
+        let granule = (run.start - self.bitmap.start) >> self.granule_shift;
+        self.runs.resize(self.spans.len(), 0..0);
+        self.runs[granule] = run;
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
+        self.runs.iter().cloned()
+    }
+
+    /// Whether the object at `address` is marked, or in a run.
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
-        let span = self.spans.get(address.wrapping_sub(self.bitmap.start) >> self.granule_shift);
-        let is_covered = span.is_some_and(|span| span.contains(&address));
+        let granule = address.wrapping_sub(self.bitmap.start) >> self.granule_shift;
+        let is_in =
+            |parts: &[Range<usize>]| parts.get(granule).is_some_and(|it| it.contains(&address));
         // SAFETY: the bitmap is committed for every span.
-        is_covered && unsafe { self.bitmap.is_marked(address) }
+        is_in(&self.spans) && unsafe { self.bitmap.is_marked(address) } || is_in(&self.runs)
     }
 
     /// One piece for each span, in address order.

@@ -1,6 +1,7 @@
 //! Reads of the VM's memory.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::{ptr, slice};
 
 /// Reads a value that another thread may be writing.
@@ -45,4 +46,22 @@ pub unsafe fn symbol_bytes<'a>(symbol: usize, length: usize, body: usize) -> &'a
 pub(super) unsafe fn text_at(address: usize) -> Option<&'static CStr> {
     // SAFETY: the caller's contract.
     unsafe { read::<*const c_char>(address).as_ref().map(|text| CStr::from_ptr(text)) }
+}
+
+/// A 32-bit variable of the VM that may be changed in a pause, or the low half of a wider one.
+#[derive(Clone, Copy)]
+pub struct Setting(usize);
+
+impl Setting {
+    /// # Safety
+    /// `address` must be that of a writable number that lives as long as the VM.
+    pub(super) unsafe fn new(address: usize) -> Self {
+        Self(address)
+    }
+
+    /// Returns the value that it had.
+    pub fn replace(self, value: u32) -> u32 {
+        // SAFETY: by the contract of `new`.
+        unsafe { AtomicU32::from_ptr(self.0 as *mut u32) }.swap(value, Ordering::SeqCst)
+    }
 }

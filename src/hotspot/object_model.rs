@@ -10,6 +10,22 @@ pub enum HiddenSuffix {
     InName,
 }
 
+/// The ways in which a `Reference` holds its referent.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Referent {
+    Soft,
+    Weak,
+    Phantom,
+    Final,
+}
+
+const REFERENTS: [(&[u8], Referent); 4] = [
+    (b"java/lang/ref/SoftReference", Referent::Soft),
+    (b"java/lang/ref/WeakReference", Referent::Weak),
+    (b"java/lang/ref/PhantomReference", Referent::Phantom),
+    (b"java/lang/ref/FinalReference", Referent::Final),
+];
+
 pub struct ObjectModel {
     pub objects: Objects,
     pub klasses: Klasses,
@@ -53,6 +69,37 @@ impl ObjectModel {
         }
         // SAFETY: it is no array class, and whatever keeps collections out keeps all safepoints out.
         unsafe { self.fields.declared(&self.klasses, klass) }
+    }
+
+    /// The reference fields of an instance of `klass`, each with the class that declares it.
+    pub fn reference_fields(
+        &self,
+        klass: Klass,
+        no_gc: NoGc,
+    ) -> Vec<(Klass, Field<'_>, Option<Referent>)> {
+        let mut found = Vec::new();
+        for declarer in self.klasses.ancestry(klass) {
+            let fields = self.fields(declarer, no_gc).into_iter();
+            for field in fields.filter(|field| field.is_reference() && !field.is_static) {
+                let referent = match (self.klasses.name(&declarer), field.name) {
+                    // The collector's own list, which may run through dead objects.
+                    (b"java/lang/ref/Reference", b"discovered") => continue,
+                    (b"java/lang/ref/Reference", b"referent") => {
+                        REFERENTS.into_iter().find(|(name, _)| self.extends(klass, name))
+                    }
+                    _ => None,
+                };
+                found.push((declarer, field, referent.map(|(_, referent)| referent)));
+            }
+        }
+        found
+    }
+
+    /// The array with the objects that the constant pool of `klass` refers to.
+    pub fn constants<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+        let has_pool = !self.objects.is_array(klass) && self.klasses.loader_data(klass).is_some();
+        // SAFETY: as just tested.
+        has_pool.then(|| unsafe { self.fields.constants(klass, no_gc) })?
     }
 
     /// Whether `klass` or a superclass has the VM's name `name`.

@@ -247,6 +247,22 @@ impl Objects {
         (helper >> 30 == OBJECT_ARRAY_TAG).then_some((helper >> 16) as u8 as usize)
     }
 
+    /// The bytes of the header and of an element, if `klass` is a class of arrays.
+    pub fn array_layout(&self, klass: Klass) -> Option<(u32, u32)> {
+        let helper = self.layout_helper(klass);
+        (helper < 0).then(|| (((helper >> 16) as u8).into(), 1 << (helper & 3)))
+    }
+
+    /// The bytes before the first field of an instance, and before an array's elements at the least.
+    pub fn header_sizes(&self) -> (u32, u32) {
+        (self.length_offset.into(), u32::from(self.length_offset) + 4)
+    }
+
+    /// The size of an instance of a class that has no objects of other sizes.
+    pub fn instance_size(&self, sizing: Sizing) -> u32 {
+        sizing.base & !self.alignment_mask as u32
+    }
+
     /// How to size the instances of `klass`.
     pub fn sizing(&self, klass: Klass) -> Sizing {
         let helper = self.layout_helper(klass);
@@ -269,7 +285,7 @@ impl Objects {
 
     /// The size in bytes of every object of a class, if they have just one.
     pub fn fixed_size(&self, sizing: Sizing) -> Option<u64> {
-        sizing.fixed.then_some(u64::from(sizing.base) & !self.alignment_mask)
+        sizing.fixed.then_some(self.instance_size(sizing).into())
     }
 
     /// The size of `oop` in bytes, unless only its class can tell. `sizing` is that of its class.
@@ -353,16 +369,16 @@ impl Objects {
         unsafe { read(oop.0 + offset) }
     }
 
-    /// The address that the root at `slot` holds, if it is an object's. A field is no root.
+    /// The address that `slot` holds, if that is in the heap. It is compressed if `narrow`.
     ///
     /// # Safety
-    /// `slot` must hold a reference, which is compressed if `narrow`.
-    pub unsafe fn root(&self, slot: usize, narrow: bool) -> Option<usize> {
+    /// `slot` must be readable, and aligned if it is narrow.
+    pub unsafe fn address_in(&self, slot: usize, narrow: bool) -> Option<usize> {
         // SAFETY: the caller's contract. A root in compiled code need not be aligned.
         let target = unsafe {
             if narrow { self.widen(read(slot)) } else { (slot as *const usize).read_unaligned() }
         };
-        (!self.heap.contains(&slot) && self.heap.contains(&target)).then_some(target)
+        self.heap.contains(&target).then_some(target)
     }
 
     /// The objects that fill `span`.

@@ -147,6 +147,15 @@ impl<'a> Survey<'a> {
         &self.threads
     }
 
+    /// From JDK 11, the blocks of strong global handles, in the order of their addresses. Each slot is
+    /// a root or null. A collector may update them without calling its closure for roots.
+    pub fn stored_roots(&self) -> Vec<Range<usize>> {
+        let is_strong = |area| matches!(area, Area::Global(Global::Jni | Global::Vm));
+        let areas =
+            self.areas.iter().filter(|it| self.places.handles.are_stored() && is_strong(it.1));
+        areas.map(|(slots, _)| slots.clone()).collect()
+    }
+
     /// `slot` may be any number. It is not read.
     pub fn place_of(&mut self, slot: usize) -> Place<'a> {
         if let Some(&thread) = self.object_slots.get(&slot).filter(|_| slot != 0) {

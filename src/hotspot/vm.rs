@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::memory::{read, text_at};
+use super::memory::{Setting, read, text_at};
 use super::{Error, Structs};
 use crate::symbols::Image;
 use crate::table::{Collector, Table, Target};
@@ -74,6 +74,12 @@ impl Vm {
     pub fn small_flag(&self, name: &str) -> Option<u32> {
         // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
         self.flag_address(name).map(|address| unsafe { read(address) })
+    }
+
+    /// The small, non-negative integer flag `name`, to be changed.
+    pub fn setting(&self, name: &str) -> Option<Setting> {
+        // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
+        self.flag_address(name).map(|address| unsafe { Setting::new(address) })
     }
 
     /// Whether the string flag `name` exists and has any text.

@@ -100,6 +100,8 @@ pub trait Probe: Send {
 pub struct Wish {
     /// What it is to hold, if not what the `detail` option says.
     pub detail: Option<Detail>,
+    /// A graph to write of the same collection.
+    pub graph: Option<Arc<heap::GraphOrder>>,
     /// Permits a full GC: where there is no concurrent cycle, or when cycles keep falling short.
     pub allow_pause: bool,
     /// While this is set, a collection that falls short is followed by another.

@@ -13,6 +13,8 @@ pub unsafe trait Zeroable: Copy {}
 unsafe impl Zeroable for u64 {}
 // SAFETY: an integer.
 unsafe impl Zeroable for usize {}
+// SAFETY: an integer.
+unsafe impl Zeroable for u32 {}
 
 #[cfg(test)]
 thread_local! {

@@ -8,6 +8,7 @@ mod commands;
 mod companions;
 mod containers;
 mod failures;
+mod graphs;
 mod install;
 mod jdk_variants;
 mod parsers;

@@ -7,11 +7,13 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::common::{self, Jvm, hookspot, run, skip};
-use crate::estate::{self, convert, heap_dump};
+use crate::estate::{self, heap_dump};
 
 /// Our graph of a JVM, as a path.
 fn take_graph(jvm: &Jvm) -> String {
-    convert(&heap_dump(jvm, "", "ours.hprof"), &[])
+    let path = jvm.file("ours.hkg");
+    hookspot(["dump", &jvm.pid(), "-o", &path]).success();
+    path
 }
 
 /// What `Retained.java` prints.

@@ -2,13 +2,15 @@
 
 use crate::common::{self, hookspot};
 use crate::leaks::leaking;
-use crate::subject;
 
 #[test]
 fn the_text_marks_the_field_and_the_flags_narrow_it() {
     for jdk in common::sample(&[21]) {
         let Some(jvm) = leaking(&jdk, &["TwoCaches", "OneBuffer"], false) else { return };
-        let subject = subject(&jvm);
+        let subject = jvm.file("a.hkg");
+        // The entries that the cache has evicted must not count.
+        jvm.jcmd("GC.run");
+        hookspot(["dump", &jvm.pid(), "-o", &subject]).success();
         let lines = |flags: &[&str]| -> Vec<String> {
             let output = hookspot([&["why", &*subject], flags].concat());
             let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");

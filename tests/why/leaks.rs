@@ -58,7 +58,11 @@ impl Leak {
 }
 
 pub fn leaking(jdk: &Jdk, names: &[&str], is_busy: bool) -> Option<Jvm> {
-    let java = program(jdk, "Leaking", &["guava"])?.args(names);
+    leaking_with(jdk, names, is_busy, &[])
+}
+
+fn leaking_with(jdk: &Jdk, names: &[&str], is_busy: bool, flags: &[&str]) -> Option<Jvm> {
+    let java = program(jdk, "Leaking", &["guava"])?.flags(flags).args(names);
     if names.contains(&"JniGlobal") {
         let mut cc = Command::new("cc");
         cc.args([
@@ -104,6 +108,34 @@ fn leaks_in_one_idle_program_are_told_apart() {
 #[test]
 fn leaks_in_one_busy_program_are_told_apart() {
     all_are_told_apart(true);
+}
+
+#[test]
+fn every_collector_and_layout_gives_the_same_owners() {
+    let variations: [(u32, &[&str]); 8] = [
+        (8, &["-XX:-UseG1GC", "-XX:+UseConcMarkSweepGC"]),
+        (11, &["-XX:-UseG1GC", "-XX:+UseConcMarkSweepGC"]),
+        (8, &["-XX:-UseG1GC", "-XX:+UseParallelGC"]),
+        (21, &["-XX:-UseG1GC", "-XX:+UseParallelGC"]),
+        (17, &["-XX:-UseG1GC", "-XX:+UseSerialGC"]),
+        (9, &[]),
+        (10, &[]),
+        (25, &["-XX:-UseCompressedOops"]),
+    ];
+    for (release, flags) in variations {
+        let names = LEAKS.map(|leak| leak.name);
+        let Some(jvm) = common::jdk(release).and_then(|it| leaking_with(&it, &names, true, flags))
+        else {
+            continue;
+        };
+        let pauses = flags.iter().any(|flag| flag.contains("Parallel") || flag.contains("Serial"));
+        let answer = why(&jvm, &["--top", "20", "--allow-pause"][..2 + usize::from(pauses)]);
+        assert_eq!(
+            answer.json["graph"]["source"],
+            if pauses { "full_gc" } else { "concurrent_cycle" }
+        );
+        LEAKS.iter().for_each(|leak| leak.check(&answer));
+    }
 }
 
 #[test]

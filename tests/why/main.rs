@@ -6,23 +6,16 @@ mod common;
 mod command;
 mod leaks;
 mod programs;
+mod running;
 
 use std::path::{Path, PathBuf};
 
 use common::{Java, Jdk, Jvm};
 use serde_json::Value;
 
-/// What `why` is to be asked about, in order to learn of the JVM as it is now.
-fn subject(jvm: &Jvm) -> String {
-    let file = jvm.file("heap.hprof");
-    let _ = std::fs::remove_file(&file);
-    jvm.jcmd(&format!("GC.heap_dump {file}"));
-    file
-}
-
 /// The answer, whose rows are checked to add up.
 fn why(jvm: &Jvm, flags: &[&str]) -> Answer {
-    let json = common::hookspot([&["why", &subject(jvm), "--json"], flags].concat()).json();
+    let json = common::hookspot([&["why", &jvm.pid(), "--json"], flags].concat()).json();
     let answer = Answer { json, jdk: jvm.jdk.release };
     let sizes: Vec<_> = answer.owners().iter().map(bytes).collect();
     let rest = answer.json["unattributed_bytes"].as_u64().unwrap();

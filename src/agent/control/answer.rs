@@ -1,25 +1,23 @@
 //! Carries out a request, on its client's thread.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+use super::census::{BEAT, Taking};
 use super::client::Client;
+use super::graph;
 use super::protocol::{Reply, Request, Setup, Started, TraceReport, TraceRequest};
 use crate::agent::faults::attempt;
 use crate::agent::lifecycle::{self, ControlChannel};
 use crate::agent::session::Session;
-use crate::agent::{Options, Result, inspect, threads};
-use crate::probes::heap::Stop;
+use crate::agent::{Options, Result, inspect};
 use crate::probes::user::Trace;
-use crate::probes::{self, Detail, Phase, Wish, lock};
+use crate::probes::{Detail, Phase, Wish, lock};
 use crate::table::Table;
 
-/// The time between two reports of progress.
-const BEAT: Duration = Duration::from_millis(200);
 /// How long a client waits for the disk.
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -29,6 +27,11 @@ pub fn answer(request: Request, client: &Client, channel: &dyn ControlChannel) -
         (Request::Detach, _) => done(lifecycle::stop(channel)),
         (Request::Trace(setup, request), session) => done(
             session.map_or_else(|| prepare(&setup), Ok).and_then(|it| trace(&it, &request, client)),
+        ),
+        (Request::Graph(setup, request), session) => done(
+            session
+                .map_or_else(|| prepare(&setup), Ok)
+                .and_then(|it| graph::send(&it, &request, client)),
         ),
         (Request::Doctor(setup), session) => {
             let session = session.map_or_else(|| prepare(&setup), Ok);
@@ -85,21 +88,13 @@ fn snapshot(
     let taker = lock(&session.roster).census_taker();
     let taker = taker.ok_or("the heap probe is off; `hookspot enable PID heap` turns it on")?;
     let allow_pause = allow_pause || session.options.allow_pause && taker.needs_pause();
-    let wish = Arc::new(Wish { detail, allow_pause, is_awaited: true.into() });
-    let ((sender, receiver), shared) = (mpsc::channel(), (taker.clone(), wish.clone()));
-    threads::spawn("hookspot-census", move || {
-        let (taker, wish) = shared;
-        let _ = sender.send(attempt(|| taker.take(&wish).map_err(|it| with_advice(&it, &wish))));
-    })?;
+    let taking =
+        Taking::start(taker, Wish { detail, graph: None, allow_pause, is_awaited: true.into() })?;
     // Even without its client this thread stays, so that the limit on clients limits censuses too.
     let time_ms = loop {
-        match receiver.recv_timeout(BEAT) {
-            Err(mpsc::RecvTimeoutError::Timeout) => {
-                let (stage, percent) = taker.progress();
-                client.send(&Reply::Progress { stage: stage.into(), percent });
-                wish.is_awaited.store(client.wait(Duration::ZERO), SeqCst);
-            }
-            taken => break taken.map_err(|cause| cause.to_string())??,
+        match taking.outcome(BEAT) {
+            Some(taken) => break taken?,
+            None => taking.report(client),
         }
     };
     session.recorder.flush(DISK_PATIENCE);
@@ -108,25 +103,6 @@ fn snapshot(
     written.map(|(number, _)| *number).ok_or_else(|| {
         progress.failure.unwrap_or("the census was taken, but is not yet on the disk".into())
     })
-}
-
-/// Says why there is no census, and what to do next.
-fn with_advice(error: &probes::Error, wish: &Wish) -> String {
-    let probes::Error::NoCensus(stop) = error else { return error.to_string() };
-    let advice = match stop {
-        Stop::HeapFull => {
-            "the JVM's next full GC gives a census by itself, and `hookspot histo PID` shows the latest"
-        }
-        _ if !stop.may_pass() => return error.to_string(),
-        _ if wish.allow_pause => "try again when the JVM is less busy, or give it a larger heap",
-        _ => {
-            "try again when the JVM is less busy, or add --allow-pause to permit one full GC; \
-             `hookspot list PID` shows the censuses that were taken"
-        }
-    };
-    let what =
-        if wish.detail > Some(Detail::Auto) { "no references or holders" } else { "no census" };
-    format!("{what}: {stop}; {advice}")
 }
 
 fn trace(session: &Session, request: &TraceRequest, client: &Client) -> Result<TraceReport> {

@@ -44,7 +44,16 @@ impl Client {
 
     /// A client that has gone misses the reply, and [`wait`](Self::wait) tells of it.
     pub fn send(&self, reply: &Reply) {
-        if (&self.stream).write_all(&reply.to_line()).is_err() {
+        self.write(&reply.to_line());
+    }
+
+    pub fn send_bytes(&self, bytes: &[u8]) {
+        self.send(&Reply::Bytes(bytes.len() as u64));
+        self.write(bytes);
+    }
+
+    fn write(&self, bytes: &[u8]) {
+        if (&self.stream).write_all(bytes).is_err() {
             let _ = self.stream.shutdown(Shutdown::Both);
         }
     }

@@ -12,6 +12,8 @@ use crate::probes::{Detail, HookStatus};
 pub const VERSION: u32 = 1;
 /// The longest request: room for the largest hook table, with every character escaped.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
+/// How every agent begins its answer to a request that is newer than itself.
+pub const UNKNOWN_REQUEST: &str = "the agent does not know this request";
 /// The options that make the agent open the channel and do nothing else. It then leaves as soon as
 /// no client is connected, unless one has sent [`Request::Start`].
 pub const STANDBY: &str = "internal=standby";
@@ -37,6 +39,9 @@ pub enum Request {
     Snapshot { detail: Option<Detail>, allow_pause: bool },
     /// Gives a [`TraceReport`], early if the client shuts its side for writing.
     Trace(Setup, TraceRequest),
+    /// Sends a graph, as [`Reply::Start`] and [`Reply::Bytes`]. It needs no session and starts none.
+    /// The client cancels it by shutting its side for writing.
+    Graph(Setup, GraphRequest),
     /// Gives a [`Diagnosis`].
     Doctor(Setup),
     /// Restores everything, and closes the channel.
@@ -52,6 +57,13 @@ pub struct Setup {
     pub table: Option<String>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GraphRequest {
+    /// Whether it is to have the short strings in fields whose names end in `name`.
+    pub names: bool,
+    pub allow_pause: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Reply {
@@ -60,6 +72,10 @@ pub enum Reply {
         stage: String,
         percent: Option<u8>,
     },
+    /// A file begins. Any bytes before were of one that was given up.
+    Start,
+    /// So many bytes of the file follow this line.
+    Bytes(u64),
     Done(serde_json::Value),
     Failed(String),
     /// The request needs a session, and there is none.
@@ -90,7 +106,7 @@ impl Request {
         let envelope = serde_json::from_slice::<Envelope<Self>>(line).ok();
         envelope.filter(|_| head.protocol == VERSION).map(|it| it.request).ok_or_else(|| {
             let version = env!("CARGO_PKG_VERSION");
-            format!("the agent does not know this request; use hookspot {version}, as the JVM does")
+            format!("{UNKNOWN_REQUEST}; use hookspot {version}, as the JVM does")
         })
     }
 }

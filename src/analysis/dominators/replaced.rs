@@ -34,19 +34,20 @@ pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
     }
 }
 
-/// The array of the same class that has most of the elements.
+/// An array of the same class whose holder has most of the elements. A list that is copied all the
+/// time may have left several, each with some.
 fn by_elements(graph: &Spanning, old: &LooseArray) -> Option<Node> {
     let class = graph.kinds.class(old.node);
-    let mut votes = FxHashMap::<Node, usize>::default();
+    let mut votes = FxHashMap::<Node, (Node, usize)>::default();
     for &element in &old.sample {
         let up = |&node: &Node| Some(graph.parents[node as usize]).filter(|&up| up != ROOT);
         let mut ancestors = std::iter::successors(Some(element), up).skip(1).take(HOPS);
         let array = ancestors.find(|&node| graph.kinds.class(node) == class);
         if let Some(array) = array.filter(|&array| array != old.node) {
-            *votes.entry(array).or_default() += 1;
+            votes.entry(graph.parents[array as usize]).or_insert((array, 0)).1 += 1;
         }
     }
-    let (new, count) = votes.into_iter().max_by_key(|&(node, count)| (count, Reverse(node)))?;
+    let (new, count) = votes.into_values().max_by_key(|&(node, count)| (count, Reverse(node)))?;
     // A local variable may well hold a copy of its own, so there the other must be the newer.
     let is_plausible = graph.tier(old.node) == Tier::Unreached || graph.kinds.bytes(new) == 0;
     (2 * count > old.sample.len() && is_plausible).then_some(new)

@@ -36,7 +36,9 @@ pub fn load(process: &Process, sandbox: &Sandbox) -> Result<()> {
     let listener = listener(process, sandbox)?;
     let is_within_reach = same_file(&library, &process.reach(&library))
         && sandbox.as_user(|| File::open(&library)).is_ok();
-    if is_within_reach {
+    // Under the name of a file that has been replaced since, the JVM would find the old library.
+    let is_outdated = !process.has_agent() && process.has_replaced(&library);
+    if is_within_reach && !is_outdated {
         return request(listener, &library);
     }
     let (folder, name, path) = bring(&library, process, sandbox)?;

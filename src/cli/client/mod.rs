@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use hookspot::agent::Options;
-use hookspot::agent::control::protocol::{Reply, Request, Setup};
+use hookspot::agent::control::protocol::{Reply, Request, Setup, UNKNOWN_REQUEST};
 use hookspot::table::Table;
 pub use process::Process;
 use sandbox::Sandbox;
@@ -29,9 +29,19 @@ const MAX_REPLY_BYTES: u64 = 16 << 20;
 #[error("process {0} has no hookspot agent; `hookspot attach {0}` loads it")]
 pub struct NoAgent(u32);
 
+/// The agent is older than the request.
+#[derive(Debug, thiserror::Error)]
+#[error("process {0}: {1}")]
+pub struct UnknownRequest(u32, String);
+
 /// Follows a request while it runs.
 pub trait Watcher {
     fn progress(&mut self, _stage: &str, _percent: Option<u8>) {}
+
+    /// A file begins, in place of any that had begun.
+    fn start(&mut self) {}
+
+    fn bytes(&mut self, _bytes: &[u8]) {}
 
     /// Whether to ask the agent to finish early.
     fn is_done(&self) -> bool {
@@ -79,6 +89,9 @@ impl Client {
             };
             match reply {
                 Reply::Done(value) => return Ok(serde_json::from_value(value)?),
+                Reply::Failed(why) if why.starts_with(UNKNOWN_REQUEST) => {
+                    bail!(UnknownRequest(pid, why))
+                }
                 Reply::Failed(why) => bail!("process {pid}: {why}"),
                 Reply::NoSession => bail!(NoAgent(pid)),
                 _ if start.elapsed() < RETRY => std::thread::sleep(Duration::from_millis(20)),
@@ -141,10 +154,17 @@ fn exchange(stream: UnixStream, request: &Request, watcher: &mut dyn Watcher) ->
             Ok(0) => return Err(io::Error::other("the JVM has ended")),
             read => read?,
         };
-        let reply = serde_json::from_slice(&line)?;
-        let Reply::Progress { stage, percent } = reply else { return Ok(reply) };
+        match serde_json::from_slice(&line)? {
+            Reply::Progress { stage, percent } => watcher.progress(&stage, percent),
+            Reply::Start => watcher.start(),
+            Reply::Bytes(length) => {
+                let mut bytes = vec![0; length.min(MAX_REPLY_BYTES) as usize];
+                input.read_exact(&mut bytes)?;
+                watcher.bytes(&bytes);
+            }
+            last => return Ok(last),
+        }
         answered = true;
-        watcher.progress(&stage, percent);
         if watcher.is_done() {
             let _ = stream.shutdown(std::net::Shutdown::Write);
         }

@@ -102,6 +102,12 @@ impl Process {
         Ok(paths)
     }
 
+    /// Whether it has mapped a file that once had this path, and has been deleted or replaced.
+    pub fn has_replaced(&self, path: &Path) -> bool {
+        let ending = format!(" {} (deleted)\n", path.display());
+        text(&self.folder.join("maps")).is_ok_and(|maps| maps.contains(&ending))
+    }
+
     /// The path of its `libjvm.so`, as it sees it.
     pub fn library(&self) -> Option<PathBuf> {
         self.mapped().ok()?.into_iter().find(|path| path.ends_with("/libjvm.so")).map(Into::into)

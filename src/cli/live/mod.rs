@@ -3,9 +3,10 @@
 mod attach;
 mod demo;
 mod doctor;
+pub mod graph;
 mod hooks;
 mod options;
-mod progress;
+pub mod progress;
 mod ps;
 mod run;
 mod snapshot;
@@ -45,6 +46,8 @@ pub enum Command {
     Trace(trace::Args),
     /// Take a census now, attaching if need be, and print it
     Snapshot(snapshot::Args),
+    /// Write the object graph of a running JVM, with no pause and none of its data
+    Dump(graph::DumpArgs),
 }
 
 #[derive(clap::Args)]
@@ -70,6 +73,7 @@ pub fn dispatch(command: Command) -> Result<()> {
         Command::Disable(args) => hooks::switch(args, false),
         Command::Trace(args) => trace::run(args),
         Command::Snapshot(args) => snapshot::run(args),
+        Command::Dump(args) => graph::dump(args),
     }
 }
 

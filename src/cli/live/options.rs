@@ -73,7 +73,7 @@ pub fn anchor_file(options: &mut Options) -> Result<()> {
 }
 
 /// The files for the agent to read, for a command that starts no session.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Files {
     /// Your own hook table, laid over the built-in one
     #[arg(long, value_name = "FILE")]

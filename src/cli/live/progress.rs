@@ -1,26 +1,59 @@
-//! A line of progress, on a terminal only.
+//! A line of progress, on a terminal only, and Ctrl-C meanwhile.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Instant;
 
 use crate::cli::client::Watcher;
 use crate::cli::output;
 
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// While this lives, the first Ctrl-C is only noted, and a second ends the process.
+pub struct Interrupts(libc::sigaction);
+
+impl Interrupts {
+    pub fn catch() -> Self {
+        extern "C" fn interrupted(_: i32) {
+            INTERRUPTED.store(true, Relaxed);
+        }
+        // SAFETY: zeros are a valid `sigaction`, and the handler only stores to an atomic.
+        unsafe {
+            let [mut action, mut before]: [libc::sigaction; 2] = std::mem::zeroed();
+            action.sa_sigaction = interrupted as *const () as usize;
+            action.sa_flags = libc::SA_RESETHAND | libc::SA_RESTART;
+            libc::sigaction(libc::SIGINT, &action, &mut before);
+            Self(before)
+        }
+    }
+
+    pub fn has_come(&self) -> bool {
+        INTERRUPTED.load(Relaxed)
+    }
+}
+
+impl Drop for Interrupts {
+    fn drop(&mut self) {
+        // SAFETY: it is the action that the process had before.
+        unsafe { libc::sigaction(libc::SIGINT, &self.0, std::ptr::null_mut()) };
+    }
+}
+
 /// The line is wiped when this is dropped.
 pub struct Progress {
     start: Instant,
     shown: bool,
-    is_done: fn() -> bool,
+    ends_early: bool,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self::until(|| false)
+        Self { start: Instant::now(), shown: false, ends_early: false }
     }
 
-    /// Has the work finish early once `is_done`.
-    pub fn until(is_done: fn() -> bool) -> Self {
-        Self { start: Instant::now(), shown: false, is_done }
+    /// Has the work finish early at a Ctrl-C that [`Interrupts`] has caught.
+    pub fn until_interrupt() -> Self {
+        Self { start: Instant::now(), shown: false, ends_early: true }
     }
 }
 
@@ -36,7 +69,7 @@ impl Watcher for Progress {
     }
 
     fn is_done(&self) -> bool {
-        (self.is_done)()
+        self.ends_early && INTERRUPTED.load(Relaxed)
     }
 }
 

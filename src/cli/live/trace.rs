@@ -1,20 +1,17 @@
 //! `hookspot trace`.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
 use hookspot::agent::control::protocol::{Latency, Request, TraceReport, TraceRequest};
 
-use super::progress::Progress;
+use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client};
 use crate::cli::output;
 
 const BAR: u64 = 40;
-
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,9 +42,9 @@ pub fn run(args: Args) -> Result<()> {
     let setup = client::setup(&files.options()?)?;
     let client = Client::new(pid)?.loading();
     let request = Request::Trace(setup, TraceRequest { patterns, duration, count_only });
-    catch_interrupt();
-    let report =
-        client.watch(&request, &mut Progress::until(|| INTERRUPTED.load(Ordering::Relaxed)));
+    // Ctrl-C ends the trace with its results.
+    let _interrupts = Interrupts::catch();
+    let report = client.watch(&request, &mut Progress::until_interrupt());
     attach::leave(&client);
     let report: TraceReport = report?;
     if json {
@@ -81,20 +78,6 @@ pub fn run(args: Args) -> Result<()> {
         }
         Ok(())
     })
-}
-
-/// The first Ctrl-C ends the trace with its results, and a second ends this process.
-fn catch_interrupt() {
-    extern "C" fn interrupted(_: i32) {
-        INTERRUPTED.store(true, Ordering::Relaxed);
-    }
-    // SAFETY: zeros are a valid `sigaction`, and the handler only stores to an atomic.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = interrupted as *const () as usize;
-        action.sa_flags = libc::SA_RESETHAND | libc::SA_RESTART;
-        libc::sigaction(libc::SIGINT, &action, std::ptr::null_mut());
-    }
 }
 
 pub fn histogram(out: &mut dyn Write, latency: &Latency) -> io::Result<()> {

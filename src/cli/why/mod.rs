@@ -1,8 +1,9 @@
 //! `hookspot why`: who owns the heap.
 
+mod live;
 mod text;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use hookspot::analysis::dominators::{self, Tree};
@@ -11,15 +12,16 @@ use hookspot::analysis::owners::{self, Answer, Question};
 use hookspot::graph::{GraphFile, Head};
 use serde::Serialize;
 
+use super::live::graph::Taking;
+use super::target::Target;
 use super::{graphs, headroom, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A graph, or an HPROF heap dump, plain or gzipped
-    file: PathBuf,
-    /// Also show the short strings in fields whose names end in `name`
-    #[arg(long)]
-    names: bool,
+    /// A running JVM; or a graph, or an HPROF heap dump, plain or gzipped
+    target: Target,
+    #[command(flatten)]
+    taking: Taking,
     #[command(flatten)]
     view: View,
 }
@@ -43,7 +45,11 @@ pub struct View {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    Analysis::of_file(&args.file, args.names)?.print(&args.view)
+    let analysis = match args.target {
+        Target::Pid(pid) => live::analyse(pid, &args.taking)?,
+        Target::File(path) => Analysis::of_file(&path, args.taking.names)?,
+    };
+    analysis.print(&args.view)
 }
 
 /// A graph with its dominators.
@@ -75,7 +81,6 @@ impl Analysis {
     }
 
     /// The share of the bytes, from 0 to 1, that no root reaches.
-    #[allow(dead_code, reason = "for a graph of a running JVM, which may be taken again")]
     pub fn unreached_share(&self) -> f64 {
         self.tree.unreached_bytes() as f64 / self.file.end.bytes.max(1) as f64
     }

@@ -10,13 +10,10 @@ use super::read::Dump;
 use super::store::{References, Stored};
 use super::{Error, Options};
 use crate::graph::Text;
+use crate::graph::naming::{self, MAX_NAME_CHARS, MAX_NAMED_INSTANCES, MAX_TITLE_CHARS};
 
 /// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
-pub const MAX_TEXT_BYTES: u64 = 512;
-/// A longer string in a field is not taken for a name.
-const MAX_NAME_CHARS: usize = 100;
-/// The names in a class with more instances are data.
-const MAX_NAMED_INSTANCES: u32 = 100_000;
+pub const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
 /// What a name takes while it is looked up.
 const MEMORY_OF_A_NAME: u64 = 256;
 
@@ -64,9 +61,8 @@ impl<'a> Labels<'a> {
                 _ => (None, MAX_NAMED_INSTANCES),
             };
             let others = (0..).zip(&lineage.slots).filter(|(index, slot)| {
-                let ending = dump.symbols.bytes(slot.name).last_chunk::<4>();
                 options.names
-                    && ending.is_some_and(|it| it.eq_ignore_ascii_case(b"name"))
+                    && naming::holds_a_name(dump.symbols.bytes(slot.name))
                     && own.is_none_or(|own| own.0 != *index)
             });
             (

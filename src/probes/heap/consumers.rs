@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::budget::{Allowance, BackOff};
 use super::census::{self, Catalog, Counts};
+use super::graph;
 use super::holders::{self, Caveat};
 use super::live_set::LiveSet;
 use super::outbox::Taken;
@@ -70,14 +71,18 @@ impl Consumers {
             cause: gc.cause.into(),
             heap_used: account.heap_used,
             heap_max: account.heap_max,
-            cpu_ns: (thread_time() - start + account.cpu).as_nanos() as u64,
+            cpu_ns: 0,
             mismatch,
             graph_note: match followed {
                 Ok(caveat) => caveat.map(|caveat| caveat.to_string()),
                 Err(stop) => Some(stop.to_string()),
             },
         };
-        Ok(Taken { census, shortfall: followed.err() })
+        let write =
+            |order| account.obstacle.map_or_else(|| graph::write(order, model, live, &census), Err);
+        let shortfall = gc.order.graph().map(write).and_then(Result::err).or(followed.err());
+        census.summary.cpu_ns = (thread_time() - start + account.cpu).as_nanos() as u64;
+        Ok(Taken { census, shortfall })
     }
 
     /// Calls `walk` if the order and the budgets call for it, and charges them.

@@ -25,8 +25,11 @@
 //! An object is *fixed* if it belongs to the set and stays in place for as long as the set exists.
 //! Any other that a reference leads to may be moved by a young GC, and may be newer than the set.
 
+use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
-use crate::hotspot::{Batch, CollectedHeap, Marks, NoGc, Oop, Piece, SafepointPoll, Scratch};
+use crate::hotspot::{
+    Batch, CollectedHeap, Klass, Marks, NoGc, Objects, Oop, Piece, SafepointPoll, Scratch,
+};
 
 /// How often a consumer makes way between two reviews by the adapter.
 const REVIEW_EVERY: u32 = 256;
@@ -37,6 +40,7 @@ pub enum Stage {
     Counting,
     Naming,
     Following,
+    Writing,
 }
 
 /// The adapter's side of a live set.
@@ -71,21 +75,51 @@ pub enum Members<'a> {
     All(&'a CollectedHeap),
 }
 
+/// A live array of primitives that is not fixed, since a young GC could free it.
+#[derive(Clone, Copy, PartialEq)]
+pub struct LooseArray {
+    pub address: usize,
+    pub klass: Klass,
+    pub length: usize,
+}
+
+/// What the adapter knows of the objects that are not fixed.
+#[derive(Clone, Copy)]
+pub struct Others<'a> {
+    /// In the order of their addresses.
+    pub loose_arrays: &'a [LooseArray],
+    /// Whether an object that has references stays in place all the same.
+    pub stays: &'a dyn Fn(Oop) -> bool,
+}
+
+impl Default for Others<'_> {
+    fn default() -> Self {
+        Self { loose_arrays: &[], stays: &|_| false }
+    }
+}
+
 /// An object that can be asked for again after making way.
 #[derive(Clone, Copy)]
 #[repr(C, packed(4))]
 pub struct Handle {
     address: usize,
-    /// The number of young GCs for which the address holds, or [`FIXED`].
+    /// The number of young GCs for which the address holds, or [`STAYS`] or [`FIXED`].
     epoch: u32,
 }
 
+const STAYS: u32 = u32::MAX - 1;
 const FIXED: u32 = u32::MAX;
 
 impl Handle {
     #[inline(always)]
     pub fn is_fixed(self) -> bool {
         self.epoch == FIXED
+    }
+
+    /// Whether it outlasts a young GC.
+    #[inline(always)]
+    pub fn stays(self) -> bool {
+        self.epoch >= STAYS
     }
 
     /// Where the object was when the handle was made.
@@ -96,9 +130,11 @@ impl Handle {
 }
 
 pub struct LiveSet<'a> {
+    objects: &'a Objects,
     members: Members<'a>,
+    others: Others<'a>,
     /// Where the GC roots pointed at the set's moment.
-    roots: &'a [usize],
+    roots: &'a RootSet,
     poll: SafepointPoll,
     pacer: &'a mut dyn Pacer,
     epoch: u32,
@@ -112,17 +148,31 @@ pub struct LiveSet<'a> {
 
 impl<'a> LiveSet<'a> {
     /// # Safety
-    /// No object may move, but while `pacer` steps aside. It must then fail unless `members` still
-    /// hold, and `epoch` must be what it would return now. Each of `roots` must have been an
+    /// No object may move, but while `pacer` steps aside. It must then fail unless `members` and
+    /// `others` still hold, and `epoch` must be what it would return now. Each of `roots` must have been an
     /// object's address in epoch 0. [`Members::All`] are for the VM thread, at the end of a full GC.
     pub unsafe fn new(
-        members: Members<'a>,
-        roots: &'a [usize],
+        objects: &'a Objects,
+        (members, others): (Members<'a>, Others<'a>),
+        roots: &'a RootSet,
         (poll, pacer): (SafepointPoll, &'a mut dyn Pacer),
         epoch: u32,
     ) -> Self {
         let (stop, until_review, stage) = (None, REVIEW_EVERY, Stage::Counting);
-        Self { members, roots, poll, pacer, epoch, stop, until_review, stage, done: 0, total: 0 }
+        Self {
+            objects,
+            members,
+            others,
+            roots,
+            poll,
+            pacer,
+            epoch,
+            stop,
+            until_review,
+            stage,
+            done: 0,
+            total: 0,
+        }
     }
 
     #[inline(always)]
@@ -152,22 +202,56 @@ impl<'a> LiveSet<'a> {
         Handle { address, epoch: if self.is_fixed(address) { FIXED } else { self.epoch } }
     }
 
+    /// As [`handle`](Self::handle), but it asks the adapter whether an object that is not fixed stays.
+    pub fn lasting_handle<'s>(&'s self, object: Oop<'s>) -> Handle {
+        let handle = self.handle(object);
+        let has_references = self.objects.array_layout(self.objects.klass(object)).is_none()
+            || self.objects.reference_elements(self.objects.klass(object)).is_some();
+        match !handle.is_fixed() && has_references && (self.others.stays)(object) {
+            true => Handle { epoch: STAYS, ..handle },
+            false => handle,
+        }
+    }
+
+    /// Whether the program stands still.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.members, Members::All(_))
+    }
+
+    pub fn loose_arrays(&self) -> &'a [LooseArray] {
+        self.others.loose_arrays
+    }
+
+    /// The loose array that was at `address` at the set's moment.
+    pub fn loose_array(&self, address: usize) -> Option<LooseArray> {
+        let arrays = self.others.loose_arrays;
+        Some(arrays[arrays.binary_search_by_key(&address, |array| array.address).ok()?])
+    }
+
+    /// Whether `object` is fixed or a loose array.
+    #[inline(always)]
+    pub fn is_member(&self, object: Oop) -> bool {
+        let is_same = |array: LooseArray| {
+            array.klass == self.objects.klass(object) && array.length == self.objects.length(object)
+        };
+        self.is_fixed(object.address()) || self.loose_array(object.address()).is_some_and(is_same)
+    }
+
     /// The object, unless it may have moved.
     #[inline(always)]
     pub fn get(&self, handle: Handle) -> Option<Oop<'_>> {
-        let no_gc =
-            self.no_gc().ok().filter(|_| handle.is_fixed() || handle.epoch == self.epoch)?;
+        let no_gc = self.no_gc().ok().filter(|_| handle.stays() || handle.epoch == self.epoch)?;
         // SAFETY: a handle is made from an object of the one set that its consumer is given.
         Some(unsafe { Oop::new(handle.address, no_gc) })
     }
 
-    pub fn root_count(&self) -> usize {
-        self.roots.len()
+    pub fn roots(&self) -> &'a RootSet {
+        self.roots
     }
 
     /// What that GC root pointed at, if it is surely still there.
     pub fn root(&self, index: usize) -> Option<Oop<'_>> {
-        let address = self.roots[index];
+        let address = self.roots.roots[index].target;
         self.get(Handle { address, epoch: if self.is_fixed(address) { FIXED } else { 0 } })
     }
 
@@ -203,8 +287,9 @@ impl<'a> LiveSet<'a> {
         self.settle(outcome)
     }
 
+    /// Asks the adapter whether to go on. Making way does that every so often.
     #[cold]
-    fn review(&mut self) -> Result<(), Stop> {
+    pub fn review(&mut self) -> Result<(), Stop> {
         self.until_review = REVIEW_EVERY;
         let done = (self.done as f64 / self.total.max(1) as f64).min(1.0);
         let outcome = self.pacer.review(self.stage, done);
@@ -232,7 +317,7 @@ impl<'a> LiveSet<'a> {
         })
     }
 
-    /// Calls `visit` for each fixed object, in address order within each of the heap's spaces.
+    /// Calls `visit` for each fixed object, mostly in the order of their addresses.
     #[inline(always)]
     pub fn each(
         &mut self,
@@ -255,7 +340,13 @@ impl<'a> LiveSet<'a> {
                     self.make_way()?;
                     // SAFETY: one of the batches of these marks, which hold.
                     unsafe { marks.batch(piece, no_gc) }.visit(&mut scratch, |it| visit(self, it))
-                })
+                })?;
+                let objects = self.objects;
+                // SAFETY: a run is whole objects, which stay in place while the marks hold.
+                let mut unmarked =
+                    marks.runs().flat_map(|run| unsafe { objects.filling(run, no_gc) });
+                self.make_way()?;
+                unmarked.try_for_each(|it| visit(self, it).and_then(|()| self.make_way()))
             }
         }
     }

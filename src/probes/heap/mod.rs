@@ -6,8 +6,10 @@
 
 mod budget;
 mod census;
+mod claims;
 mod collectors;
 mod consumers;
+mod graph;
 mod holders;
 mod live_set;
 mod orders;
@@ -20,11 +22,12 @@ mod tests;
 mod timeline;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use self::collectors::{Adapter, Parts};
 use self::consumers::Consumers;
+pub use self::graph::{Chunk, GraphOrder};
 pub use self::live_set::{Handle, LiveSet};
 use self::orders::Orders;
 use self::outbox::Outbox;
@@ -44,7 +47,11 @@ const OUT_OF_MEMORY: &str = "heap-out-of-memory";
 /// How long a detach waits for the class counts of a census that is under way.
 const DETACH_PATIENCE: Duration = Duration::from_secs(3);
 
+/// The threads' tables for counting are static, so only one probe may be on at a time.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
 struct HeapProbe {
+    is_on: bool,
     parts: Parts,
     adapter: Arc<dyn Adapter>,
     requests: Arc<Requests>,
@@ -87,7 +94,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     parts.orders.set(None, &hooks)?;
     parts.timeline.set_hooks(hooks);
     let requests = Arc::new(Requests::new(context, parts.clone(), adapter.clone())?);
-    Ok(Box::new(HeapProbe { parts, adapter, requests }))
+    Ok(Box::new(HeapProbe { is_on: false, parts, adapter, requests }))
 }
 
 fn object_model(context: &Context) -> Result<ObjectModel, Error> {
@@ -148,13 +155,22 @@ impl Probe for HeapProbe {
     }
 
     fn enable(&mut self) -> Result<(), Error> {
+        if !self.is_on && IS_TAKEN.swap(true, SeqCst) {
+            return Err(Error::Refused(
+                "another command is using it; try again in a moment".into(),
+            ));
+        }
+        self.is_on = true;
         self.parts.timeline.is_detaching.store(false, SeqCst);
-        self.hooks().apply()
+        self.hooks().apply().inspect_err(|_| self.disable())
     }
 
     fn disable(&mut self) {
         self.hooks().disarm();
-        self.adapter.release();
+        if std::mem::take(&mut self.is_on) {
+            self.adapter.release();
+            IS_TAKEN.store(false, SeqCst);
+        }
     }
 
     fn remove(&mut self) -> Result<(), Error> {

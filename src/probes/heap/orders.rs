@@ -1,7 +1,8 @@
 //! What the next censuses are to hold.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
+use super::graph::GraphOrder;
 use crate::probes::{Detail, Error, Hooks, lock};
 use crate::recording::GcKind;
 
@@ -15,6 +16,16 @@ pub struct Order {
     pub detail: Detail,
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
+    pub graph: Option<Arc<GraphOrder>>,
+    /// The generation of the hooks when it was given.
+    pub generation: u64,
+}
+
+impl Order {
+    /// The graph that is still to be written, if any.
+    pub fn graph(&self) -> Option<&GraphOrder> {
+        self.graph.as_deref().filter(|graph| graph.is_open())
+    }
 }
 
 pub struct Orders {
@@ -43,10 +54,13 @@ impl Orders {
 
     /// Sets or ends a request, and has the root hooks in that censuses now need.
     pub fn set(&self, request: Option<(GcKind, Order)>, hooks: &Hooks) -> Result<(), Error> {
-        let order = |kind| self.given(&request, kind);
+        let rests = |kind, most| {
+            let order = self.given(&request, kind);
+            order.detail <= most && order.graph.is_none()
+        };
         // The hooks go in first, so that a collection that sees the request has all its roots.
-        hooks.rest(FULL_GC_ROOTS, order(GcKind::Full).detail <= Detail::Auto)?;
-        hooks.rest(CYCLE_ROOTS, order(GcKind::Concurrent).detail == Detail::Classes)?;
+        hooks.rest(FULL_GC_ROOTS, rests(GcKind::Full, Detail::Auto))?;
+        hooks.rest(CYCLE_ROOTS, rests(GcKind::Concurrent, Detail::Classes))?;
         *lock(&self.request) = request;
         Ok(())
     }

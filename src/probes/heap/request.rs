@@ -97,7 +97,7 @@ impl Requests {
     }
 
     /// Waits for what comes of a collection that begins from now on, and asks for one of `kind`.
-    fn await_census(&self, kind: GcKind) -> Result<Result<Receipt, Stop>, Error> {
+    fn await_census(&self, kind: GcKind, wish: &Wish) -> Result<Result<Receipt, Stop>, Error> {
         let Parts { timeline, outbox, .. } = &self.parts;
         let (after, generation) = (timeline.collections(), timeline.hooks().generation());
         let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
@@ -108,6 +108,8 @@ impl Requests {
                 timeline.hooks().generation() != generation || !timeline.hooks().is_whole();
             if let Some(outcome) = outbox.await_newer(after, Duration::ZERO) {
                 return Ok(outcome);
+            } else if wish.graph.as_ref().is_some_and(|graph| graph.pipe.is_closed()) {
+                return Ok(Err(Stop::Cancelled));
             } else if is_off {
                 return Err(Error::Refused("the heap probe, or one of its hooks, is off".into()));
             } else if busy_at.elapsed() > PATIENCE {
@@ -138,11 +140,17 @@ impl Requests {
             if wish.allow_pause && (attempts >= 2 || self.is_heap_full()) {
                 kind = GcKind::Full;
             }
-            let order = Order { detail, is_awaited: wish.is_awaited.load(SeqCst) };
+            let (graph, generation) = (wish.graph.clone(), timeline.hooks().generation());
+            let order =
+                Order { detail, is_awaited: wish.is_awaited.load(SeqCst), graph, generation };
             orders.set(Some((kind, order)), timeline.hooks())?;
-            let outcome = self.await_census(kind)?;
+            let outcome = self.await_census(kind, wish)?;
+            let has_all = |receipt: Receipt| match &wish.graph {
+                Some(graph) => graph.pipe.is_complete(),
+                None => detail <= Detail::Auto || receipt.detail >= detail,
+            };
             let stop = match outcome {
-                Ok(receipt) if detail <= Detail::Auto || receipt.detail >= detail => {
+                Ok(receipt) if has_all(receipt) => {
                     return Ok(receipt.time_ms);
                 }
                 // With no reason, it is of a full GC that the order was not for.
@@ -153,7 +161,9 @@ impl Requests {
             let is_hopeless = attempts >= ATTEMPTS && start.elapsed() >= INSIST_FOR;
             if is_hopeless || !stop.may_pass() || !wish.is_awaited.load(SeqCst) {
                 // The census itself tells of an obstacle that the user cannot wait out.
-                let will_do = |_: &Receipt| wish.detail.is_none() || !stop.may_pass();
+                let will_do = |_: &Receipt| {
+                    wish.graph.is_none() && (wish.detail.is_none() || !stop.may_pass())
+                };
                 let census = outcome.ok().filter(will_do);
                 return census.map(|receipt| receipt.time_ms).ok_or(Error::NoCensus(stop));
             }
@@ -170,7 +180,9 @@ impl CensusTaker for Requests {
             ));
         }
         let _turn = lock(&self.one_at_a_time);
+        self.parts.roots.are_for_graph.store(wish.graph.is_some(), SeqCst);
         let census = self.insist(wish);
+        self.parts.roots.are_for_graph.store(false, SeqCst);
         self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census
     }

@@ -33,12 +33,27 @@ pub enum Stop {
     TooManyEdges,
     #[error("on this JDK a full GC gives them only with class unloading on")]
     NeedsClassUnloading,
+    #[error("it was cancelled")]
+    Cancelled,
+    #[error("it was not read as fast as it was written, and the collector cannot wait")]
+    SlowReader,
+    #[error("the heap has something that the file's format cannot hold")]
+    Unencodable,
+    #[error("the collection had begun before the request, or showed no roots")]
+    Unprepared,
 }
 
 impl Stop {
     /// Whether the next collection may well do better.
     pub fn may_pass(self) -> bool {
-        matches!(self, Self::Aborted | Self::Pressure | Self::BackingOff | Self::FailedPromotion)
+        matches!(
+            self,
+            Self::Aborted
+                | Self::Pressure
+                | Self::BackingOff
+                | Self::FailedPromotion
+                | Self::Unprepared
+        )
     }
 }
 

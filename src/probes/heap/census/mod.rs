@@ -7,7 +7,7 @@ mod visits;
 
 pub use catalog::Catalog;
 pub use counts::{Count, Counts};
-pub use table::{ClassTable, Totals};
+pub use table::{ClassTable, Totals, spread};
 pub use visits::{Visited, Visits};
 
 use super::live_set::LiveSet;

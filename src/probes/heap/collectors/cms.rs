@@ -7,14 +7,16 @@ use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
 use super::pressure::Pressure;
 use super::serial::Serial;
-use crate::hotspot::{Bitmap, CmsOld, Marks, NoGc, Space};
+use crate::hotspot::{Bitmap, CmsOld, Marks, NoGc, Setting, Space, tenuring_threshold};
 use crate::patch::{Action, Call};
-use crate::probes::collections::{Causes, Event, around};
+use crate::probes::collections::{Causes, Event, around, on_exit};
 use crate::probes::heap::census::Counts;
+use crate::probes::heap::live_set::Others;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 use crate::probes::{Context, Error, Hooks};
+use crate::recording::GcKind;
 use crate::table::HookRow;
 
 /// The old generation rounds a small object up to the smallest free chunk, by at most this.
@@ -28,6 +30,7 @@ struct Cms {
     cycles: Cycles<Option<Result<Remarked, Stop>>>,
     old: CmsOld,
     from: Space,
+    tenuring_threshold: Setting,
     /// The cause of the young GC that a request makes, and of the cycle that follows.
     young_cause: u32,
     cycle_cause: u32,
@@ -56,6 +59,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         cycles: Cycles::new(context, &parts)?,
         old,
         from: Space::young(context.vm, parts.heap.address, "from")?,
+        tenuring_threshold: tenuring_threshold(context.vm, parts.heap.address)?,
         young_cause: causes.number(context.text("request-cause")?)?,
         cycle_cause: causes.number(context.text("cms-request-cause")?)?,
         parts,
@@ -91,6 +95,27 @@ impl Cms {
         Ok(Remarked { marks, _bits: bits, survivors, state: self.old.state() })
     }
 
+    /// A graph has only old objects, so the young GC before its cycle promotes all that it keeps.
+    fn start_young_gc(&self) {
+        self.parts.timeline.start_pause();
+        if self.cycles.progress().is_none()
+            && self.parts.orders.get(GcKind::Concurrent).graph().is_some()
+        {
+            self.tenuring_threshold.replace(0);
+        }
+    }
+
+    /// At the end of Remark, in its pause.
+    fn describe_roots(&self, _: &Call) {
+        let Parts { roots, timeline, .. } = &self.parts;
+        self.cycles.update(|cycle| {
+            // SAFETY: that is where the row has this called.
+            cycle.gc.order.graph().inspect(|it| unsafe {
+                roots.describe(&self.parts.model.objects, timeline.pause(), it.root_places.as_ref())
+            });
+        });
+    }
+
     /// On entry to the epilogue of Remark, where the CMS thread holds the heap's lock.
     fn after_remark(&self, _: &Call) {
         self.cycles.update(|cycle| {
@@ -111,6 +136,10 @@ impl Cms {
         cycle.pressure.note_live(0);
         let marked = Marked {
             marks: &remarked.marks,
+            others: Others {
+                loose_arrays: &[],
+                stays: &|it| self.old.span().contains(&it.address()),
+            },
             counted: &remarked.survivors,
             cpu: Duration::ZERO,
             audit: &|_| None,
@@ -129,6 +158,7 @@ impl Adapter for Cms {
             "after-last-remark" => {
                 Ok(around(weakly(&self, Self::after_remark), weakly(&self, Self::before_sweep)))
             }
+            "describe-roots" => Ok(on_exit(weakly(&self, Self::describe_roots))),
             _ => self.serial.clone().action(row),
         }
     }
@@ -140,7 +170,7 @@ impl Adapter for Cms {
     fn follow(&self, event: Event) {
         let timeline = &self.parts.timeline;
         match event {
-            Event::YoungStart(_) => timeline.start_pause(),
+            Event::YoungStart(_) => self.start_young_gc(),
             Event::YoungEnd => timeline.end_pause(self.parts.heap.used(), false),
             Event::CycleStart(cause) => {
                 // No young GC need have come since an earlier cycle's roots, which are stale by now.

@@ -9,7 +9,7 @@ use super::walk::{Walk, Watch};
 use crate::hotspot::{Marks, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
-use crate::probes::heap::live_set::{LiveSet, Members};
+use crate::probes::heap::live_set::{LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
@@ -39,6 +39,7 @@ pub struct Cycle<S> {
 /// What a cycle found to be alive.
 pub struct Marked<'a> {
     pub marks: &'a Marks,
+    pub others: Others<'a>,
     /// The live objects that are not marked, or that a young GC could take away before the walk.
     pub counted: &'a Counts,
     pub cpu: std::time::Duration,
@@ -164,8 +165,15 @@ impl<S> Cycles<S> {
         let pace = (self.suspendible.poll, &mut walk as _);
         // SAFETY: the walk has joined the set, and `epoch` fails when the marks do. The roots are those
         // of the pause from which it counts.
-        let mut live =
-            unsafe { LiveSet::new(Members::Marked(marked.marks), &roots, pace, epoch()?) };
+        let mut live = unsafe {
+            LiveSet::new(
+                &model.objects,
+                (Members::Marked(marked.marks), marked.others),
+                &roots,
+                pace,
+                epoch()?,
+            )
+        };
         consumers.run(model, &cycle.gc, &mut live, &account)
     }
 }

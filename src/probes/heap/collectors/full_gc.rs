@@ -9,8 +9,9 @@ use crate::hotspot::{NoGc, SafepointPoll};
 use crate::patch::Action;
 use crate::probes::heap::census::{Counts, Visits};
 use crate::probes::heap::consumers::Account;
-use crate::probes::heap::live_set::{InPause, LiveSet, Members};
+use crate::probes::heap::live_set::{InPause, LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
 use crate::probes::{Context, Error, lock};
@@ -84,8 +85,19 @@ impl FullGcs {
         timeline.cross_full_gc_edge();
         timeline.end_pause(heap.used(), true);
         let intact = timeline.stop_counting(GcKind::Full);
+        let gc = lock(&self.open).take();
+        if let Some(graph) = gc.as_ref().and_then(|gc| gc.order.graph()) {
+            // SAFETY: the caller's contract.
+            unsafe {
+                self.parts.roots.describe(
+                    &self.parts.model.objects,
+                    timeline.pause(),
+                    graph.root_places.as_ref(),
+                )
+            };
+        }
         let roots = self.parts.roots.take(timeline.pause());
-        let Some(gc) = lock(&self.open).take() else { return };
+        let Some(gc) = gc else { return };
         // SAFETY: the caller's contract.
         let taken = unsafe {
             self.census(&gc, &roots, |it, no_gc| intact.and_then(|()| finish(it, no_gc)))
@@ -98,7 +110,7 @@ impl FullGcs {
     unsafe fn census(
         &self,
         gc: &Gc,
-        roots: &[usize],
+        roots: &RootSet,
         finish: impl FnOnce(&mut Counts, NoGc) -> Result<Usage, Stop>,
     ) -> Result<Taken, Stop> {
         let Parts { timeline, heap, model, consumers, .. } = &self.parts;
@@ -122,7 +134,9 @@ impl FullGcs {
         };
         let pace = (SafepointPoll::never(), &mut InPause as _);
         // SAFETY: the caller's contract. A root is noted once it points at its object's final place.
-        let mut live = unsafe { LiveSet::new(Members::All(heap), roots, pace, 0) };
+        let mut live = unsafe {
+            LiveSet::new(&model.objects, (Members::All(heap), Others::default()), roots, pace, 0)
+        };
         consumers.run(model, gc, &mut live, &account)
     }
 

@@ -55,6 +55,7 @@ impl<'a> Walk<'a> {
             Stage::Counting => ("counting", self.marking / 20),
             Stage::Naming => ("naming classes", Duration::ZERO),
             Stage::Following => ("following references", self.counting * 20),
+            Stage::Writing => ("writing the graph", self.counting * 20),
         }
     }
 }

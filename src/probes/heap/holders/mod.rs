@@ -11,7 +11,6 @@
 //! 4. GC roots;
 //! 5. whatever is left, which is charged to nobody.
 
-mod claims;
 mod ledger;
 mod shapes;
 mod traversal;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use crate::hotspot::{Field, Klass, NoGc, ObjectModel, Oop, Sizing};
+use crate::hotspot::{Field, Klass, NoGc, ObjectModel, Oop, Referent, Sizing};
 use crate::probes::heap::census::{Count, Counts};
 use crate::recording::FieldKind;
 
@@ -13,13 +13,6 @@ const OWNERS: [&[u8]; 3] = [b"java/lang/Class", b"java/lang/ClassLoader", b"java
 /// The loaders, besides the bootstrap loader, whose classes are the JDK's.
 const JDK_LOADERS: [&[u8]; 2] =
     [b"jdk/internal/loader/ClassLoaders$PlatformClassLoader", b"sun/misc/Launcher$ExtClassLoader"];
-const REFERENCE: &[u8] = b"java/lang/ref/Reference";
-const REFERENTS: [(&[u8], FieldKind); 4] = [
-    (b"java/lang/ref/SoftReference", FieldKind::Soft),
-    (b"java/lang/ref/WeakReference", FieldKind::Weak),
-    (b"java/lang/ref/PhantomReference", FieldKind::Phantom),
-    (b"java/lang/ref/FinalReference", FieldKind::Final),
-];
 const THREAD_LOCAL: &[u8] = b"java/lang/ThreadLocal";
 const THREAD_LOCAL_ENTRY: &[u8] = b"java/lang/ThreadLocal$ThreadLocalMap$Entry";
 
@@ -110,31 +103,26 @@ impl<'a> Shapes<'a> {
         } else if !objects.is_array(klass) {
             let is = |name: &[u8]| model.extends(klass, name);
             shape.is_owner = !self.is_jdk(klass, no_gc) || OWNERS.into_iter().any(is);
-            for declared_in in klasses.ancestry(klass) {
-                for field in
-                    model.fields(declared_in, no_gc).into_iter().filter(|field| !field.is_static)
-                {
-                    let kind = match (klasses.name(&declared_in), field.name) {
-                        (THREAD_LOCAL, b"threadLocalHashCode") => {
-                            shape.thread_local_id = Some(field.offset);
-                            continue;
-                        }
-                        // The collector's own list, which may run through dead objects.
-                        (REFERENCE, b"discovered") => continue,
-                        (REFERENCE, b"referent") => {
-                            shape.thread_local_key = is(THREAD_LOCAL_ENTRY).then_some(field.offset);
-                            let kind = REFERENTS.into_iter().find(|(name, _)| is(name));
-                            kind.map_or(FieldKind::Instance, |(_, kind)| kind)
-                        }
-                        _ if field.is_reference => FieldKind::Instance,
-                        _ => continue,
-                    };
-                    self.link(
-                        field.offset,
-                        Place::Field { class: klass, declared_in, name: field.name, kind },
-                    );
+            for (declared_in, field, referent) in model.reference_fields(klass, no_gc) {
+                let kind = match referent {
+                    Some(Referent::Soft) => FieldKind::Soft,
+                    Some(Referent::Weak) => FieldKind::Weak,
+                    Some(Referent::Phantom) => FieldKind::Phantom,
+                    Some(Referent::Final) => FieldKind::Final,
+                    None => FieldKind::Instance,
+                };
+                if referent.is_some() && is(THREAD_LOCAL_ENTRY) {
+                    shape.thread_local_key = Some(field.offset);
                 }
+                self.link(
+                    field.offset,
+                    Place::Field { class: klass, declared_in, name: field.name, kind },
+                );
             }
+            let local = klasses.ancestry(klass).filter(|it| klasses.name(it) == THREAD_LOCAL);
+            let mut fields = local.flat_map(|local| model.fields(local, no_gc));
+            shape.thread_local_id =
+                fields.find(|it| it.name == b"threadLocalHashCode").map(|it| it.offset);
         }
         shape.links.end = self.links.len() as u32;
         self.shapes.push(shape);
@@ -145,12 +133,12 @@ impl<'a> Shapes<'a> {
     /// Adds links for the static fields of `class` that refer to something. `mirror` holds them.
     pub fn statics(&mut self, class: Klass, mirror: Oop) -> Range<u32> {
         let first = self.links.len() as u32;
-        for Field { name, offset, is_static, is_reference } in
+        for field @ Field { name, offset, is_static, .. } in
             self.model.fields(class, mirror.no_gc())
         {
             // SAFETY: a static reference field is at that offset in its class's mirror.
             let target = || unsafe { self.model.objects.follow(mirror, offset as usize) };
-            if is_static && is_reference && target().is_some() {
+            if is_static && field.is_reference() && target().is_some() {
                 self.link(
                     offset,
                     Place::Field { class, declared_in: class, name, kind: FieldKind::Static },

@@ -12,11 +12,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::claims::Claims;
 use super::ledger::Ledger;
 use super::shapes::{ROOT, Shapes};
 use crate::hotspot::{Klass, ObjectModel, Oop, prefetch};
 use crate::probes::heap::census::Counts;
+use crate::probes::heap::claims::Claims;
 use crate::probes::heap::live_set::{Handle, LiveSet};
 use crate::probes::heap::stop::Stop;
 
@@ -107,7 +107,7 @@ impl<'a> Traversal<'a> {
             _ => Ok(()),
         })?;
         self.start_at_statics(live, true)?;
-        for index in 0..live.root_count() {
+        for index in 0..live.roots().roots.len() {
             self.make_way(live)?;
             if let Some(target) = live.root(index) {
                 self.base = 0;

@@ -1,5 +1,6 @@
 //! The consumers on a fake heap, with moves and frees each time that they step aside.
 
+mod graph;
 mod holders;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::census::{self, Catalog, Counts};
-use super::live_set::{LiveSet, Members, Pacer, Stage};
+use super::live_set::{LiveSet, Members, Others, Pacer, Stage};
+use super::roots::{Root, RootSet};
 use super::stop::Stop;
 use crate::hotspot::fake::{Class, FakeHeap, Id};
 use crate::hotspot::{NoGc, ObjectModel, Oop, SafepointPoll};
@@ -85,14 +87,21 @@ fn run<T>(
         // SAFETY: an object of the heap, which nothing changes meanwhile.
         young.add_object(&model.objects, unsafe { Oop::new(address, NoGc::new(heap)) });
     }
+    let roots = heap.roots.iter().map(|&it| Root::unknown(heap.address(it))).collect();
     let (marks, roots) =
-        (heap.marks(), Vec::from_iter(heap.roots.iter().map(|&it| heap.address(it))));
+        (heap.marks(), RootSet { roots, are_described: true, ..RootSet::default() });
     let script: Script = &mut |step, heap| script(step, heap);
     let mut player = Player { heap, script, steps: 0, epoch: Ok(0), unmapped_aside: 0 };
     // SAFETY: the flag is static, and the player changes the heap only as it steps aside.
     let mut live = unsafe {
         let poll = SafepointPoll::new(&raw const WAITING as usize, 1);
-        LiveSet::new(Members::Marked(&marks), &roots, (poll, &mut player), 0)
+        LiveSet::new(
+            &model.objects,
+            (Members::Marked(&marks), Others::default()),
+            &roots,
+            (poll, &mut player),
+            0,
+        )
     };
     let result = consume(model, &mut live, &young);
     Run { result, steps: player.steps, unmapped_aside: player.unmapped_aside }

@@ -2,12 +2,14 @@
 
 use crate::hotspot::{G1Marker, MarkedBytes, Marks, NoGc, Objects, Oop, Regions};
 use crate::probes::heap::census::Counts;
+use crate::probes::heap::live_set::LooseArray;
 
 /// The heap as Remark left it.
 pub struct Remarked {
     pub marks: Marks,
     /// Marked primitive arrays that a young GC could free before the walk reaches them.
     pub humongous: Counts,
+    pub loose_arrays: Vec<LooseArray>,
     /// What fills the last regions of the marked humongous objects.
     padding: u64,
     /// G1's own count of the marked bytes, where it is complete by then.
@@ -28,7 +30,7 @@ impl Remarked {
     ) -> Self {
         let bitmap = marker.complete_bitmap();
         let (mut spans, mut humongous) = (vec![0..0; regions.count()], Counts::default());
-        let mut padding = 0;
+        let (mut padding, mut loose_arrays) = (0, Vec::new());
         for region in regions.iter().filter(|region| region.is_young != Some(true)) {
             let may_start = region.is_humongous != Some(false) && !region.is_continuation;
             // SAFETY: the region is in use, so its part of the bitmap is committed. A marked object
@@ -50,6 +52,11 @@ impl Remarked {
                 let klass = objects.klass(oop);
                 if objects.is_array(klass) && objects.reference_elements(klass).is_none() {
                     humongous.add_object(objects, oop);
+                    loose_arrays.push(LooseArray {
+                        address: region.bottom,
+                        klass,
+                        length: objects.length(oop),
+                    });
                     continue;
                 }
                 top = region.bottom + 1 + (1 << bitmap.shift);
@@ -60,7 +67,13 @@ impl Remarked {
         // marks it clears, and uncommits only regions that were free at Remark.
         let marks = unsafe { Marks::new(bitmap, spans, regions.shift) };
         let complete = figure.filter(|it| matches!(it, MarkedBytes::Statistics { .. }));
-        Self { marks, humongous, padding, marked_bytes: complete.map(|it| it.total(regions)) }
+        Self {
+            marks,
+            humongous,
+            loose_arrays,
+            padding,
+            marked_bytes: complete.map(|it| it.total(regions)),
+        }
     }
 
     /// G1's count of the marked bytes, at the start of Cleanup.

@@ -4,6 +4,7 @@ mod full;
 mod marks;
 mod occupancy;
 mod root_regions;
+mod tenure;
 mod trigger;
 
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,7 @@ use self::full::Compaction;
 use self::marks::Remarked;
 use self::occupancy::Occupancy;
 use self::root_regions::{Extent, RootRegions};
+use self::tenure::Tenure;
 use self::trigger::Trigger;
 use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
@@ -21,9 +23,12 @@ use super::pressure::Pressure;
 use crate::hotspot::{G1Marker, MarkedBytes, Regions, Vm};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, on_entry};
+use crate::probes::heap::live_set::Others;
+use crate::probes::heap::orders::Order;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::{Context, Error, Hooks, lock};
+use crate::recording::GcKind;
 use crate::table::HookRow;
 
 struct G1 {
@@ -40,6 +45,7 @@ struct G1 {
     compaction: Compaction,
     cycles: Cycles<Marking>,
     root_regions: RootRegions,
+    tenure: Tenure,
     trigger: Trigger,
     occupancy: Mutex<Occupancy>,
     young_gcs: Mutex<YoungGcs>,
@@ -49,6 +55,8 @@ struct G1 {
 struct YoungGcs {
     /// The cause of the one in progress.
     cause: &'static str,
+    /// The order for a graph that it has prepared for.
+    prepared: Option<Order>,
     /// The cause and the number of the pause of the last that has ended.
     last: (&'static str, u64),
 }
@@ -73,6 +81,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         }
     };
     let message = |name| context.text(name).map(|text| [text.as_bytes(), &[0]].concat());
+    let root_regions = RootRegions::new(context, &parts.model, &regions, &marker)?;
     Ok(Arc::new(G1 {
         vm,
         marked_bytes,
@@ -81,7 +90,8 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         full_gcs: FullGcs::new(context, &parts)?,
         compaction: Compaction::new(context, &regions)?,
         cycles: Cycles::new(context, &parts)?,
-        root_regions: RootRegions::new(context, &parts.model, &regions, &marker)?,
+        tenure: Tenure::new(context, &regions, root_regions.has_list())?,
+        root_regions,
         trigger: Trigger::new(context, heap)?,
         occupancy: Mutex::new(Occupancy::new(&regions)),
         young_gcs: Mutex::default(),
@@ -106,17 +116,36 @@ impl G1 {
         self.parts.timeline.start_pause();
         lock(&self.young_gcs).cause = cause;
         lock(&self.occupancy).start_young_gc(&self.regions);
-        if self.trigger.phase.as_ref().is_none_or(|phase| phase.is_starting_cycle()) {
+        let order =
+            Some(self.parts.orders.get(GcKind::Concurrent)).filter(|it| it.graph().is_some());
+        let is_starting = self.trigger.phase.as_ref().map(|phase| phase.is_starting_cycle());
+        if is_starting.unwrap_or_else(|| self.cycles.progress().is_none()) {
             self.root_regions.before_first_pause();
+            order
+                .iter()
+                .for_each(|it| self.tenure.promote_all(&self.parts.timeline, it.generation));
+            lock(&self.young_gcs).prepared.clone_from(&order);
         }
+        order.inspect(|_| self.tenure.note_young(&self.regions));
     }
 
     fn end_young_gc(&self) {
         let timeline = &self.parts.timeline;
+        self.tenure.restore();
         timeline.end_pause(self.parts.heap.used(), false);
         lock(&self.occupancy).end_young_gc(&self.regions);
         let young_gcs = &mut *lock(&self.young_gcs);
         young_gcs.last = (young_gcs.cause, timeline.pause());
+        if let Some(graph) = young_gcs.prepared.take().as_ref().and_then(Order::graph) {
+            // SAFETY: the pause has moved all that it is going to.
+            unsafe {
+                self.parts.roots.describe(
+                    &self.parts.model.objects,
+                    timeline.pause(),
+                    graph.root_places.as_ref(),
+                )
+            };
+        }
         // JDK 8 announces a cycle before its first pause has promoted anything.
         self.cycles.update(|cycle| {
             if cycle.pause == timeline.pause() {
@@ -140,6 +169,8 @@ impl G1 {
         let (cause, pause) = cause.map_or(last, |cause| (cause, self.parts.timeline.pause()));
         // SAFETY: that is when this event comes.
         let root_regions = unsafe { self.root_regions.start() };
+        let retained = root_regions.retained.iter().map(|span| self.regions.index_of(span.start));
+        retained.for_each(|index| self.tenure.note_may_move(index));
         let marking = Marking { root_regions, occupied_before_remark: None, remarked: None };
         self.cycles.start(cause, pause, self.pressure(), marking);
     }
@@ -171,14 +202,28 @@ impl G1 {
 
     fn census(&self, cycle: &mut Cycle<Marking>) -> Result<Taken, Stop> {
         // SAFETY: root regions are scanned before marking.
-        let (mut visited, doubt) = unsafe { self.root_regions.finish(cycle.state.root_regions) }?;
-        let remarked = cycle.state.remarked.take().ok_or(Stop::Switched)?;
+        let (mut visited, doubt) = unsafe { self.root_regions.finish(&cycle.state.root_regions) }?;
+        let mut remarked = cycle.state.remarked.take().ok_or(Stop::Switched)?;
         visited.counts.merge(&remarked.humongous);
+        if cycle.gc.order.graph().is_some() {
+            let spans = cycle.state.root_regions.spans.iter().flatten();
+            for promoted in
+                spans.filter(|it| self.tenure.is_old(&self.regions, it.start) == Some(true))
+            {
+                // SAFETY: the scan has walked it, which has kept its classes alive. Nothing in an old
+                // region that is not retained moves before Cleanup.
+                unsafe { remarked.marks.add_run(promoted.clone()) };
+            }
+        }
         let recount = || remarked.marked_bytes(&self.regions, self.marked_bytes);
         let expected = recount();
         expected.inspect(|&bytes| cycle.pressure.note_live(bytes));
         let marked = Marked {
             marks: &remarked.marks,
+            others: Others {
+                loose_arrays: &remarked.loose_arrays,
+                stays: &|it| self.tenure.stays((&self.regions, &self.parts.model.objects), it),
+            },
             counted: &visited.counts,
             cpu: visited.cpu,
             audit: &|bytes| {
@@ -228,6 +273,10 @@ impl Adapter for G1 {
 
     fn is_in_full_gc(&self) -> bool {
         self.full_gcs.is_whole()
+    }
+
+    fn stand_down(&self) {
+        self.tenure.restore();
     }
 
     fn release(&self) {

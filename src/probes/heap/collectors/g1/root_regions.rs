@@ -1,6 +1,7 @@
 //! The root regions: what a cycle's first pause has copied. The cycle does not mark those objects,
 //! but scans each of them once, and a hook counts them there.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -24,11 +25,15 @@ pub struct RootRegions {
 }
 
 /// What G1 says of one cycle's root regions.
-#[derive(Clone, Copy)]
 pub struct Extent {
-    bytes: Option<u64>,
-    /// The part of those that is in retained regions.
-    retained: u64,
+    /// From JDK 13.
+    pub spans: Option<Vec<Range<usize>>>,
+    /// Those of them that are retained regions.
+    pub retained: Vec<Range<usize>>,
+}
+
+fn bytes(spans: &[Range<usize>]) -> u64 {
+    spans.iter().map(|span| span.len() as u64).sum()
 }
 
 impl RootRegions {
@@ -87,7 +92,7 @@ impl RootRegions {
         drop(unsafe { self.visits.take() });
         self.survivor_bytes.store(0, SeqCst);
         // SAFETY: from JDK 13 a cycle starts after its first pause, which has made the list.
-        let spans = || self.list.map(|list| unsafe { G1Marker::root_regions(list) });
+        let spans = self.list.map(|list| Vec::from_iter(unsafe { G1Marker::root_regions(list) }));
         // The pause copies only to the end of an old region that is in use. So one that is listed
         // whole was left in place by an earlier pause, and is scanned with all that has died since.
         let is_retained = |start: usize| {
@@ -95,34 +100,37 @@ impl RootRegions {
             self.was_old.as_ref().is_some_and(|was_old| lock(was_old).get(index) == Some(&true))
                 && self.regions.get(index).is_some_and(|region| region.bottom == start)
         };
-        let retained = spans().into_iter().flatten().filter(|span| is_retained(span.start));
-        Extent {
-            bytes: spans().map(|spans| spans.map(|span| span.len() as u64).sum()),
-            retained: retained.map(|span| span.len() as u64).sum(),
-        }
+        let retained =
+            spans.iter().flatten().filter(|span| is_retained(span.start)).cloned().collect();
+        Extent { spans, retained }
+    }
+
+    pub fn has_list(&self) -> bool {
+        self.list.is_some()
     }
 
     /// What the scan has counted, and why that cannot be trusted, if it cannot.
     ///
     /// # Safety
     /// The scan must be over.
-    pub unsafe fn finish(&self, extent: Extent) -> Result<(Visited, Option<String>), Stop> {
+    pub unsafe fn finish(&self, extent: &Extent) -> Result<(Visited, Option<String>), Stop> {
         // SAFETY: the caller's contract.
         let visited = unsafe { self.visits.take() }?;
         let seen = visited.counts.total().bytes + visited.padding;
-        let (expected, agrees) = match (extent.bytes, self.survivor_bytes.load(SeqCst)) {
-            (Some(exact), _) => (exact, seen == exact),
-            (None, 0) => (0, true),
-            // Only the last survivor region is not filled up.
-            (None, whole) => (whole, seen + self.regions.size() as u64 > whole),
-        };
+        let (expected, agrees) =
+            match (extent.spans.as_deref().map(bytes), self.survivor_bytes.load(SeqCst)) {
+                (Some(exact), _) => (exact, seen == exact),
+                (None, 0) => (0, true),
+                // Only the last survivor region is not filled up.
+                (None, whole) => (whole, seen + self.regions.size() as u64 > whole),
+            };
         let doubt = if !agrees {
             Some(format!("{seen} bytes of survivors were seen, but the collector has {expected}"))
-        } else if extent.retained > 0 {
+        } else if !extent.retained.is_empty() {
             Some(format!(
                 "up to {} bytes may be dead objects, in regions that JNI pinned or that a young GC \
                  failed to empty",
-                extent.retained
+                bytes(&extent.retained)
             ))
         } else {
             None

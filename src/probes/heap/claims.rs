@@ -1,8 +1,8 @@
-//! Which objects a traversal has claimed: a bit for each place where one can start.
+//! Which objects a walk has claimed: a bit for each place where one can start.
 
+use super::live_set::LiveSet;
+use super::stop::Stop;
 use crate::hotspot::Objects;
-use crate::probes::heap::live_set::LiveSet;
-use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 
 /// The words of bits in a block, which is the unit in which moving objects are tracked.

@@ -1,0 +1,112 @@
+//! Takes a graph for a client, and sends it.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, TryLockError};
+use std::time::{Duration, Instant};
+
+use super::census::{BEAT, Taking};
+use super::client::Client;
+use super::protocol::{GraphRequest, Reply};
+use crate::agent::advice::symbols_advice;
+use crate::agent::faults::{Result, attempt};
+use crate::agent::session::Session;
+use crate::graph::Head;
+use crate::probes::heap::{self, Chunk, GraphOrder};
+use crate::probes::{CensusTaker, Context, Detail, Phase, Probe, Signal, Wish, lock};
+
+/// How soon the end of a graph is noticed.
+const POLL: Duration = Duration::from_millis(5);
+
+static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+/// A heap probe that exists for one graph, and records nothing.
+struct Visit(Box<dyn Probe>);
+
+impl Visit {
+    fn new(mut context: Context) -> Result<Self> {
+        (context.detail, context.signal) = (Detail::Classes, Arc::new(Signal::default()));
+        context.signal.close();
+        let made = attempt(|| (heap::KIND.create)(&context));
+        let mut visit = Self(made.map_err(|why| symbols_advice(context.vm).unwrap_or(why))?);
+        attempt(|| visit.0.enable()).map(|()| visit)
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        // A hook that cannot be taken out stays switched off.
+        let _ = attempt(|| self.0.remove());
+    }
+}
+
+/// Uses the session's heap probe if that is on, and otherwise leaves all as it was.
+pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -> Result<()> {
+    let _turn = loop {
+        match ONE_AT_A_TIME.try_lock() {
+            Ok(turn) => break turn,
+            Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
+            Err(TryLockError::WouldBlock) if !client.wait(BEAT) => {
+                return Err("it was cancelled".into());
+            }
+            Err(_) => client.send(&Reply::Progress {
+                stage: "waiting for another graph".into(),
+                percent: None,
+            }),
+        }
+    };
+    let context = session.context(Phase::Late)?;
+    let collector = session.vm.collector().map(|it| it.to_string()).unwrap_or_default();
+    let (pid, jvm_version) = (Some(std::process::id()), session.vm.version.clone());
+    let head = Head {
+        pid,
+        jvm_version,
+        collector: collector.clone(),
+        names: request.names,
+        ..Head::default()
+    };
+    let order = attempt(|| GraphOrder::new(&context, head));
+    let running = lock(&session.roster).census_taker();
+    let visit = running.is_none().then(|| Visit::new(context)).transpose();
+    session.vm.image.release_pages();
+    let visit = visit?;
+    let taker =
+        running.or_else(|| visit.as_ref()?.0.census_taker()).ok_or("the heap probe is off")?;
+
+    let allow_pause = request.allow_pause || session.options.allow_pause && taker.needs_pause();
+    if taker.needs_pause() && !allow_pause {
+        return Err(format!(
+            "with the {collector} collector a graph needs a full GC, which stops the program; add \
+             --allow-pause to permit that"
+        ));
+    }
+    stream(taker, Arc::new(order?), allow_pause, client)
+}
+
+fn stream(
+    taker: Arc<dyn CensusTaker>,
+    order: Arc<GraphOrder>,
+    allow_pause: bool,
+    client: &Client,
+) -> Result<()> {
+    let (detail, graph) = (Some(Detail::Classes), Some(order.clone()));
+    let taking =
+        Taking::start(taker, Wish { detail, graph, allow_pause, is_awaited: true.into() })?;
+    let (mut outcome, mut beat_at) = (None, Instant::now());
+    loop {
+        match order.pipe.receive(if outcome.is_none() { POLL } else { Duration::ZERO }) {
+            Some(Chunk::Start) => client.send(&Reply::Start),
+            Some(Chunk::Bytes(bytes)) => client.send_bytes(&bytes),
+            None => match outcome {
+                Some(outcome) => return outcome,
+                None => outcome = taking.outcome(Duration::ZERO).map(|taken| taken.map(drop)),
+            },
+        }
+        if beat_at.elapsed() > BEAT {
+            beat_at = Instant::now();
+            taking.report(client);
+        }
+        if !taking.wish.is_awaited.load(SeqCst) || matches!(outcome, Some(Err(_))) {
+            order.pipe.close();
+        }
+    }
+}

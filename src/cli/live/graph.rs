@@ -1,0 +1,144 @@
+//! Takes the graph of a running JVM, for `hookspot dump` and `hookspot why`.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hookspot::agent::control::protocol::{GraphRequest, Request};
+
+use super::progress::{Interrupts, Progress};
+use super::{attach, options};
+use crate::cli::client::{self, Client, UnknownRequest, Watcher};
+use crate::cli::headroom::{self, Disk};
+use crate::cli::output;
+
+/// What the agent needs besides its checksums, which take a 128th of the heap.
+const AGENT_BYTES: u64 = 24 << 20;
+/// The most that is left free on a disk, where the JVM may have its logs.
+const DISK_RESERVE: u64 = 64 << 20;
+
+/// How to take a graph.
+#[derive(clap::Args, Clone)]
+pub struct Taking {
+    /// Also keep the short strings in fields whose names end in `name`
+    #[arg(long)]
+    pub names: bool,
+    /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing
+    #[arg(long)]
+    allow_pause: bool,
+    #[command(flatten)]
+    files: options::Files,
+}
+
+#[derive(clap::Args)]
+pub struct DumpArgs {
+    /// The JVM
+    pid: u32,
+    /// The file to write [default: hookspot-PID.hkg]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    taking: Taking,
+}
+
+pub fn dump(args: DumpArgs) -> Result<()> {
+    let path = args.output.unwrap_or_else(|| format!("hookspot-{}.hkg", args.pid).into());
+    let context = || format!("cannot write {}", path.display());
+    ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", context());
+    let whole = std::path::absolute(&path)?;
+    let folder = whole.parent().unwrap_or(&whole);
+    // Only its owner can read it, and it replaces the file only once it is whole.
+    let mut file =
+        tempfile::Builder::new().prefix(".hookspot-").tempfile_in(folder).with_context(context)?;
+    let bytes = args.taking.take(args.pid, file.as_file_mut(), folder)?;
+    file.persist(&path).map_err(|it| it.error).with_context(context)?;
+    let (size, path) = (output::size(bytes), path.display().to_string());
+    let path = output::text(&path);
+    output::print(|out| writeln!(out, "Wrote {size} to {path}; `hookspot why {path}` reads it"))
+}
+
+impl Taking {
+    /// Writes the graph of process `pid` to `file`, which is in `folder`, and returns its size.
+    pub fn take(&self, pid: u32, file: &mut File, folder: &Path) -> Result<u64> {
+        let setup = client::setup(&self.files.clone().options()?)?;
+        let client = Client::new(pid)?.loading();
+        let resident = client
+            .process
+            .status("RssAnon")
+            .and_then(|it| it.split(' ').next()?.parse::<u64>().ok());
+        let needed = AGENT_BYTES + resident.unwrap_or(0) * 1024 / 128;
+        headroom::require(needed, "taking a graph", "give the container more memory")?;
+        let disk = Disk::of(folder)?;
+        let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
+
+        let request = Request::Graph(
+            setup,
+            GraphRequest { names: self.names, allow_pause: self.allow_pause },
+        );
+        let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
+        let mut receiver = Receiver {
+            progress: Progress::until_interrupt(),
+            file,
+            room,
+            written: 0,
+            failure: None,
+        };
+        let taken = client.watch::<()>(&request, &mut receiver);
+        let Receiver { progress, written, failure, .. } = receiver;
+        drop(progress);
+        attach::leave(&client);
+        match (taken, failure) {
+            _ if interrupts.has_come() => bail!("interrupted; process {pid} is as it was"),
+            (_, Some(cause)) => bail!(
+                "cannot write the graph in {}: {cause}; choose a place on a disk with more room, by \
+                 `hookspot dump -o` or TMPDIR",
+                folder.display()
+            ),
+            (Err(cause), _) if cause.is::<UnknownRequest>() => bail!(
+                "process {pid} has an older agent, which cannot take a graph; run `hookspot detach {pid}`, \
+                 and then this command again"
+            ),
+            (taken, None) => taken.map(|()| written),
+        }
+    }
+}
+
+/// Writes what the agent sends. After a failure it has the agent stop.
+struct Receiver<'a> {
+    progress: Progress,
+    file: &'a mut File,
+    /// How large the file may become.
+    room: u64,
+    written: u64,
+    failure: Option<io::Error>,
+}
+
+impl Watcher for Receiver<'_> {
+    fn progress(&mut self, stage: &str, percent: Option<u8>) {
+        self.progress.progress(stage, percent);
+    }
+
+    fn start(&mut self) {
+        self.written = 0;
+        let emptied = self.file.set_len(0).and_then(|()| self.file.rewind());
+        self.failure = self.failure.take().or(emptied.err());
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.written += bytes.len() as u64;
+        if self.failure.is_none() {
+            let full =
+                || io::Error::other(format!("only {} can be spared", output::size(self.room)));
+            self.failure = if self.written > self.room {
+                Some(full())
+            } else {
+                self.file.write_all(bytes).err()
+            };
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.failure.is_some() || self.progress.is_done()
+    }
+}

@@ -1,0 +1,41 @@
+//! `hookspot why PID`.
+
+use anyhow::Result;
+use hookspot::graph::{GraphFile, Source};
+
+use super::Analysis;
+use crate::cli::client::Watcher;
+use crate::cli::graphs;
+use crate::cli::live::graph::Taking;
+use crate::cli::live::progress::Progress;
+
+/// The room that a folder must have to be tried. The file's size is watched as it grows.
+const LEAST_ROOM: u64 = 16 << 20;
+/// A graph is taken again if no root reaches more than this share of it, and more than so many bytes.
+const UNREACHED_SHARE: f64 = 0.015;
+const UNREACHED_BYTES: f64 = 256e3;
+const ATTEMPTS: usize = 3;
+
+/// The graph goes to a file that has no name, so nothing is left of it however the command ends.
+pub fn analyse(pid: u32, taking: &Taking) -> Result<Analysis> {
+    let mut attempts = 0;
+    loop {
+        let (mut file, folder) = graphs::temporary(LEAST_ROOM)?;
+        taking.take(pid, &mut file, &folder)?;
+        let mut progress = Progress::new();
+        progress.progress("finding the owners", None);
+        let file = GraphFile::from_file(file)?;
+        let (bytes, is_concurrent) =
+            (file.end.bytes as f64, file.head.source == Source::ConcurrentCycle);
+        let analysis = Analysis::new(file)?;
+        // The program has dropped or moved those objects meanwhile, and may do less of that next time.
+        let share = analysis.unreached_share();
+        attempts += 1;
+        if !is_concurrent
+            || attempts == ATTEMPTS
+            || share <= UNREACHED_SHARE.max(UNREACHED_BYTES / bytes)
+        {
+            return Ok(analysis);
+        }
+    }
+}
