@@ -2,26 +2,17 @@
 
 #![no_main]
 
+mod frames;
+
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::jit::events::Cursor;
 use hookspot::analysis::jit::{compiles, filter::MethodFilter, sites, touched};
 use hookspot::analysis::{histogram, leaks, references};
 use hookspot::recording::{Recording, Tag};
 
-/// Mends the checksums of the frames, which would otherwise turn nearly every mutation away.
-fn mend(file: &mut [u8]) -> Option<()> {
-    let mut at = 12;
-    loop {
-        let length = u32::from_le_bytes(*file.get(at + 8..)?.first_chunk()?) as usize;
-        let checksum = crc32fast::hash(file.get(at + 8..at + 13 + length)?);
-        file[at + 4..at + 8].copy_from_slice(&checksum.to_le_bytes());
-        at += 13 + length;
-    }
-}
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let (mut bytes, file) = (bytes.to_vec(), tempfile::NamedTempFile::new().unwrap());
-    mend(&mut bytes);
+    frames::mend(&mut bytes);
     std::fs::write(&file, bytes).unwrap();
     let Ok(recording) = Recording::open(&file) else { return };
     let filter = Filter::default();
