@@ -18,7 +18,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(graph) = GraphFile::from_file(file) else { return };
     if let Ok(tree) = Tree::build(&graph) {
         owners(&graph, &tree, &Question { depth: 3, ..Question::default() });
-        owners(&graph, &tree, &Question { classes: vec!["*e".parse().unwrap()], ..Question::default() });
+        owners(
+            &graph,
+            &tree,
+            &Question { classes: vec!["*e".parse().unwrap()], ..Question::default() },
+        );
     }
     // A few bytes may stand for an array of gigabytes.
     if let Some(export) = Export::new(&graph).ok().filter(|export| export.size() < 50 << 20) {

@@ -44,7 +44,7 @@ pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
     notes.iter().for_each(output::warn);
     if *bridges > 0 {
         output::warn(format_args!(
-            "{} objects are newer than the snapshot; other tools will count their bytes",
+            "other tools will also count the objects that are newer than the snapshot: {}",
             output::count(*bridges)
         ));
     }

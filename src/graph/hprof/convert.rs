@@ -40,7 +40,7 @@ pub fn write(
     writer.classes(dump, &sizes)?;
     let mut labels = Labels::new(dump, options);
     writer.objects(dump, &sizes, &mut labels)?;
-    writer.roots(dump)?;
+    writer.roots(dump, options.memory)?;
     labels.finish(source, |address, text| {
         writer.encoder.label(&Label { object: writer.id(address), text });
         writer.drain()
@@ -132,9 +132,17 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn roots(&mut self, dump: &Dump) -> Result<(), Error> {
+    /// Many virtual threads make millions of roots, which the graph's reader keeps in `memory`.
+    fn roots(&mut self, dump: &Dump, memory: u64) -> Result<(), Error> {
+        let mut taken = 0;
         for root in &dump.roots.list {
             let (object, method) = (self.id(root.address), dump.roots.method(root, &dump.symbols));
+            taken += size_of::<Root>() + method.as_ref().map_or(0, |it| 16 + it.len());
+            if taken as u64 > memory {
+                return Err(Error::OutOfMemory);
+            } else if taken > limits::TABLE_BYTES {
+                return Err(Error::PastLimit("more than 2 GiB of roots"));
+            }
             if let (RootKind::Thread, Some(number)) = (root.kind, root.thread) {
                 self.encoder.thread(&Thread { number, name: String::new(), object });
             }

@@ -14,6 +14,8 @@ use crate::graph::naming::{self, MAX_NAME_CHARS, MAX_NAMED_INSTANCES, MAX_TITLE_
 
 /// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
 pub const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
+/// For one object.
+const MAX_NAMES: usize = 16;
 /// What a name takes while it is looked up.
 const MEMORY_OF_A_NAME: u64 = 256;
 
@@ -65,10 +67,8 @@ impl<'a> Labels<'a> {
                     && naming::holds_a_name(dump.symbols.bytes(slot.name))
                     && own.is_none_or(|own| own.0 != *index)
             });
-            (
-                others.map(|(index, slot)| (index, Role::Name(slot.name))).chain(own).collect(),
-                instances,
-            )
+            let others = others.map(|(index, slot)| (index, Role::Name(slot.name)));
+            (own.into_iter().chain(others).take(MAX_NAMES).collect(), instances)
         });
         let memory_left = options.memory.saturating_sub(dump.memory());
         Self { dump, slots: slots.collect(), lineages, wanted: Vec::new(), memory_left }
@@ -94,9 +94,7 @@ impl<'a> Labels<'a> {
                 has_cleaner |= name == b"cleaner";
                 is_mapped |= name == b"fd";
             }
-            if let Some(&(_, role)) =
-                slots.iter().take(16).find(|it| it.0 == slot && *instances > 0)
-            {
+            if let Some(&(_, role)) = slots.iter().find(|it| it.0 == slot && *instances > 0) {
                 let left = self.memory_left.checked_sub(MEMORY_OF_A_NAME);
                 self.memory_left = left.ok_or(Error::OutOfMemory)?;
                 self.wanted.push(Wanted { object: object.address, role, text, is_utf16: false });
