@@ -79,8 +79,7 @@ pub fn convert(path: &Path, names: bool, out: &mut dyn Write, to_memory: bool) -
             output::size(memory)
         ),
         Err(error @ hprof::Error::CutShort) if path.with_added_extension("p0").exists() => bail!(
-            "{error}; the JVM left its objects in parts, so join them with \
-             `cat {0} {0}.p* > joined.hprof`",
+            "{error}; {}.p0 has objects, but the JVM was killed before it wrote out their classes",
             path.display()
         ),
         other => Ok(other?),

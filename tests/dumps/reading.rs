@@ -153,6 +153,8 @@ fn the_dump_of_an_out_of_memory_error_is_read_whole_or_cut_short() {
         let export = ["export", &dump, "--format", "graph", "-o", &jvm.file("none.hkg")];
         assert!(hookspot(export).failure().contains("ends before its first object"));
         assert!(!jvm.dir().join("none.hkg").exists());
+        fs::write(format!("{dump}.p0"), "").unwrap();
+        assert!(hookspot(["why", &dump]).failure().contains("the JVM was killed"));
     }
 }
 

@@ -49,9 +49,10 @@ pub struct Field {
 }
 
 impl Field {
-    /// Whether it is a static that the dump makes up, such as `<resolved_references>`.
+    /// Whether it is a static that the dump makes up, such as `<resolved_references>`. JDK 8 has
+    /// one without brackets.
     pub fn is_added(&self, symbols: &Symbols) -> bool {
-        symbols.bytes(self.name).starts_with(b"<")
+        matches!(symbols.bytes(self.name), [b'<', ..] | b"init_lock")
     }
 }
 
