@@ -10,6 +10,11 @@ use hookspot::graph::{GraphFile, RootKind, Strength, Text};
 use crate::common::{self, Jdk, hookspot};
 use crate::estate::{self, SECRET, convert, heap_dump, histogram, jcmd_histogram};
 
+/// Whether it has no note, but that JDK 21 does not dump the stacks of virtual threads.
+fn is_whole(jdk: &Jdk, graph: &GraphFile) -> bool {
+    graph.end.notes.iter().all(|note| jdk.release == 21 && note.contains("virtual threads"))
+}
+
 /// Gives the graph, having compared it with the JVM's own histogram.
 fn assert_sizes(jdk: &Jdk, flags: &[&str], dump_flags: &str) -> GraphFile {
     let jvm = estate::start(jdk, flags);
@@ -19,7 +24,7 @@ fn assert_sizes(jdk: &Jdk, flags: &[&str], dump_flags: &str) -> GraphFile {
     let mut theirs = jcmd_histogram(&jvm);
     let graph = GraphFile::open(convert(&dump, &[])).unwrap();
     let mut ours = histogram(&graph);
-    assert_eq!(graph.end.notes, [""; 0]);
+    assert!(is_whole(jdk, &graph), "{:?}", graph.end.notes);
 
     // A dump lacks the mirrors of archived classes that are not loaded, and may lack fillers.
     let what = format!("{jdk} {flags:?}");
@@ -87,7 +92,7 @@ fn contains(path: &str, text: &str) -> bool {
 
 #[test]
 fn a_graph_has_roots_and_labels_but_no_secret() {
-    for jdk in common::sample(&[8, 25]) {
+    for jdk in common::sample(&[8, 21, 25]) {
         let jvm = estate::start(&jdk, &[]);
         let dump = heap_dump(&jvm, "", "a.hprof");
         assert!(contains(&dump, SECRET));
@@ -110,7 +115,10 @@ fn a_graph_has_roots_and_labels_but_no_secret() {
         });
         let locals: BTreeSet<_> = locals.collect();
         assert!(locals.contains(&("keeper-1", "Estate.hold")), "{locals:?}");
-        assert!(jdk.release < 21 || locals.contains(&("lingerer", "Estate.linger")), "{locals:?}");
+        let has_virtual = locals.contains(&("lingerer", "Estate.linger"));
+        assert!(is_whole(&jdk, &graph));
+        assert_eq!(has_virtual, jdk.release >= 21 && graph.end.notes.is_empty(), "{locals:?}");
+        assert!(jdk.release != 21 || has_virtual || !graph.end.notes.is_empty());
 
         let class = |name| graph.classes.iter().find(|class| class.name == name).unwrap();
         let soft = class("java.lang.ref.SoftReference");
@@ -134,7 +142,7 @@ fn the_dump_of_an_out_of_memory_error_is_read_whole_or_cut_short() {
         assert!(jvm.finish().stderr.contains("OutOfMemoryError"));
         let dump = jvm.file("oom");
         let whole = GraphFile::open(convert(&dump, &[])).unwrap();
-        assert!(whole.end.notes.is_empty() && histogram(&whole)["[J"].1 > 30_000_000);
+        assert!(is_whole(&jdk, &whole) && histogram(&whole)["[J"].1 > 30_000_000);
         let objects = whole.end.objects;
         assert_eq!(
             hookspot(["why", &dump, "--json"]).json()["owners"][0]["holder"],

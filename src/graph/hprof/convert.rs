@@ -6,6 +6,7 @@ use super::classes::{self, Lineage};
 use super::format::Type;
 use super::labels::Labels;
 use super::read::Dump;
+use super::roots::Stacks;
 use super::sizes::Sizes;
 use super::{Error, Options};
 use crate::graph::{
@@ -110,13 +111,14 @@ impl Writer<'_> {
     fn objects(&mut self, dump: &Dump, sizes: &Sizes, labels: &mut Labels) -> Result<(), Error> {
         let labelled: Vec<_> =
             (0..sizes.shapes.len()).map(|class| labels.concerns(class)).collect();
-        let mut end = 0;
+        let (mut end, mut stacks) = (0, Stacks::new(dump));
         for (object, references) in dump.objects.sorted() {
             if object.address < end {
                 return Err(Error::Malformed("its objects overlap"));
             }
             let (id, extent) = (self.id(object.address), sizes.extent(&object));
             end = sizes.end(&object, extent);
+            stacks.visit(&object);
             if labelled[object.class as usize]
                 && let Some(text) = labels.visit(&object, references.clone())?
             {
@@ -128,6 +130,12 @@ impl Writer<'_> {
                 self.drain()?;
             }
             self.drain()?;
+        }
+        if stacks.are_missing() {
+            self.encoder.note(
+                "this JDK leaves the local variables of virtual threads out of a heap dump, so no \
+                 root reaches what they keep; `hookspot why PID` sees them",
+            );
         }
         Ok(())
     }
