@@ -16,13 +16,26 @@ pub fn with_capacity<T>(capacity: usize) -> Vec<T> {
 
 /// Huge pages save most page faults, and most misses of the TLB.
 fn in_huge_pages<T>(array: Vec<T>) -> Vec<T> {
-    const PAGE: usize = 4096;
-    let (start, bytes) = (array.as_ptr() as usize, array.capacity() * size_of::<T>());
-    if bytes >= 8 << 20 {
-        // SAFETY: the advice changes no contents, and it does no harm if it is refused.
-        unsafe { libc::madvise((start & !(PAGE - 1)) as *mut _, bytes, libc::MADV_HUGEPAGE) };
-    }
+    advise(pages(&array), libc::MADV_HUGEPAGE);
     array
+}
+
+/// The addresses of an array's capacity, from the start of its first page.
+pub fn pages<T>(array: &Vec<T>) -> Range<usize> {
+    let start = array.as_ptr() as usize;
+    start & !4095..start + array.capacity() * size_of::<T>()
+}
+
+/// Has the kernel make the pages now, which an idle core can do for a busy one.
+pub fn populate(pages: Range<usize>) {
+    advise(pages, libc::MADV_POPULATE_WRITE);
+}
+
+fn advise(pages: Range<usize>, advice: i32) {
+    if pages.len() >= 8 << 20 {
+        // SAFETY: neither advice changes any contents, and it does no harm if it is refused.
+        unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) };
+    }
 }
 
 /// Lets several threads write to an array.

@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 use super::{Node, ROOT, arrays};
 use crate::graph::Id;
 
+/// A page has 64 words of 64 ids.
+const PAGE_BITS: u32 = 12;
+
 /// The ids of some objects, 64 neighbours to a word.
 #[derive(Default)]
 pub struct Ids(Vec<(u64, u64)>);
@@ -20,7 +23,7 @@ impl Ids {
 }
 
 pub struct Index {
-    /// The pages of 64 words that have any id.
+    /// The pages that have any id.
     pages: FxHashMap<u64, Ranked>,
     /// The words that have any id.
     words: Vec<Ranked>,
@@ -67,28 +70,63 @@ impl Index {
         self.cursor().node(id)
     }
 
+    /// Finds the nodes of scattered ids. In two loops the misses of the cache overlap.
+    pub fn nodes(&self, ids: &[Id], mut found: impl FnMut(usize, Node)) {
+        const AT_ONCE: usize = 64;
+        for (chunk, ids) in ids.chunks(AT_ONCE).enumerate() {
+            let mut words = [None; AT_ONCE];
+            for (word, id) in words.iter_mut().zip(ids) {
+                *word = self.pages.get(&(id >> PAGE_BITS)).and_then(|page| page.rank(id / 64));
+                arrays::prefetch(&self.words, word.unwrap_or(0) as usize);
+            }
+            for (at, (word, &id)) in words.into_iter().zip(ids).enumerate() {
+                let node = word.and_then(|word| self.words[word as usize].rank(id));
+                found(chunk * AT_ONCE + at, node.unwrap_or(ROOT));
+            }
+        }
+    }
+
     pub fn cursor(&self) -> Cursor<'_> {
-        Cursor { index: self, page_number: u64::MAX, page: Ranked::default() }
+        let (page, word) = Default::default();
+        Cursor { index: self, last: Id::MAX, page, word }
     }
 }
 
 /// Looks up ids, and is quickest when each is near the last.
-#[derive(Clone)]
 pub struct Cursor<'a> {
     index: &'a Index,
-    page_number: u64,
+    /// The id whose page and word these are.
+    last: Id,
     page: Ranked,
+    word: Ranked,
 }
 
 impl Cursor<'_> {
     /// [`ROOT`] if no object has that id.
     #[inline(always)]
     pub fn node(&mut self, id: Id) -> Node {
-        if id >> 12 != self.page_number {
-            self.page_number = id >> 12;
-            self.page = self.index.pages.get(&self.page_number).copied().unwrap_or_default();
+        if (id ^ self.last) >> PAGE_BITS != 0 {
+            self.page = self.index.pages.get(&(id >> PAGE_BITS)).copied().unwrap_or_default();
         }
-        let word = self.page.rank(id / 64);
-        word.and_then(|word| self.index.words[word as usize].rank(id)).unwrap_or(ROOT)
+        if id ^ self.last >= 64 {
+            (self.last, self.word) = (id, self.word_of(id));
+        }
+        self.word.rank(id).unwrap_or(ROOT)
+    }
+
+    /// As `node`, for an id on the page of the last. The cursor stays where it is.
+    #[inline(always)]
+    pub fn near(&self, id: Id) -> Option<Node> {
+        let word = match id ^ self.last {
+            ..64 => self.word,
+            apart if apart >> PAGE_BITS == 0 => self.word_of(id),
+            _ => return None,
+        };
+        Some(word.rank(id).unwrap_or(ROOT))
+    }
+
+    #[inline(always)]
+    fn word_of(&self, id: Id) -> Ranked {
+        self.page.rank(id / 64).map(|word| self.index.words[word as usize]).unwrap_or_default()
     }
 }

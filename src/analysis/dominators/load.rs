@@ -54,7 +54,7 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
         free_edges: Mutex::new((1, &mut edges[1..])),
     };
     let batches = each_run(file, Batch::default, |batch, objects| {
-        filler.decode(objects, index.cursor(), batch)?;
+        filler.decode(objects, &index, batch)?;
         filler.place(batch)
     })?;
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
@@ -228,17 +228,44 @@ struct Filler<'a> {
 struct Batch {
     edges: Vec<Edge>,
     starts: Vec<(Node, u32)>,
+    /// Targets that are yet to be looked up, and the edges that lead to them.
+    far_ids: Vec<Id>,
+    far_edges: Vec<u32>,
     dangling: u64,
 }
 
+impl Batch {
+    /// An edge to an id that no object has is left leading to [`ROOT`].
+    #[inline(always)]
+    fn push(&mut self, to: Id, slot: Slot, near: &Cursor, index: &Index) {
+        let node = near.near(to);
+        self.dangling += u64::from(node == Some(ROOT));
+        self.edges.push(edge(node.unwrap_or(ROOT), slot));
+        if node.is_none() {
+            self.far_ids.push(to);
+            self.far_edges.push(self.edges.len() as u32 - 1);
+            if self.far_ids.len() == 1024 {
+                self.look_up(index);
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, index: &Index) {
+        index.nodes(&self.far_ids, |at, node| {
+            let ([low, high, _], edge) = (edge(node, Slot::UNNAMED), self.far_edges[at] as usize);
+            self.edges[edge][0] = low;
+            self.edges[edge][1] |= high;
+            self.dangling += u64::from(node == ROOT);
+        });
+        self.far_ids.clear();
+        self.far_edges.clear();
+    }
+}
+
 impl Filler<'_> {
-    fn decode(
-        &self,
-        mut objects: Objects,
-        mut own: Cursor,
-        batch: &mut Batch,
-    ) -> Result<(), Error> {
-        let mut targets = own.clone();
+    fn decode(&self, mut objects: Objects, index: &Index, batch: &mut Batch) -> Result<(), Error> {
+        let mut own = index.cursor();
         while let Some(object) = objects.next_object()? {
             let (node, rule) = (own.node(object.id), self.rules[object.class as usize]);
             if node == ROOT {
@@ -247,10 +274,7 @@ impl Filler<'_> {
             self.kinds[node as usize].store(self.packing.pack(&object, &self.large), Relaxed);
             let start = batch.edges.len();
             while let Some((slot, id)) = objects.next_reference()? {
-                match targets.node(id) {
-                    ROOT => batch.dangling += 1,
-                    to => batch.edges.push(edge(to, rule.slot(slot))),
-                }
+                batch.push(id, rule.slot(slot), &own, index);
             }
             for &Reference { to, slot, .. } in self.added.of(node) {
                 let is_link = slot.0 <= Slot::UNNAMED.0;
@@ -261,6 +285,7 @@ impl Filler<'_> {
                 batch.starts.push((node, start as u32));
             }
         }
+        batch.look_up(index);
         Ok(())
     }
 

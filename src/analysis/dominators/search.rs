@@ -1,7 +1,7 @@
 //! Numbers the objects depth first, tier by tier.
 
 use std::collections::BTreeSet;
-use std::mem;
+use std::{mem, thread};
 
 use super::kinds::{Kinds, NOTABLE_BYTES};
 use super::load::{Edge, Loaded, unpack};
@@ -15,6 +15,8 @@ const NUMBERED: u32 = 1 << 31;
 const INSTANCES_KEPT: u32 = 32;
 /// How many elements tell where the contents of a loose array went.
 const ELEMENTS_SAMPLED: usize = 32;
+/// How many elements of an array are fetched into the cache at once.
+const ELEMENTS_AHEAD: usize = 64;
 
 /// The graph as a spanning tree, with its nodes in preorder, and the references outside that tree.
 pub struct Spanning {
@@ -28,6 +30,8 @@ pub struct Spanning {
     pub tiers: [Node; Tier::ALL.len()],
     pub marks: Marks,
     pub loose: Vec<LooseArray>,
+    /// Arrays with an element for each node, to be used again: fresh pages are slow to come by.
+    pub spare: Vec<Vec<u32>>,
     pub dangling: u64,
 }
 
@@ -99,7 +103,13 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
     };
     search.parents.push(ROOT);
     search.slots.push(Slot::UNNAMED);
-    let tiers = Tier::ALL.map(|tier| search.number_tier(tier, &mut marks));
+    let pages = [arrays::pages(&search.parents), arrays::pages(&search.slots)];
+    let tiers = thread::scope(|scope| {
+        if arrays::cores(nodes) > 1 {
+            scope.spawn(|| pages.map(arrays::populate));
+        }
+        Tier::ALL.map(|tier| search.number_tier(tier, &mut marks))
+    });
 
     let Search { first, edges, stack, parents, slots, others, mut loose, .. } = search;
     drop((edges, stack));
@@ -108,8 +118,8 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
     loose.iter_mut().flat_map(|array| &mut array.sample).for_each(|node| *node = number(*node));
     let mut packed = arrays::zeros(nodes);
     arrays::scatter(&mut packed, |old| number(old as Node), |old| kinds.packed[old]);
-    kinds.packed = packed;
-    Spanning { kinds, parents, slots, others, tiers, marks, loose, dangling }
+    let spare = vec![mem::replace(&mut kinds.packed, packed), first];
+    Spanning { kinds, parents, slots, others, tiers, marks, loose, spare, dangling }
 }
 
 impl Search<'_> {
@@ -223,7 +233,7 @@ impl Search<'_> {
             }
             let (to, slot, is_last) = unpack(self.edges[at]);
             *cursor = if is_last { 0 } else { at as u32 + 1 };
-            if slot == Slot::ELEMENT {
+            if slot == Slot::ELEMENT && at.is_multiple_of(ELEMENTS_AHEAD) {
                 self.look_ahead(at);
             }
             if !slot.is_deferred() {
@@ -249,13 +259,44 @@ impl Search<'_> {
         Some(instances.mirror)
     }
 
-    /// The elements of an array are often scattered, so fetch what the next ones will need.
-    #[inline(always)]
+    /// The elements of an array are often scattered, and a search would wait for each object in turn.
+    /// So fetch what lies under the next few, level by level, with the misses of a level overlapping.
+    #[inline(never)]
     fn look_ahead(&self, at: usize) {
-        let target = |at: usize| self.edges.get(at).map_or(0, |&edge| unpack(edge).0 as usize);
-        let far = target(at + 16);
-        arrays::prefetch(&self.first, far);
-        arrays::prefetch(&self.kinds.packed, far);
-        arrays::prefetch(&self.edges, (self.first[target(at + 8)] & !NUMBERED) as usize);
+        const LEVELS: usize = 4;
+        const MOST_FIELDS: usize = 4;
+        let mut level = [ROOT; 4 * ELEMENTS_AHEAD];
+        let mut len = 0;
+        for &edge in self.edges[at..].iter().take(ELEMENTS_AHEAD) {
+            let (to, _, is_last) = unpack(edge);
+            (level[len], len) = (to, len + 1);
+            if is_last {
+                return;
+            }
+        }
+        for _ in 0..LEVELS {
+            let nodes = level;
+            let mut starts = [0; 4 * ELEMENTS_AHEAD];
+            for (start, &node) in starts.iter_mut().zip(&nodes[..len]) {
+                arrays::prefetch(&self.kinds.packed, node as usize);
+                let entry = self.first[node as usize];
+                *start = if entry < NUMBERED { entry as usize } else { 0 };
+                arrays::prefetch(&self.edges, *start);
+            }
+            let count = mem::take(&mut len);
+            for (&start, &node) in starts.iter().zip(&nodes[..count]).filter(|it| *it.0 != 0) {
+                for &edge in self.edges[start..].iter().take(MOST_FIELDS) {
+                    let (to, _, is_last) = unpack(edge);
+                    // A close neighbour came into the cache with its holder.
+                    if to.abs_diff(node) > 8 && len < level.len() {
+                        arrays::prefetch(&self.first, to as usize);
+                        (level[len], len) = (to, len + 1);
+                    }
+                    if is_last {
+                        break;
+                    }
+                }
+            }
+        }
     }
 }

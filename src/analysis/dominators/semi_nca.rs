@@ -7,11 +7,13 @@ use super::{Node, ROOT, Reference, Slot, arrays};
 ///
 /// A deferred reference counts as a GC root, with two exceptions that stay with their holder: what
 /// only one stack chunk reaches, and an array that was replaced. `others` must be sorted by target.
-pub fn dominators(graph: &Spanning) -> (Vec<Node>, [Vec<u32>; 2]) {
-    let Spanning { parents, slots, others, .. } = graph;
-    let nodes = parents.len();
+pub fn dominators(graph: &mut Spanning) -> (Vec<Node>, [Vec<u32>; 2]) {
+    let nodes = graph.parents.len();
+    let [mut semi, mut ancestor, mut best] =
+        [(); 3].map(|()| graph.spare.pop().unwrap_or_else(|| arrays::zeros(nodes)));
+    let Spanning { parents, slots, others, .. } = &*graph;
     let parent = |node: usize| if slots[node].is_deferred() { ROOT } else { parents[node] };
-    let [mut semi, mut ancestor, mut best] = [(); 3].map(|()| arrays::zeros::<Node>(nodes));
+
     for array in [&mut semi, &mut ancestor, &mut best] {
         arrays::scatter(array, |node| node as Node, parent);
     }

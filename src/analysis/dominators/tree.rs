@@ -32,10 +32,11 @@ impl Tree {
         let mut most_per_class = 64usize;
         loop {
             arrays::sort_by_key(&mut graph.others, |reference| reference.to);
-            let order = Order::new(semi_nca::dominators(&graph));
+            let order = Order::new(semi_nca::dominators(&mut graph));
             if !order.add_missing_instances(&mut graph, most_per_class) {
                 return Ok(order.apply(graph));
             }
+            graph.spare = vec![order.dominators, order.counts, order.places];
             most_per_class = most_per_class.saturating_mul(64);
         }
     }
@@ -141,7 +142,7 @@ impl Order {
         let mut room: Vec<_> = mirrors
             .map(|mirror| if self.dominators[mirror as usize] == ROOT { 0 } else { most_per_class })
             .collect();
-        if room.is_empty() {
+        if room.iter().all(|&room| room == 0) {
             return false;
         }
         let before = graph.others.len();
