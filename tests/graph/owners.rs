@@ -60,6 +60,24 @@ fn a_collection_that_nobody_has_heard_of_is_collapsed() {
 }
 
 #[test]
+fn a_cache_class_of_the_programs_is_not_hidden() {
+    let answer = |has_nodes: bool| {
+        let mut heap = Heap::new();
+        if has_nodes {
+            heap.class("app.ConfigEntry", &["key", "value"]);
+        }
+        let orders = list_of(&mut heap, "app.Order", 500);
+        let cache = heap.object("app.OrderCache", &[("orders", orders)]);
+        let beans = heap.list(&[cache]);
+        heap.set_static("lib.Context", "beans", beans);
+        heap.why()
+    };
+    assert_eq!(answer(false).owners[0].holder, "app.OrderCache.orders");
+    // Beside a class of entries it passes for a collection, but its field is still on the path.
+    assert!(links(&answer(true).owners[0]).contains(&"OrderCache.orders"));
+}
+
+#[test]
 fn locals_and_the_vm_take_nothing_from_a_field() {
     let mut heap = Heap::new();
     let orders = heap.many("app.Order", 500);

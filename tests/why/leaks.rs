@@ -43,7 +43,7 @@ const LEAKS: [Leak; 10] = [
     leak("JniGlobal", "a JNI global reference", "JniGlobal$Callback", 12_000, 330),
     leak("OneBuffer", "OneBuffer$Child.output", "byte[]", 1, 4 << 20),
     leak("StuckFinalizer", "the finalizer queue", "StuckFinalizer$Statement", 9000, 520),
-    leak("HalfWay", "HalfWay.head", "byte[]", 25_000, 140),
+    leak("HalfWay", "HalfWay.head", "HalfWay$Link", 25_000, 140),
     leak("SoftPictures", "only soft references", "SoftPictures$Picture", 80, 40_000),
 ];
 

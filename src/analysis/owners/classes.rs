@@ -46,19 +46,22 @@ pub struct Traits {
     pub is_plumbing: bool,
     /// Whether it is a collection or a part of one.
     pub is_collection: bool,
+    /// Whether it is a whole collection that is not the JDK's, and so worth a mention on a path.
+    pub is_own_collection: bool,
 }
 
 pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
-    let collections = collections(file, &self_linked(file, tree));
+    let collections = roles(file, &self_linked(file, tree));
     let mut families = FxHashMap::default();
     let classes = (0..).zip(&file.classes).zip(collections);
-    let traits = classes.map(|((id, class), is_collection)| {
+    let traits = classes.map(|((id, class), role)| {
         let name = if class.name.is_empty() { "(unknown class)" } else { family(&class.name) };
         Traits {
             name: source_name(name).into(),
             family: *families.entry(name).or_insert(id),
             is_plumbing: is_plumbing(name) || file.shapes[id as usize].is_array(),
-            is_collection,
+            is_collection: role != Role::Other,
+            is_own_collection: role == Role::Whole && !is_plumbing(name),
         }
     });
     traits.collect()
@@ -81,7 +84,14 @@ fn self_linked(file: &GraphFile, tree: &Tree) -> Vec<bool> {
     counts.into_iter().map(is_linked).collect()
 }
 
-fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Whole,
+    Inside,
+    Other,
+}
+
+fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<Role> {
     let GraphFile { classes, shapes, .. } = file;
     let is_node: Vec<bool> = (classes.iter().zip(shapes).zip(self_linked))
         .map(|((class, shape), &linked)| {
@@ -89,9 +99,12 @@ fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
             matches!(shape, Shape::Instance { .. }) && is_small && (linked || is_entry(class))
         })
         .collect();
-    let nodes = || classes.iter().zip(&is_node).filter(|it| *it.1).map(|it| &*it.0.name);
-    let packages_with_nodes: FxHashSet<_> = nodes().map(package).collect();
-    let hosts_of_nodes: FxHashSet<_> = nodes().filter_map(host).collect();
+    let nodes = || classes.iter().zip(&is_node).filter(|it| *it.1).map(|it| it.0);
+    let is_named =
+        |node: &&Class| lineage(classes, node).any(|it| ends_with_any(&it.name, &NODE_NOUNS));
+    let packages_with_nodes: FxHashSet<_> =
+        nodes().filter(is_named).map(|it| package(&it.name)).collect();
+    let hosts_of_nodes: FxHashSet<_> = nodes().filter_map(|it| host(&it.name)).collect();
 
     let is_collection = |class: &Class| {
         let named = lineage(classes, class).filter(|it| ends_with_any(&it.name, &COLLECTION_NOUNS));
@@ -105,7 +118,7 @@ fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
         };
         has_evidence && (1..=MOST_COLLECTION_FIELDS).contains(&class.fields.len())
     };
-    let mut found: Vec<bool> = classes.iter().map(is_collection).collect();
+    let found: Vec<bool> = classes.iter().map(is_collection).collect();
     let names = || classes.iter().zip(&found).filter(|it| *it.1).map(|it| &*it.0.name);
     let hosts: FxHashSet<_> = names().collect();
     let packages: FxHashSet<_> = names().map(package).collect();
@@ -117,11 +130,13 @@ fn collections(file: &GraphFile, self_linked: &[bool]) -> Vec<bool> {
         !class.fields.is_empty()
             && (is_nested || is_node && packages.contains(package(&class.name)))
     };
-    let inside: Vec<bool> = classes.iter().map(is_inside).collect();
-    for (id, found) in found.iter_mut().enumerate() {
-        *found |= inside[id] || is_node[id] || matches!(shapes[id], Shape::ReferenceArray { .. });
-    }
-    found
+    let role = |(id, class)| match shapes[id] {
+        Shape::ReferenceArray { .. } => Role::Inside,
+        _ if is_node[id] || is_inside(class) => Role::Inside,
+        _ if found[id] => Role::Whole,
+        _ => Role::Other,
+    };
+    classes.iter().enumerate().map(role).collect()
 }
 
 fn is_entry(class: &Class) -> bool {

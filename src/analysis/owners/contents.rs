@@ -106,9 +106,25 @@ impl<'a> Contents<'a> {
             if next.weight < least || is_telling && is_data && self.weights.is_by_bytes() {
                 break;
             }
+            if is_data && !traits.is_plumbing && self.is_chain(first, next.members[0]) {
+                // The links of a chain say more than the arrays that they hold.
+                let links = level.members.iter().flat_map(|&member| heap.tree.retained(member));
+                let links = links.filter(|&link| heap.sort(link) == heap.sort(first)).collect();
+                let last = levels.len() - 1;
+                levels[last].members = links;
+                break;
+            }
             levels.push(next);
         }
         levels
+    }
+
+    /// Whether `top` is a node of a list or a tree, and a node like it holds `data`.
+    fn is_chain(&self, top: Node, data: Node) -> bool {
+        let heap = self.heap;
+        let is_like = |node| heap.sort(node) == heap.sort(top);
+        let is_linked = heap.traits(top).is_collection && heap.tree.children(top).any(is_like);
+        is_linked && is_like(heap.tree.dominator(data)) && self.apart.is_empty()
     }
 
     /// The heaviest of some nodes, and of equals the first.

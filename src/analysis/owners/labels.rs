@@ -1,6 +1,6 @@
 //! The names of threads, loaders and, with `--names`, other objects.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::lineage;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tree};
@@ -15,6 +15,7 @@ pub struct Labels<'a> {
     tree: &'a Tree,
     threads: FxHashMap<Node, &'a str>,
     threads_by_number: FxHashMap<u32, &'a str>,
+    virtual_threads: FxHashSet<u32>,
     names: FxHashMap<Node, &'a str>,
 }
 
@@ -30,8 +31,8 @@ struct Offer<'a> {
 
 impl<'a> Labels<'a> {
     pub fn new(file: &'a GraphFile, tree: &'a Tree) -> Self {
-        let (threads, threads_by_number, names) = Default::default();
-        let mut labels = Self { file, tree, threads, threads_by_number, names };
+        let (threads, threads_by_number, virtual_threads, names) = Default::default();
+        let mut labels = Self { file, tree, threads, threads_by_number, virtual_threads, names };
         let mut offers = Vec::new();
         let found = file.labels.iter().zip(&tree.marks.labels).filter(|it| *it.1 != ROOT);
         for (label, &node) in found {
@@ -49,6 +50,11 @@ impl<'a> Labels<'a> {
         }
         labels.choose(offers);
         for (thread, &node) in file.threads.iter().zip(&tree.marks.threads) {
+            if node != ROOT
+                && file.classes[tree.class(node) as usize].name == "java.lang.VirtualThread"
+            {
+                labels.virtual_threads.insert(thread.number);
+            }
             let name = Some(&*thread.name).filter(|name| !name.is_empty());
             if let Some(name) = name.or(labels.threads.get(&node).copied()) {
                 labels.threads_by_number.insert(thread.number, name);
@@ -109,6 +115,10 @@ impl<'a> Labels<'a> {
     /// The name of the thread whose stack has the root.
     pub fn thread_of(&self, root: &Root) -> Option<&'a str> {
         self.threads_by_number.get(&root.thread?).copied()
+    }
+
+    pub fn is_of_virtual_thread(&self, root: &Root) -> bool {
+        root.thread.is_some_and(|number| self.virtual_threads.contains(&number))
     }
 
     pub fn native_bytes(&self) -> Vec<(Node, u64)> {

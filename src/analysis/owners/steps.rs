@@ -29,7 +29,13 @@ pub fn steps(
         let is_plain = |it: Reference| !it.slot.is_deferred() && it.slot != Slot::CLASS;
         let is_more = |first: usize| {
             let both = [path[first], reference];
-            both.iter().all(|&it| is_inside(it) && is_plain(it)) && Some(at) != blamed
+            let is_element = || {
+                let (outer, inner) = (heap.traits(path[first].from), heap.traits(reference.from));
+                inner.is_own_collection && outer.is_plumbing
+            };
+            both.iter().all(|&it| is_inside(it) && is_plain(it))
+                && Some(at) != blamed
+                && !is_element()
         };
         match spans.last_mut() {
             Some((first, last)) if is_more(*first) => *last = at,
@@ -130,6 +136,7 @@ fn root_wording(heap: &Heap, root: &Root, node: Node, many: bool) -> (Link, Stri
     let thread = match name {
         Some(name) if many => format!("thread \"{}\"", without_numbers(name)),
         Some(name) => format!("thread \"{name}\""),
+        None if heap.labels.is_of_virtual_thread(root) => "a virtual thread".into(),
         None => "a thread".into(),
     };
     let of_method = root.method.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
