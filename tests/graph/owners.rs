@@ -138,6 +138,23 @@ fn a_holder_of_only_some_of_a_row_is_marked_as_an_example() {
 }
 
 #[test]
+fn parts_of_a_caches_values_that_a_search_has_too_are_the_caches() {
+    let mut heap = Heap::new();
+    let (terms, numbers) = (heap.many("lib.Terms", 30), heap.many("lib.Numbers", 30));
+    let value = |(&terms, &numbers)| {
+        heap.object("app.FieldData", &[("terms", terms), ("numbers", numbers)])
+    };
+    let values: Vec<_> = terms.iter().zip(&numbers).map(value).collect();
+    let cache = heap.list(&values);
+    heap.set_static("app.Main", "cache", cache);
+    let search = heap.list(&[terms, numbers].concat());
+    heap.thread("search", search);
+    let answer = heap.why();
+    assert_eq!(rows(&answer, 1), [("app.Main.cache", 60 * 1024)]);
+    assert_eq!(answer.owners[0].other_paths[0][0].link, "live thread \"search\"");
+}
+
+#[test]
 fn many_threads_are_one_row_with_their_pools_and_a_large_one_stands_out() {
     let mut heap = Heap::new();
     for (number, pool) in

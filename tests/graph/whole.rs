@@ -36,16 +36,16 @@ fn reframed(mut change: impl FnMut(usize, &mut [u8])) -> Vec<u8> {
 fn format_1_is_read() {
     let answer = answer(FORMAT_1).unwrap();
     let owners = answer.owners.iter().take(4);
-    let rows: Vec<_> =
-        owners.map(|it| (&*it.holder, it.retained_bytes, it.name.as_deref())).collect();
+    let rows: Vec<_> = owners.map(|it| (&*it.holder, it.retained_bytes)).collect();
     let local = "a local variable of app.Importer.run in thread \"importer\x1b[2J\"";
     let expected = [
-        ("app.Shop.orders", 24 + 40 * 1024, Some("main shop")),
-        (local, 24 + 96 + 20 * 1024, None),
-        ("only soft references", 10_000, None),
-        ("a local variable on a virtual thread's stack", 400 + 8000, None),
+        ("app.Shop.orders", 24 + 40 * 1024),
+        (local, 24 + 96 + 20 * 1024),
+        ("only soft references", 10_000),
+        ("a local variable on a virtual thread's stack", 400 + 8000),
     ];
     assert_eq!(rows, expected);
+    assert_eq!(answer.owners[0].path[0].name.as_deref(), Some("main shop"));
     assert_eq!(answer.native_bytes, 65_536);
 }
 

@@ -48,7 +48,7 @@ pub struct Owner {
     /// The class of the objects at its top, and how many they are.
     pub class: String,
     pub instances: u64,
-    /// The name of the nearest object on its path that has one.
+    /// The name of the nearest object on its path that has one, and that is inside a collection.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub retained_bytes: u64,

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::blame::{self, Blame};
 use super::contents::Contents;
 use super::groups::{Group, Sorter};
 use super::heap::Heap;
@@ -20,8 +21,7 @@ const NAME_DISTANCE: usize = 5;
 const MOST_OTHER_PATHS: usize = 3;
 /// How many other holders are traced to a root, to find those paths.
 const MOST_TRACED: usize = 16;
-/// How many members of a group are traced, to see whether one holder has them all.
-const MEMBERS_TRACED: usize = 4;
+
 const MOST_PARTS: usize = 5;
 const MOST_DEPTH: usize = 32;
 
@@ -70,7 +70,8 @@ impl Describer<'_> {
         };
         let to_top = &path[..=path.iter().position(is_top).unwrap_or(path.len() - 1)];
         let top = to_top[to_top.len() - 1].to;
-        let blamed = paths::blamed(heap, to_top);
+        let traced = if row.tier.is_none() { &members[..] } else { &[top] };
+        let Blame { at: blamed, is_example } = blame::for_all(heap, to_top, traced);
         let instances = levels[0].members.len() as u64;
         // The JDK's list of virtual threads is not to blame for what is on their stacks.
         let frame = path[blamed..].iter().position(|it| it.slot == Slot::FRAME);
@@ -78,12 +79,8 @@ impl Describer<'_> {
         levels.clear();
 
         let (kind, holder) = holder(row.tier, &path_steps);
-        let above = to_top.iter().rev().skip(usize::from(instances > 1)).map(|it| it.to);
-        let above =
-            above.take(1000).filter(|&node| !heap.traits(node).is_plumbing).take(NAME_DISTANCE);
-        let named = above.filter(|&node| heap.labels.thread(node).is_none() && row.tier.is_none());
-        let name = named.filter_map(|node| heap.labels.name(node)).next().map(str::to_owned);
-        let is_example = row.tier.is_none() && self.has_other_holders(members, to_top[blamed]);
+        let named = &to_top[..to_top.len() - usize::from(instances > 1)];
+        let name = self.name(named).filter(|_| row.tier.is_none());
         let tally = self.tally(&contents, members.iter().chain(dependents));
         let owner = Owner {
             key: if row.tier.is_some() { holder.clone() } else { self.key(to_top) },
@@ -144,15 +141,16 @@ impl Describer<'_> {
         tally
     }
 
-    /// Whether a few members from all over a group have another reference to blame than `blamed`.
-    fn has_other_holders(&self, members: &[Node], blamed: Reference) -> bool {
-        let words = |reference| identity(self.heap, reference);
-        let mut sample = members.iter().rev().step_by(members.len().div_ceil(MEMBERS_TRACED));
-        members.len() > 1
-            && sample.any(|&member| {
-                let path = paths::path(self.heap, member, None);
-                words(path[paths::blamed(self.heap, &path)]) != words(blamed)
-            })
+    /// The nearest name up the path. Above the first collection there is only one of each object,
+    /// so a name there tells nothing.
+    fn name(&self, path: &[Reference]) -> Option<String> {
+        let heap = self.heap;
+        let first =
+            path.iter().position(|it| it.from != ROOT && heap.traits(it.from).is_collection)?;
+        let above = path[first..].iter().rev().take(1000).map(|it| it.to);
+        let own = above.filter(|&node| !heap.traits(node).is_plumbing).take(NAME_DISTANCE);
+        let mut others = own.filter(|&node| heap.labels.thread(node).is_none());
+        others.find_map(|node| heap.labels.name(node)).map(str::to_owned)
     }
 
     /// The classes of the dependents that retain the most.
@@ -202,7 +200,7 @@ impl Describer<'_> {
         };
         let node = taken.to;
         let culprit = |path: &[Reference]| {
-            let at = paths::blamed(heap, path);
+            let at = blame::for_one(heap, path);
             (at, identity(heap, path[at]))
         };
         let mut seen = FxHashSet::from_iter([culprit(path).1]);
@@ -221,7 +219,7 @@ impl Describer<'_> {
         let root = Reference { from: ROOT, to: node, slot: Slot::UNNAMED };
         let as_root = heap.origin(node).filter(|_| taken.from != ROOT).map(|_| vec![root]);
         let mut found: Vec<Path> = as_root.into_iter().chain(traced).collect();
-        found.sort_by_key(|path| (paths::blamed(heap, path) == 0, path.len()));
+        found.sort_by_key(|path| (blame::for_one(heap, path) == 0, path.len()));
         let distinct = found.iter().filter_map(|path| {
             let (at, field) = culprit(path);
             seen.insert(field).then(|| steps(heap, path, Some(at), &[]))

@@ -34,11 +34,14 @@ impl<'a> Labels<'a> {
         let (threads, threads_by_number, virtual_threads, names) = Default::default();
         let mut labels = Self { file, tree, threads, threads_by_number, virtual_threads, names };
         let mut offers = Vec::new();
+        let class_names: FxHashSet<_> = file.classes.iter().map(|class| &*class.name).collect();
         let found = file.labels.iter().zip(&tree.marks.labels).filter(|it| *it.1 != ROOT);
         for (label, &node) in found {
             match &label.text {
                 Text::Thread(name) => drop(labels.threads.insert(node, name)),
                 Text::Loader(name) => drop(labels.names.insert(node, name)),
+                // A logger is named after a class, which the path shows anyway.
+                Text::Name { value, .. } if class_names.contains(&**value) => {}
                 Text::Name { field, value } if !value.is_empty() => {
                     let (field_length, name) = (field.len(), &**value);
                     let offer = |node, is_lent| Offer { node, is_lent, field_length, name };

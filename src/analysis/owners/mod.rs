@@ -1,9 +1,11 @@
 //! Who owns the heap: a dominator tree, cut into a few rows that a person can read.
 //!
 //! `groups` gathers the objects that only the GC roots dominate. `rows` opens the large ones into
-//! their fields. `paths` finds the way from a root to each row, and `steps` words it.
+//! their fields. `paths` finds the way from a root to each row, `blame` marks a
+//! reference on it, and `steps` words it.
 
 mod answer;
+mod blame;
 mod classes;
 mod contents;
 mod describe;

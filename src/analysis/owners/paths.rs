@@ -108,11 +108,3 @@ fn link_cost(heap: &Heap, reference: Reference) -> u32 {
         Place::Constant(_) | Place::Other(_) => 8,
     }
 }
-
-/// The index of the reference to blame for the last object of `path`: the last field that is the
-/// program's own, or else the root.
-pub fn blamed(heap: &Heap, path: &[Reference]) -> usize {
-    let can_be_blamed =
-        |it: &Reference| it.from == ROOT || it.slot == Slot::FRAME || heap.can_be_blamed(*it);
-    path.iter().rposition(can_be_blamed).unwrap_or(0)
-}

@@ -5,6 +5,7 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
+use super::blame::{self, Blame};
 use super::groups::{self, Group, Sorter, outstanding};
 use super::heap::Heap;
 use super::paths;
@@ -95,10 +96,11 @@ impl Cutter<'_> {
         many.sort_by_key(|&index| Reverse(rows[index].net_weight));
         let mut firsts = FxHashMap::default();
         for index in many.into_iter().take(MOST_JOINED) {
-            let path = paths::path(heap, rows[index].group.members[0], None);
-            let at = paths::blamed(heap, &path);
+            let members = &rows[index].group.members;
+            let path = paths::path(heap, members[0], None);
+            let Blame { at, is_example } = blame::for_all(heap, &path, members);
             // A reference that leads to one member is not what holds them all.
-            if at == 0 || at == path.len() - 1 {
+            if is_example || at == 0 || at == path.len() - 1 {
                 continue;
             }
             let first = *firsts.entry((rows[index].within, path[at])).or_insert(index);
