@@ -5,12 +5,12 @@
 
 mod usage;
 
+use std::env;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::env;
 
 use hookspot::graph::*;
 

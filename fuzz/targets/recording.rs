@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let _ = touched::TouchedSet::read(&recording);
     let (filter, mut tasks, mut sites) =
-        (MethodFilter::default(), compiles::CompileTally::default(), sites::SiteTally::default());
+        (MethodFilter::default(), compiles::CompileTotals::default(), sites::SiteTotals::default());
     Cursor::default().read(&recording, &filter).flatten().for_each(|batch| tasks.add(&batch));
     Cursor::default().read(&recording, &filter).flatten().for_each(|batch| sites.add(&batch));
     (tasks.summary(10), sites.summary(10));
