@@ -64,7 +64,7 @@ fn start_up(jdk: &Jdk) {
         let mut response = String::new();
         socket.write_all(b"GET /index.html HTTP/1.0\r\n\r\n").unwrap();
         socket.read_to_string(&mut response).unwrap();
-        let times = [began.elapsed().as_secs_f64(), cpu_seconds(&jvm)];
+        let times = [began.elapsed().as_secs_f64(), jvm.cpu_seconds()];
         assert!(response.ends_with("hello"), "{response}");
         finish(&mut jvm, probed);
         times
@@ -102,16 +102,6 @@ fn finish(jvm: &mut Jvm, probed: bool) {
         output.assert_quiet();
         assert!(output.stdout.lines().count() > 100, "{output}");
     }
-}
-
-fn cpu_seconds(jvm: &Jvm) -> f64 {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    // SAFETY: both calls only write through their last argument.
-    unsafe {
-        assert_eq!(libc::clock_getcpuclockid(jvm.id() as i32, &mut clock), 0);
-        assert_eq!(libc::clock_gettime(clock, &mut time), 0);
-    }
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 fn report(jdk: &Jdk, what: &str, unit: &str, pairs: impl Iterator<Item = [f64; 2]>, target: &str) {

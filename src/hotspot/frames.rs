@@ -1,4 +1,4 @@
-//! Walks a stopped thread's frames, on x86-64, to learn which method each part of its stack is for.
+//! Walks the frames of a stopped thread or of the calling one, on x86-64.
 //!
 //! Every frame starts with a return address and the caller's saved `rbp`. A walk reads only words of
 //! that stack, each frame above the last, and ends at the first that makes no sense.
@@ -69,6 +69,7 @@ pub(super) enum Code {
 #[derive(Clone, Copy, Default)]
 struct Shape {
     pc: usize,
+    blob: usize,
     bytes: usize,
     argument_bytes: usize,
     /// Null for a stub.
@@ -77,17 +78,19 @@ struct Shape {
 
 /// Where a frame was when it made a call.
 #[derive(Clone, Copy)]
-struct Position {
-    pc: usize,
+pub(super) struct Position {
+    pub pc: usize,
     /// Before any adapter or interpreted callee extended the frame.
-    sp: usize,
-    fp: usize,
+    pub sp: usize,
+    pub fp: usize,
+    /// The start of its code's blob, if it is compiled.
+    pub blob: usize,
 }
 
 /// Walks stacks during one safepoint.
 pub(super) struct Walker<'a> {
     layout: &'a Frames,
-    /// Many threads wait at the same places.
+    /// Many threads wait at the same places. If this is empty, frames end before their arguments.
     shapes: Vec<Shape>,
 }
 
@@ -128,6 +131,29 @@ impl Frames {
         })
     }
 
+    /// Whether the thread has left Java code for the VM.
+    ///
+    /// # Safety
+    /// As for [`walk_own`](Self::walk_own).
+    pub unsafe fn has_any(&self, thread: &JavaThread) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe { read::<usize>(thread.anchor + self.anchor_sp) != 0 }
+    }
+
+    /// Whether `pc` is where the oldest frame of a virtual thread returns to.
+    pub fn ends_virtual_thread(&self, pc: usize) -> bool {
+        self.continuation_return == Some(pc)
+    }
+
+    /// Visits the frames from the newest on, until `visit` gives false. It allocates nothing.
+    ///
+    /// # Safety
+    /// `thread` must be the calling thread, in the VM.
+    pub unsafe fn walk_own(&self, thread: &JavaThread, visit: impl FnMut(Frame, Position) -> bool) {
+        // SAFETY: the caller's contract: its frames stay as they are, and keep their code.
+        unsafe { Walker { layout: self, shapes: Vec::new() }.try_walk(thread, &mut 0, visit) };
+    }
+
     /// `None` for want of memory.
     pub fn walker(&self) -> Option<Walker<'_>> {
         let mut shapes = Vec::new();
@@ -154,10 +180,14 @@ impl Walker<'_> {
     ///
     /// # Safety
     /// The VM must still be at the safepoint at which `thread` was copied.
-    pub unsafe fn walk(&mut self, thread: &JavaThread, visit: impl FnMut(Frame) -> bool) -> usize {
+    pub unsafe fn walk(
+        &mut self,
+        thread: &JavaThread,
+        mut visit: impl FnMut(Frame) -> bool,
+    ) -> usize {
         let mut virtual_end = 0;
         // SAFETY: the caller's contract.
-        unsafe { self.try_walk(thread, &mut virtual_end, visit) };
+        unsafe { self.try_walk(thread, &mut virtual_end, |frame, _| visit(frame)) };
         virtual_end
     }
 
@@ -165,7 +195,7 @@ impl Walker<'_> {
         &mut self,
         thread: &JavaThread,
         virtual_end: &mut usize,
-        mut visit: impl FnMut(Frame) -> bool,
+        mut visit: impl FnMut(Frame, Position) -> bool,
     ) -> Option<()> {
         let layout = self.layout;
         // SAFETY: the anchor is part of the thread, which leaves it alone until the safepoint ends.
@@ -177,6 +207,7 @@ impl Walker<'_> {
             Some(Position {
                 sp,
                 fp,
+                blob: 0,
                 pc: if pc == 0 { stack.word(sp.checked_sub(WORD)?)? } else { pc },
             })
         };
@@ -188,6 +219,7 @@ impl Walker<'_> {
             if [layout.return_barrier, layout.continuation_return].contains(&Some(at.pc)) {
                 *virtual_end = end;
             }
+            let mut from = at;
             let frame;
             if Some(at.pc) == layout.return_barrier {
                 // The carrier's frames are found only through private fields, and hold little.
@@ -201,7 +233,7 @@ impl Walker<'_> {
                 let code = Code::Interpreted(method);
                 frame = Frame { end: locals + WORD, saved_register: at.fp, code };
                 floor = at.fp + 2 * WORD;
-                at = Position { pc: stack.word(at.fp + WORD)?, sp, fp: stack.word(at.fp)? };
+                at = Position { pc: stack.word(at.fp + WORD)?, sp, fp: stack.word(at.fp)?, ..at };
             } else if at.pc == layout.entry_return {
                 // A wrapper is a local of the C++ caller, and starts with its thread.
                 let wrapper = below_fp(layout.call_wrapper).filter(|&it| it > at.fp)?;
@@ -212,7 +244,7 @@ impl Walker<'_> {
                 floor = if is_last { thread.stack.end } else { sp };
                 frame = Frame { end: floor, saved_register: 0, code: Code::Native(wrapper) };
                 if is_last {
-                    visit(frame);
+                    visit(frame, from);
                     return Some(());
                 }
                 at = resume(sp, fp, anchor(layout.anchor_pc)?)?;
@@ -221,7 +253,13 @@ impl Walker<'_> {
                 let shape = unsafe { self.shape(at.pc) }?;
                 let sp = Some(at.sp).filter(|&sp| sp >= floor)?.checked_add(shape.bytes)?;
                 let saved_register = sp - 2 * WORD;
-                at = Position { pc: stack.word(sp - WORD)?, sp, fp: stack.word(saved_register)? };
+                at = Position {
+                    pc: stack.word(sp - WORD)?,
+                    sp,
+                    fp: stack.word(saved_register)?,
+                    ..at
+                };
+                from.blob = shape.blob;
                 floor = sp;
                 if shape.method == 0 {
                     // A stub holds only its caller's registers.
@@ -230,7 +268,7 @@ impl Walker<'_> {
                 let code = Code::Compiled(shape.method);
                 frame = Frame { end: sp + shape.argument_bytes, saved_register, code };
             }
-            (frame.end >= end && visit(frame)).then_some(())?;
+            (frame.end >= end && visit(frame, from)).then_some(())?;
             end = frame.end;
         }
     }
@@ -238,17 +276,19 @@ impl Walker<'_> {
     /// # Safety
     /// As for [`CodeCache::find`].
     unsafe fn shape(&mut self, pc: usize) -> Option<Shape> {
-        let (layout, known) = (self.layout, &mut self.shapes[(pc ^ pc >> 10) % REMEMBERED_PCS]);
+        let (layout, is_kept, mut once) = (self.layout, !self.shapes.is_empty(), Shape::default());
+        let known = self.shapes.get_mut((pc ^ pc >> 10) % REMEMBERED_PCS).unwrap_or(&mut once);
         if known.pc != pc {
             // SAFETY: the caller's contract. These fields are `int`s, and code keeps its method alive.
             unsafe {
                 let blob = layout.code_cache.start_of(pc)?;
                 // A stub through which native code calls Java, as for `java.lang.foreign`, has no size.
                 let words = usize::try_from(read::<i32>(blob + layout.frame_size)).ok()?;
-                *known = Shape { pc, bytes: words * WORD, ..Shape::default() };
+                *known = Shape { pc, blob, bytes: words * WORD, ..Shape::default() };
                 if let Some(Blob::Method(code)) = layout.code_cache.blob(blob) {
                     known.method = code.method();
                     if let Some(method) = layout.methods.at(known.method)
+                        && is_kept
                         && read::<i32>(blob + layout.entry_bci) == CALLED
                     {
                         let [.., signature] = method.name();

@@ -5,6 +5,7 @@ use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 /// A `JavaVM*` or `jvmtiEnv*`: a pointer to a pointer to a table of functions.
@@ -21,6 +22,12 @@ const EVENT_VM_DEATH: i32 = 51;
 const DETACH_CURRENT_THREAD: usize = 5;
 const GET_ENV: usize = 6;
 const ATTACH_CURRENT_THREAD_AS_DAEMON: usize = 7;
+
+// Places in `JNINativeInterface`.
+const EXCEPTION_CLEAR: usize = 17;
+const NEW_BYTE_ARRAY: usize = 176;
+const NEW_WEAK_GLOBAL_REF: usize = 226;
+const DELETE_WEAK_GLOBAL_REF: usize = 227;
 
 // Places in `jvmtiInterface_1`, which the specification numbers from 1.
 const SET_EVENT_NOTIFICATION_MODE: usize = 2 - 1;
@@ -43,6 +50,12 @@ pub struct Jvmti {
     attaching: AtomicUsize,
 }
 
+/// Weak global handles of JNI. Dropping this gives them back.
+pub struct WeakHandles {
+    jvmti: &'static Jvmti,
+    handles: Vec<usize>,
+}
+
 /// Why the VM did not do what was asked.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -61,13 +74,14 @@ struct AttachArgs {
     group: *mut c_void,
 }
 
-/// Calls entry `$index` of an [`Interface`]. All that we use return a 32-bit status.
+/// Calls entry `$index` of an [`Interface`]. It returns a 32-bit status, unless a type comes first.
 macro_rules! call {
-    ($interface:expr, $index:expr $(, $argument:expr => $type:ty)*) => {{
-        type Function = unsafe extern "C" fn(Interface $(, $type)*) -> i32;
+    (-> $result:ty, $interface:expr, $index:expr $(, $argument:expr => $type:ty)*) => {{
+        type Function = unsafe extern "C" fn(Interface $(, $type)*) -> $result;
         let interface = $interface as Interface;
         (*(*interface).add($index).cast::<Function>())(interface $(, $argument)*)
     }};
+    ($($rest:tt)*) => { call!(-> i32, $($rest)*) };
 }
 
 impl Jvmti {
@@ -115,30 +129,53 @@ impl Jvmti {
     }
 
     /// Has the VM walk its loaded classes, for the sake of a hook on that walk.
-    pub fn list_loaded_classes(&self) -> Result<(), String> {
-        let list = || {
-            self.attach().map_err(|refusal| refusal.to_string())?;
-            let (mut count, mut classes) = (0, null_mut());
+    pub fn list_loaded_classes(&'static self) -> Result<(), String> {
+        finish(self.on_own_thread(|_| {
+            let (env, mut count, mut classes) = (self.env()?, 0, null_mut());
             // SAFETY: the arguments are those of the JVMTI specification, and this thread is
             // attached. Its references to the classes end as it detaches.
             unsafe {
-                let result = self.env().and_then(|env| {
-                    let status = call!(env, GET_LOADED_CLASSES,
-                        &mut count => *mut i32, &mut classes => *mut *mut c_void);
-                    call!(env, DEALLOCATE, classes => *mut c_void);
-                    check("GetLoadedClasses", status)
-                });
-                call!(self.vm, DETACH_CURRENT_THREAD);
-                result
+                let status = call!(env, GET_LOADED_CLASSES,
+                    &mut count => *mut i32, &mut classes => *mut *mut c_void);
+                call!(env, DEALLOCATE, classes => *mut c_void);
+                check("GetLoadedClasses", status)
             }
+        })?)
+    }
+
+    /// Makes `count` weak handles, to an object that is dead.
+    pub fn weak_handles(&'static self, count: usize) -> Result<WeakHandles, String> {
+        let handles = finish(self.on_own_thread(move |jni| {
+            let mut handles = Vec::new();
+            handles.try_reserve_exact(count).map_err(|cause| cause.to_string())?;
+            // SAFETY: the arguments are those of the JNI specification, and this thread is attached.
+            unsafe {
+                let object = call!(-> usize, jni, NEW_BYTE_ARRAY, 0 => i32);
+                let new = |_| call!(-> usize, jni, NEW_WEAK_GLOBAL_REF, object => usize);
+                handles
+                    .extend((0..count).filter(|_| object != 0).map(new).take_while(|&it| it != 0));
+                call!(-> (), jni, EXCEPTION_CLEAR);
+            }
+            Ok(handles)
+        })?)?;
+        let made = WeakHandles { jvmti: self, handles };
+        (made.handles.len() == count).then_some(made).ok_or("the JVM is out of memory".into())
+    }
+
+    /// Runs `work` with the `JNIEnv*` of a new thread of the JVM. The caller may be one already,
+    /// which must not be detached.
+    fn on_own_thread<T: Send + 'static>(
+        &'static self,
+        work: impl FnOnce(usize) -> Result<T, String> + Send + 'static,
+    ) -> Result<JoinHandle<Result<T, String>>, String> {
+        let run = move || {
+            let result = work(self.attach().map_err(|refusal| refusal.to_string())?);
+            // SAFETY: this thread is attached and has no Java frames.
+            unsafe { call!(self.vm, DETACH_CURRENT_THREAD) };
+            result
         };
-        // The caller may be a thread of the JVM, which must not be detached.
-        std::thread::scope(|scope| {
-            let thread =
-                std::thread::Builder::new().stack_size(512 << 10).spawn_scoped(scope, list);
-            let thread = thread.map_err(|cause| format!("cannot start a thread: {cause}"))?;
-            thread.join().unwrap_or_else(|_| Err("listing the classes panicked".into()))
-        })
+        let thread = std::thread::Builder::new().stack_size(512 << 10).spawn(run);
+        thread.map_err(|cause| format!("cannot start a thread: {cause}"))
     }
 
     /// Lets no more threads join the VM, and gives those that are joining a moment to finish.
@@ -151,7 +188,8 @@ impl Jvmti {
         }
     }
 
-    fn attach(&self) -> Result<(), Refusal> {
+    /// Gives the thread's `JNIEnv*`.
+    fn attach(&self) -> Result<usize, Refusal> {
         let args =
             AttachArgs { version: JNI_VERSION_1_6, name: c"hookspot".as_ptr(), group: null_mut() };
         let mut jni = null_mut();
@@ -165,7 +203,9 @@ impl Jvmti {
         match status.ok_or(Refusal::Exiting)? {
             // That is what an exception comes to while the thread's `Thread` object is made.
             JNI_ERR => Err(Refusal::NoRoom),
-            status => check("AttachCurrentThread", status).map_err(Refusal::Other),
+            status => {
+                check("AttachCurrentThread", status).map(|()| jni as usize).map_err(Refusal::Other)
+            }
         }
     }
 
@@ -189,6 +229,38 @@ impl Jvmti {
         };
         self.env.get_or_init(make).clone()
     }
+}
+
+impl WeakHandles {
+    /// The words in which they keep their objects' addresses, never compressed.
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        // The lowest bits of a handle tell its kind.
+        self.handles.iter().map(|handle| handle & !(size_of::<usize>() - 1))
+    }
+}
+
+impl Drop for WeakHandles {
+    fn drop(&mut self) {
+        let handles = std::mem::take(&mut self.handles);
+        let thread = self.jvmti.on_own_thread(|jni| {
+            // SAFETY: each is a weak global handle that is used no more, and this thread is attached.
+            let delete = |it| unsafe { call!(-> (), jni, DELETE_WEAK_GLOBAL_REF, it => usize) };
+            handles.into_iter().for_each(delete);
+            Ok(())
+        });
+        // The thread must wait for any pause, which in turn may be waiting for the caller.
+        let (Ok(thread), start) = (thread, Instant::now()) else { return };
+        while !thread.is_finished() && start.elapsed() < Duration::from_secs(1) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if thread.is_finished() {
+            drop(thread.join());
+        }
+    }
+}
+
+fn finish<T>(thread: JoinHandle<Result<T, String>>) -> Result<T, String> {
+    thread.join().unwrap_or_else(|_| Err("a call into the JVM panicked".into()))
 }
 
 fn enable(env: usize, event: i32) -> Result<(), String> {

@@ -16,6 +16,7 @@ pub struct Methods {
     name_index: usize,
     signature_index: usize,
     code_size: usize,
+    code_start: usize,
     flags: usize,
     has_exception_table: u16,
     pool_entries: usize,
@@ -55,6 +56,7 @@ impl Methods {
             name_index: field("ConstMethod::_name_index")?,
             signature_index: field("ConstMethod::_signature_index")?,
             code_size: field("ConstMethod::_code_size")?,
+            code_start: structs.size("ConstMethod")?,
             flags: field("ConstMethod::_flags._flags|ConstMethod::_flags")?,
             has_exception_table: structs.constant(has_table)? as u16,
             pool_entries: structs.size("ConstantPool")?,
@@ -138,6 +140,18 @@ impl<'a> Method<'a> {
             let class = text(read::<usize>(pool + layout.pool_holder) + layout.klass_name);
             [class, b".", text(entry(layout.name_index)), b":", text(entry(layout.signature_index))]
         }
+    }
+
+    /// The `InstanceKlass` that declares it.
+    pub(super) fn holder(self) -> usize {
+        // SAFETY: a method's pool has a holder.
+        unsafe { read(self.constant::<usize>(self.layout.constants) + self.layout.pool_holder) }
+    }
+
+    /// The index of the bytecode at `address`, if that is one of its own.
+    pub(super) fn bytecode_index(self, address: usize) -> Option<u32> {
+        let start = self.field::<usize>(self.layout.const_method) + self.layout.code_start;
+        u32::try_from(address.checked_sub(start)?).ok().filter(|&index| index < self.code_size())
     }
 
     /// The length of its bytecode.

@@ -4,6 +4,7 @@ mod bitmap;
 mod cms;
 mod code_cache;
 mod collected_heap;
+mod eden_paths;
 #[cfg(test)]
 pub mod fake;
 mod fields;
@@ -23,11 +24,14 @@ mod private;
 mod regions;
 mod root_places;
 mod safepoints;
+mod scopes;
 mod spaces;
 mod stack_chunks;
+mod stacks;
 mod strings;
 mod structs;
 mod threads;
+mod tlab;
 mod vm;
 mod witness;
 
@@ -35,10 +39,11 @@ pub use bitmap::Bitmap;
 pub use cms::CmsOld;
 pub use code_cache::{Blob, CodeCache, Nmethod};
 pub use collected_heap::CollectedHeap;
+pub use eden_paths::EdenPaths;
 pub use fields::{Field, Fields};
 pub use g1_marker::{G1Marker, MarkedBytes};
 pub use g1_phase::G1Phase;
-pub use jvmti::{Jvmti, Refusal};
+pub use jvmti::{Jvmti, Refusal, WeakHandles};
 pub use klass::{Klass, Klasses};
 pub use marks::{Batch, Marks, Piece, Scratch, prefetch};
 pub use memory::{Setting, read, symbol_bytes, try_read};
@@ -51,9 +56,11 @@ pub use root_places::{Place, RootPlaces, Survey};
 pub use safepoints::{Joined, SafepointPoll, SuspendibleSet};
 pub use spaces::{ParallelCompact, Space, tenuring_threshold};
 pub use stack_chunks::StackChunks;
+pub use stacks::{Call, Spot, Stacks};
 pub use strings::Strings;
 pub use structs::Structs;
 pub use threads::JavaThread;
+pub use tlab::{Override, Tlab, Tlabs};
 pub use vm::Vm;
 
 /// Why the VM cannot be read.

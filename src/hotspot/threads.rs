@@ -103,17 +103,32 @@ impl Threads {
                 |slot: usize| (slot != 0).then(|| read::<usize>(slot)).filter(|&it| it != 0);
             let object = target(slot(self.object));
             let mounted = self.mounted.and_then(|field| target(slot(field)));
-            // A thread that has not run yet has no stack.
-            let base: usize = read(thread + self.stack_base);
             JavaThread {
                 object,
                 virtual_object: mounted.filter(|_| mounted != object),
-                stack: base.saturating_sub(read(thread + self.stack_size))..base,
-                fields: thread..thread + self.size,
                 object_slot: slot(self.object),
-                anchor: thread + self.anchor,
                 handles: read(thread + self.handles),
+                ..self.stack_of(thread)
             }
+        }
+    }
+
+    /// Only what it takes to walk its frames.
+    ///
+    /// # Safety
+    /// `thread` must be a `JavaThread`: the calling one, or any at a safepoint.
+    pub unsafe fn stack_of(&self, thread: usize) -> JavaThread {
+        // SAFETY: the caller's contract. A thread that has not run yet has no stack.
+        let [base, size] = [self.stack_base, self.stack_size]
+            .map(|field| unsafe { read::<usize>(thread + field) });
+        JavaThread {
+            object: None,
+            virtual_object: None,
+            stack: base.saturating_sub(size)..base,
+            fields: thread..thread + self.size,
+            object_slot: 0,
+            anchor: thread + self.anchor,
+            handles: 0,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The probes: what hooks do, one module each.
 
+mod allocations;
 mod barriers;
 mod collections;
 mod compiles;
@@ -32,6 +33,7 @@ pub const KINDS: &[Kind] = &[
     compiles::KIND,
     inline_caches::KIND,
     barriers::KIND,
+    allocations::KIND,
 ];
 
 /// Raised when an allocation has failed and come from the agent's small reserve. Work that may

@@ -235,6 +235,17 @@ impl Jvm {
         run(&mut jcmd).success().into()
     }
 
+    /// The CPU time of all its threads so far.
+    pub fn cpu_seconds(&self) -> f64 {
+        let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+        // SAFETY: both calls only write through their last argument.
+        unsafe {
+            assert_eq!(libc::clock_getcpuclockid(self.id() as i32, &mut clock), 0);
+            assert_eq!(libc::clock_gettime(clock, &mut time), 0);
+        }
+        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+    }
+
     /// Its standard error so far.
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(self.dir().join("stderr")).unwrap_or_default()).into()

@@ -19,7 +19,7 @@ use hookspot::recording::Recording;
 use plan::*;
 use serde_json::Value;
 
-const ALL_PROBES: &str = "probes=heap+marking+touched+compiles+inline-caches+barriers";
+const ALL_PROBES: &str = "probes=heap+marking+touched+compiles+inline-caches+barriers+allocations";
 
 /// `Churn` on G1, recording to `a.hks` unless `options` say otherwise.
 fn churn(jdk: &Jdk, options: &str) -> Java {

@@ -16,7 +16,8 @@ use std::time::{Duration, Instant};
 use common::{DEADLINE, Jdk, Jvm, hookspot, meter, setting};
 use hookspot::recording::Recording;
 
-const PROBES: [&str; 6] = ["heap", "marking", "touched", "compiles", "inline-caches", "barriers"];
+const PROBES: [&str; 7] =
+    ["heap", "marking", "touched", "compiles", "inline-caches", "barriers", "allocations"];
 const FILE: &str = "soak.hks";
 /// Debian's `libtomcat9-java`, the last Tomcat that runs on JDK 8.
 const JARS: &str = "annotations-api api catalina coyote jaspic-api jni juli servlet-api util util-scan \

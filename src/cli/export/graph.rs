@@ -7,8 +7,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use hookspot::analysis::owners::Question;
-use hookspot::graph::End;
 use hookspot::graph::hprof::Export;
+use hookspot::graph::{End, GraphFile, Id, Object};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::cli::graphs::{self, Format};
 use crate::cli::headroom::{self, Disk};
@@ -51,11 +52,30 @@ pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
     save(path, to, |out| Ok(export.write(out)?))
 }
 
-pub fn pprof(path: &Path, names: bool, to: &Path) -> Result<()> {
-    let analysis = Analysis::of_file(path, names)?;
+pub fn pprof(path: &Path, names: bool, by_owner: bool, to: &Path) -> Result<()> {
+    let (graph, cannot) =
+        (graphs::open(path, names)?, || format!("cannot analyse {}", path.display()));
+    graph.end.notes.iter().for_each(output::warn);
+    if !by_owner && !graph.samples.is_empty() {
+        let objects = sampled_objects(&graph).with_context(cannot)?;
+        return save(path, to, |out| super::pprof::write_samples(out, &graph, &objects));
+    }
+    let analysis = Analysis::new(graph).with_context(cannot)?;
     let answer = analysis.answer(&Question { top: PPROF_OWNERS, ..Question::default() });
-    analysis.graph().end.notes.iter().for_each(output::warn);
     save(path, to, |out| super::pprof::write_owners(out, analysis.graph(), &answer))
+}
+
+/// The objects that have samples, by their ids.
+fn sampled_objects(graph: &GraphFile) -> Result<FxHashMap<Id, Object>> {
+    let sampled: FxHashSet<_> = graph.samples.iter().map(|sample| sample.object).collect();
+    let (mut found, mut buffer) = (FxHashMap::default(), Vec::new());
+    for run in 0..graph.runs() {
+        let mut objects = graph.run(run, &mut buffer)?;
+        while let Some(object) = objects.next_object()? {
+            found.extend(sampled.contains(&object.id).then_some((object.id, object)));
+        }
+    }
+    Ok(found)
 }
 
 /// As [`output::save`], for a file that only its owner may read, and that is whole or absent.

@@ -36,6 +36,9 @@ pub struct Args {
     /// From a heap dump, keep the short strings in fields that end in `name`
     #[arg(long)]
     names: bool,
+    /// For pprof, a graph's owners even if it has allocation samples
+    #[arg(long)]
+    owners: bool,
     #[command(flatten)]
     range: select::Range,
     #[command(flatten)]
@@ -46,7 +49,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
-    /// One snapshot as a heap profile, with each class under its holders; or a graph's owners
+    /// One snapshot as a heap profile, with each class under its holders; or a graph's live bytes
+    /// by allocation stack, and failing that by owner
     Pprof,
     /// A row for each class, reference or holder in each snapshot
     Csv,
@@ -72,7 +76,7 @@ pub fn run(args: Args) -> Result<()> {
         Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("a graph")?),
         Format::Hprof => graph::hprof(args.file()?, args.names, args.binary_output("HPROF")?),
         Format::Pprof if is_graph => {
-            graph::pprof(args.file()?, args.names, args.binary_output("pprof")?)
+            graph::pprof(args.file()?, args.names, args.owners, args.binary_output("pprof")?)
         }
         Format::Pprof => {
             let recording = recording()?;

@@ -1,7 +1,7 @@
 //! pprof heap profiles. A census has each class under the field that holds it, and a graph has
-//! each owner's classes under its path from a root.
+//! its samples under their stacks, or each owner's classes under its path from a root.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 
 use anyhow::Result;
@@ -11,9 +11,10 @@ use hookspot::analysis::names::source_name;
 use hookspot::analysis::owners::Answer;
 use hookspot::analysis::place::Place;
 use hookspot::analysis::references::unattributed;
-use hookspot::graph::GraphFile;
+use hookspot::graph::{GraphFile, Id, Object};
 use hookspot::recording::{Census, Snapshot};
 use prost::Message;
+use rustc_hash::FxHashMap;
 
 use crate::cli::output;
 
@@ -27,7 +28,7 @@ struct Profile {
     #[prost(message, repeated, tag = 4)]
     locations: Vec<Location>,
     #[prost(message, repeated, tag = 5)]
-    functions: Vec<Pair>,
+    functions: Vec<Function>,
     #[prost(string, repeated, tag = 6)]
     strings: Vec<String>,
     #[prost(uint64, tag = 9)]
@@ -54,7 +55,17 @@ struct Location {
     lines: Vec<Pair>,
 }
 
-/// ValueType (type, unit), Label (key, text), Function (id, name) and Line (function, number).
+#[derive(Message)]
+struct Function {
+    #[prost(uint64, tag = 1)]
+    id: u64,
+    #[prost(uint64, tag = 2)]
+    name: u64,
+    #[prost(uint64, tag = 4)]
+    file: u64,
+}
+
+/// ValueType (type, unit), Label (key, text) and Line (function, number).
 #[derive(Message)]
 struct Pair(#[prost(uint64, tag = 1)] u64, #[prost(uint64, tag = 2)] u64);
 
@@ -62,8 +73,8 @@ struct Pair(#[prost(uint64, tag = 1)] u64, #[prost(uint64, tag = 2)] u64);
 struct Builder {
     profile: Profile,
     strings: HashMap<String, u64>,
-    /// By the index of their name.
-    locations: HashMap<u64, u64>,
+    /// By the indexes of their name and file, and their line.
+    locations: HashMap<(u64, u64, u32), u64>,
 }
 
 pub fn write(
@@ -112,6 +123,45 @@ pub fn write_owners(out: &mut dyn Write, graph: &GraphFile, answer: &Answer) -> 
     builder.finish(out)
 }
 
+/// `objects` are those that have samples.
+pub fn write_samples(
+    out: &mut dyn Write,
+    graph: &GraphFile,
+    objects: &FxHashMap<Id, Object>,
+) -> Result<()> {
+    let since =
+        graph.end.sampling.map(|sampling| graph.head.time_ms.saturating_sub(sampling.since_ms));
+    let scope = format!(
+        "estimated from {} samples{}",
+        graph.samples.len(),
+        since.map_or(String::new(), |ms| format!(", of objects up to {} s old", ms.div_ceil(1000)))
+    );
+    let comments = std::iter::once(scope).chain(graph.end.notes.iter().cloned());
+    let mut builder = Builder::new(graph.head.time_ms, comments);
+    let mut sums = BTreeMap::<_, (f64, u64)>::new();
+    for sample in &graph.samples {
+        let Some(object) = objects.get(&sample.object) else { continue };
+        let (count, bytes) = sums.entry((sample.stack, object.class)).or_default();
+        *count += sample.bytes as f64 / object.size.max(1) as f64;
+        *bytes += sample.bytes;
+    }
+    for ((stack, class), (count, bytes)) in sums {
+        let mut locations: Vec<_> = (graph.frames(stack))
+            .map(|it| builder.line(&format!("{}.{}", it.class, it.method), &it.file, it.line))
+            .collect();
+        if graph.stacks[stack as usize].truncated {
+            locations.push(builder.location("more callers"));
+        } else if locations.is_empty() {
+            locations.push(builder.location("no Java code"));
+        }
+        let class = source_name(&graph.classes[class as usize].name);
+        let labels = vec![Pair(builder.string("class"), builder.string(&class))];
+        let values = vec![count.round() as u64, bytes];
+        builder.profile.samples.push(Sample { locations, values, labels });
+    }
+    builder.finish(out)
+}
+
 impl Builder {
     fn new(time_ms: u64, comments: impl Iterator<Item = String>) -> Self {
         let mut builder = Self::default();
@@ -150,11 +200,15 @@ impl Builder {
     }
 
     fn location(&mut self, name: &str) -> u64 {
-        let name = self.string(name);
-        *self.locations.entry(name).or_insert_with(|| {
+        self.line(name, "", 0)
+    }
+
+    fn line(&mut self, name: &str, file: &str, line: u32) -> u64 {
+        let (name, file) = (self.string(name), self.string(file));
+        *self.locations.entry((name, file, line)).or_insert_with(|| {
             let id = self.profile.locations.len() as u64 + 1;
-            self.profile.functions.push(Pair(id, name));
-            self.profile.locations.push(Location { id, lines: vec![Pair(id, 0)] });
+            self.profile.functions.push(Function { id, name, file });
+            self.profile.locations.push(Location { id, lines: vec![Pair(id, line.into())] });
             id
         })
     }

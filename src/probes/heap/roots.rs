@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::RootKind;
 use crate::hotspot::{Objects, Place, RootPlaces};
+use crate::probes::allocations::{self, LiveSamples};
 use crate::probes::lock;
 
 /// The most roots in a list, for holders and for a graph. What only later ones hold is unattributed.
@@ -42,6 +43,8 @@ pub struct RootSet {
     /// Whether they were told apart in their pause. If not, all are of unknown kind.
     pub are_described: bool,
     pub are_incomplete: bool,
+    /// What the `allocations` probe had in that pause, if they were described. No sample is a root.
+    pub samples: Option<LiveSamples>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,12 +94,15 @@ impl Roots {
 
     /// Forgets all roots, and makes a set of those from the pause numbered `pause`.
     fn gather(&self, pause: u64, mut root: impl FnMut(usize, usize) -> Option<Root>) -> RootSet {
-        let mut set = RootSet::default();
+        let (mut set, samples) = (RootSet::default(), allocations::weak_slots());
         let lists = self.lists.iter().map(|list| std::mem::take(&mut *lock(list)));
         for list in lists.filter(|list| list.pause == pause) {
             let has_room = set.roots.try_reserve_exact(list.roots.len()).is_ok();
             set.are_incomplete |= list.has_overflowed || !has_room;
-            let roots = list.roots.into_iter().filter(|_| has_room);
+            let roots = list
+                .roots
+                .into_iter()
+                .filter(|[slot, _]| has_room && samples.binary_search(slot).is_err());
             set.roots.extend(roots.filter_map(|[slot, target]| root(slot, target)));
         }
         set
@@ -158,6 +164,8 @@ impl Roots {
                 false => set.are_incomplete = true,
             }
         }
+        // SAFETY: the caller's contract.
+        set.samples = unsafe { allocations::live_samples(objects) };
         *lock(&self.described) = Some((pause, RootSet { threads, methods, are_described, ..set }));
     }
 

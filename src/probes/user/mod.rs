@@ -6,7 +6,7 @@ mod trace;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use timer::Timer;
+pub(super) use timer::Timer;
 pub use timer::{Latency, Timing};
 pub use trace::{Trace, TraceReport, TraceRequest};
 

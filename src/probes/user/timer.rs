@@ -66,6 +66,16 @@ impl Timer {
         }
     }
 
+    /// Counts a call that took so many nanoseconds.
+    pub fn add(&self, time: u64) {
+        let time = time.max(1);
+        self.buckets[time.ilog2() as usize].fetch_add(1, Relaxed);
+        self.total_ns.fetch_add(time, Relaxed);
+        if time > self.max_ns.load(Relaxed) {
+            self.max_ns.fetch_max(time, Relaxed);
+        }
+    }
+
     fn now(&self) -> usize {
         self.origin.elapsed().as_nanos() as usize
     }
@@ -77,11 +87,6 @@ impl Handler for Timer {
     }
 
     fn exit(&self, call: &mut Call) {
-        let time = self.now().saturating_sub(call.scratch[0]).max(1) as u64;
-        self.buckets[time.ilog2() as usize].fetch_add(1, Relaxed);
-        self.total_ns.fetch_add(time, Relaxed);
-        if time > self.max_ns.load(Relaxed) {
-            self.max_ns.fetch_max(time, Relaxed);
-        }
+        self.add(self.now().saturating_sub(call.scratch[0]) as u64);
     }
 }

@@ -76,6 +76,7 @@ impl<'a> Writer<'a> {
             let class = self.layouts.number(array.klass, live.no_gc()?, &mut self.output.encoder);
             self.output.encoder.object(self.output.id(array.address), class, array.length as u64);
         }
+        self.write_samples(live)?;
         live.each(|live, object| self.write_object(live, object))?;
         if !live.is_paused() {
             self.write_changes(live)?;
@@ -120,6 +121,19 @@ impl<'a> Writer<'a> {
             });
         }
         Ok(tasks)
+    }
+
+    /// A weak handle is cleared only at the end of marking, so some samples are of dead objects.
+    fn write_samples(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
+        let Some(samples) = &live.roots().samples else { return Ok(()) };
+        let mut writer = samples.writer(&mut self.output.encoder);
+        for (address, sample) in samples.iter() {
+            if live.is_fixed(address) || live.loose_array(address).is_some() {
+                writer.write(self.output.id(address), sample, &mut self.output.encoder);
+            }
+            self.output.make_way(live)?;
+        }
+        Ok(())
     }
 
     /// The id of any object, and a task if it has just become a bridge.

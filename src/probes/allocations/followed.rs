@@ -1,0 +1,181 @@
+//! Follows sampled objects without keeping them alive, in bounded memory.
+//!
+//! The probe owns a fixed number of weak handles, and writes an object's address straight into the
+//! slot of one. Collectors update that slot, or clear it when the object is dead. That takes no lock of
+//! the JVM's, and needs no barrier: every collector that is supported looks at all weak handles in
+//! each pause, and takes an object that is newer than its marking for alive.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::pace::uniform;
+use super::traces::Trace;
+use crate::hotspot::read;
+
+/// No more humongous objects are followed. G1 aims at a quarter as many regions.
+const MAX_HUMONGOUS: usize = 1 << 13;
+
+#[derive(Clone)]
+pub struct Sample {
+    pub trace: Arc<Trace>,
+    /// The bytes that it stands for.
+    pub weight: u64,
+    pub time_ms: u64,
+}
+
+pub struct Followed {
+    /// The addresses of the handles' slots, rising.
+    pub slots: Arc<[usize]>,
+    /// For each slot.
+    samples: Vec<Option<Sample>>,
+    free: Vec<usize>,
+    /// With their sizes, by their addresses. A weak handle would keep G1 from freeing one in a young
+    /// GC. They stay in place, and one that has died is forgotten when another takes its place.
+    humongous: BTreeMap<usize, (u64, Sample)>,
+    random: u64,
+}
+
+impl Followed {
+    pub fn new(mut slots: Vec<usize>, seed: u64) -> Self {
+        slots.sort_unstable();
+        let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
+        Self { slots: slots.into(), samples, free, humongous: BTreeMap::new(), random: seed }
+    }
+
+    /// # Safety
+    /// No collection may run meanwhile, and there must be an object at `address` by the next.
+    pub unsafe fn add(&mut self, address: usize, mut sample: Sample) {
+        // SAFETY: the caller's contract. The slots are ours.
+        unsafe {
+            if self.free.is_empty() {
+                self.forget_dead();
+                if self.free.len() <= self.slots.len() / 8 {
+                    let least = self.thin();
+                    let Some(weight) = raise(sample.weight, least, &mut self.random) else {
+                        return;
+                    };
+                    sample.weight = weight;
+                }
+            }
+            if let Some(index) = self.free.pop() {
+                (self.slots[index] as *mut usize).write_volatile(address);
+                self.samples[index] = Some(sample);
+            }
+        }
+    }
+
+    pub fn add_humongous(&mut self, address: usize, size: u64, sample: Sample) {
+        while let Some((&start, (bytes, _))) =
+            self.humongous.range(..address + size as usize).next_back()
+            && start + *bytes as usize > address
+        {
+            self.humongous.remove(&start);
+        }
+        if self.humongous.len() < MAX_HUMONGOUS {
+            self.humongous.insert(address, (size, sample));
+        }
+    }
+
+    /// # Safety
+    /// No collection may run meanwhile.
+    pub unsafe fn forget_dead(&mut self) {
+        for (index, sample) in self.samples.iter_mut().enumerate() {
+            // SAFETY: the caller's contract.
+            if sample.take_if(|_| unsafe { read::<usize>(self.slots[index]) } == 0).is_some() {
+                self.free.push(index);
+            }
+        }
+    }
+
+    /// Drops a quarter of the samples or more, by lot, and has the rest stand for them. Only light
+    /// ones are at risk, so a flood of new ones does not wear down those that have lasted. Gives
+    /// the least weight that is left.
+    ///
+    /// # Safety
+    /// No collection may run meanwhile.
+    pub unsafe fn thin(&mut self) -> u64 {
+        let mut weights: Vec<_> = self.samples.iter().flatten().map(|it| it.weight).collect();
+        let middle = weights.len() / 2;
+        let least = if weights.is_empty() { 0 } else { 2 * *weights.select_nth_unstable(middle).1 };
+        for (index, place) in self.samples.iter_mut().enumerate() {
+            let Some(sample) = place else { continue };
+            if let Some(weight) = raise(sample.weight, least, &mut self.random) {
+                sample.weight = weight;
+            } else {
+                *place = None;
+                // SAFETY: the caller's contract. The slot is ours.
+                unsafe { (self.slots[index] as *mut usize).write_volatile(0) };
+                self.free.push(index);
+            }
+        }
+        least
+    }
+
+    /// The samples that no collection has found dead, with their objects' addresses. `is_there` says
+    /// whether a humongous object of that size is at that address.
+    ///
+    /// # Safety
+    /// No object may move meanwhile.
+    pub unsafe fn alive(&self, is_there: impl Fn(usize, u64) -> bool) -> Vec<(usize, Sample)> {
+        let weak = self.slots.iter().zip(&self.samples).filter_map(|(&slot, sample)| {
+            // SAFETY: the caller's contract.
+            Some((unsafe { read::<usize>(slot) }, sample.clone()?)).filter(|it| it.0 != 0)
+        });
+        let humongous = self.humongous.iter().filter(|(address, it)| is_there(**address, it.0));
+        weak.chain(humongous.map(|(&address, it)| (address, it.1.clone()))).collect()
+    }
+}
+
+/// Raises a weight to `least` or drops it, so that on average it is what it was.
+fn raise(weight: u64, least: u64, random: &mut u64) -> Option<u64> {
+    (uniform(random) * least as f64 <= weight as f64).then_some(weight.max(least))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::traces::Traces;
+    use super::*;
+
+    fn sample(weight: u64, time_ms: u64) -> Sample {
+        Sample { trace: Traces::default().get(&[], true, |_| Vec::new()), weight, time_ms }
+    }
+
+    #[test]
+    fn thinning_keeps_the_sums_of_early_and_late_samples() {
+        let mut cells = vec![0usize; 4096];
+        let first = cells.as_mut_ptr() as usize;
+        let mut followed = Followed::new((0..4096).map(|index| first + 8 * index).collect(), 7);
+        // Of every four objects one lives, and stands for as many bytes as the number of its era.
+        for number in 1..=400_000 {
+            let era = 1 + (number as u64 - 1) / 100_000;
+            // SAFETY: the slots are the cells, and nothing reads the addresses as objects.
+            unsafe {
+                followed.add(number, sample(1000 * era, era));
+                for &slot in followed.slots.iter().filter(|_| number % 1000 == 0) {
+                    if !read::<usize>(slot).is_multiple_of(4) {
+                        *(slot as *mut usize) = 0;
+                    }
+                }
+            }
+        }
+        // SAFETY: as above.
+        let alive = unsafe { followed.alive(|_, _| true) };
+        assert!(alive.len() > 1500 && alive.iter().all(|(number, _)| number % 4 == 0));
+        for era in 1..=4 {
+            let sum: u64 =
+                alive.iter().filter(|it| it.1.time_ms == era).map(|it| it.1.weight).sum();
+            assert!((0.8..1.2).contains(&(sum as f64 / (25_000_000 * era) as f64)), "{era}: {sum}");
+        }
+    }
+
+    #[test]
+    fn a_humongous_object_takes_the_place_of_those_that_it_overlaps() {
+        let mut followed = Followed::new(Vec::new(), 7);
+        for (address, size) in [(100, 10), (110, 30), (150, 10), (170, 10), (120, 50)] {
+            followed.add_humongous(address, size, sample(size, 0));
+        }
+        // SAFETY: there are no slots.
+        let alive = unsafe { followed.alive(|address, _| address != 170) };
+        assert_eq!(Vec::from_iter(alive.iter().map(|it| it.0)), [100, 120]);
+    }
+}

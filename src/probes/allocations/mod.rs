@@ -1,0 +1,150 @@
+//! The `allocations` probe: samples allocations with their stacks, and follows each object for as
+//! long as it lives. A graph of the heap then has the samples that are alive.
+
+mod followed;
+mod live;
+mod pace;
+mod sampler;
+mod steer;
+mod traces;
+
+use std::sync::{Arc, Mutex, Weak};
+
+pub use live::LiveSamples;
+use pace::Rate;
+use sampler::{Sampler, Store};
+use steer::{Allocate, Outside, Refill, Steering};
+
+use super::events::positive;
+use super::user::{Timer, Timing};
+use super::{Context, Error, Hooks, Kind, Probe, lock, now_ms};
+use crate::hotspot::{self, EdenPaths, Jvmti, Objects, Stacks, Tlabs, WeakHandles};
+use crate::patch::Action;
+use crate::recording::Entry;
+use crate::table::Collector;
+
+pub(super) const KIND: Kind = Kind { name: "allocations", early: false, create };
+
+/// That of the probe that was turned on last. A heap probe may come and go on its own.
+static SAMPLER: Mutex<Weak<Sampler>> = Mutex::new(Weak::new());
+
+struct Allocations {
+    hooks: Hooks,
+    sampler: Arc<Sampler>,
+    eden_paths: EdenPaths,
+    capacity: usize,
+    /// Present while it is on.
+    handles: Option<WeakHandles>,
+}
+
+/// The samples that have not been found dead, if the probe is on.
+///
+/// # Safety
+/// A pause must be in progress, and must have moved all that it is going to.
+pub unsafe fn live_samples(objects: &Objects) -> Option<LiveSamples> {
+    let sampler = lock(&SAMPLER).upgrade()?;
+    // SAFETY: the caller's contract.
+    unsafe { sampler.live(objects) }
+}
+
+/// The slots that samples are followed by, rising. A full GC updates them along with the roots.
+pub fn weak_slots() -> Arc<[usize]> {
+    let sampler = lock(&SAMPLER).upgrade();
+    sampler.and_then(|sampler| sampler.slots()).unwrap_or_default()
+}
+
+fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
+    let vm = context.vm;
+    let humongous = match vm.collector() {
+        Some(Collector::G1) => {
+            let size = vm.structs.field("G1HeapRegion::GrainBytes|HeapRegion::GrainBytes")?;
+            // SAFETY: a `size_t` of the library, which is final once the heap exists.
+            Some(unsafe { hotspot::read::<u64>(size) } / 2)
+        }
+        Some(Collector::Serial | Collector::Parallel | Collector::Cms) => None,
+        other => {
+            let name = other.map_or("this collector".into(), |it| it.to_string());
+            let why = format!("it does not support {name}; use G1, Serial, Parallel or CMS");
+            return Err(Error::Refused(why));
+        }
+    };
+    if !vm.flag("UseTLAB") {
+        return Err(Error::Refused("it needs allocation buffers; leave out -XX:-UseTLAB".into()));
+    }
+    let number = |name| positive(context, &format!("allocations-{name}"));
+    let (least, most) = (number("min-interval")? as u64, number("max-interval")? as u64);
+    let sampler = Arc::new(Sampler {
+        vm,
+        stacks: Stacks::new(vm, &context.table)?,
+        rate: Rate::new(least..=most.max(least), number("per-second")? as u64, now_ms() << 20),
+        humongous,
+        stack_bytes: number("stack-bytes")?,
+        timer: Timer::default(),
+        store: Mutex::default(),
+    });
+    let true_end = context.optional_integer("allocations-true-end")?.map(|it| it as usize);
+    let steering = Steering { sampler: sampler.clone(), tlabs: Tlabs::new(vm, true_end)?.into() };
+    let hooks = Hooks::new(context, &[KIND.name], |row| {
+        Ok(Action::Around(match &*row.action {
+            "allocate" => {
+                // SAFETY: the row names a function without parameters that gives a pointer.
+                let current = unsafe { context.function("allocations-current-thread") }?;
+                Arc::new(Allocate(steering.clone(), current))
+            }
+            "refill" => Arc::new(Refill(steering.clone(), row.argument)),
+            "outside" => Arc::new(Outside(steering.clone())),
+            _ => return Err(Error::unknown_action(row)),
+        }))
+    })?;
+    let (eden_paths, capacity) = (eden_paths(context)?, number("followed")?);
+    Ok(Box::new(Allocations { hooks, sampler, eden_paths, capacity, handles: None }))
+}
+
+fn eden_paths(context: &Context) -> Result<EdenPaths, Error> {
+    let Some(bytecodes) = context.optional_symbol_name("allocations-bytecodes")? else {
+        return Ok(EdenPaths::default());
+    };
+    let (image, names) = (&context.vm.image, context.text("allocations-stub-names")?);
+    let stubs = image.find(context.symbol_name("allocations-stubs")?)?;
+    // SAFETY: the VM is up, and the rows name those two tables.
+    Ok(unsafe { EdenPaths::find(context.vm, &image.find(bytecodes)?, &stubs, names) }?)
+}
+
+impl Probe for Allocations {
+    fn hooks(&self) -> &Hooks {
+        &self.hooks
+    }
+
+    fn enable(&mut self) -> Result<(), Error> {
+        let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("JNI is not available".into()))?;
+        let handles = jvmti.weak_handles(self.capacity).map_err(Error::Refused)?;
+        let store = Store::new(handles.slots().collect());
+        self.disable();
+        *lock(&self.sampler.store) = Some(store);
+        *lock(&SAMPLER) = Arc::downgrade(&self.sampler);
+        self.handles = Some(handles);
+        self.hooks.apply().inspect_err(|_| self.disable())?;
+        self.eden_paths.set_closed(true);
+        Ok(())
+    }
+
+    fn disable(&mut self) {
+        self.eden_paths.set_closed(false);
+        self.hooks.disarm();
+        // A hook that is still running finds no store, so the handles are free to go.
+        let store = lock(&self.sampler.store).take();
+        drop((store, self.handles.take()));
+    }
+
+    fn drain(&mut self, _entries: &mut Vec<Entry>) {}
+
+    fn timings(&self) -> Vec<Timing> {
+        vec![Timing { name: "allocations-sample".into(), latency: self.sampler.timer.latency() }]
+    }
+}
+
+impl Drop for Allocations {
+    fn drop(&mut self) {
+        self.disable();
+    }
+}

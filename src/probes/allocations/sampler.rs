@@ -1,0 +1,123 @@
+//! Takes a sample: its stack, and a weak hold on its object.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use super::followed::{Followed, Sample};
+use super::live::LiveSamples;
+use super::pace::Rate;
+use super::traces::{Traces, held_bytes};
+use crate::graph::{Location, Sampling};
+use crate::hotspot::{Call, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
+use crate::probes::user::Timer;
+use crate::probes::{SHORT_OF_MEMORY, lock, now_ms};
+
+/// A stack has at most so many frames, not counting inlined ones.
+const DEPTH: usize = 64;
+/// More than an array's header and padding can take.
+const ARRAY_OVERHEAD: u64 = 288;
+
+pub struct Sampler {
+    pub vm: &'static Vm,
+    pub stacks: Stacks,
+    pub rate: Rate,
+    /// On G1, the size above which an object has regions of its own.
+    pub humongous: Option<u64>,
+    pub stack_bytes: usize,
+    pub timer: Timer,
+    /// Present while the probe is on. No holder of this lock waits for the JVM, and a Java thread
+    /// holds it only while it keeps safepoints out.
+    pub store: Mutex<Option<Store>>,
+}
+
+pub struct Store {
+    followed: Followed,
+    traces: Traces,
+    since_ms: u64,
+}
+
+impl Store {
+    /// `slots` are those of weak handles that nothing else uses while this exists.
+    pub fn new(slots: Vec<usize>) -> Self {
+        let since_ms = now_ms();
+        Self { followed: Followed::new(slots, since_ms), traces: Traces::default(), since_ms }
+    }
+}
+
+impl Sampler {
+    /// # Safety
+    /// `thread` must be the calling `JavaThread`, in the VM. It must have just been given `size` bytes
+    /// at `address`, and must make them an object before it lets a safepoint pass.
+    #[inline(never)]
+    pub unsafe fn sample(&self, thread: usize, address: usize, size: u64, weight: u64) {
+        if SHORT_OF_MEMORY.load(Relaxed) {
+            return;
+        }
+        let (start_ns, time_ms) = (self.rate.now_ns(), now_ms());
+        let mut spots = [Spot::default(); DEPTH];
+        // SAFETY: the caller's contract. The thread keeps its frames, and holds off every collection.
+        unsafe {
+            let (depth, is_whole) = self.stacks.take(thread, &mut spots);
+            let Some(Store { followed, traces, .. }) = &mut *lock(&self.store) else { return };
+            if held_bytes() > self.stack_bytes {
+                *traces = Traces::default();
+                followed.forget_dead();
+                if held_bytes() > self.stack_bytes / 4 * 3 {
+                    followed.thin();
+                }
+            }
+            let describe = |spot| {
+                let mut locations: Vec<_> = self.stacks.calls(spot).map(location).collect();
+                locations.shrink_to_fit();
+                locations
+            };
+            let trace = traces.get(&spots[..depth], is_whole, describe);
+            let sample = Sample { trace, weight, time_ms };
+            match self.humongous.is_some_and(|limit| size > limit) {
+                true => followed.add_humongous(address, size, sample),
+                false => followed.add(address, sample),
+            }
+        }
+        self.timer.add(self.rate.now_ns() - start_ns);
+    }
+
+    /// The slots of its weak handles, rising.
+    pub fn slots(&self) -> Option<Arc<[usize]>> {
+        lock(&self.store).as_ref().map(|store| store.followed.slots.clone())
+    }
+
+    /// The samples that have not been found dead, if the probe is on.
+    ///
+    /// # Safety
+    /// A pause must be in progress, and must have moved all that it is going to.
+    pub unsafe fn live(&self, objects: &Objects) -> Option<LiveSamples> {
+        let heap = self.humongous.and(self.vm.heap());
+        let regions = heap.and_then(|heap| Regions::new(self.vm, heap, &objects.heap).ok());
+        // What lies there may be dead and of an unloaded class, so only its length is looked at.
+        let is_there = |address, size: u64| {
+            let region = regions.as_ref().and_then(|it| it.get(it.index_of(address)));
+            region.is_some_and(|region| region.bottom == address && !region.is_continuation) && {
+                // SAFETY: a region that is in use starts with more bytes than a header has.
+                let length = objects.length(unsafe { Oop::new(address, NoGc::new(self)) }) as u64;
+                (0..4).any(|shift| size.wrapping_sub(length << shift) < ARRAY_OVERHEAD)
+            }
+        };
+        let store = lock(&self.store);
+        let Store { followed, since_ms, .. } = store.as_ref()?;
+        let sampling = Sampling { since_ms: *since_ms, interval: self.rate.mean_interval() };
+        // SAFETY: the caller's contract.
+        Some(LiveSamples { sampling, samples: unsafe { followed.alive(is_there) } })
+    }
+}
+
+fn location(call: Call) -> Location {
+    let text = |bytes| simd_cesu8::mutf8::decode_lossy(bytes);
+    // The VM writes the suffix of a hidden class with a plus.
+    let class = text(call.class).replace('/', ".").replace("+0x", "/0x");
+    Location {
+        class,
+        method: text(call.method).into(),
+        file: text(call.file).into(),
+        line: call.line,
+    }
+}
