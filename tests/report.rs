@@ -70,6 +70,7 @@ fn every_part_can_be_used() {
         last.add(&format!("app.Small{index}"), 1, 16);
     }
     last.add("app.Huge", 1, 5_000_000_000);
+    last.0.summary.heap_max = 50_000_000_000;
     let sample = Sample::new(censuses.into_iter().chain([last.0]));
     let script = r##"
         const seen = { sections: texts("h2"), suspect: one(".suspect h3").textContent, lines: all("#trends polyline").length };

@@ -3,9 +3,11 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
+use hookspot::analysis::leaks::{self, Ending};
 use hookspot::recording::{Entry, Marking, Origin, Recording, Skipped, Snapshot, Tag};
 use serde::Serialize;
 
+use super::leaks::wording;
 use super::output::{self, count, kind, size, text, time};
 use super::select::Range;
 use super::target::Target;
@@ -28,6 +30,8 @@ pub struct Args {
 struct Listing<'a> {
     origin: Option<&'a Origin>,
     warnings: &'a [String],
+    /// Set if the heap was nearly full, or had run out, at the last snapshot.
+    ending: Option<Ending>,
     snapshots: &'a [Snapshot],
     /// Snapshots that are no longer in the file.
     snapshots_dropped: u64,
@@ -67,6 +71,7 @@ impl<'a> Listing<'a> {
         Ok(Self {
             origin: recording.origin(),
             warnings: recording.warnings(),
+            ending: leaks::ending(recording, args.range.of(all)),
             snapshots: args.range.of(all),
             snapshots_dropped: all.last().map_or(0, |s| s.number.saturating_sub(all.len() as u64)),
             skipped,
@@ -77,6 +82,7 @@ impl<'a> Listing<'a> {
     }
 
     fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
         if let Some(Origin { pid, main, jvm_version, collector, .. }) = self.origin {
             let line = format!("{main}, pid {pid}, JVM {jvm_version}, {collector}");
             writeln!(out, "{}", text(line.trim_start_matches(", ")))?;

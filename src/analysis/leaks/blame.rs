@@ -212,7 +212,12 @@ impl<'a> Blame<'a> {
         let gaining = parents.iter().filter(|parent| parent.per_hour > 0.0);
         let gained = gaining.map(|parent| change(&fields[parent.field].held[&class].instances));
         let gained: f64 = gained.sum();
-        let all = gained.max(change(population));
+        // A step in the number of owners does not explain growth that goes on.
+        let all = gained.max(population.trend.map_or(0.0, |_| change(population)));
+        // Which link of a linked structure is charged with a node is a matter of chance.
+        let links = parents.iter().filter(|parent| fields[parent.field].owner == Some(class));
+        let is_linked = links.map(|link| link.count).sum::<f64>() >= held / 4.0;
+        let gained = if is_linked { all } else { gained };
         let explained = explained_by(all);
         // A little more or less in the other holders does not reduce the leak.
         (1.0 - explained, if gained >= all * 0.9 { explained } else { explained * gained / all })
@@ -257,9 +262,10 @@ impl<'a> Blame<'a> {
         };
         let mirror = self.history.class_id("java.lang.Class");
         let inside = |field: FieldId| {
-            fields[field]
-                .owner
-                .is_some_and(|id| reloaded(&id) || id == loader || Some(id) == mirror)
+            let is_part = |id| reloaded(&id) || id == loader || Some(id) == mirror;
+            // Loaders of other kinds gain classes too, but only their own.
+            let is_loader_s = fields[field].place.declared_in == Some("java.lang.ClassLoader");
+            is_loader_s || fields[field].owner.is_some_and(is_part)
         };
         let parts = (0..classes.len()).filter(reloaded).chain([loader]).chain(mirror);
         let mut seen = BTreeSet::new();

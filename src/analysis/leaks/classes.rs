@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::trend::Timeline;
-use super::{MAX_SERIES, Point, Suspect};
+use super::{Content, EVIDENCE, MAX_SERIES, Point, Suspect};
 use crate::analysis::names::family;
 use crate::recording::{Counts, Error, Name, Recording, Snapshot};
 
@@ -12,6 +12,7 @@ use crate::recording::{Counts, Error, Name, Recording, Snapshot};
 pub fn suspects(
     recording: &Recording,
     snapshots: &[&Snapshot],
+    timeline: &Timeline,
     least: f64,
 ) -> Result<Vec<Suspect>, Error> {
     let Some(last) = snapshots.last() else { return Ok(Vec::new()) };
@@ -30,13 +31,19 @@ pub fn suspects(
             }
         }
     }
-    let timeline = Timeline::new(snapshots);
     let suspect = |(&(name, (instances, bytes)), values): (&(&str, (u64, u64)), Vec<f64>)| {
         let trend = timeline.judge(&values, least)?;
         let series = Point::series(snapshots, &values);
         Some(Suspect { instances, bytes, ..Suspect::new(name, &trend, series) })
     };
     Ok(candidates.iter().zip(series).filter_map(suspect).collect())
+}
+
+pub fn largest(recording: &Recording, snapshot: &Snapshot) -> Result<Vec<Content>, Error> {
+    let all = candidates(recording, &recording.counts(snapshot)?, snapshot.bytes as f64 / 100.0);
+    let content =
+        |(class, (instances, bytes)): (&str, _)| Content { class: class.into(), instances, bytes };
+    Ok(all.into_iter().take(EVIDENCE).map(content).collect())
 }
 
 /// The instances and bytes of the classes that are now large enough to have grown by `least`.
@@ -51,9 +58,16 @@ fn candidates<'a>(
         total.0 += rows.iter().map(|row| row.instances).sum::<u64>();
         total.1 += rows.iter().map(|row| row.bytes).sum::<u64>();
     }
-    let mut large: Vec<_> =
-        totals.into_iter().filter(|(_, total)| total.1 as f64 >= least).collect();
+    let mut large: Vec<_> = totals
+        .into_iter()
+        .filter(|(name, total)| total.1 as f64 >= least && !is_filler(name))
+        .collect();
     large.sort_unstable_by_key(|&(name, (_, bytes))| (Reverse(bytes), name));
     large.truncate(MAX_SERIES);
     large
+}
+
+/// What the collector puts in the gaps between objects.
+fn is_filler(class: &str) -> bool {
+    class.trim_start_matches("[L").starts_with("jdk.internal.vm.Filler")
 }

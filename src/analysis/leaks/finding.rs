@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::ending::Ending;
+use super::outlook::{Confidence, Course, Growth};
 use super::trend::Trend;
 use crate::analysis::place::Place;
 use crate::recording::Snapshot;
@@ -9,6 +11,13 @@ use crate::recording::Snapshot;
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
     pub verdict: Verdict,
+    /// Set if the heap was nearly full, or had run out, at the last snapshot.
+    pub ending: Option<Ending>,
+    /// Set if it ran out earlier, and has had room again since.
+    pub ran_out_earlier: Option<Ending>,
+    /// What the live heap and its classes do, whoever holds them.
+    pub course: Course,
+    pub heap_growth: Option<Growth>,
     /// How many snapshots are in range and fit for use.
     pub snapshots: usize,
     /// How many of those have holders.
@@ -17,6 +26,10 @@ pub struct Findings {
     pub snapshots_left_out: usize,
     /// The time from the first to the last.
     pub seconds: f64,
+    /// When the last was taken.
+    pub time_ms: u64,
+    /// The live bytes in the first.
+    pub first_live_bytes: u64,
     /// The live bytes in the last.
     pub live_bytes: u64,
     pub heap_max: u64,
@@ -24,12 +37,18 @@ pub struct Findings {
     pub min_growth_bytes: u64,
     /// The share of the latest census with holders that no holder is charged with.
     pub unattributed_share: Option<f64>,
-    /// At the rate of all suspects together.
+    /// From the last snapshot on, at the rate of the live heap, if there is enough to go by.
     pub seconds_until_full: Option<f64>,
+    /// The part of the live heap's growth that is in no suspect, and is not collectable.
+    pub unexplained_bytes_per_hour: Option<f64>,
     /// The fastest first.
     pub suspects: Vec<Suspect>,
     /// Growth that is kept only by soft, weak or phantom references.
     pub collectable: Vec<Suspect>,
+    /// Growth that may be a leak, but that the data do not prove to be one.
+    pub doubts: Vec<Doubt>,
+    /// The largest classes of a full heap in which nothing was seen to grow.
+    pub largest: Vec<Content>,
     /// The snapshots read that have a mismatch or a note.
     pub marked: Vec<Snapshot>,
 }
@@ -41,6 +60,28 @@ pub enum Verdict {
     TooFewSnapshots,
     NoLeak,
     Leak,
+    /// The heap is full, and there is no suspect.
+    Full,
+    /// Something grew, and there is no suspect.
+    Inconclusive,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Doubt {
+    pub reason: Reason,
+    #[serde(flatten)]
+    pub suspect: Suspect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// A class kept growing, but none of the fields that have it did.
+    NoFieldGrows,
+    /// A field grew by much at once, as a buffer does that doubles.
+    Jumped,
+    /// Loaders pile up in concurrent cycles, and nothing is seen to keep them.
+    UnconfirmedLoaders,
 }
 
 /// Something that keeps growing: a field or, where holders do not tell, a class.
@@ -63,6 +104,7 @@ pub struct Suspect {
     /// In how many steps it rose, and out of how many.
     pub rises: usize,
     pub steps: usize,
+    pub confidence: Confidence,
     pub series: Vec<Point>,
     /// The largest classes in it.
     pub contents: Vec<Content>,
@@ -86,9 +128,42 @@ impl Suspect {
             since_snapshot: series[trend.from].snapshot,
             rises: trend.rises,
             steps: trend.steps,
+            confidence: Confidence::of(trend),
             series,
             ..Self::default()
         }
+    }
+
+    /// Gives up the share of its growth that other suspects have.
+    pub(super) fn leave_out(&mut self, share: f64) {
+        let theirs = (self.growth_bytes as f64 * share) as u64;
+        let left = self.bytes.saturating_sub(theirs);
+        self.instances = (self.instances as f64 * left as f64 / self.bytes.max(1) as f64) as u64;
+        (self.bytes, self.growth_bytes) = (left, self.growth_bytes - theirs);
+        self.bytes_per_hour *= 1.0 - share;
+        self.estimated |= theirs > 0;
+    }
+
+    /// Takes in another suspect that is a part of the same leak.
+    pub(super) fn absorb(&mut self, part: Self) {
+        self.bytes += part.bytes;
+        self.growth_bytes += part.growth_bytes;
+        self.bytes_per_hour += part.bytes_per_hour;
+        self.estimated |= part.estimated;
+        if self.series.iter().map(|it| it.snapshot).eq(part.series.iter().map(|it| it.snapshot)) {
+            self.series.iter_mut().zip(&part.series).for_each(|(sum, it)| sum.bytes += it.bytes);
+        }
+        for content in part.contents {
+            match self.contents.iter_mut().find(|it| it.class == content.class) {
+                Some(sum) => {
+                    sum.instances += content.instances;
+                    sum.bytes += content.bytes;
+                }
+                None => self.contents.push(content),
+            }
+        }
+        self.contents.sort_by_key(|content| std::cmp::Reverse(content.bytes));
+        self.contents.truncate(super::EVIDENCE);
     }
 }
 
@@ -138,7 +213,7 @@ pub struct Cause {
     pub bytes_per_hour: f64,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct LeakedLoaders {
     /// The class of the loaders.
     pub loader: String,

@@ -10,7 +10,7 @@ use super::MAX_SERIES;
 use super::trend::{Timeline, Trend};
 use crate::analysis::names::family;
 use crate::analysis::place::{Place, PlaceKind};
-use crate::recording::{self, Census, Error, Recording, Snapshot};
+use crate::recording::{self, Census, Error, Snapshot};
 
 /// Less growth than this, in bytes, is not worth tracing to its cause.
 const LEAST_BYTES: f64 = 256.0;
@@ -87,18 +87,22 @@ pub struct History<'a> {
 struct Key(PlaceKind, ClassId, usize, usize);
 
 impl<'a> History<'a> {
-    /// `latest` is the census of the last of `snapshots`.
+    /// `latest` is the census of the last of `snapshots`, and `census` reads any.
     pub fn read(
-        recording: &Recording,
         snapshots: &[&Snapshot],
+        timeline: &Timeline,
         latest: &'a Census,
+        census: impl Fn(&Snapshot) -> Result<Census, Error>,
     ) -> Result<Self, Error> {
         let mut history = Self::of(latest);
         history.choose_series(snapshots.len());
         for (at, snapshot) in snapshots.iter().enumerate() {
-            history.add(at, &recording.census(snapshot)?);
+            if at + 1 == snapshots.len() {
+                history.add(at, latest);
+            } else {
+                history.add(at, &census(snapshot)?);
+            }
         }
-        let timeline = Timeline::new(snapshots);
         history.each_series(|series, least| series.trend = timeline.judge(&series.values, least));
         Ok(history)
     }

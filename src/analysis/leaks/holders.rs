@@ -4,21 +4,27 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::blame::{Blame, Flow};
-use super::history::{ClassId, FieldId, Held, History};
-use super::{Cause, Content, Holder, LeakedLoaders, MIN_SNAPSHOTS, Point, Suspect};
+use super::history::{ClassId, Field, FieldId, Held, History};
+use super::trend::Trend;
+use super::{
+    Cause, Content, EVIDENCE, Holder, LeakedLoaders, MIN_SNAPSHOTS, Point, Suspect, shapes,
+};
 use crate::analysis::names::is_plumbing;
 use crate::analysis::place::PlaceKind;
 use crate::recording::Snapshot;
 
-/// How many lines of each kind of evidence a suspect has.
-const EVIDENCE: usize = 5;
-
 /// The fields to blame for `least` bytes of growth or more, or for leaked class loaders, which
-/// fill metaspace long before the heap.
-pub fn suspects(history: &History, snapshots: &[&Snapshot], least: f64) -> Vec<Suspect> {
-    let mut blame = Blame::new(history);
+/// fill metaspace long before the heap. With them comes the share of each field's growth that some
+/// field is blamed for.
+pub fn suspects(
+    history: &History,
+    snapshots: &[&Snapshot],
+    least: f64,
+) -> (Vec<Suspect>, Vec<f64>) {
+    let (mut blame, mut blamed) = (Blame::new(history), vec![0.0; history.fields.len()]);
     let mut by_field: BTreeMap<FieldId, Vec<Flow>> = BTreeMap::new();
     for flow in blame.flows() {
+        blamed[flow.chain[0]] += flow.share;
         by_field.entry(flow.chain[flow.chain.len() - 1]).or_default().push(flow);
     }
     let suspect = |(field, mut flows): (FieldId, Vec<Flow>)| {
@@ -43,30 +49,78 @@ pub fn suspects(history: &History, snapshots: &[&Snapshot], least: f64) -> Vec<S
         let suspect = Case { history, field, flows }.suspect(snapshots)?;
         Some(Suspect { growth_bytes: growth as u64, loaders, ..suspect })
     };
-    by_field.into_iter().filter_map(suspect).collect()
+    (by_field.into_iter().filter_map(suspect).collect(), blamed)
 }
 
-/// Whether a few fields account for the growth of a class. They have then been judged one by one,
-/// which is sharper: a cache that fills and a batch in progress can add up to a steady climb.
-pub fn account_for(history: &History, snapshots: &[&Snapshot], class: &Suspect) -> bool {
-    let Some(id) = history.class_id(&class.class) else { return false };
+/// The shares of a class's growth that some field is blamed for, and that a few others have.
+/// Fields are judged one by one, which is sharper: a cache that fills and a batch in progress can
+/// add up to a steady climb.
+pub fn account_for(
+    history: &History,
+    snapshots: &[&Snapshot],
+    blamed: &[f64],
+    class: &Suspect,
+) -> (f64, f64) {
+    let Some(id) = history.class_id(&class.class) else { return (0.0, 0.0) };
     let last = snapshots.len() - 1;
     let since = snapshots.partition_point(|s| s.number <= class.since_snapshot).saturating_sub(1);
-    let gain = |&field: &FieldId| {
-        let field = &history.fields[field];
+    let (mut growing, mut others) = (0.0, Vec::new());
+    for &field in &history.classes[id].held_by {
+        let (field, blamed) = (&history.fields[field], blamed[field]);
         let held = &field.held[&id];
+        let gained = held.instances.change(since, last) / held.instances.now.max(1) as f64;
         match field.bytes.trend {
-            Some(_) => held.bytes as f64,
-            None if snapshots.len() < MIN_SNAPSHOTS => 0.0,
-            None => {
-                held.instances.change(since, last) / held.instances.now.max(1) as f64
-                    * held.bytes as f64
+            Some(trend) => {
+                // By bytes, since one array that grows is no more instances.
+                let gain = trend.growth.min(held.bytes as f64);
+                growing += gain * blamed;
+                others.push(gain * (1.0 - blamed));
             }
+            None if snapshots.len() < MIN_SNAPSHOTS => {}
+            None => others.push(gained * held.bytes as f64),
         }
+    }
+    others.sort_by(|a, b| b.total_cmp(a));
+    // The class may have gone on growing after the last snapshot with holders.
+    let end = class.series.iter().rfind(|point| point.snapshot <= snapshots[last].number);
+    let later = class.bytes.saturating_sub(end.map_or(0, |point| point.bytes));
+    let growth = class.growth_bytes.saturating_sub(later).max(class.growth_bytes / 2).max(1) as f64;
+    (growing / growth, others.iter().take(EVIDENCE).sum::<f64>() / growth)
+}
+
+/// The fields without a trend that rose by `least` bytes or more at the end, and those whose few
+/// objects were enlarged by as much. A buffer may stand still for as long as the JVM has run.
+pub fn jumps(history: &History, snapshots: &[&Snapshot], least: f64) -> Vec<Suspect> {
+    let jump = |(id, field): (FieldId, &Field)| {
+        let values = &field.bytes.values;
+        let to = values.len().checked_sub(1)?;
+        if field.bytes.trend.is_some() || field.place.kind.is_collectable() || values[to] < least {
+            return None;
+        }
+        let is_buffer = field.objects.now <= 2 * EVIDENCE as u64;
+        let mended = || shapes::enlargements(&shapes::without_stray(values)?);
+        let enlarged = shapes::enlargements(values).or_else(mended).and_then(|mut all| all.pop());
+        let from = match enlarged.filter(|&at| is_buffer && at * 10 > to) {
+            Some(at) => at - 1,
+            None if shapes::late_rise(values)? < least => return None,
+            None => (0..to).max_by(|&a, &b| {
+                let rise = |at: usize| values[at + 1] - values[at];
+                rise(a).total_cmp(&rise(b))
+            })?,
+        };
+        let growth = values[to] - values[from];
+        let ms = snapshots[to].summary.time_ms.saturating_sub(snapshots[0].summary.time_ms);
+        let per_hour = growth * 3.6e6 / ms.max(1) as f64;
+        let trend = Trend { from, to, growth, per_hour, rises: 1, steps: to - from };
+        let (&class, held) = field.held.iter().max_by_key(|(_, held)| held.bytes)?;
+        (growth >= least).then(|| Suspect {
+            holder: Some(holder(history, id)),
+            instances: held.instances.now,
+            bytes: field.bytes.now,
+            ..Suspect::new(history.classes[class].name, &trend, Point::series(snapshots, values))
+        })
     };
-    let mut gains: Vec<f64> = history.classes[id].held_by.iter().map(gain).collect();
-    gains.sort_by(|a, b| b.total_cmp(a));
-    gains.iter().take(EVIDENCE).sum::<f64>() >= class.growth_bytes as f64 / 2.0
+    history.fields.iter().enumerate().filter_map(jump).collect()
 }
 
 pub fn holder(history: &History, field: FieldId) -> Holder {
@@ -162,6 +216,7 @@ impl Case<'_> {
                 || name.starts_with("[L");
             let gains = own.values().any(|held| held.instances.trend.is_some());
             (
+                self.carried_by(*id, contents) >= 0.1,
                 gained,
                 own.contains_key(id),
                 gains && !is_plumbing(name),
@@ -180,6 +235,21 @@ impl Case<'_> {
                 && strings.instances * 10 >= best.instances * 9
         };
         Some(find("java.lang.String").filter(are_these).unwrap_or(best).clone())
+    }
+
+    /// The share of the suspect that is in the instances of a class, or grows in their fields.
+    fn carried_by(&self, class: ClassId, contents: &BTreeMap<ClassId, Content>) -> f64 {
+        let passes = |flow: &&Flow| {
+            let below = &flow.chain[..flow.chain.len() - 1];
+            // Any part of a class loader keeps all of it.
+            flow.loader.is_some()
+                || below.iter().any(|&field| self.history.fields[field].owner == Some(class))
+        };
+        let rate = |flow: &Flow| per_hour(self.history, flow);
+        let below = self.flows.iter().filter(passes).map(rate).sum::<f64>();
+        let all: u64 = contents.values().map(|content| content.bytes).sum();
+        contents[&class].bytes as f64 / all.max(1) as f64
+            + below / self.flows.iter().map(rate).sum::<f64>()
     }
 
     /// The fields that lead to the blamed one, nearest first, for as long as there is no doubt.

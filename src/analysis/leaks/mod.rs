@@ -1,32 +1,46 @@
 //! Ranks sustained growth, and names the field to blame. `docs/leaks.md` explains the method.
+//!
+//! `outlook` judges the live heap and its classes, and `ending` how full it is. `history` traces the
+//! holders, once `handover` and `recharge` have mended their charges, and `blame` follows growth up
+//! to its cause. `verdict` weighs them all.
 
 mod blame;
 mod classes;
+mod ending;
 mod finding;
+mod handover;
 mod history;
 mod holders;
+mod loaders;
+mod outlook;
+mod recharge;
 mod sample;
+mod shapes;
 mod trend;
+mod verdict;
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+pub use ending::{Ending, Fullness, ending};
 pub use finding::*;
+use handover::Handovers;
 use history::History;
+pub use outlook::{Confidence, Course, Growth, Outlook, outlook};
 pub use trend::MIN_SNAPSHOTS;
+use trend::Timeline;
 
 use super::filter::Filter;
 use super::names::family;
 use super::references::unattributed;
 use crate::recording::{Census, Error, Recording, Snapshot};
 
-/// How many snapshots are read for their classes, and how many for their holders.
-const CLASS_SAMPLES: usize = 160;
+/// How many snapshots are read for their holders.
 const HOLDER_SAMPLES: usize = 48;
 /// How many classes or fields are traced, the largest first.
 const MAX_SERIES: usize = 50_000;
-/// An idle JVM drifts by less than this.
-const MIN_GROWTH: u64 = 100_000;
+/// How many lines of each kind of evidence a suspect has.
+const EVIDENCE: usize = 5;
 
 /// `min_growth` is in bytes; by default it is 100 kB or a thousandth of the live heap.
 pub fn find(
@@ -35,44 +49,38 @@ pub fn find(
     filter: &Filter,
     min_growth: Option<u64>,
 ) -> Result<Findings, Error> {
-    let mut usable: Vec<&Snapshot> =
-        range.iter().filter(|s| s.summary.mismatch.is_none()).collect();
-    if usable.len() < MIN_SNAPSHOTS {
-        usable = range.iter().collect();
-    }
+    let usable = outlook::usable(range);
     let (Some(first), Some(last)) = (usable.first(), usable.last()) else {
         return Ok(Findings::default());
     };
+    let Outlook { course, ending, heap, classes, min_growth_bytes, growing } =
+        outlook(recording, range, min_growth)?;
     let with_holders: Vec<&Snapshot> = usable.iter().copied().filter(|s| s.has_holders).collect();
-    let for_classes = sample::spread(&usable, CLASS_SAMPLES);
     let for_holders = sample::spread(&with_holders, HOLDER_SAMPLES);
+    let earlier = || ending::last_exhaustion(recording, range);
     let mut findings = Findings {
+        ending,
+        ran_out_earlier: if ending.is_none() { earlier() } else { None },
+        course,
+        heap_growth: heap,
         snapshots: usable.len(),
         snapshots_with_holders: with_holders.len(),
         snapshots_left_out: range.len() - usable.len(),
         seconds: last.summary.time_ms.saturating_sub(first.summary.time_ms) as f64 / 1000.0,
+        time_ms: last.summary.time_ms,
+        first_live_bytes: first.bytes,
         live_bytes: last.bytes,
         heap_max: last.summary.heap_max,
-        min_growth_bytes: min_growth.unwrap_or(MIN_GROWTH.max(last.bytes / 1000)).max(1),
-        marked: marked(&for_classes, &for_holders),
+        min_growth_bytes,
+        suspects: classes,
+        marked: marked(&outlook::samples(&usable), &for_holders),
         ..Findings::default()
     };
-    if usable.len() < MIN_SNAPSHOTS {
+    if course == Course::TooShort {
         return Ok(findings);
     }
-
-    let least = findings.min_growth_bytes as f64;
-    let mut suspects = classes::suspects(recording, &for_classes, least)?;
-    if let Some(snapshot) = for_holders.last() {
-        let census = recording.census(snapshot)?;
-        findings.unattributed_share = Some(unattributed_share(&census, snapshot));
-        let history = History::read(recording, &for_holders, &census)?;
-        suspects.retain(|class| !holders::account_for(&history, &for_holders, class));
-        for suspect in &mut suspects {
-            suspect.largest_holders = largest_holders(&history, &suspect.class);
-        }
-        suspects.extend(holders::suspects(&history, &for_holders, least));
-    }
+    findings.name_fields(recording, &for_holders, &growing)?;
+    findings.doubt_loaders(loaders::unconfirmed(recording, &usable)?);
     if !filter.is_empty() {
         let counts = recording.counts(last)?;
         let admitted = counts.rows.iter().filter(|row| {
@@ -81,27 +89,71 @@ pub fn find(
                 && filter.admits_loader(recording.text(loader), id)
         });
         let admitted = admitted.map(|row| family(recording.text(row.name))).collect();
-        suspects.retain(|suspect| passes(suspect, filter, &admitted));
+        findings.suspects.retain(|suspect| passes(suspect, filter, &admitted));
+        findings.doubts.retain(|doubt| passes(&doubt.suspect, filter, &admitted));
     }
-    findings.rank(suspects);
+    findings.conclude(filter.is_empty());
+    if findings.verdict == Verdict::Full {
+        findings.largest = classes::largest(recording, last)?;
+    }
     Ok(findings)
 }
 
 impl Findings {
-    fn rank(&mut self, mut suspects: Vec<Suspect>) {
-        suspects.sort_by(|a, b| b.bytes_per_hour.total_cmp(&a.bytes_per_hour));
-        let collectable =
-            |s: &Suspect| s.holder.as_ref().is_some_and(|h| h.place.kind.is_collectable());
-        (self.collectable, self.suspects) = suspects.into_iter().partition(collectable);
-        let free =
-            (self.heap_max > 0).then(|| self.heap_max.saturating_sub(self.live_bytes) as f64);
-        let until_full =
-            |per_hour: f64| free.filter(|_| per_hour > 0.0).map(|f| f / per_hour * 3600.0);
-        self.seconds_until_full = until_full(self.suspects.iter().map(|s| s.bytes_per_hour).sum());
-        for suspect in &mut self.suspects {
-            suspect.seconds_until_full = until_full(suspect.bytes_per_hour);
+    /// Puts fields in the place of the classes that they account for.
+    fn name_fields(
+        &mut self,
+        recording: &Recording,
+        snapshots: &[&Snapshot],
+        growing: &[String],
+    ) -> Result<(), Error> {
+        let Some(last) = snapshots.last() else { return Ok(()) };
+        let handovers = Handovers::find(recording, snapshots, growing)?;
+        let mend = |mut census: Census| {
+            handovers.settle(&mut census);
+            recharge::all(&mut census);
+            census
+        };
+        let latest = recording.census(last)?;
+        self.unattributed_share = Some(unattributed_share(&latest, last));
+        let latest = mend(latest);
+        let timeline = Timeline::new(snapshots, self.ending.map(|_| self.live_bytes));
+        let history =
+            History::read(snapshots, &timeline, &latest, |it| recording.census(it).map(mend))?;
+
+        let least = self.min_growth_bytes as f64;
+        let (fields, blamed) = holders::suspects(&history, snapshots, least);
+        for mut class in std::mem::take(&mut self.suspects) {
+            let (in_growing, in_others) =
+                holders::account_for(&history, snapshots, &blamed, &class);
+            if in_growing >= 0.5 {
+                continue;
+            }
+            class.largest_holders = largest_holders(&history, &class.class);
+            class.leave_out(in_growing);
+            // A heap that is full has no innocent growth.
+            if in_growing + in_others >= 0.5 && self.ending.is_none() {
+                self.doubts.push(Doubt { reason: Reason::NoFieldGrows, suspect: class });
+            } else if class.growth_bytes >= self.min_growth_bytes {
+                self.suspects.push(class);
+            }
         }
-        self.verdict = if self.suspects.is_empty() { Verdict::NoLeak } else { Verdict::Leak };
+        let is_reloaded = |class: &str| {
+            history.class_id(class).is_some_and(|id| history.classes[id].copies.trend.is_some())
+        };
+        let (parts, mut fields): (Vec<_>, Vec<_>) =
+            fields.into_iter().partition(|suspect| loaders::is_part(suspect, is_reloaded));
+        loaders::fold(parts, &mut fields);
+        for Suspect { holder, alternatives, .. } in &mut fields {
+            let Some(Holder { place, container }) = holder else { continue };
+            let rivals = handovers.rivals(place).into_iter().take(EVIDENCE).cloned();
+            alternatives.extend(rivals.map(|place| Holder { place, container: container.clone() }));
+        }
+        self.suspects.extend(fields);
+        let jumps = holders::jumps(&history, snapshots, least.max(self.live_bytes as f64 / 20.0));
+        self.doubts
+            .extend(jumps.into_iter().map(|it| Doubt { reason: Reason::Jumped, suspect: it }));
+        Ok(())
     }
 }
 

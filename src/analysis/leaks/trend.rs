@@ -4,7 +4,11 @@
 //! again is no leak. Those lows must climb, in several steps, without falling far back or slowing
 //! down. If the whole series fails, later parts are tried, for a leak that follows a warm-up or
 //! starts late; those must also rise clear of everything before them.
+//!
+//! In a heap that ends full, everything levels off for want of room. There the time before it was
+//! full is tried too, and at last the mere difference that the final climb made.
 
+use super::shapes;
 use crate::recording::{GcKind, Snapshot};
 
 /// Three rises are the least that can be called a trend.
@@ -33,6 +37,10 @@ pub struct Trend {
 pub struct Timeline {
     hours: Vec<f64>,
     windows: Vec<Window>,
+    /// In a heap that ends full, the windows that end before it was.
+    while_there_was_room: Vec<Window>,
+    /// In such a heap, the start of the last tenth or more of its climb, and the top.
+    final_climb: Option<(usize, usize)>,
 }
 
 struct Window {
@@ -43,10 +51,32 @@ struct Window {
 }
 
 impl Timeline {
-    pub fn new(snapshots: &[&Snapshot]) -> Self {
+    /// `full` is the live bytes at the end of the recording, if the heap was full then.
+    pub fn new(snapshots: &[&Snapshot], full: Option<u64>) -> Self {
         let points: Vec<_> =
             snapshots.iter().map(|s| (s.summary.time_ms, s.summary.kind)).collect();
-        Self::of(&points)
+        let mut timeline = Self::of(&points);
+        if let (Some(full), [_, .., last]) = (full, snapshots) {
+            let live: Vec<f64> = snapshots.iter().map(|s| s.bytes as f64).collect();
+            timeline.allow_for_filling(&live, last.bytes as f64, full as f64);
+        }
+        timeline
+    }
+
+    fn allow_for_filling(&mut self, live: &[f64], last: f64, full: f64) {
+        let lowest = live.iter().copied().fold(f64::INFINITY, f64::min);
+        let last_below = |level: f64| live.iter().rposition(|&bytes| bytes <= level);
+        for share in [0.98, 0.9, 0.75] {
+            let end = last_below(lowest + (full - lowest) * share).map_or(0, |at| at + 1);
+            let points: Vec<usize> = (0..end).collect();
+            self.while_there_was_room.extend(Window::all(&self.hours, &points));
+        }
+        // Snapshots that end long before the heap was full may have seen only its warm-up.
+        if last >= full * 0.7 && last >= lowest * 1.02 {
+            let from = last_below(last * 0.9).or(last_below(lowest)).unwrap_or(0);
+            let top = last_below(last - (last - live[from]) / 20.0).unwrap_or(from) + 1;
+            self.final_climb = (from < top && top < live.len()).then_some((from, top));
+        }
     }
 
     fn of(points: &[(u64, GcKind)]) -> Self {
@@ -67,7 +97,7 @@ impl Timeline {
                 windows.extend(Window::all(&hours, &own));
             }
         }
-        Self { hours, windows }
+        Self { hours, windows, while_there_was_room: Vec::new(), final_climb: None }
     }
 
     /// The trend of `values`, one for each snapshot, if it is sustained growth of `least` or more.
@@ -76,7 +106,40 @@ impl Timeline {
         if values.last()? - lowest < least {
             return None;
         }
-        self.windows.iter().find_map(|window| window.judge(&self.hours, values, least))
+        let sustained = |values: &[f64]| {
+            let whole = || self.windows.iter().find_map(|it| it.judge(&self.hours, values, least));
+            let doubling = || shapes::doubling(&self.hours, values);
+            self.until_full(values, least).or_else(whole).or_else(doubling)
+        };
+        let trend = sustained(values).or_else(|| {
+            // Noise too has a worst point, so what is left must be all the more convincing.
+            let mended = shapes::without_stray(values)?;
+            let is_clear =
+                |it: &Trend| it.rises > MIN_SNAPSHOTS + 1 || it.rises + 1 == values.len();
+            let trend = sustained(&mended).filter(is_clear);
+            trend.or_else(|| shapes::doubling(&self.hours, &mended))
+        });
+        // A full heap still creeps, and that is not the growth that filled it.
+        let climb = self.in_final_climb(values, least);
+        trend.filter(|it| climb.is_none_or(|climb| it.growth >= climb.growth / 2.0)).or(climb)
+    }
+
+    /// Growth that lasted as long as there was room, and has not been given back since.
+    fn until_full(&self, values: &[f64], least: f64) -> Option<Trend> {
+        let mut windows = self.while_there_was_room.iter();
+        let trend = windows.find_map(|window| window.judge(&self.hours, values, least))?;
+        let to = values.len() - 1;
+        let growth = values[to] - values[trend.from];
+        (growth >= trend.growth * 0.75).then_some(Trend { to, growth, ..trend })
+    }
+
+    fn in_final_climb(&self, values: &[f64], least: f64) -> Option<Trend> {
+        let ((from, top), to) = (self.final_climb?, values.len() - 1);
+        let growth = values[to] - values[from];
+        let per_hour = growth / (self.hours[top] - self.hours[from]);
+        let peak = values[..=from].iter().copied().fold(0.0, f64::max);
+        let counts = growth >= least.max(values[to] / 50.0) && values[to] > peak;
+        counts.then_some(Trend { from, to, growth, per_hour, rises: 1, steps: 1 })
     }
 }
 

@@ -1,12 +1,15 @@
 //! `hookspot leaks`: what keeps growing, and which field holds it.
 
+pub mod graphs;
 pub mod wording;
 
 use std::io::{self, Write};
 
 use anyhow::Result;
+use graphs::Graphs;
 use hookspot::analysis::leaks::{self, Findings};
-use hookspot::recording::Recording;
+use hookspot::analysis::owners::Question;
+use hookspot::probes::now_ms;
 use serde::Serialize;
 
 use super::output::{self, text};
@@ -14,6 +17,8 @@ use super::select;
 use super::target::Target;
 
 const DEFAULT_TOP: usize = 10;
+/// How many owners a graph gives by default.
+pub const OWNERS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,26 +51,53 @@ struct Json<'a> {
     #[serde(flatten)]
     findings: &'a Findings,
     suspects_not_shown: usize,
+    /// The time since the last snapshot.
+    age_seconds: f64,
+    #[serde(flatten)]
+    graphs: &'a Graphs,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    print(&args.target.open()?, &args.view)
+    print(&args.target, &args.view)
 }
 
-pub fn print(recording: &Recording, view: &View) -> Result<()> {
-    let range = view.range.snapshots(recording)?;
-    let mut findings = leaks::find(recording, range, &view.classes.filter(), view.min_growth)?;
+pub fn print(target: &Target, view: &View) -> Result<()> {
+    let path = target.path()?;
+    let recording = Target::File(path.clone()).open()?;
+    let (range, filter) = (view.range.snapshots(&recording)?, view.classes.filter());
+    let mut findings = leaks::find(&recording, range, &filter, view.min_growth)?;
+    let top = view.top.unwrap_or(OWNERS);
+    let question = Question { top, classes: filter.classes, ..Question::default() };
+    let times = view.range.times(recording.snapshots());
+    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question);
+
+    let age_seconds = now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0;
     let verdict = wording::verdict(&findings);
+    let notes = wording::notes(&findings, Some(age_seconds), &graphs);
     let more = findings.suspects.len().saturating_sub(view.top.unwrap_or(DEFAULT_TOP));
     findings.suspects.truncate(findings.suspects.len() - more);
     if view.json {
-        return output::print_json(&Json { findings: &findings, suspects_not_shown: more });
+        let (findings, graphs) = (&findings, &graphs);
+        return output::print_json(&Json {
+            findings,
+            suspects_not_shown: more,
+            age_seconds,
+            graphs,
+        });
     }
-    output::print(|out| write(out, &verdict, &findings, more))
+    output::print(|out| {
+        writeln!(out, "{}", text(&verdict))?;
+        graphs.write(out)?;
+        if graphs.graph.is_some() && !findings.suspects.is_empty() {
+            writeln!(out, "\nWhat grew, from the censuses:")?;
+        }
+        write_suspects(out, &findings, more)?;
+        writeln!(out)?;
+        notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+    })
 }
 
-fn write(out: &mut dyn Write, verdict: &str, findings: &Findings, more: usize) -> io::Result<()> {
-    writeln!(out, "{verdict}")?;
+fn write_suspects(out: &mut dyn Write, findings: &Findings, more: usize) -> io::Result<()> {
     for (rank, suspect) in (1..).zip(&findings.suspects) {
         writeln!(out, "\n{rank}. {}", text(&wording::headline(suspect, "`")))?;
         let mut previous = "";
@@ -78,11 +110,11 @@ fn write(out: &mut dyn Write, verdict: &str, findings: &Findings, more: usize) -
     if more > 0 {
         writeln!(out, "\n{more} more grow more slowly; --top shows them.")?;
     }
-    let notes = wording::notes(findings);
-    if !notes.is_empty() {
+    let leads = wording::leads(findings);
+    if !leads.is_empty() {
         writeln!(out)?;
     }
-    notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+    leads.iter().try_for_each(|lead| writeln!(out, "- {}", text(lead)))
 }
 
 fn parse_size(text: &str) -> Result<u64, &'static str> {

@@ -1,48 +1,125 @@
 //! Findings in words, for the terminal and the report. Names are left for the caller to escape.
 
-use hookspot::analysis::leaks::{Findings, Holder, MIN_SNAPSHOTS, Suspect, Verdict};
+use hookspot::analysis::leaks::{
+    Content, Course, Doubt, Ending, Findings, Fullness, Holder, MIN_SNAPSHOTS, Reason, Suspect,
+    Verdict,
+};
 use hookspot::analysis::names::{simple_name, source_name};
 
-use crate::cli::output::{self, count, duration, size};
+use super::graphs::Graphs;
+use crate::cli::output::{self, count, duration, size, time};
 
+const LEADS: usize = 5;
 /// With fewer steps than this, a warm-up looks much like a leak.
 const CONVINCING_STEPS: usize = 5;
 const GET_HOLDERS: &str = "run `hookspot snapshot PID --detail holders` now and then while the \
                            heap grows, or record with detail=holders";
 
+/// How full the heap ended, if that matters, and then what was found.
 pub fn verdict(findings: &Findings) -> String {
-    let seen = format!(
-        "{} snapshots over {}",
-        count(findings.snapshots as u64),
-        duration(findings.seconds)
-    );
-    match findings.verdict {
+    let Findings { snapshots, live_bytes, first_live_bytes, heap_max, .. } = *findings;
+    let seen = format!("{} over {}", number(snapshots, "snapshot"), duration(findings.seconds));
+    let (before, live) = (size(first_live_bytes), size(live_bytes));
+    let has_grown = live_bytes > first_live_bytes + first_live_bytes / 50;
+    let found = match findings.verdict {
         Verdict::TooFewSnapshots => format!(
             "Too few snapshots to tell: there {}, and a trend takes {MIN_SNAPSHOTS}. Take more with \
              `hookspot snapshot PID`, or record with interval=5m.",
-            if findings.snapshots == 1 {
-                "is 1".into()
-            } else {
-                format!("are {}", findings.snapshots)
-            }
+            if snapshots == 1 { "is 1".into() } else { format!("are {snapshots}") }
         ),
         Verdict::NoLeak => format!(
             "No leak found in {seen}: nothing kept growing by {} or more.",
             size(findings.min_growth_bytes)
         ),
+        Verdict::Full if has_grown => {
+            format!(
+                "The live heap grew from {before} to {live} in {seen}, and no suspect stands out."
+            )
+        }
+        Verdict::Full => "No snapshot is from before that, so none shows what grew.".into(),
+        Verdict::Inconclusive => {
+            let course = match (findings.heap_growth, findings.course) {
+                (Some(heap), _) => format!(", and grows {}", rate(heap.bytes_per_hour)),
+                (None, Course::Unsettled) => ", and it is too soon to tell if it goes on".into(),
+                _ => String::new(),
+            };
+            format!(
+                "A leak is neither shown nor ruled out by {seen}. The live heap went from {before} \
+                 to {live}{course}."
+            )
+        }
         Verdict::Leak => {
-            let number = findings.suspects.len();
-            let mut line =
-                format!("{number} suspect{} in {seen}.", if number == 1 { "" } else { "s" });
-            if let Some(seconds) = findings.seconds_until_full {
-                let (live, max) = (size(findings.live_bytes), size(findings.heap_max));
-                let left = duration(seconds);
-                line +=
-                    &format!(" {live} of {max} is live; at this rate the heap is full in {left}.");
+            let mut line = format!("{} in {seen}.", number(findings.suspects.len(), "suspect"));
+            if findings.ending.is_some() && has_grown {
+                line += &format!(" The live heap grew from {before} to {live}.");
+            } else if heap_max > 0 {
+                line += &format!(" {live} of {} is live.", size(heap_max));
+            }
+            if let Some(left) = findings.seconds_until_full.map(duration) {
+                line += &format!(" At its present rate the heap is full in {left}.");
             }
             line
         }
+    };
+    findings.ending.iter().map(ending).chain([found]).collect::<Vec<_>>().join(" ")
+}
+
+pub fn ending(ending: &Ending) -> String {
+    let Ending { state, snapshot, used_bytes, heap_max, futile_collections, .. } = *ending;
+    let percent = used_bytes as f64 * 100.0 / heap_max.max(1) as f64;
+    let used = format!("{} of {} ({}%)", size(used_bytes), size(heap_max), percent.floor());
+    match (state, futile_collections) {
+        (Fullness::NearlyFull, _) => {
+            format!("The heap is nearly full: {used} is in use at snapshot {snapshot}.")
+        }
+        (Fullness::OutOfMetaspace, _) => format!(
+            "Metaspace ran out: snapshot {snapshot} is of the JVM's last try before an \
+             OutOfMemoryError."
+        ),
+        (Fullness::RanOut, 1) => format!(
+            "The heap ran out, most likely with an OutOfMemoryError: a full GC left {used} in use \
+             at snapshot {snapshot}."
+        ),
+        (Fullness::RanOut, _) => format!(
+            "The heap ran out, most likely with an OutOfMemoryError: {futile_collections} full GCs \
+             in a row left {used} in use, the last at snapshot {snapshot}.{}",
+            if percent < 70.0 { " What did not fit was probably a large array." } else { "" }
+        ),
     }
+}
+
+/// What is known short of a suspect.
+pub fn leads(findings: &Findings) -> Vec<String> {
+    let doubts = findings.doubts.iter().take(LEADS).map(|Doubt { reason, suspect }| {
+        let (class, since) = (simple_name(&suspect.class), suspect.since_snapshot);
+        let (growth, now) = (size(suspect.growth_bytes), size(suspect.bytes));
+        match reason {
+            Reason::NoFieldGrows => format!(
+                "Class `{class}` grew by {growth} since snapshot {since}, though no field that has \
+                 it kept growing{}.",
+                (suspect.largest_holders.first())
+                    .map(|most| format!("; {} gained most", most.holder.place.describe()))
+                    .unwrap_or_default()
+            ),
+            Reason::Jumped => format!(
+                "The {} rose by {growth} to {now}, mostly `{class}`, after snapshot {since}. That \
+                 is no trend yet, but a buffer that doubles grows like this.",
+                suspect.holder.as_ref().map(described).unwrap_or_default()
+            ),
+            Reason::UnconfirmedLoaders => format!(
+                "Class loaders pile up: {} `{class}`, with about {growth} of growth. No field is \
+                 seen to keep them, and a concurrent cycle may keep loaders that a full GC frees. \
+                 To settle it, run `jcmd PID GC.run`, which pauses the JVM, and look again.",
+                count(suspect.instances)
+            ),
+        }
+    });
+    let largest = findings.largest.iter().map(|Content { class, instances, bytes }| {
+        format!("{} is in {} `{}`.", size(*bytes), count(*instances), source_name(class))
+    });
+    let earlier = findings.ran_out_earlier.iter();
+    let earlier = earlier.map(|it| format!("{} It has had room again since.", ending(it)));
+    earlier.chain(doubts).chain(largest).collect()
 }
 
 /// One sentence, with each name between a pair of `quote`.
@@ -51,17 +128,19 @@ pub fn headline(suspect: &Suspect, quote: &str) -> String {
     let class = code(&simple_name(&suspect.class));
     let (instances, bytes) = (count(suspect.instances), size(suspect.bytes));
     let rate = rate(suspect.bytes_per_hour);
+    let about = if suspect.estimated { "about " } else { "" };
     let Some(Holder { place, container }) = &suspect.holder else {
-        return format!("class {class} has {instances} instances, {bytes}, and grows {rate}");
+        return format!(
+            "class {class} has {instances} instances, {about}{bytes}, and grows {rate}"
+        );
     };
     let name = place.short_name().map(|name| format!(" {}", code(&name))).unwrap_or_default();
     let container = simple_name(container);
     let article = if container.starts_with(['A', 'E', 'I', 'O', 'i']) { "an" } else { "a" };
     format!(
-        "{}{name} ({article} {}) holds {instances} {class}, {}{bytes}, and grows {rate}",
+        "{}{name} ({article} {}) holds {instances} {class}, {about}{bytes}, and grows {rate}",
         place.kind.label(),
         code(&container),
-        if suspect.estimated { "about " } else { "" },
     )
 }
 
@@ -71,8 +150,8 @@ pub fn evidence(suspect: &Suspect) -> Vec<(&'static str, String)> {
         Some(holder) => ("Holder", described(holder)),
         None => ("Class", source_name(&suspect.class).into()),
     }];
-    lines.extend(suspect.reached_from.iter().map(|holder| ("Reached from", described(holder))));
-    lines.extend(suspect.alternatives.iter().map(|holder| ("Or held by", described(holder))));
+    lines.extend(suspect.reached_from.iter().map(|holder| ("Likely from", described(holder))));
+    lines.extend(suspect.alternatives.iter().map(|holder| ("Or held by", holder.place.describe())));
     if let Some(leaked) = &suspect.loaders {
         let (copies, more) = (count(leaked.count), count(leaked.per_hour.ceil() as u64));
         let (loader, class) = (&leaked.loader, source_name(&leaked.class));
@@ -87,7 +166,8 @@ pub fn evidence(suspect: &Suspect) -> Vec<(&'static str, String)> {
         let chain: Vec<String> = chain
             .map(|holder| holder.place.short_name().unwrap_or_else(|| holder.place.describe()))
             .collect();
-        lines.push(("Grows in", format!("{}: {}", chain.join(" -> "), rate(cause.bytes_per_hour))));
+        lines
+            .push(("Likely in", format!("{}: {}", chain.join(" -> "), rate(cause.bytes_per_hour))));
     }
     for content in &suspect.contents {
         let (instances, class) = (count(content.instances), source_name(&content.class));
@@ -97,20 +177,33 @@ pub fn evidence(suspect: &Suspect) -> Vec<(&'static str, String)> {
         let amount = format!("{}, {}", count(share.instances), size(share.bytes));
         lines.push(("Held by", format!("{}: {amount}", described(&share.holder))));
     }
-    if let Some(seconds) = suspect.seconds_until_full {
-        lines.push(("Heap full in", duration(seconds)));
-    }
     lines
 }
 
-/// What limits the findings, and what to do about it.
-pub fn notes(findings: &Findings) -> Vec<String> {
+/// What limits the findings, and what to do about it. `age` is in seconds.
+pub fn notes(findings: &Findings, age: Option<f64>, graphs: &Graphs) -> Vec<String> {
     let mut notes: Vec<String> = findings.marked.iter().flat_map(output::marks).collect();
+    notes.extend(graphs.graph_notes.iter().cloned());
     if findings.snapshots_left_out > 0 {
         let number = findings.snapshots_left_out;
         notes.push(format!("Snapshots left out as INEXACT: {number}; `hookspot list` says why."));
     }
-    if findings.verdict == Verdict::Leak && findings.snapshots_with_holders < MIN_SNAPSHOTS {
+    let has_field = findings.suspects.iter().any(|suspect| suspect.holder.is_some());
+    if has_field {
+        let exact = match graphs.graph {
+            Some(_) => "those from the graph are exact",
+            None => "`hookspot why PID` gives exact ones",
+        };
+        notes.push(format!(
+            "The paths and sizes of suspects are guesses from counts by class and field; {exact}."
+        ));
+    }
+    if graphs.graph.is_some() {
+        // The owners are named already.
+    } else if findings.verdict == Verdict::Leak
+        && !has_field
+        && findings.snapshots_with_holders < MIN_SNAPSHOTS
+    {
         notes.push(format!(
             "These are classes: to name the field takes {MIN_SNAPSHOTS} snapshots with holders, and \
              there are {}. To get them, {GET_HOLDERS}.",
@@ -131,11 +224,30 @@ pub fn notes(findings: &Findings) -> Vec<String> {
             share * 100.0
         ));
     }
+    if let (Verdict::Leak, Some(heap), Some(rest)) =
+        (findings.verdict, findings.heap_growth, findings.unexplained_bytes_per_hour)
+    {
+        let (all, percent) = (rate(heap.bytes_per_hour), rest * 100.0 / heap.bytes_per_hour);
+        notes.push(format!("The live heap grows {all}; {percent:.0}% of that is in no suspect."));
+    }
+    if findings.verdict == Verdict::Leak
+        && findings.ending.is_none()
+        && findings.seconds_until_full.is_none()
+    {
+        notes
+            .push("The live heap's trend is too short or too weak to tell when it is full.".into());
+    }
+    let ago = age.map(|age| format!(", {} ago", duration(age))).unwrap_or_default();
+    notes.push(format!("All this is as of the last snapshot, at {}{ago}.", time(findings.time_ms)));
     notes
 }
 
 pub fn rate(bytes_per_hour: f64) -> String {
     format!("{} an hour", size(bytes_per_hour.round() as u64))
+}
+
+fn number(how_many: usize, noun: &str) -> String {
+    format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })
 }
 
 fn described(Holder { place, container }: &Holder) -> String {
@@ -147,6 +259,9 @@ fn trend(suspect: &Suspect) -> String {
     let Suspect { since_snapshot, rises, steps, .. } = *suspect;
     let caution = if steps < CONVINCING_STEPS { "; too few to rule out a warm-up" } else { "" };
     let growth = size(suspect.growth_bytes);
+    if steps == 1 {
+        return format!("+{growth} since snapshot {since_snapshot}, while the heap filled");
+    }
     format!(
         "+{growth} since snapshot {since_snapshot}, rising in {rises} of {steps} steps{caution}"
     )

@@ -20,6 +20,7 @@ function header() {
   document.title = visible(`${origin?.main || "JVM"} - hookspot report`);
   fill(main, {}, [
     html("h1", {}, origin?.main || "JVM"),
+    data.leaks.ending && html("p", { class: "verdict full", id: "ending" }, data.leaks.ending),
     origin && note(`pid ${origin.pid}, JVM ${origin.jvm_version}, ${origin.collector}, recorded from ${time(origin.start_ms)} UTC`),
     data.warnings.map(mark),
     data.filtered && mark("Filtered: only some classes are shown. Totals are of the whole heap."),
@@ -38,7 +39,7 @@ function header() {
 }
 
 function suspects() {
-  const { verdict, summary, notes } = data.leaks;
+  const { verdict, summary, owners, leads, notes } = data.leaks;
   const suspect = ({ headline, evidence, series }, rank) => {
     const words = headline.map((part, at) => (at % 2 ? html("code", {}, part) : part));
     const facts = evidence.map(([label, fact], at) => [
@@ -54,8 +55,10 @@ function suspects() {
   section(
     "Suspects",
     html("p", { class: `verdict ${verdict}` }, summary),
+    owners && card(html("pre", {}, owners.split("\n").map((line) => html("div", {}, line || " ")))),
     cards,
     slower.length > 0 && html("details", {}, html("summary", {}, `The next ${slower.length}`), slower),
+    leads.map(mark),
     notes.map((text) => (/^(INEXACT|NOTE)/.test(text) ? mark(text) : note(text))),
   );
 }

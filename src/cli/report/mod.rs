@@ -13,11 +13,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::leaks::{self, Findings, Point, Suspect, Verdict};
+use hookspot::analysis::owners::Question;
 use hookspot::recording::{Origin, Recording, Snapshot};
 use section::Section;
 use serde::Serialize;
 
-use super::leaks::wording;
+use super::leaks::graphs::Graphs;
+use super::leaks::{OWNERS, wording};
 use super::target::Target;
 use super::{jit, output, select};
 
@@ -63,7 +65,12 @@ struct Data<'a> {
 #[derive(Serialize)]
 struct Leaks<'a> {
     verdict: Verdict,
+    /// How full the heap ended, if that matters.
+    ending: Option<String>,
     summary: String,
+    /// From a graph, as `why` prints them.
+    owners: Option<String>,
+    leads: Vec<String>,
     notes: Vec<String>,
     suspects: Vec<Card<'a>>,
 }
@@ -95,12 +102,15 @@ pub fn run(args: Args) -> Result<()> {
         (findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
     });
     let findings = findings?;
+    let question = Question { top: OWNERS, classes: filter.classes.clone(), ..Question::default() };
+    let (path, times) = (args.target.path()?, args.range.times(recording.snapshots()));
+    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question);
     let data = Data {
         origin: recording.origin(),
         warnings: recording.warnings(),
         filtered: !filter.is_empty(),
         snapshots,
-        leaks: Leaks::new(&findings),
+        leaks: Leaks::new(&findings, &graphs)?,
         counts: counts?,
         holders: holders::Holders::read(&recording, snapshots, &filter)?,
         sections,
@@ -121,18 +131,23 @@ fn write(out: &mut dyn Write, data: &Data) -> Result<()> {
 }
 
 impl<'a> Leaks<'a> {
-    fn new(findings: &'a Findings) -> Self {
+    fn new(findings: &'a Findings, graphs: &Graphs) -> Result<Self> {
+        let mut owners = Vec::new();
+        graphs.write(&mut owners)?;
         // No class name has a semicolon, once it is spelled as in source.
         let card = |suspect: &'a Suspect| Card {
             headline: wording::headline(suspect, ";").split(';').map(String::from).collect(),
             evidence: wording::evidence(suspect),
             series: &suspect.series,
         };
-        Self {
+        Ok(Self {
             verdict: findings.verdict,
+            ending: findings.ending.as_ref().map(wording::ending),
+            owners: (!owners.is_empty()).then(|| String::from_utf8_lossy(&owners).trim().into()),
+            leads: wording::leads(findings),
             summary: wording::verdict(findings),
-            notes: wording::notes(findings),
+            notes: wording::notes(findings, None, graphs),
             suspects: findings.suspects.iter().take(SUSPECTS).map(card).collect(),
-        }
+        })
     }
 }

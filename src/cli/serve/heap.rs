@@ -7,7 +7,7 @@ use std::hash::Hash;
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::histogram;
-use hookspot::analysis::leaks;
+use hookspot::analysis::leaks::{self, Findings, Fullness};
 use hookspot::analysis::names::{family, source_name};
 use hookspot::analysis::place::Place;
 use hookspot::recording::{Recording, Snapshot};
@@ -63,7 +63,9 @@ pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec
             "0 if the latest references and holders are approximate, or missing though asked for.";
         Sample::new("holders_exact", help, snapshot.summary.graph_note.is_none().into())
     }));
-    for suspect in leaks::find(recording, snapshots, filter, None)?.suspects.iter().take(SUSPECTS) {
+    let findings = leaks::find(recording, snapshots, filter, None)?;
+    samples.extend(verdict(&findings));
+    for suspect in findings.suspects.iter().take(SUSPECTS) {
         let holder = suspect.holder.as_ref().map(|holder| holder.place.describe());
         let help = "Sustained growth of a suspect of `hookspot leaks`.";
         let sample = Sample::new("leak_bytes_per_second", help, suspect.bytes_per_hour / 3600.0);
@@ -71,6 +73,29 @@ pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec
         samples.push(sample.label("class", &source_name(&suspect.class)));
     }
     Ok(samples)
+}
+
+fn verdict(findings: &Findings) -> Vec<Sample> {
+    let state = findings.ending.map(|ending| ending.state);
+    let is_full = matches!(state, Some(Fullness::NearlyFull | Fullness::RanOut));
+    let ran_out = state.is_some_and(|state| state != Fullness::NearlyFull);
+    let rate = findings.heap_growth.map_or(0.0, |heap| heap.bytes_per_hour / 3600.0);
+    let verdict = serde_json::json!(findings.verdict);
+    vec![
+        Sample::new(
+            "heap_nearly_full",
+            "1 if the heap is nearly full or has run out.",
+            is_full.into(),
+        ),
+        Sample::new(
+            "out_of_memory",
+            "1 if the latest GCs are those before an OutOfMemoryError.",
+            ran_out.into(),
+        ),
+        Sample::new("live_growth_bytes_per_second", "Sustained growth of the live heap.", rate),
+        Sample::new("leak_verdict", "The verdict of `hookspot leaks`.", 1.0)
+            .label("verdict", verdict.as_str().unwrap_or_default()),
+    ]
 }
 
 /// The largest classes, and all others as one. Loaders and the addresses in the names of hidden

@@ -1,7 +1,7 @@
 //! `hookspot why`: who owns the heap.
 
 mod live;
-mod text;
+pub mod text;
 
 use std::path::Path;
 

@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<()> {
     say("\nWhat is alive, as `hookspot histo` shows it:\n")?;
     histo::print(&opened, None, &histo::View { top: Some(10), ..Default::default() })?;
     say("\nWhat keeps growing, and who holds it, as `hookspot leaks` shows it:\n")?;
-    leaks::print(&opened, &leaks::View::default())?;
+    leaks::print(&recording, &leaks::View::default())?;
     match args.file {
         Some(_) => say(&format!("\nThe recording is {recording}.")),
         None => say("\nFor a JVM of your own: `hookspot ps`, then `hookspot snapshot PID`."),

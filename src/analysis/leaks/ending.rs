@@ -1,0 +1,147 @@
+//! Whether the heap was full when a recording ended.
+//!
+//! A recording has no record of an `OutOfMemoryError`, but HotSpot throws none before it has tried
+//! a full GC twice in a row, the second time without soft references. That pair shows in the
+//! censuses, however little of the heap is in use: one large array may be all that did not fit.
+
+use serde::Serialize;
+
+use crate::recording::{GcKind, Recording, Snapshot};
+
+const NEARLY_FULL: f64 = 0.9;
+/// Parallel may give two ninths of the heap to survivor spaces, which are empty after a full GC.
+const PARALLEL_USABLE: f64 = 0.8;
+/// A full GC that leaves more than this has freed nothing that a program could run in.
+const BRIM: f64 = 0.98;
+/// One failed allocation takes at most this many full GCs.
+const ATTEMPTS: usize = 4;
+/// The causes of a full GC that nobody asked for.
+const FOR_ROOM: [&str; 7] = [
+    "Allocation Failure",
+    "Ergonomics",
+    "G1 Evacuation Pause",
+    "G1 Compaction Pause",
+    "G1 Humongous Allocation",
+    "G1 Preventive Collection",
+    "GCLocker Initiated GC",
+];
+/// The cause of the last GC before metaspace runs out, on JDK 8 and on later ones.
+const FOR_METASPACE: [&str; 2] = ["Last ditch collection", "Metadata GC Clear Soft References"];
+
+/// A heap in trouble.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Ending {
+    pub state: Fullness,
+    /// The snapshot that shows it.
+    pub snapshot: u64,
+    pub time_ms: u64,
+    pub used_bytes: u64,
+    pub heap_max: u64,
+    /// How many full GCs in a row freed next to nothing.
+    pub futile_collections: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fullness {
+    NearlyFull,
+    /// The collector did what it does before an `OutOfMemoryError`.
+    RanOut,
+    /// The same, for want of room for classes.
+    OutOfMetaspace,
+}
+
+/// The trouble that the heap is in at the last of `snapshots`.
+pub fn ending(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
+    let (last, collector) = (snapshots.last()?, collector(recording));
+    // A JVM may linger after the error, with a few more collections of other kinds.
+    let lingers = |s: &&Snapshot| used(s).abs_diff(used(last)) <= used(last) / 20;
+    let tail = snapshots.iter().rev().take(2 * ATTEMPTS).take_while(lingers).count();
+    let ran_out = (0..tail).find_map(|back| {
+        let found = ran_out(&snapshots[..snapshots.len() - back], collector)?;
+        (back == 0 || is_nearly_full(&snapshots[snapshots.len() - 1 - back], collector))
+            .then_some(found)
+    });
+    ran_out.or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
+}
+
+/// The last time that a full heap ran out, whatever came after.
+pub fn last_exhaustion(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
+    let collector = collector(recording);
+    let mut full = (0..snapshots.len()).rev().filter(|&i| is_nearly_full(&snapshots[i], collector));
+    full.find_map(|i| ran_out(&snapshots[..=i], collector))
+}
+
+fn ran_out(snapshots: &[Snapshot], collector: &str) -> Option<Ending> {
+    let (last, before) = snapshots.split_last()?;
+    if last.summary.kind == GcKind::Full && FOR_METASPACE.contains(&last.summary.cause.as_str()) {
+        return Some(at(last, Fullness::OutOfMetaspace, 1));
+    }
+    if !is_for_room(last) || last.summary.heap_max == 0 {
+        return None;
+    }
+    let (mut futile, mut next) = (1, last);
+    for earlier in before.iter().rev().filter(|s| s.summary.kind == GcKind::Full) {
+        if !is_for_room(earlier) || !is_retry(earlier, next) {
+            break;
+        }
+        (futile, next) = (futile + 1, earlier);
+    }
+    let is_out = if is_nearly_full(last, collector) {
+        futile > 1 || share(last) >= BRIM
+    } else {
+        // With room to spare, a long run of full GCs is a program that makes large garbage fast.
+        let made_nothing = before.last().is_some_and(|s| last.instances <= s.instances);
+        (2..=ATTEMPTS).contains(&futile) && made_nothing && last.summary.cause != "Ergonomics"
+    };
+    is_out.then(|| at(last, Fullness::RanOut, futile))
+}
+
+/// Whether `next` began about when `earlier` can have ended, and found the same heap.
+fn is_retry(earlier: &Snapshot, next: &Snapshot) -> bool {
+    // A slow full GC, in milliseconds.
+    let pause = 50 + earlier.instances / 1500 + earlier.bytes / 1_000_000;
+    let census = earlier.summary.cpu_ns / 1_000_000;
+    let gap = next.summary.time_ms.saturating_sub(earlier.summary.time_ms);
+    gap <= pause.saturating_add(census)
+        && used(earlier).abs_diff(used(next)) <= next.summary.heap_max / 50
+}
+
+fn is_nearly_full(snapshot: &Snapshot, collector: &str) -> bool {
+    let is_parallel = collector.starts_with("Parallel") && is_for_room(snapshot);
+    share(snapshot) >= NEARLY_FULL * if is_parallel { PARALLEL_USABLE } else { 1.0 }
+}
+
+fn collector(recording: &Recording) -> &str {
+    recording.origin().map_or("", |origin| &origin.collector)
+}
+
+fn is_for_room(snapshot: &Snapshot) -> bool {
+    snapshot.summary.kind == GcKind::Full && FOR_ROOM.contains(&snapshot.summary.cause.as_str())
+}
+
+/// What a full GC leaves in use includes the gaps that it could not close.
+fn used(snapshot: &Snapshot) -> u64 {
+    match snapshot.summary.kind {
+        GcKind::Full => snapshot.bytes.max(snapshot.summary.heap_used),
+        _ => snapshot.bytes,
+    }
+}
+
+fn share(snapshot: &Snapshot) -> f64 {
+    match snapshot.summary.heap_max {
+        0 => 0.0,
+        max => used(snapshot) as f64 / max as f64,
+    }
+}
+
+fn at(snapshot: &Snapshot, state: Fullness, futile_collections: usize) -> Ending {
+    Ending {
+        state,
+        snapshot: snapshot.number,
+        time_ms: snapshot.summary.time_ms,
+        used_bytes: used(snapshot),
+        heap_max: snapshot.summary.heap_max,
+        futile_collections,
+    }
+}

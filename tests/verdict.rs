@@ -1,0 +1,368 @@
+//! The verdict of `leaks`: on recordings of real programs, on heaps that end full, and on flawed
+//! snapshots.
+
+mod synthetic;
+
+use std::fs::File;
+use std::path::Path;
+
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::leaks::{
+    Confidence, Course, Findings, Fullness, Reason, Verdict, ending, find, outlook,
+};
+use hookspot::recording::{Census, Entry, GcKind, Origin, Recording, Snapshot, Writer};
+use proptest::prelude::*;
+use proptest::test_runner::{RngAlgorithm, TestRng};
+use synthetic::{Heap, Sample};
+
+const MAP: (&str, u64, u64) = ("java.util.HashMap", 1, 48);
+const MB: u64 = 1_000_000;
+
+fn fixture(name: &str) -> Sample {
+    let sample = Sample::new([]);
+    let packed =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/{name}.hks.xz"));
+    let mut unpacked = lzma_rust2::XzReader::new(File::open(packed).unwrap(), false);
+    std::io::copy(&mut unpacked, &mut File::create(&sample.path).unwrap()).unwrap();
+    sample
+}
+
+fn open(sample: &Sample) -> Recording {
+    Recording::open(&sample.path).unwrap()
+}
+
+fn judge(recording: &Recording, snapshots: &[Snapshot]) -> Findings {
+    find(recording, snapshots, &Filter::default(), None).unwrap()
+}
+
+fn findings(sample: &Sample) -> Findings {
+    let recording = open(sample);
+    judge(&recording, recording.snapshots())
+}
+
+/// Each suspect's field, or else its class.
+fn names(findings: &Findings) -> Vec<String> {
+    let names = findings.suspects.iter().map(|suspect| {
+        let field = suspect.holder.as_ref().and_then(|holder| holder.place.short_name());
+        field.unwrap_or(suspect.class.clone())
+    });
+    names.collect()
+}
+
+/// Snapshots an hour apart. `fill` gets their number, from 1.
+fn hourly(count: u64, mut fill: impl FnMut(&mut Heap, u64)) -> Sample {
+    Sample::new((1..=count).map(|hour| {
+        let mut heap = Heap::at(hour * 60);
+        fill(&mut heap, hour);
+        heap.0
+    }))
+}
+
+#[test]
+fn a_broker_that_died_of_its_queue_says_so_first_everywhere() {
+    let sample = fixture("activemq-oom");
+    let found = findings(&sample);
+    assert_eq!(found.ending.unwrap().state, Fullness::RanOut);
+    assert!(names(&found)[0].starts_with("OrderedPendingList."), "{:?}", names(&found));
+    // Not `MessageId`, the key of the map, which has 4% of the bytes.
+    assert!(found.suspects[0].class.ends_with("PendingNode"), "{}", found.suspects[0].class);
+    assert_eq!((found.verdict, found.seconds_until_full), (Verdict::Leak, None));
+    for command in ["leaks", "list"] {
+        assert!(sample.text(&[command]).starts_with("The heap ran out"), "{command}");
+        assert_eq!(sample.json(&[command])["ending"]["state"], "ran-out");
+    }
+    assert!(sample.text(&["report", "-o-"]).contains(r#""ending":"The heap ran out"#));
+    assert!(sample.text(&["list", "--to", "62"]).starts_with("The heap is nearly full"));
+    assert!(sample.json(&["list", "--to", "40"])["ending"].is_null());
+}
+
+#[test]
+fn the_broker_s_answer_is_the_same_wherever_its_recording_ends() {
+    let recording = open(&fixture("activemq-oom"));
+    for to in [6, 11, 18, 32, 33, 45, 54, 62, 80, 120] {
+        let found = judge(&recording, &recording.snapshots()[..to]);
+        assert!(names(&found)[0].starts_with("OrderedPendingList."), "{to}: {:?}", names(&found));
+        let blamed: u64 = found.suspects.iter().map(|suspect| suspect.bytes).sum();
+        assert!(blamed <= found.live_bytes, "{to}: {blamed}");
+    }
+    // From snapshot 33 on, it took 39 seconds to be 95% full.
+    let left = judge(&recording, &recording.snapshots()[..33]).seconds_until_full.unwrap();
+    assert!((35.0..65.0).contains(&left), "{left}");
+}
+
+#[test]
+fn a_map_that_one_walk_missed_is_found() {
+    let found = findings(&fixture("map-resized-during-walk"));
+    assert_eq!(names(&found), ["Leak.map"]);
+    assert!(found.unexplained_bytes_per_hour.unwrap() < found.suspects[0].bytes_per_hour / 10.0);
+}
+
+#[test]
+fn loaders_that_only_cycles_keep_are_one_doubt() {
+    let sample = fixture("tomcat-reloads-no-leak");
+    let found = findings(&sample);
+    assert_eq!((found.verdict, names(&found)), (Verdict::Inconclusive, vec![]));
+    let reasons: Vec<_> = found.doubts.iter().map(|doubt| doubt.reason).collect();
+    assert_eq!(reasons, [Reason::UnconfirmedLoaders]);
+    assert!(sample.text(&["leaks"]).contains("loaders that a full GC frees"));
+}
+
+/// Loaders that are charged to their own classes, and a field with a reference to each if `pinned`.
+fn redeployments(kind: GcKind, pinned: bool) -> Findings {
+    findings(&hourly(8, |heap, hour| {
+        let n = 3 * hour;
+        heap.0.summary.kind = kind;
+        heap.hold("java.lang.Class#classLoader", &[("app.Loader", n, 100)]);
+        heap.hold("app.Loader#classes", &[("java.lang.Class", n, 400)]);
+        heap.hold("app.Loader#locks", &[MAP, ("java.lang.String", 100 * n, 50)]);
+        for id in 1..=n {
+            heap.hold(&format!("Plugin@{id}::table"), &[("[B", 1, 100_000)]);
+        }
+        heap.edge("java.lang.Class#classLoader", "app.Loader", n, n, 100 * n);
+        if pinned {
+            heap.hold("Hooks::all", &[MAP, ("java.lang.Thread", n, 100)]);
+            heap.edge("java.lang.Thread#contextClassLoader", "app.Loader", n, 0, 0);
+        }
+    }))
+}
+
+#[test]
+fn a_pile_of_loaders_is_one_suspect_if_a_field_or_a_full_gc_keeps_it() {
+    let pinned = redeployments(GcKind::Concurrent, true);
+    assert_eq!(names(&pinned), ["Hooks.all"]);
+    assert_eq!(names(&redeployments(GcKind::Full, false)), ["app.Loader"]);
+    assert_eq!(redeployments(GcKind::Concurrent, false).verdict, Verdict::Inconclusive);
+}
+
+/// Full GCs as (milliseconds, cause, megabytes left), in a heap of 1,000 MB.
+fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
+    let sample = Sample::new([]);
+    let origin = Origin { collector: collector.into(), ..synthetic::origin() };
+    std::fs::remove_file(&sample.path).unwrap();
+    let mut writer = Writer::create(&sample.path, &origin, u64::MAX).unwrap();
+    for &(ms, cause, left) in all {
+        let mut heap = Heap::at(0);
+        heap.add("[B", left, MB);
+        heap.0.summary.time_ms += ms;
+        heap.0.summary.cause = cause.into();
+        writer.append(&Entry::Census(heap.0)).unwrap();
+    }
+    sample
+}
+
+#[test]
+fn running_out_is_told_from_a_heap_that_is_merely_busy() {
+    use Fullness::*;
+    const FAILED: &str = "Allocation Failure";
+    let state = |collector, all: &[(u64, &str, u64)]| {
+        let recording = open(&collections(collector, all));
+        ending(&recording, recording.snapshots()).map(|ending| ending.state)
+    };
+    assert_eq!(state("Serial", &[(0, FAILED, 995)]), Some(RanOut));
+    assert_eq!(state("Serial", &[(0, FAILED, 930), (60_000, FAILED, 930)]), Some(NearlyFull));
+    assert_eq!(state("Serial", &[(0, FAILED, 930), (500, FAILED, 930)]), Some(RanOut));
+    assert_eq!(
+        state("G1", &[(0, "System.gc()", 930), (500, "System.gc()", 930)]),
+        Some(NearlyFull)
+    );
+    // Survivor spaces that are empty, and regions that are half empty.
+    assert_eq!(
+        state("Parallel", &[(0, "Ergonomics", 810), (500, "Ergonomics", 810)]),
+        Some(RanOut)
+    );
+    assert_eq!(state("Parallel", &[(0, "System.gc()", 810)]), None);
+    assert_eq!(state("G1", &[(0, FAILED, 560), (10, FAILED, 560)]), Some(RanOut));
+    assert_eq!(state("Serial", &[(0, FAILED, 400), (60_000, FAILED, 400)]), None);
+    assert_eq!(state("Serial", &[0, 1, 2, 3, 4, 5].map(|at| (at * 100, FAILED, 400))), None);
+    assert_eq!(state("G1", &[(0, "Metadata GC Clear Soft References", 9)]), Some(OutOfMetaspace));
+}
+
+#[test]
+fn a_death_within_seconds_has_an_answer() {
+    let one = collections("Serial", &[(0, "Allocation Failure", 995)]);
+    assert_eq!(one.json(&["leaks"])["verdict"], "full");
+    assert!(one.text(&["leaks"]).contains("995 MB is in 995 `byte[]`"));
+    let two =
+        collections("G1", &[(0, "Allocation Failure", 600), (900, "Allocation Failure", 995)]);
+    let found = findings(&two);
+    assert_eq!((names(&found), found.suspects[0].growth_bytes), (vec!["[B".into()], 395 * MB));
+}
+
+#[test]
+fn a_heap_that_ran_out_and_recovered_is_not_cleared() {
+    let mut all = vec![(0, "Allocation Failure", 990), (500, "Allocation Failure", 990)];
+    all.extend((1..8).map(|minute| (minute * 60_000, "System.gc()", 10)));
+    let found = findings(&collections("G1", &all));
+    assert_eq!((found.verdict, found.ending), (Verdict::Inconclusive, None));
+    assert_eq!(found.ran_out_earlier.unwrap().snapshot, 2);
+}
+
+#[test]
+fn what_levels_off_is_a_leak_only_at_the_heap_s_limit() {
+    let with_limit = |limit: u64| {
+        findings(&hourly(30, |heap, hour| {
+            heap.0.summary.heap_max = limit;
+            heap.hold("A::cache", &[MAP, ("Picture", hour.min(2) * 200, MB)]);
+            heap.hold("A::queue", &[MAP, ("Job", hour.min(12) * 45, MB)]);
+        }))
+    };
+    assert_eq!(with_limit(4000 * MB).verdict, Verdict::NoLeak);
+    assert_eq!(names(&with_limit(1000 * MB)), ["A.queue"]);
+}
+
+#[test]
+fn holders_that_take_turns_are_one_suspect() {
+    for turns in 0..256 {
+        let found = findings(&hourly(8, |heap, hour| {
+            let is_worker_s = turns >> (hour - 1) & 1 == 1;
+            let (first, second) = if is_worker_s { (0, 1000 * hour) } else { (1000 * hour, 0) };
+            heap.hold("app.Pool::queue", &[MAP, ("Task", first, 100)]);
+            heap.hold("java.lang.Thread#holder", &[MAP, ("Task", second + 2, 100)]);
+            heap.hold("Task#url", &[("[B", 1000 * hour + 2, 500)]);
+        }));
+        let expected = if turns == 255 { "Thread.holder" } else { "Pool.queue" };
+        assert_eq!(names(&found), [expected], "{turns:08b}");
+    }
+}
+
+#[test]
+fn a_buffer_that_doubles_is_never_cleared_while_it_is_in_use() {
+    let written = |first: u64, count: u64, stop: u64| {
+        findings(&hourly(count, |heap, hour| {
+            heap.hold("A::table", &[MAP, ("[B", 20_000, 400)]);
+            let size = (first + hour.min(stop)).next_power_of_two() * MB;
+            heap.hold(
+                "Child::output",
+                &[("java.io.ByteArrayOutputStream", 1, 24), ("[B", 1, size)],
+            );
+        }))
+    };
+    for count in [9, 12, 16, 17, 25, 32, 33, 64] {
+        assert_eq!(names(&written(0, count, count)), ["Child.output"], "{count}");
+    }
+    for first in 9..=15 {
+        let once = written(first, 8, 8);
+        assert_eq!(once.verdict, Verdict::Inconclusive, "{first}");
+        let holder = once.doubts[0].suspect.holder.as_ref().unwrap();
+        assert_eq!(holder.place.short_name().unwrap(), "Child.output");
+    }
+    assert_eq!(written(0, 100, 7).verdict, Verdict::NoLeak);
+}
+
+#[test]
+fn growth_that_no_field_shows_is_not_cleared() {
+    let spread = hourly(8, |heap, hour| {
+        heap.hold("A::first", &[MAP, ("Session", 1000 * hour.min(4), 1000)]);
+        heap.hold(
+            "A::second",
+            &[MAP, ("Session", [1, 1, 1, 1, 1000, 2000, 2000, 2000][hour as usize - 1], 1000)],
+        );
+        heap.hold("A::third", &[MAP, ("Session", 1000 * hour.saturating_sub(6), 1000)]);
+    });
+    let found = findings(&spread);
+    assert_eq!(found.verdict, Verdict::Inconclusive);
+    assert_eq!(
+        (found.doubts[0].reason, &*found.doubts[0].suspect.class),
+        (Reason::NoFieldGrows, "Session")
+    );
+    let dust = hourly(8, |heap, hour| {
+        for class in 0..200 {
+            heap.add(&format!("C{class}"), hour, 5000);
+        }
+    });
+    assert!(dust.text(&["leaks"]).contains("from 1.0 MB to 8.0 MB, and grows 1.0 MB an hour"));
+}
+
+#[test]
+fn the_forecast_follows_the_live_heap_and_the_rest_is_stated() {
+    let growing = |count| {
+        hourly(count, |heap, hour| {
+            heap.hold("A::leak", &[MAP, ("Drop", hour, MB)]);
+            for class in 0..300 {
+                heap.add(&format!("C{class}"), hour, 10_000);
+            }
+        })
+    };
+    let sample = growing(8);
+    let found = findings(&sample);
+    assert_eq!(names(&found), ["A.leak"]);
+    assert_eq!((found.seconds_until_full.unwrap() / 3600.0).round(), (1000.0 - 32.0) / 4.0);
+    let text = sample.text(&["leaks"]);
+    for expected in ["75% of that is in no suspect", "are guesses", "at 2026-01-01T08:00:00.000Z, "]
+    {
+        assert!(text.contains(expected), "{text}");
+    }
+    let brief = findings(&growing(4));
+    assert_eq!((brief.verdict, brief.seconds_until_full), (Verdict::Leak, None));
+}
+
+#[test]
+fn a_class_is_a_suspect_only_for_what_no_field_has() {
+    let found = findings(&hourly(8, |heap, hour| {
+        heap.hold("A::leak", &[MAP, ("[J", 1000 * hour, 100)]);
+        heap.add("[J", 3000 * hour, 100);
+    }));
+    let rates: Vec<_> = found.suspects.iter().map(|it| it.bytes_per_hour.round()).collect();
+    assert_eq!(rates, [300_000.0, 100_000.0]);
+}
+
+#[test]
+fn the_outlook_needs_no_holders() {
+    let recording = open(&Sample::new(synthetic::service()));
+    let of = |count| outlook(&recording, &recording.snapshots()[..count], None).unwrap();
+    assert_eq!([of(3).course, of(4).course], [Course::TooShort, Course::Growing]);
+    assert_eq!([4, 7].map(|n| of(n).heap.unwrap().confidence), [Confidence::Low, Confidence::High]);
+    assert_eq!(of(7).classes[0].class, "[B");
+}
+
+/// A service with a cache that fills, a batch that comes and goes, and now and then a census that
+/// counts dead objects or misses half of a map.
+fn restless(random: &mut TestRng, leaks: bool) -> Vec<Census> {
+    let count = random.random_range(9..30);
+    let (bad, is_missed) = (random.random_range(0..2 * count), random.random_bool(0.5));
+    let (rate, mut minute) = (random.random_range(20..400), 0);
+    let census = |at: u64| {
+        minute += random.random_range(5..15);
+        let mut heap = Heap::at(minute);
+        heap.hold("A::cache", &[MAP, ("Picture", 500 * at.min(2) + 1, 20_000)]);
+        heap.hold("A::batch", &[MAP, ("[B", random.random_range(1..200), 1000)]);
+        let n = 1000 + if leaks { rate * minute } else { 0 };
+        let missed = if at == bad && is_missed { n * 9 / 10 } else { 0 };
+        let dead = if at == bad && !is_missed { 3 * n } else { 0 };
+        heap.hold("A::sessions", &[MAP, ("Session", n - missed + dead, 50)]);
+        heap.add("Session", missed, 50);
+        heap.hold("Session#data", &[("[B", n + dead, 500)]);
+        heap.0
+    };
+    (0..count).map(census).collect()
+}
+
+/// How often, and out of how many times, the answer changes for the loss of one snapshot.
+fn changes(recording: &Recording, snapshots: &[Snapshot]) -> (usize, usize) {
+    let answer = |snapshots: &[Snapshot]| {
+        let found = judge(recording, snapshots);
+        (found.verdict, names(&found).into_iter().next())
+    };
+    let whole = answer(snapshots);
+    let without = |at: usize| answer(&[&snapshots[..at], &snapshots[at + 1..]].concat());
+    ((0..snapshots.len()).filter(|&at| without(at) != whole).count(), snapshots.len())
+}
+
+#[test]
+fn one_snapshot_more_or_less_rarely_changes_the_answer() {
+    let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[14; 32]);
+    let (mut changed, mut tried, mut wrong) = (0, 0, 0);
+    for leaks in [true, false].repeat(100) {
+        let recording = open(&Sample::new(restless(&mut random, leaks)));
+        let expected: &[&str] = if leaks { &["A.sessions"] } else { &[] };
+        wrong += usize::from(names(&judge(&recording, recording.snapshots())) != expected);
+        let (more, out_of) = changes(&recording, recording.snapshots());
+        (changed, tried) = (changed + more, tried + out_of);
+    }
+    println!("{wrong} wrong of 200; {changed} changes in {tried}");
+    assert!(wrong <= 2 && changed * 100 <= tried, "{wrong} wrong; {changed} changes in {tried}");
+    for name in ["map-resized-during-walk", "tomcat-reloads-no-leak"] {
+        let recording = open(&fixture(name));
+        assert_eq!(changes(&recording, recording.snapshots()).0, 0, "{name}");
+    }
+}
