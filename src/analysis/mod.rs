@@ -4,6 +4,7 @@
 pub mod diff;
 pub mod dominators;
 pub mod filter;
+pub mod growth;
 pub mod histogram;
 pub mod jit;
 pub mod leaks;

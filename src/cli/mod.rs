@@ -7,6 +7,7 @@ mod export;
 mod graphs;
 mod headroom;
 mod histo;
+mod hunt;
 mod install;
 mod jit;
 mod leaks;
@@ -39,6 +40,8 @@ enum Command {
     Live(live::Command),
     /// Show who owns the heap: retained sizes, and the fields to blame
     Why(why::Args),
+    /// Watch a running JVM, and name what leaks and the line that allocates it
+    Hunt(hunt::Args),
     /// List the snapshots of a recording
     List(list::Args),
     /// Print a census in the layout of `jcmd GC.class_histogram`
@@ -73,6 +76,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Live(command) => live::dispatch(command),
         Command::Why(args) => why::run(args),
+        Command::Hunt(args) => return hunt::run(args).unwrap_or_else(fail),
         Command::List(args) => list::run(args),
         Command::Histo(args) => histo::run(args),
         Command::Touched(args) => jit::touched::run(args),
@@ -88,11 +92,10 @@ pub fn main() -> ExitCode {
         Command::Top(args) => top::run(args),
         Command::Install(command) => install::dispatch(command),
     };
-    result.map_or_else(
-        |error| {
-            output::warn(format_args!("{error:#}"));
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    result.map_or_else(fail, |()| ExitCode::SUCCESS)
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    output::warn(format_args!("{error:#}"));
+    ExitCode::FAILURE
 }

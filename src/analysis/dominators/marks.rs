@@ -20,6 +20,7 @@ pub struct Marks {
     pub roots: Vec<Node>,
     pub threads: Vec<Node>,
     pub labels: Vec<Node>,
+    pub samples: Vec<Node>,
     /// By class.
     pub mirrors: Vec<Node>,
     /// By class.
@@ -37,6 +38,7 @@ impl Marks {
             roots: file.roots.iter().map(|root| index.node(root.object)).collect(),
             threads: file.threads.iter().map(|thread| index.node(thread.object)).collect(),
             labels: file.labels.iter().map(|label| index.node(label.object)).collect(),
+            samples: file.samples.iter().map(|sample| index.node(sample.object)).collect(),
             mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
             permanent: file.classes.iter().map(is_permanent).collect(),
@@ -54,8 +56,8 @@ impl Marks {
     }
 
     pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
-        let Self { roots, threads, labels, mirrors, loaders, .. } = self;
-        for node in [roots, threads, labels, mirrors, loaders].into_iter().flatten() {
+        let Self { roots, threads, labels, samples, mirrors, loaders, .. } = self;
+        for node in [roots, threads, labels, samples, mirrors, loaders].into_iter().flatten() {
             *node = number(*node);
         }
     }

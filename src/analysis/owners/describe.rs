@@ -58,8 +58,8 @@ impl Describer<'_> {
         owners.into_iter().map(|(_, owner)| owner).collect()
     }
 
-    /// With its weight.
-    fn owner(&self, row: &Row, apart: &[Node]) -> (u64, Owner) {
+    /// With its weight. `apart` are the tops, in order, of what is to be left out of it.
+    pub fn owner(&self, row: &Row, apart: &[Node]) -> (u64, Owner) {
         let (heap, Group { members, dependents, .. }) = (self.heap, &row.group);
         let contents = Contents::new(heap, self.weights, apart);
         let mut levels = contents.levels(members);

@@ -8,14 +8,14 @@ mod answer;
 mod blame;
 mod classes;
 mod contents;
-mod describe;
-mod groups;
-mod heap;
-mod labels;
-mod paths;
-mod rows;
+pub(super) mod describe;
+pub(super) mod groups;
+pub(super) mod heap;
+pub(super) mod labels;
+pub(super) mod paths;
+pub(super) mod rows;
 mod steps;
-mod weights;
+pub(super) mod weights;
 
 pub use answer::*;
 

@@ -117,7 +117,7 @@ fn write_suspects(out: &mut dyn Write, findings: &Findings, more: usize) -> io::
     leads.iter().try_for_each(|lead| writeln!(out, "- {}", text(lead)))
 }
 
-fn parse_size(text: &str) -> Result<u64, &'static str> {
+pub fn parse_size(text: &str) -> Result<u64, &'static str> {
     let text = text.trim().to_ascii_lowercase();
     let text = text.strip_suffix('b').unwrap_or(&text);
     let units = [('k', 1e3), ('m', 1e6), ('g', 1e9)];

@@ -70,7 +70,7 @@ pub fn detach(args: DetachArgs) -> Result<()> {
     stop(&Client::new(args.pid)?)
 }
 
-fn stop(client: &Client) -> Result<()> {
+pub fn stop(client: &Client) -> Result<()> {
     client.ask::<()>(&Request::Detach)?;
     if !client.await_departure(DEPARTURE) {
         output::warn(

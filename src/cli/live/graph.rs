@@ -26,9 +26,9 @@ pub struct Taking {
     pub names: bool,
     /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing
     #[arg(long)]
-    allow_pause: bool,
+    pub allow_pause: bool,
     #[command(flatten)]
-    files: options::Files,
+    pub files: options::Files,
 }
 
 #[derive(clap::Args)]

@@ -1,11 +1,11 @@
 //! The commands that start, find and control JVMs.
 
-mod attach;
+pub mod attach;
 mod demo;
 mod doctor;
 pub mod graph;
 mod hooks;
-mod options;
+pub mod options;
 pub mod progress;
 mod ps;
 mod run;

@@ -9,14 +9,15 @@ use crate::cli::output;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
+extern "C" fn interrupted(_: i32) {
+    INTERRUPTED.store(true, Relaxed);
+}
+
 /// While this lives, the first Ctrl-C is only noted, and a second ends the process.
 pub struct Interrupts(libc::sigaction);
 
 impl Interrupts {
     pub fn catch() -> Self {
-        extern "C" fn interrupted(_: i32) {
-            INTERRUPTED.store(true, Relaxed);
-        }
         // SAFETY: zeros are a valid `sigaction`, and the handler only stores to an atomic.
         unsafe {
             let [mut action, mut before]: [libc::sigaction; 2] = std::mem::zeroed();
@@ -25,6 +26,19 @@ impl Interrupts {
             libc::sigaction(libc::SIGINT, &action, &mut before);
             Self(before)
         }
+    }
+
+    /// From now on SIGTERM and SIGHUP count as a first Ctrl-C too, unless they are being ignored.
+    pub fn catch_all() -> Self {
+        for signal in [libc::SIGTERM, libc::SIGHUP] {
+            // SAFETY: the handler only stores to an atomic.
+            unsafe {
+                if libc::signal(signal, interrupted as *const () as usize) == libc::SIG_IGN {
+                    libc::signal(signal, libc::SIG_IGN);
+                }
+            }
+        }
+        Self::catch()
     }
 
     pub fn has_come(&self) -> bool {

@@ -89,7 +89,7 @@ fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> 
     writeln!(out, "{rank:>3} {:>8} {:>4}  {}", size(bytes), percent(bytes, whole), text(title))
 }
 
-fn title(owner: &Owner) -> String {
+pub fn title(owner: &Owner) -> String {
     let Owner { holder, class, instances, name, .. } = owner;
     let mut title = match owner.kind {
         Link::Soft | Link::Weak => format!("what {holder} keep"),
@@ -143,17 +143,23 @@ fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
         let bytes = size(owner.inferred_bytes);
         writeln!(out, "{INDENT}with {bytes} in arrays that it seems to have just replaced")?;
     }
-    for step in &owner.path {
-        let mark = if step.blamed { '*' } else { ' ' };
-        writeln!(out, "{INDENT}{mark} {}", text(&format!("{} -> {}", link(step), target(step))))?;
-    }
-    for path in &owner.other_paths {
-        writeln!(out, "{INDENT}also held by {}", text(&in_one_line(path)))?;
-    }
+    path(out, INDENT, owner)?;
     if !owner.parts.is_empty() {
         writeln!(out, "{INDENT}its parts:")?;
     }
     parts(out, &owner.parts, 1)
+}
+
+/// The owner's path, a step a line, and its other paths.
+pub fn path(out: &mut dyn Write, indent: &str, owner: &Owner) -> io::Result<()> {
+    for step in &owner.path {
+        let mark = if step.blamed { '*' } else { ' ' };
+        writeln!(out, "{indent}{mark} {}", text(&format!("{} -> {}", link(step), target(step))))?;
+    }
+    for path in &owner.other_paths {
+        writeln!(out, "{indent}also held by {}", text(&in_one_line(path)))?;
+    }
+    Ok(())
 }
 
 /// The root, the last named object before the blamed reference, and all from that reference on.

@@ -1,0 +1,53 @@
+//! How much a part of the heap has.
+
+use std::ops::{Add, Sub};
+
+/// About the least that a thread and a class take outside the heap. With these, a pile of either
+/// is noticed while its objects are still few.
+const THREAD_BYTES: i64 = 8 << 10;
+const CLASS_BYTES: i64 = 512;
+
+/// An amount, or the difference of two.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Size {
+    pub bytes: i64,
+    pub objects: i64,
+    /// The memory of direct buffers.
+    pub native_bytes: i64,
+    /// Live threads.
+    pub threads: i64,
+    pub classes: i64,
+}
+
+impl Size {
+    /// The one number by which growth is judged.
+    pub fn weight(self) -> i64 {
+        self.bytes + self.native_bytes + THREAD_BYTES * self.threads + CLASS_BYTES * self.classes
+    }
+
+    fn combine(self, other: Self, sign: i64) -> Self {
+        Self {
+            bytes: self.bytes + sign * other.bytes,
+            objects: self.objects + sign * other.objects,
+            native_bytes: self.native_bytes + sign * other.native_bytes,
+            threads: self.threads + sign * other.threads,
+            classes: self.classes + sign * other.classes,
+        }
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, 1)
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, -1)
+    }
+}

@@ -1,0 +1,89 @@
+//! What is remembered of a graph, and how a later graph's branches are found in it.
+
+use rustc_hash::FxHashMap;
+
+use super::fold::{BranchId, Folded, Measure, STRONG, hash, tier_of};
+use super::size::Size;
+use crate::analysis::dominators::Tier;
+use crate::analysis::owners::heap::Heap;
+
+/// How many branches are remembered, the largest first.
+const MOST_REMEMBERED: usize = 20_000;
+
+pub struct Summary {
+    pub time_ms: u64,
+    pub heap_max: Option<u64>,
+    /// Without what only weak references or no root reach, which is as good as dead.
+    pub live: Size,
+    unreached_bytes: i64,
+    /// A branch that is not remembered weighs no more than this.
+    pub cutoff: i64,
+    /// By key: the hash of the labels from the top down.
+    measures: FxHashMap<u64, Measure>,
+    /// For each of the program's classes, the key of its largest branch.
+    largest: FxHashMap<u64, u64>,
+}
+
+impl Summary {
+    pub fn new(heap: &Heap, folded: &Folded) -> Self {
+        let mut keys = Vec::<u64>::with_capacity(folded.branches.len());
+        for branch in &folded.branches {
+            keys.push(hash((branch.parent.map(|it| keys[it as usize]), branch.label)));
+        }
+        let mut weights: Vec<_> =
+            folded.branches.iter().map(|it| -it.measure.all.weight()).collect();
+        let cutoff = match weights.len() > MOST_REMEMBERED {
+            true => -*weights.select_nth_unstable(MOST_REMEMBERED).1,
+            false => 0,
+        };
+        let kept = folded.branches.iter().zip(&keys);
+        let kept = kept.filter(|(it, _)| it.parent.is_none() || it.measure.all.weight() > cutoff);
+        let of_tier = |tier| {
+            let id = (1..).find(|&id| tier_of(id) == Some(tier)).unwrap_or(STRONG);
+            folded.branch(id).measure.all
+        };
+        let largest = largest_of_each_class(folded, cutoff).into_iter();
+        Self {
+            time_ms: heap.file.head.time_ms,
+            heap_max: heap.file.head.heap_max.filter(|&max| max > 0),
+            live: folded.branch(STRONG).measure.all + of_tier(Tier::Soft) + of_tier(Tier::Final),
+            unreached_bytes: of_tier(Tier::Unreached).bytes,
+            cutoff,
+            measures: kept.map(|(branch, &key)| (key, branch.measure)).collect(),
+            largest: largest.map(|(class, id)| (class, keys[id as usize])).collect(),
+        }
+    }
+
+    /// Whether it lost far more to no root, so that its owners lack what they have in `other`.
+    pub fn is_worse_than(&self, other: &Self) -> bool {
+        self.unreached_bytes - 2 * other.unreached_bytes > (self.live.bytes / 10).max(1 << 20)
+    }
+
+    /// What each branch of a later graph had in this one.
+    ///
+    /// An object moves in the tree when a second holder comes or goes. So if the largest branch of
+    /// one of the program's classes has no match by its path, it is matched by its class.
+    pub fn measures_of(&self, later: &Folded) -> Vec<Option<&Measure>> {
+        let largest = largest_of_each_class(later, self.cutoff);
+        let mut keys = Vec::<u64>::with_capacity(later.branches.len());
+        for (id, branch) in (0..).zip(&later.branches) {
+            let by_path = hash((branch.parent.map(|it| keys[it as usize]), branch.label));
+            let class = branch.own_class.filter(|class| largest.get(class) == Some(&id));
+            let class = class.filter(|_| !self.measures.contains_key(&by_path));
+            keys.push(class.and_then(|class| self.largest.get(&class).copied()).unwrap_or(by_path));
+        }
+        keys.iter().map(|key| self.measures.get(key)).collect()
+    }
+}
+
+fn largest_of_each_class(folded: &Folded, cutoff: i64) -> FxHashMap<u64, BranchId> {
+    let weight = |id| folded.branch(id).measure.all.weight();
+    let mut largest = FxHashMap::default();
+    for (id, branch) in (0..).zip(&folded.branches).filter(|&(id, _)| weight(id) > cutoff) {
+        if let Some(class) = branch.own_class {
+            let best = largest.entry(class).or_insert(id);
+            *best = if weight(id) > weight(*best) { id } else { *best };
+        }
+    }
+    largest
+}

@@ -1,0 +1,133 @@
+//! Makes the agent ready for a hunt, and afterwards puts the JVM back as it was.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hookspot::agent::control::protocol::{Request, Started, Status};
+use hookspot::recording::Recording;
+
+use super::files::Source;
+use super::pace::Live;
+use crate::cli::client::Client;
+use crate::cli::live::attach;
+use crate::cli::live::graph::Taking;
+use crate::cli::live::progress::Progress;
+
+pub struct Visit {
+    client: Client,
+    /// Whether the agent is there for this hunt alone.
+    is_attached: bool,
+    /// The probes that were off before.
+    switched_on: Vec<&'static str>,
+    /// Where the JVM records, and that file as it last was, which outlives a container.
+    recording: Option<(PathBuf, File)>,
+    pub needs_pause: bool,
+    pub warnings: Vec<String>,
+}
+
+/// What a visit leaves.
+pub struct Left {
+    pub recording: Option<Source>,
+    pub warnings: Vec<String>,
+}
+
+impl Visit {
+    pub fn begin(pid: u32, taking: &Taking) -> Result<Self> {
+        let client = Client::new(pid)?.loading();
+        let Started { fresh, status, .. } =
+            attach::start(&client, &taking.files.clone().options()?)?;
+        let mut visit = Self {
+            // From here on nothing is loaded: an agent that has been detached stays away.
+            client: Client::new(pid)?,
+            is_attached: fresh,
+            switched_on: Vec::new(),
+            recording: None,
+            needs_pause: status.needs_pause,
+            warnings: Vec::new(),
+        };
+        let is_on = |name| status.probes.iter().any(|probe| probe.name == name && probe.on);
+        if !is_on("heap") {
+            visit.switch_on("heap")?;
+            let status: Status = visit.client.ask(&Request::Status)?;
+            visit.needs_pause = status.needs_pause;
+        }
+        ensure!(
+            !visit.needs_pause || taking.allow_pause || status.allow_pause,
+            "with the {} collector each graph needs a full GC, which stops the program; add \
+             --allow-pause to permit that",
+            status.jvm.collector
+        );
+        if !is_on("allocations")
+            && let Err(cause) = visit.switch_on("allocations")
+        {
+            visit.warnings.push(format!("allocations cannot be sampled: {cause:#}"));
+        }
+        visit.hold_recording();
+        Ok(visit)
+    }
+
+    fn switch_on(&mut self, probe: &'static str) -> Result<()> {
+        self.client.ask::<()>(&Request::Switch { name: probe.into(), on: true })?;
+        self.switched_on.push(probe);
+        Ok(())
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.client.process.status("State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+    }
+
+    /// A census that fails is no loss: the graphs decide.
+    pub fn census(&mut self) -> Option<Live> {
+        let request = Request::Snapshot { detail: None, allow_pause: false };
+        self.client.watch::<u64>(&request, &mut Progress::until_interrupt()).ok()?;
+        self.hold_recording();
+        let recording = Recording::open(&self.recording.as_ref()?.0).ok()?;
+        let last = recording.snapshots().last()?;
+        Some(Live { bytes: last.bytes, heap_max: last.summary.heap_max })
+    }
+
+    /// The agent replaces the file whenever it thins it out.
+    pub fn hold_recording(&mut self) {
+        let path = self.client.ask::<PathBuf>(&Request::Flush).ok();
+        let path = path.map(|path| self.client.process.reach(&path));
+        let file = path.as_deref().and_then(super::files::open_regular);
+        self.recording = path.zip(file).or(self.recording.take());
+    }
+
+    pub fn end(&mut self) -> Left {
+        let is_ours = self.is_attached;
+        if self.is_alive() {
+            self.hold_recording();
+        }
+        let failure = self.restore().err().filter(|_| self.is_alive());
+        let is_disposable = is_ours && failure.is_none();
+        Left {
+            recording: self.recording.take().map(|(path, file)| Source {
+                path,
+                file,
+                is_disposable,
+            }),
+            warnings: Vec::from_iter(
+                failure.map(|it| format!("the agent is not as it was: {it:#}")),
+            ),
+        }
+    }
+
+    fn restore(&mut self) -> Result<()> {
+        let probes = std::mem::take(&mut self.switched_on);
+        match std::mem::take(&mut self.is_attached) {
+            _ if !self.is_alive() => Ok(()),
+            true => attach::stop(&self.client),
+            false => probes.into_iter().rev().try_for_each(|name| {
+                self.client.ask(&Request::Switch { name: name.into(), on: false })
+            }),
+        }
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        let _ = self.restore();
+    }
+}
