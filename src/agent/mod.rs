@@ -19,6 +19,7 @@ mod exit;
 mod faults;
 mod inspect;
 mod interval;
+mod last_graph;
 mod lifecycle;
 #[cfg(wrapped_malloc)]
 mod malloc;

@@ -17,8 +17,8 @@ const MAX_BYTES: usize = 64 << 10;
 const MIN_SIZE: u64 = 64 << 10;
 const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_INTERVAL: Duration = Duration::from_secs(366 * 24 * 3600);
-const NAMES: &str =
-    "file, probes, detail, interval, allow-pause, table, symbols, max-size, strict or config";
+const NAMES: &str = "file, probes, detail, interval, allow-pause, graph-at, table, symbols, max-size, \
+                     max-graph-size, strict or config";
 
 /// What the agent is asked to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,9 +29,12 @@ pub struct Options {
     pub detail: Detail,
     pub interval: Option<Duration>,
     pub allow_pause: bool,
+    /// How many percent of the heap must be alive for a graph to be written.
+    pub graph_at: Option<u8>,
     pub table: Option<PathBuf>,
     pub symbols: Option<PathBuf>,
     pub max_size: u64,
+    pub max_graph_size: u64,
     pub strict: bool,
 }
 
@@ -52,9 +55,11 @@ impl Default for Options {
             detail: Detail::default(),
             interval: None,
             allow_pause: false,
+            graph_at: Some(90),
             table: None,
             symbols: None,
             max_size: 100 << 20,
+            max_graph_size: 1 << 30,
             strict: false,
         }
     }
@@ -138,9 +143,11 @@ impl Options {
             "detail" => self.detail = text()?.parse()?,
             "interval" => self.interval = interval(text()?)?,
             "allow-pause" => self.allow_pause = boolean(value)?,
+            "graph-at" => self.graph_at = percent(text()?)?,
             "table" => self.table = Some(folder.join(text()?)),
             "symbols" => self.symbols = Some(folder.join(text()?)),
             "max-size" => self.max_size = size(text()?)?,
+            "max-graph-size" => self.max_graph_size = size(text()?)?,
             "strict" => self.strict = boolean(value)?,
             "config" => return Err("one config file cannot name another".into()),
             _ if is_probe(key) => return Err(format!("that is a probe; write probes=heap+{key}")),
@@ -164,9 +171,11 @@ impl fmt::Display for Options {
                 ("detail", Some(format!("{:?}", it.detail).to_lowercase())),
                 ("interval", it.interval.map(|it| humantime::format_duration(it).to_string())),
                 ("allow-pause", Some(it.allow_pause.to_string())),
+                ("graph-at", Some(it.graph_at.map_or("off".into(), |it| it.to_string()))),
                 ("table", path(&it.table)),
                 ("symbols", path(&it.symbols)),
                 ("max-size", Some(it.max_size.to_string())),
+                ("max-graph-size", Some(it.max_graph_size.to_string())),
                 ("strict", Some(it.strict.to_string())),
             ]
         };
@@ -254,6 +263,16 @@ fn interval(text: &str) -> Result<Option<Duration>> {
             Ok(time) if (MIN_INTERVAL..=MAX_INTERVAL).contains(&time) => Ok(Some(time)),
             Ok(_) => Err("must be between 100ms and a year".into()),
             Err(_) => Err(format!("{text:?} is no length of time; write 30s, 5m, 1h or off")),
+        },
+    }
+}
+
+fn percent(text: &str) -> Result<Option<u8>> {
+    match keyword(text).trim_end_matches('%').trim() {
+        "off" | "none" | "false" => Ok(None),
+        number => match number.parse() {
+            Ok(percent @ 1..=99) => Ok(Some(percent)),
+            _ => Err(format!("{text:?} is no share of the heap; write 1 to 99 percent, or off")),
         },
     }
 }

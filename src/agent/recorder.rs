@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use super::last_graph::LastGraph;
 use super::roster::Roster;
 use super::{Result, faults};
 use crate::probes::{Signal, lock};
@@ -96,7 +97,7 @@ impl Recorder {
     }
 
     /// The body of the thread.
-    pub fn run(&self, roster: &Mutex<Roster>) {
+    pub fn run(&self, roster: &Mutex<Roster>, mut last_graph: Option<LastGraph>) {
         let (mut writer, mut timeout) = (None, IDLE);
         let (mut finished, mut quit) = (false, false);
         // An early probe may be drained before there is a file. It is off if none can be made.
@@ -107,11 +108,12 @@ impl Recorder {
                 if let Some(destination) = orders.open.filter(|_| writer.is_none()) {
                     writer = self.create(&destination);
                 }
-                let mut failures = Vec::new();
+                let (mut failures, mut taker) = (Vec::new(), None);
                 timeout = IDLE;
                 if !finished {
                     let mut roster = lock(roster);
                     failures = roster.drain(&mut entries);
+                    taker = roster.census_taker();
                     if roster.polls() || faults::panicked_lately() {
                         timeout = POLL;
                     }
@@ -119,6 +121,10 @@ impl Recorder {
                 failures.iter().for_each(faults::report);
                 if let Some(writer) = &mut writer {
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
+                }
+                if let Some((last_graph, writer)) = last_graph.as_mut().zip(writer.as_ref()) {
+                    taker.inspect(|taker| last_graph.order_from(&**taker));
+                    last_graph.write(writer.path());
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
                 if let Some(unused) = writer.take_if(|it| (finished || quit) && it.is_empty()) {

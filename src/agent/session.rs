@@ -6,6 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::faults::{self, attempt};
+use super::last_graph::LastGraph;
 use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
@@ -103,7 +104,11 @@ impl Session {
 
         faults::wake_on_panic(&self.recorder.signal);
         let (recorder, roster) = (self.recorder.clone(), self.roster.clone());
-        let writer = threads::spawn("hookspot-writer", move || recorder.run(&roster))?;
+        let last_graph = self
+            .options
+            .graph_at
+            .map(|it| LastGraph::new(context, it, self.options.max_graph_size));
+        let writer = threads::spawn("hookspot-writer", move || recorder.run(&roster, last_graph))?;
         lock(&self.threads).handles.push(writer);
         let opened =
             if made.iter().any(|name| records(name)) { self.open_recording() } else { Ok(()) };

@@ -5,10 +5,9 @@
 //! them first. Files on tmpfs do, since it cannot.
 
 use std::ffi::CString;
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -161,30 +160,14 @@ pub struct Disk {
 impl Disk {
     /// That of a file or folder, or of the folder in which a new file would be.
     pub fn of(path: &Path) -> Result<Self> {
-        const RAMFS_MAGIC: u32 = 0x8584_58f6;
         let whole = std::path::absolute(path)?;
         let existing = if whole.exists() { &whole } else { whole.parent().unwrap_or(&whole) };
-        let stats = statfs(existing).with_context(|| format!("cannot use {}", path.display()))?;
-        let free = stats.f_bavail.saturating_mul(stats.f_bsize as u64);
-        let spare = || Memory::now().map_or(u64::MAX, |memory| memory.free);
-        Ok(match stats.f_type as u32 {
-            kind if kind != RAMFS_MAGIC && kind != libc::TMPFS_MAGIC as u32 => {
-                Self { free, in_memory: false }
-            }
-            _ if stats.f_blocks == 0 => Self { free: spare(), in_memory: true },
-            _ => Self { free: free.min(spare()), in_memory: true },
-        })
+        let disk = hookspot::disk::Disk::of(existing)
+            .with_context(|| format!("cannot use {}", path.display()))?;
+        let spare =
+            disk.in_memory.then(Memory::now).flatten().map_or(u64::MAX, |memory| memory.free);
+        Ok(Self { free: disk.free.min(spare), in_memory: disk.in_memory })
     }
-}
-
-fn statfs(path: &Path) -> io::Result<libc::statfs> {
-    let (path, mut stats) = (CString::new(path.as_os_str().as_bytes())?, MaybeUninit::uninit());
-    // SAFETY: the path ends in a NUL, and `stats` has room for the result.
-    if unsafe { libc::statfs(path.as_ptr(), stats.as_mut_ptr()) } != 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the call succeeded, so it filled `stats`.
-    Ok(unsafe { stats.assume_init() })
 }
 
 /// A folder for a temporary file of about `bytes`: `TMPDIR`, `/tmp`, `/var/tmp`, the working or the

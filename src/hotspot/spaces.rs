@@ -11,6 +11,7 @@ pub struct Space {
     pointer: usize,
     bottom: usize,
     top: usize,
+    end: usize,
 }
 
 fn young_generation(vm: &Vm, heap: usize) -> Result<usize, Error> {
@@ -36,6 +37,7 @@ impl Space {
                 + field(&format!("DefNewGeneration::_{name}_space"))?,
             bottom: field("ContiguousSpace::_bottom|Space::_bottom")?,
             top: field("ContiguousSpace::_top")?,
+            end: field("ContiguousSpace::_end|Space::_end")?,
         })
     }
 
@@ -49,6 +51,7 @@ impl Space {
                 pointer: unsafe { read::<usize>(generation) } + field(space)?,
                 bottom: field("MutableSpace::_bottom|ImmutableSpace::_bottom")?,
                 top: field("MutableSpace::_top")?,
+                end: field("MutableSpace::_end|ImmutableSpace::_end")?,
             })
         };
         let young = |name| space("young", &format!("PSYoungGen::_{name}_space"));
@@ -57,10 +60,19 @@ impl Space {
 
     /// What is allocated in it.
     pub fn used(&self) -> Range<usize> {
+        self.up_to(self.top)
+    }
+
+    /// Its size at present, in bytes.
+    pub fn capacity(&self) -> u64 {
+        self.up_to(self.end).len() as u64
+    }
+
+    fn up_to(&self, limit: usize) -> Range<usize> {
         // SAFETY: generations and their spaces live as long as the VM.
         unsafe {
             let space: usize = read(self.pointer);
-            read(space + self.bottom)..read(space + self.top)
+            read(space + self.bottom)..read(space + limit)
         }
     }
 }

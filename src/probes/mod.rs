@@ -118,6 +118,9 @@ pub trait CensusTaker: Send + Sync {
     /// The calling thread is attached to the JVM for a while, so it must not be the writer thread.
     fn take(&self, wish: &Wish) -> Result<u64, Error>;
 
+    /// Has a graph written when a census first finds the heap that full. Only the first call counts.
+    fn order_if_full(&self, order: &heap::IfFull) -> Result<(), Error>;
+
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;
 

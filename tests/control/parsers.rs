@@ -21,14 +21,15 @@ fn options_mean_the_same_however_they_are_typed() {
         detail: Detail::Refs,
         interval: Some(Duration::from_secs(300)),
         allow_pause: true,
+        graph_at: Some(80),
         max_size: 3 << 19,
         ..Options::default()
     };
-    let clean = "probes=heap+marking,detail=refs,interval=5m,allow-pause=true,max-size=1536K";
-    let typed =
-        " Probes = HEAP + marking + heap, DETAIL=Refs,,interval=5M ,allow_pause,max-size=1.5 MB,";
+    let clean =
+        "probes=heap+marking,detail=refs,interval=5m,allow-pause=true,max-size=1536K,graph-at=80";
+    let typed = " Probes = HEAP + marking + heap, DETAIL=Refs,,interval=5M ,allow_pause,max-size=1.5 MB,Graph_At=80 %";
     let config = "\u{feff}# Saved on Windows\r\n\r\nProbes = ['heap', 'Marking']\r\ndetail = 'classes'\r\n\
-                  interval = ' 300 s'\r\nallow_pause = true\r\nmax-size = 1572864\r\n";
+                  interval = ' 300 s'\r\nallow_pause = true\r\nmax-size = 1572864\r\ngraph-at = 80\r\n";
     for text in [clean, typed, "detail=refs,config=a.toml"] {
         assert_eq!(parse(text, config), Ok(expected.clone()), "{text}");
     }

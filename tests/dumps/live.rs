@@ -61,8 +61,9 @@ fn it_has_no_secrets_and_names_only_on_request() {
 
 #[test]
 fn roots_and_buffers_say_what_they_are() {
-    for jdk in common::lts() {
-        let jvm = estate::start(&jdk, &["-XX:+UseG1GC"]);
+    let wide = common::jdk(25).map(|jdk| (jdk, "-XX:-UseCompressedOops"));
+    for (jdk, flag) in common::lts().into_iter().map(|jdk| (jdk, "-Dplain")).chain(wide) {
+        let jvm = estate::start(&jdk, &["-XX:+UseG1GC", flag]);
         let answer = hookspot(["why", &jvm.pid(), "--json", "--top", "20"]).json();
         let has = |holder: &str, bytes: u64| {
             let mut owners = answer["owners"].as_array().unwrap().iter();

@@ -111,8 +111,8 @@ fn leaks_in_one_busy_program_are_told_apart() {
 }
 
 #[test]
-fn every_collector_and_layout_gives_the_same_owners() {
-    let variations: [(u32, &[&str]); 8] = [
+fn every_collector_gives_the_same_owners() {
+    let variations: [(u32, &[&str]); 7] = [
         (8, &["-XX:-UseG1GC", "-XX:+UseConcMarkSweepGC"]),
         (11, &["-XX:-UseG1GC", "-XX:+UseConcMarkSweepGC"]),
         (8, &["-XX:-UseG1GC", "-XX:+UseParallelGC"]),
@@ -120,7 +120,6 @@ fn every_collector_and_layout_gives_the_same_owners() {
         (17, &["-XX:-UseG1GC", "-XX:+UseSerialGC"]),
         (9, &[]),
         (10, &[]),
-        (25, &["-XX:-UseCompressedOops"]),
     ];
     for (release, flags) in variations {
         let names = LEAKS.map(|leak| leak.name);

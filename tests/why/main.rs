@@ -4,6 +4,7 @@
 mod common;
 
 mod command;
+mod death;
 mod leaks;
 mod programs;
 mod running;

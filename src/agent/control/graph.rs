@@ -10,8 +10,7 @@ use super::protocol::{GraphRequest, Reply};
 use crate::agent::advice::symbols_advice;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::session::Session;
-use crate::graph::Head;
-use crate::probes::heap::{self, Chunk, GraphOrder};
+use crate::probes::heap::{self, Chunk, GraphOrder, Pipe};
 use crate::probes::{CensusTaker, Context, Detail, Phase, Probe, Signal, Wish, lock};
 
 /// How soon the end of a graph is noticed.
@@ -55,31 +54,23 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
         }
     };
     let context = session.context(Phase::Late)?;
-    let collector = session.vm.collector().map(|it| it.to_string()).unwrap_or_default();
-    let (pid, jvm_version) = (Some(std::process::id()), session.vm.version.clone());
-    let head = Head {
-        pid,
-        jvm_version,
-        collector: collector.clone(),
-        names: request.names,
-        ..Head::default()
-    };
-    let order = attempt(|| GraphOrder::new(&context, head));
+    let order = attempt(|| GraphOrder::new(&context, request.names, Pipe::default()));
     let running = lock(&session.roster).census_taker();
     let visit = running.is_none().then(|| Visit::new(context)).transpose();
     session.vm.image.release_pages();
-    let visit = visit?;
+    let (visit, order) = (visit?, order?);
     let taker =
         running.or_else(|| visit.as_ref()?.0.census_taker()).ok_or("the heap probe is off")?;
 
     let allow_pause = request.allow_pause || session.options.allow_pause && taker.needs_pause();
     if taker.needs_pause() && !allow_pause {
         return Err(format!(
-            "with the {collector} collector a graph needs a full GC, which stops the program; add \
-             --allow-pause to permit that"
+            "with the {} collector a graph needs a full GC, which stops the program; add \
+             --allow-pause to permit that",
+            order.head.collector
         ));
     }
-    stream(taker, Arc::new(order?), allow_pause, client)
+    stream(taker, Arc::new(order), allow_pause, client)
 }
 
 fn stream(
@@ -94,8 +85,9 @@ fn stream(
     let (mut outcome, mut beat_at) = (None, Instant::now());
     loop {
         match order.pipe.receive(if outcome.is_none() { POLL } else { Duration::ZERO }) {
-            Some(Chunk::Start) => client.send(&Reply::Start),
+            Some(Chunk::Start { .. }) => client.send(&Reply::Start),
             Some(Chunk::Bytes(bytes)) => client.send_bytes(&bytes),
+            Some(Chunk::End | Chunk::Abandoned) => {}
             None => match outcome {
                 Some(outcome) => return outcome,
                 None => outcome = taking.outcome(Duration::ZERO).map(|taken| taken.map(drop)),

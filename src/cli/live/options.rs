@@ -21,6 +21,9 @@ pub struct Flags {
     /// Permit a full GC on collectors that have no other way to take a census
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     allow_pause: Option<String>,
+    /// Write one graph beside the recording when the heap is this full, or off [default: 90]
+    #[arg(long, value_name = "PERCENT")]
+    graph_at: Option<String>,
     /// Your own hook table, laid over the built-in one
     #[arg(long, value_name = "FILE")]
     table: Option<String>,
@@ -30,6 +33,9 @@ pub struct Flags {
     /// The cap on the recording [default: 100M]
     #[arg(long, value_name = "SIZE")]
     max_size: Option<String>,
+    /// The cap on all graphs in the recording's folder [default: 1G]
+    #[arg(long, value_name = "SIZE")]
+    max_graph_size: Option<String>,
     /// Fail unless every probe starts
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     strict: Option<String>,
@@ -47,9 +53,11 @@ impl Flags {
             ("detail", &self.detail),
             ("interval", &self.interval),
             ("allow-pause", &self.allow_pause),
+            ("graph-at", &self.graph_at),
             ("table", &self.table),
             ("symbols", &self.symbols),
             ("max-size", &self.max_size),
+            ("max-graph-size", &self.max_graph_size),
             ("strict", &self.strict),
             ("config", &self.config),
         ];

@@ -27,8 +27,9 @@ use std::time::{Duration, Instant};
 
 use self::collectors::{Adapter, Parts};
 use self::consumers::Consumers;
-pub use self::graph::{Chunk, GraphOrder};
+pub use self::graph::{Chunk, GraphOrder, Pipe};
 pub use self::live_set::{Handle, LiveSet};
+pub use self::orders::IfFull;
 use self::orders::Orders;
 use self::outbox::Outbox;
 use self::request::Requests;

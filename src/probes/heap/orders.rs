@@ -9,6 +9,8 @@ use crate::recording::GcKind;
 /// The groups of hooks that note roots, which are in only while they are needed.
 const FULL_GC_ROOTS: &str = "heap-full-gc-roots";
 const CYCLE_ROOTS: &str = "heap-cycle-roots";
+/// How many cycles try to write the graph of a full heap. After those, only a full GC does.
+const CYCLES_FOR_FULL_HEAP: u32 = 3;
 
 /// What one census is to hold.
 #[derive(Clone, Default)]
@@ -17,8 +19,22 @@ pub struct Order {
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
     pub graph: Option<Arc<GraphOrder>>,
-    /// The generation of the hooks when it was given.
-    pub generation: u64,
+    /// For a full GC, a graph to write if it leaves the heap full.
+    pub if_full: Option<IfFull>,
+}
+
+/// The order for one graph of a heap that is nearly full.
+#[derive(Clone)]
+pub struct IfFull {
+    pub graph: Arc<GraphOrder>,
+    /// How much of the heap must be alive, from 0 to 1.
+    pub share: f64,
+}
+
+impl IfFull {
+    pub fn is_due(&self, live: u64, capacity: u64) -> bool {
+        self.graph.is_open() && live as f64 > capacity as f64 * self.share
+    }
 }
 
 impl Order {
@@ -28,40 +44,88 @@ impl Order {
     }
 }
 
+#[derive(Clone, Default)]
+struct State {
+    /// A request, and the kind of collection that it is for. One for a concurrent census must not
+    /// lengthen a full GC that comes in between.
+    request: Option<(GcKind, Order)>,
+    if_full: Option<IfFull>,
+    /// Whether the last cycle found the heap full, and how many have.
+    is_full: bool,
+    full_cycles: u32,
+}
+
 pub struct Orders {
     /// The `detail` option.
     pub standing: Detail,
-    /// A request, and the kind of collection that it is for. One for a concurrent census must not
-    /// lengthen a full GC that comes in between.
-    request: Mutex<Option<(GcKind, Order)>>,
+    state: Mutex<State>,
+    /// Held while the state and the hooks are changed together.
+    changing: Mutex<()>,
 }
 
 impl Orders {
     pub fn new(standing: Detail) -> Self {
-        Self { standing, request: Mutex::new(None) }
+        Self { standing, state: Mutex::default(), changing: Mutex::default() }
     }
 
     pub fn get(&self, kind: GcKind) -> Order {
-        self.given(&lock(&self.request), kind)
+        self.given(&lock(&self.state), kind)
     }
 
-    fn given(&self, request: &Option<(GcKind, Order)>, kind: GcKind) -> Order {
-        match request {
-            Some((wanted, order)) if *wanted == kind => order.clone(),
+    fn given(&self, state: &State, kind: GcKind) -> Order {
+        let if_full = state.if_full.clone().filter(|it| it.graph.is_open());
+        let order = match (&state.request, &if_full) {
+            (Some((wanted, order)), _) if *wanted == kind => order.clone(),
+            // A cycle must know from its start that it is to give a graph, so that is the next one.
+            (_, Some(IfFull { graph, .. })) if kind == GcKind::Concurrent && state.is_full => {
+                Order { detail: Detail::Classes, graph: Some(graph.clone()), ..Order::default() }
+            }
             _ => Order { detail: self.standing, ..Order::default() },
+        };
+        Order { if_full: if_full.filter(|_| kind == GcKind::Full), ..order }
+    }
+
+    /// Changes the state, and has the root hooks in that censuses then need.
+    fn change(&self, hooks: &Hooks, change: impl FnOnce(&mut State)) -> Result<(), Error> {
+        let _changing = lock(&self.changing);
+        let mut state = lock(&self.state).clone();
+        change(&mut state);
+        let rests = |kind, most| {
+            let order = self.given(&state, kind);
+            order.detail <= most && order.graph.is_none() && order.if_full.is_none()
+        };
+        // The hooks go in first, so that a collection that sees an order has all its roots.
+        hooks.rest(FULL_GC_ROOTS, rests(GcKind::Full, Detail::Auto))?;
+        hooks.rest(CYCLE_ROOTS, rests(GcKind::Concurrent, Detail::Classes))?;
+        *lock(&self.state) = state;
+        Ok(())
+    }
+
+    /// Sets or ends a request.
+    pub fn set(&self, request: Option<(GcKind, Order)>, hooks: &Hooks) -> Result<(), Error> {
+        self.change(hooks, |state| state.request = request)
+    }
+
+    /// Only the first call counts.
+    pub fn set_if_full(&self, order: &IfFull, hooks: &Hooks) -> Result<(), Error> {
+        let is_set = lock(&self.state).if_full.is_some();
+        if is_set {
+            Ok(())
+        } else {
+            self.change(hooks, |state| state.if_full = Some(order.clone()))
         }
     }
 
-    /// Sets or ends a request, and has the root hooks in that censuses now need.
-    pub fn set(&self, request: Option<(GcKind, Order)>, hooks: &Hooks) -> Result<(), Error> {
-        let rests = |kind, most| {
-            let order = self.given(&request, kind);
-            order.detail <= most && order.graph.is_none()
-        };
-        // The hooks go in first, so that a collection that sees the request has all its roots.
-        hooks.rest(FULL_GC_ROOTS, rests(GcKind::Full, Detail::Auto))?;
-        hooks.rest(CYCLE_ROOTS, rests(GcKind::Concurrent, Detail::Classes))?;
-        *lock(&self.request) = request;
-        Ok(())
+    /// Notes how full a cycle has found the heap.
+    pub fn note_cycle(&self, live: u64, capacity: u64, hooks: &Hooks) {
+        let State { if_full, is_full: was_full, full_cycles, .. } = lock(&self.state).clone();
+        let is_full = if_full.is_some_and(|it| it.is_due(live, capacity))
+            && full_cycles < CYCLES_FOR_FULL_HEAP;
+        if is_full || was_full {
+            // Without its root hooks the next cycle gives no graph, which is all that is lost.
+            let _ = self.change(hooks, |state| {
+                (state.is_full, state.full_cycles) = (is_full, full_cycles + u32::from(is_full));
+            });
+        }
     }
 }

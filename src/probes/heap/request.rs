@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::collectors::{Adapter, Parts, require};
-use super::orders::Order;
+use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
 use crate::hotspot::{Jvmti, Refusal};
@@ -140,9 +140,8 @@ impl Requests {
             if wish.allow_pause && (attempts >= 2 || self.is_heap_full()) {
                 kind = GcKind::Full;
             }
-            let (graph, generation) = (wish.graph.clone(), timeline.hooks().generation());
-            let order =
-                Order { detail, is_awaited: wish.is_awaited.load(SeqCst), graph, generation };
+            let (graph, is_awaited) = (wish.graph.clone(), wish.is_awaited.load(SeqCst));
+            let order = Order { detail, is_awaited, graph, if_full: None };
             orders.set(Some((kind, order)), timeline.hooks())?;
             let outcome = self.await_census(kind, wish)?;
             let has_all = |receipt: Receipt| match &wish.graph {
@@ -180,11 +179,13 @@ impl CensusTaker for Requests {
             ));
         }
         let _turn = lock(&self.one_at_a_time);
-        self.parts.roots.are_for_graph.store(wish.graph.is_some(), SeqCst);
         let census = self.insist(wish);
-        self.parts.roots.are_for_graph.store(false, SeqCst);
         self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census
+    }
+
+    fn order_if_full(&self, order: &IfFull) -> Result<(), Error> {
+        self.parts.orders.set_if_full(order, self.parts.timeline.hooks())
     }
 
     fn needs_pause(&self) -> bool {

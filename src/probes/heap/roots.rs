@@ -1,7 +1,6 @@
 //! Where the GC roots point, as the collector's root closures show it, and what they are.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustc_hash::FxHashMap;
 
@@ -10,9 +9,9 @@ use crate::hotspot::{Objects, Place, RootPlaces};
 use crate::probes::allocations::{self, LiveSamples};
 use crate::probes::lock;
 
-/// The most roots in a list, for holders and for a graph. What only later ones hold is unattributed.
-const CAPACITY: usize = 1 << 18;
-const GRAPH_CAPACITY: usize = 1 << 21;
+/// The most roots in a list, and in a set. What only later ones hold is unattributed.
+const CAPACITY: usize = 1 << 20;
+const SET_CAPACITY: usize = 1 << 22;
 /// Lists that workers choose from by their closure's address, so that they seldom share one.
 const LISTS: usize = 16;
 
@@ -30,7 +29,6 @@ struct List {
 pub struct Roots {
     lists: [Mutex<List>; LISTS],
     described: Mutex<Option<(u64, RootSet)>>,
-    pub are_for_graph: AtomicBool,
 }
 
 /// The roots of one pause.
@@ -85,8 +83,7 @@ impl Roots {
             (list.pause, list.has_overflowed) = (pause, false);
             list.roots.clear();
         }
-        let capacity = if self.are_for_graph.load(Relaxed) { GRAPH_CAPACITY } else { CAPACITY };
-        match list.roots.len() < capacity && list.roots.try_reserve(1).is_ok() {
+        match list.roots.len() < CAPACITY && list.roots.try_reserve(1).is_ok() {
             true => list.roots.push([slot, target]),
             false => list.has_overflowed = true,
         }
@@ -159,7 +156,7 @@ impl Roots {
         for slot in stored.iter().flat_map(|slots| slots.clone().step_by(size_of::<usize>())) {
             // SAFETY: a slot of a block that is in use.
             let root = unsafe { objects.address_in(slot, false) }.and_then(|it| describe(slot, it));
-            match set.roots.len() < 2 * GRAPH_CAPACITY && set.roots.try_reserve(1).is_ok() {
+            match set.roots.len() < SET_CAPACITY && set.roots.try_reserve(1).is_ok() {
                 true => set.roots.extend(root),
                 false => set.are_incomplete = true,
             }

@@ -115,12 +115,16 @@ impl<S> Cycles<S> {
 
     /// Has `take` make the census of the cycle in progress, by way of [`walk`](Self::walk).
     pub fn finish(&self, take: impl FnOnce(&mut Cycle<S>) -> Result<Taken, Stop>) {
-        let Parts { timeline, outbox, .. } = &self.parts;
+        let Parts { timeline, outbox, orders, heap, .. } = &self.parts;
         let _work = timeline.work();
         let Some(mut cycle) = lock(&self.open).take() else { return };
         let intact = timeline.stop_counting(GcKind::Concurrent);
         let taken = intact.and_then(|()| self.undisturbed(&cycle)).and_then(|()| take(&mut cycle));
         self.report(("finishing", None));
+        if let Ok(Taken { census, .. }) = &taken {
+            let live = census.classes.iter().map(|class| class.bytes).sum();
+            orders.note_cycle(live, heap.max, timeline.hooks());
+        }
         outbox.deliver(&cycle.gc, taken);
     }
 

@@ -11,7 +11,6 @@ use crate::probes::heap::census::{Counts, Visits};
 use crate::probes::heap::consumers::Account;
 use crate::probes::heap::live_set::{InPause, LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
-use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
 use crate::probes::{Context, Error, lock};
@@ -28,6 +27,8 @@ pub struct Usage {
     pub used: u64,
     /// How many of those, at most, belong to no live object.
     pub dead_space: u64,
+    /// The part of the heap that stays empty however full the rest is.
+    pub unusable: u64,
     /// What counting has cost on other threads.
     pub cpu: Duration,
 }
@@ -85,39 +86,41 @@ impl FullGcs {
         timeline.cross_full_gc_edge();
         timeline.end_pause(heap.used(), true);
         let intact = timeline.stop_counting(GcKind::Full);
-        let gc = lock(&self.open).take();
-        if let Some(graph) = gc.as_ref().and_then(|gc| gc.order.graph()) {
+        if let Some(mut gc) = { lock(&self.open).take() } {
             // SAFETY: the caller's contract.
-            unsafe {
-                self.parts.roots.describe(
-                    &self.parts.model.objects,
-                    timeline.pause(),
-                    graph.root_places.as_ref(),
-                )
-            };
+            let taken = intact.and_then(|()| unsafe { self.census(&mut gc, finish) });
+            outbox.deliver(&gc, taken);
         }
-        let roots = self.parts.roots.take(timeline.pause());
-        let Some(gc) = gc else { return };
-        // SAFETY: the caller's contract.
-        let taken = unsafe {
-            self.census(&gc, &roots, |it, no_gc| intact.and_then(|()| finish(it, no_gc)))
-        };
-        outbox.deliver(&gc, taken);
+        drop(self.parts.roots.take(timeline.pause()));
     }
 
     /// # Safety
-    /// As for [`end`](Self::end). `roots` must have been noted in this GC.
+    /// As for [`end`](Self::end).
     unsafe fn census(
         &self,
-        gc: &Gc,
-        roots: &RootSet,
+        gc: &mut Gc,
         finish: impl FnOnce(&mut Counts, NoGc) -> Result<Usage, Stop>,
     ) -> Result<Taken, Stop> {
         let Parts { timeline, heap, model, consumers, .. } = &self.parts;
         // SAFETY: the GC's workers have finished, and the pause outlasts this call.
         let (mut visited, no_gc) = unsafe { (self.visits.take()?, NoGc::new(self)) };
         timeline.unswitched(gc)?;
-        let Usage { used, dead_space, cpu } = finish(&mut visited.counts, no_gc)?;
+        let Usage { used, dead_space, unusable, cpu } = finish(&mut visited.counts, no_gc)?;
+        let if_full =
+            gc.order.if_full.take().filter(|it| it.is_due(used, heap.max.saturating_sub(unusable)));
+        let if_full = if_full.filter(|_| gc.order.graph().is_none()).map(|it| it.graph);
+        gc.order.graph = if_full.clone().or(gc.order.graph.take());
+        if let Some(graph) = gc.order.graph() {
+            // SAFETY: the caller's contract.
+            unsafe {
+                self.parts.roots.describe(
+                    &model.objects,
+                    timeline.pause(),
+                    graph.root_places.as_ref(),
+                )
+            };
+        }
+        let roots = &self.parts.roots.take(timeline.pause());
         let counted = visited.counts.total().bytes;
         let audit = |_| {
             (!(counted..=counted + dead_space).contains(&used)).then(|| {
@@ -137,7 +140,10 @@ impl FullGcs {
         let mut live = unsafe {
             LiveSet::new(&model.objects, (Members::All(heap), Others::default()), roots, pace, 0)
         };
-        consumers.run(model, gc, &mut live, &account)
+        let taken = consumers.run(model, gc, &mut live, &account);
+        // Nobody has asked for that graph, so it may lengthen one pause only.
+        if_full.inspect(|graph| graph.pipe.retire());
+        taken
     }
 
     /// Frees the tables of the GC's threads. If they may be in use, a thread waits for the pause to end.

@@ -114,7 +114,12 @@ impl Parallel {
         let (walk, marked) = self.take_results();
         counts.merge(&marked);
         let used = self.spaces.iter().map(|space| space.used().len() as u64).sum();
-        let usage = Usage { used, dead_space: walk.dense_prefix as u64, cpu: walk.cpu };
+        let usage = Usage {
+            used,
+            dead_space: walk.dense_prefix as u64,
+            unusable: self.spaces[2].capacity(),
+            cpu: walk.cpu,
+        };
         walk.failure.map_or(Ok(usage), Err)
     }
 }

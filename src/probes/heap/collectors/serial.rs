@@ -47,7 +47,7 @@ impl Adapter for Serial {
                 self.full_gcs.end(|counts, _| {
                     let used = self.heap.used() + self.to.used().len() as u64;
                     let dead_space = counts.total().instances * self.rounding;
-                    Ok(Usage { used, dead_space, ..Usage::default() })
+                    Ok(Usage { used, dead_space, unusable: self.to.capacity(), ..Usage::default() })
                 })
             },
             _ => {}

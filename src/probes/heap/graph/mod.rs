@@ -11,7 +11,7 @@ mod writer;
 use self::layouts::Layouts;
 pub use self::order::GraphOrder;
 use self::output::Output;
-pub use self::pipe::Chunk;
+pub use self::pipe::{Chunk, Pipe};
 use self::writer::{WRITING, Writer};
 use super::live_set::{LiveSet, Stage};
 use super::stop::Stop;
@@ -46,8 +46,13 @@ pub fn write(
         ..order.head.clone()
     };
     let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names);
-    let mut writer =
-        Writer::new(model, live, Output::new(&head, &order.pipe)?, layouts, instances)?;
+    let mut writer = Writer::new(
+        model,
+        live,
+        Output::new(&head, order.pipe.start(instances)?),
+        layouts,
+        instances,
+    )?;
     let written = writer.run(live);
 
     let (encoder, bridges) = (&mut writer.output.encoder, &writer.bridges);

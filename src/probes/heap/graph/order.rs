@@ -18,7 +18,10 @@ pub struct GraphOrder {
 }
 
 impl GraphOrder {
-    pub fn new(context: &Context, head: Head) -> Result<Self, Error> {
+    /// `names` is as for `--names`.
+    pub fn new(context: &Context, names: bool, pipe: Pipe) -> Result<Self, Error> {
+        let collector = context.vm.collector().map(|it| it.to_string()).unwrap_or_default();
+        let (pid, jvm_version) = (Some(std::process::id()), context.vm.version.clone());
         let variable = |name| context.symbol(&format!("stack-chunk-{name}-offset"));
         let stack_chunks = match context.optional_symbol_name("stack-chunk-stack-offset")? {
             Some(_) => {
@@ -27,8 +30,8 @@ impl GraphOrder {
             None => None,
         };
         Ok(Self {
-            head,
-            pipe: Pipe::default(),
+            head: Head { pid, jvm_version, collector, names, ..Head::default() },
+            pipe,
             root_places: RootPlaces::new(context.vm, &context.table).ok(),
             // SAFETY: the rows name those variables.
             stack_chunks: stack_chunks.map(|variables| unsafe { StackChunks::new(variables) }),

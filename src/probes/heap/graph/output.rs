@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::pipe::Pipe;
+use super::pipe::{Chunk, Sender};
 use crate::graph::{Encoder, Head, Id};
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::stop::Stop;
@@ -17,7 +17,7 @@ const NAP: Duration = Duration::from_millis(2);
 
 pub struct Output<'a> {
     pub encoder: Encoder,
-    pipe: &'a Pipe,
+    pipe: Sender<'a>,
     /// The logarithm of the alignment of objects.
     shift: u32,
     start: Instant,
@@ -25,10 +25,9 @@ pub struct Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    pub fn new(head: &Head, pipe: &'a Pipe) -> Result<Self, Stop> {
-        pipe.start()?;
+    pub fn new(head: &Head, pipe: Sender<'a>) -> Self {
         let (encoder, shift) = (Encoder::new(head), head.alignment.ilog2());
-        Ok(Self { encoder, pipe, shift, start: Instant::now(), waited: Duration::ZERO })
+        Self { encoder, pipe, shift, start: Instant::now(), waited: Duration::ZERO }
     }
 
     /// The id of the object of the live set at `address`.
@@ -48,7 +47,7 @@ impl<'a> Output<'a> {
 
     #[cold]
     fn send(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
-        self.pipe.send(self.encoder.take().or(Err(Stop::Unencodable))?)?;
+        self.pipe.push(Chunk::Bytes(self.encoder.take().or(Err(Stop::Unencodable))?))?;
         let mut has_room = self.pipe.await_room(Duration::ZERO);
         while !has_room {
             let before = Instant::now();
@@ -63,6 +62,7 @@ impl<'a> Output<'a> {
     }
 
     pub fn finish(self) -> Result<(), Stop> {
-        self.pipe.finish(self.encoder.finish().or(Err(Stop::Unencodable))?)
+        self.pipe.push(Chunk::Bytes(self.encoder.finish().or(Err(Stop::Unencodable))?))?;
+        self.pipe.push(Chunk::End)
     }
 }

@@ -1,75 +1,66 @@
 //! Carries a graph's bytes from the collector's thread, which must do no I/O, to one that may.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::probes::heap::stop::Stop;
-use crate::probes::lock;
+use crate::probes::{Signal, lock};
 
 /// The bytes that may wait.
 const CAPACITY: usize = 8 << 20;
 
 pub enum Chunk {
-    /// A graph begins. Whatever came before was given up.
-    Start,
+    /// A graph of so many objects begins. Whatever came before was given up.
+    Start {
+        objects: u64,
+    },
     Bytes(Vec<u8>),
+    /// The graph is whole. Nothing follows.
+    End,
+    /// The graph was given up. Another may start.
+    Abandoned,
 }
 
+/// It takes attempts at one graph, until one succeeds or it is closed.
 #[derive(Default)]
 pub struct Pipe {
     state: Mutex<State>,
     changed: Condvar,
+    /// Woken for each chunk, for a reader that has other work too.
+    reader: Option<Arc<Signal>>,
 }
 
 #[derive(Default)]
 struct State {
     chunks: VecDeque<Chunk>,
     bytes: usize,
+    /// The number of the latest attempt. A full GC may start one while a cycle's has yet to notice.
+    attempt: u64,
     is_closed: bool,
-    /// Set when a whole graph has been sent.
     is_complete: bool,
 }
 
+/// One attempt's end of the pipe. Unless it is finished, dropping it tells the reader so.
+pub(super) struct Sender<'a> {
+    pipe: &'a Pipe,
+    attempt: u64,
+}
+
 impl Pipe {
-    pub(super) fn start(&self) -> Result<(), Stop> {
+    pub fn waking(reader: Arc<Signal>) -> Self {
+        Self { reader: Some(reader), ..Self::default() }
+    }
+
+    pub(super) fn start(&self, objects: u64) -> Result<Sender<'_>, Stop> {
         let mut state = lock(&self.state);
-        if state.is_complete {
+        if state.is_complete || state.is_closed {
             return Err(Stop::Cancelled);
         }
-        (state.chunks, state.bytes) = (VecDeque::new(), 0);
+        *state = State { attempt: state.attempt + 1, ..State::default() };
+        let sender = Sender { pipe: self, attempt: state.attempt };
         drop(state);
-        self.push(Chunk::Start, 0)
-    }
-
-    /// It takes `bytes` even if it has no room. The writer then waits before it makes more.
-    pub(super) fn send(&self, bytes: Vec<u8>) -> Result<(), Stop> {
-        let size = bytes.capacity();
-        self.push(Chunk::Bytes(bytes), size)
-    }
-
-    /// Sends a graph's last bytes. No other can start after it.
-    pub(super) fn finish(&self, bytes: Vec<u8>) -> Result<(), Stop> {
-        self.send(bytes).map(|()| lock(&self.state).is_complete = true)
-    }
-
-    fn push(&self, chunk: Chunk, size: usize) -> Result<(), Stop> {
-        let mut state = lock(&self.state);
-        if state.is_closed {
-            return Err(Stop::Cancelled);
-        }
-        state.chunks.push_back(chunk);
-        state.bytes += size;
-        drop(state);
-        self.changed.notify_all();
-        Ok(())
-    }
-
-    /// Waits for so long at most, and returns whether there is room.
-    pub(super) fn await_room(&self, timeout: Duration) -> bool {
-        let is_full = |state: &mut State| state.bytes >= CAPACITY;
-        let waited = self.changed.wait_timeout_while(lock(&self.state), timeout, is_full);
-        !is_full(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+        sender.push(Chunk::Start { objects }).map(|()| sender)
     }
 
     /// The next chunk, if one comes within `timeout`.
@@ -78,9 +69,7 @@ impl Pipe {
             self.changed.wait_timeout_while(lock(&self.state), timeout, |it| it.chunks.is_empty());
         let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
         let chunk = state.chunks.pop_front()?;
-        if let Chunk::Bytes(bytes) = &chunk {
-            state.bytes -= bytes.capacity();
-        }
+        state.bytes -= chunk.size();
         drop(state);
         self.changed.notify_all();
         Some(chunk)
@@ -92,11 +81,52 @@ impl Pipe {
         self.changed.notify_all();
     }
 
+    /// Lets no other attempt start. What has been sent can still be received.
+    pub fn retire(&self) {
+        lock(&self.state).is_closed = true;
+    }
+
     pub fn is_closed(&self) -> bool {
         lock(&self.state).is_closed
     }
 
     pub fn is_complete(&self) -> bool {
         lock(&self.state).is_complete
+    }
+}
+
+impl Chunk {
+    fn size(&self) -> usize {
+        if let Self::Bytes(bytes) = self { bytes.capacity() } else { 0 }
+    }
+}
+
+impl Sender<'_> {
+    /// The pipe takes `chunk` even if it has no room. The writer then waits before it makes more.
+    pub fn push(&self, chunk: Chunk) -> Result<(), Stop> {
+        let mut state = lock(&self.pipe.state);
+        if state.attempt != self.attempt || state.is_complete {
+            return Err(Stop::Cancelled);
+        }
+        (state.bytes, state.is_complete) =
+            (state.bytes + chunk.size(), matches!(chunk, Chunk::End));
+        state.chunks.push_back(chunk);
+        drop(state);
+        self.pipe.changed.notify_all();
+        self.pipe.reader.iter().for_each(|reader| reader.wake());
+        Ok(())
+    }
+
+    /// Waits for so long at most, and returns whether there is room.
+    pub fn await_room(&self, timeout: Duration) -> bool {
+        let is_full = |state: &mut State| state.bytes >= CAPACITY;
+        let waited = self.pipe.changed.wait_timeout_while(lock(&self.pipe.state), timeout, is_full);
+        !is_full(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
+    }
+}
+
+impl Drop for Sender<'_> {
+    fn drop(&mut self) {
+        let _ = self.push(Chunk::Abandoned);
     }
 }

@@ -121,12 +121,10 @@ impl G1 {
         let is_starting = self.trigger.phase.as_ref().map(|phase| phase.is_starting_cycle());
         if is_starting.unwrap_or_else(|| self.cycles.progress().is_none()) {
             self.root_regions.before_first_pause();
-            order
-                .iter()
-                .for_each(|it| self.tenure.promote_all(&self.parts.timeline, it.generation));
+            order.iter().for_each(|_| self.tenure.promote_all(&self.parts.timeline));
             lock(&self.young_gcs).prepared.clone_from(&order);
         }
-        order.inspect(|_| self.tenure.note_young(&self.regions));
+        self.tenure.note_young(&self.regions);
     }
 
     fn end_young_gc(&self) {
@@ -257,7 +255,10 @@ impl Adapter for G1 {
             Event::YoungStart(cause) => self.start_young_gc(cause),
             Event::YoungEnd => self.end_young_gc(),
             Event::CycleStart(cause) => self.start_cycle(cause),
-            Event::CycleEnd => self.cycles.end(),
+            Event::CycleEnd => {
+                self.tenure.end_cycle();
+                self.cycles.end();
+            }
             Event::FullStart(cause) => self.full_gcs.start(cause),
             // SAFETY: that is when and where this event comes.
             Event::FullEnd => unsafe {

@@ -18,6 +18,8 @@ pub struct Tenure {
     /// From JDK 22 a region that a young GC fails to empty becomes old, and is collected with a later
     /// one. So this has a flag for each region that has been young or retained during the cycle.
     may_move: Option<Vec<AtomicBool>>,
+    /// Whether the cycle in progress is for a graph, so that those are kept up.
+    is_watching: AtomicBool,
 }
 
 impl Tenure {
@@ -30,15 +32,18 @@ impl Tenure {
             threshold: context.vm.setting("MaxTenuringThreshold").filter(|_| can_find),
             saved: Mutex::new(None),
             may_move: is_set("g1-retains-regions")?.then(flags),
+            is_watching: false.into(),
         })
     }
 
-    /// At the start of a cycle's first pause. The hooks had `generation` when the graph was ordered.
-    pub fn promote_all(&self, timeline: &Timeline, generation: u64) {
+    /// At the start of a cycle's first pause.
+    pub fn promote_all(&self, timeline: &Timeline) {
+        self.is_watching.store(true, SeqCst);
         self.may_move.iter().flatten().for_each(|flag| flag.store(false, SeqCst));
         // A switch changes the generation and then calls `restore`, so one of the two sees the other.
+        let (generation, is_whole) = (timeline.hooks().generation(), timeline.hooks().is_whole());
         let mut saved = lock(&self.saved);
-        if saved.is_none() && timeline.hooks().generation() == generation {
+        if saved.is_none() && is_whole && timeline.hooks().generation() == generation {
             *saved = self.threshold.map(|threshold| threshold.replace(0));
         }
     }
@@ -51,9 +56,13 @@ impl Tenure {
             .map(|(saved, threshold)| threshold.replace(saved));
     }
 
-    /// At the start of each young GC, from the first pause until the graph is written.
+    pub fn end_cycle(&self) {
+        self.is_watching.store(false, SeqCst);
+    }
+
+    /// At the start of each young GC.
     pub fn note_young(&self, regions: &Regions) {
-        if self.may_move.is_some() {
+        if self.may_move.is_some() && self.is_watching.load(SeqCst) {
             let young = regions.iter().filter(|region| region.is_young == Some(true));
             young.for_each(|region| self.note_may_move(regions.index_of(region.bottom)));
         }
@@ -67,7 +76,10 @@ impl Tenure {
     pub fn is_old(&self, regions: &Regions, address: usize) -> Option<bool> {
         let index = regions.index_of(address);
         let Some(region) = regions.get(index) else { return Some(false) };
-        let may_move = self.may_move.as_ref().is_some_and(|flags| flags[index].load(SeqCst));
+        let may_move = self
+            .may_move
+            .as_ref()
+            .is_some_and(|flags| flags[index].load(SeqCst) || !self.is_watching.load(SeqCst));
         Some(region.is_humongous? || !region.is_young? && !may_move)
     }
 
