@@ -155,14 +155,35 @@ fn parts_of_a_caches_values_that_a_search_has_too_are_the_caches() {
 }
 
 #[test]
+fn a_class_that_is_mostly_one_list_is_opened_all_the_same() {
+    let mut heap = Heap::new();
+    let class = heap.class("app.Link", &["next", "previous"]);
+    let links: Vec<_> = (0..9000).map(|_| heap.instance(class, &[])).collect();
+    links.windows(2).for_each(|pair| heap.set(pair[0], 0, pair[1]));
+    links.windows(2).for_each(|pair| heap.set(pair[1], 1, pair[0]));
+    let orders = list_of(&mut heap, "app.Order", 100);
+    for (name, object) in [("first", links[0]), ("last", links[8999]), ("orders", orders)] {
+        heap.set_static("app.Main", name, object);
+    }
+    let answer = heap.why();
+    assert_eq!((&*answer.owners[0].class, answer.owners[0].kind), ("app.Link", Kind::StaticField));
+    assert_eq!(rows(&answer, 2)[1], ("app.Main.orders", list_bytes(100)));
+}
+
+#[test]
 fn many_threads_are_one_row_with_their_pools_and_a_large_one_stands_out() {
     let mut heap = Heap::new();
-    for (number, pool) in
-        heap.many("java.util.concurrent.ThreadPoolExecutor", 300).into_iter().enumerate()
-    {
+    heap.class("java.util.concurrent.ThreadPoolExecutor", &["data", "worker"]);
+    let pools = heap.many("java.util.concurrent.ThreadPoolExecutor", 300);
+    for (number, &pool) in pools.iter().enumerate() {
         heap.thread(&format!("pool-{number}-thread-1"), pool);
         heap.thread(&format!("pool-{number}-thread-2"), pool);
     }
+    // One more has started since the roots were taken, and its group and its pool both know it.
+    let late = heap.object("java.lang.Thread", &[("target", pools[0])]);
+    let late = heap.bridge(late);
+    heap.set(pools[0], 1, late);
+    heap.set_static("java.lang.ThreadGroup", "threads", late);
     let hoard = heap.bytes(100_000);
     heap.thread("pool-999-thread-1", hoard);
     let answer = heap.why();

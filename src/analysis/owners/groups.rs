@@ -164,12 +164,19 @@ fn absorb_dependents(
     }
     let mut edges: Vec<_> = edges.into_iter().collect();
     edges.sort_unstable();
+    // A thread that started after the roots were taken is no root, but it goes with those that are.
+    let is_like = |index: usize, holder: usize| {
+        let [first, other] = [index, holder].map(|it| groups[it].members[0]);
+        let is_late = heap.origin(first).is_none() && heap.origin(other).is_some();
+        index == holder || is_late && heap.sort(first) == heap.sort(other)
+    };
     let reached_without = |avoided: usize| {
         let (mut reached, mut stack) = (vec![false; roots], vec![roots as u32]);
         while let Some(from) = stack.pop() {
             let rest = &edges[edges.partition_point(|edge| edge.0 < from)..];
             for &(_, to) in rest.iter().take_while(|edge| edge.0 == from) {
-                if !std::mem::replace(&mut reached[to as usize], true) && to as usize != avoided {
+                let is_new = !std::mem::replace(&mut reached[to as usize], true);
+                if is_new && !is_like(to as usize, avoided) {
                     stack.push(to);
                 }
             }

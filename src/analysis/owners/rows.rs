@@ -20,6 +20,8 @@ const OPENED_SHARE: u64 = 100;
 /// What a field of such an object needs to be a row.
 const PART_SHARE: u64 = 10;
 
+/// An object with more reference fields is opened, even if it is mostly a list.
+const MOST_CONTAINER_FIELDS: usize = 6;
 /// Rows lie no deeper within each other than this.
 const MOST_NESTING: usize = 64;
 /// How many of the largest rows are traced to a root, to see whether they belong together.
@@ -123,7 +125,10 @@ impl Cutter<'_> {
         let is_of_nodes =
             |part: &Group| part.members.len() > 2 && heap.traits(part.members[0]).is_collection;
         // Linked nodes that an index reaches too hang right from their container.
-        if parts.iter().any(|part| is_of_nodes(part) && 3 * part.weight >= whole) {
+        let is_class = heap.mirrored(node).is_some();
+        let fields = heap.file.classes[tree.class(node) as usize].fields.len();
+        let is_container = !is_class && fields <= MOST_CONTAINER_FIELDS;
+        if is_container && parts.iter().any(|part| is_of_nodes(part) && 3 * part.weight >= whole) {
             return self.open_collection(node, row, nesting);
         }
         let least = match heap.mirrored(node) {
@@ -135,7 +140,7 @@ impl Cutter<'_> {
             let first = part.members[0];
             let is_shared = tree.first_incoming(first).from != node;
             let is_blamed = || tree.incoming(first).take(64).any(|it| heap.can_be_blamed(it));
-            if is_blamed() || is_shared && !heap.traits(node).is_plumbing {
+            if is_blamed() || is_shared && (is_class || !heap.traits(node).is_plumbing) {
                 self.add(part, Some(row), nesting);
             } else if part.members.len() == 1 {
                 self.waiting.push((first, row, nesting));
