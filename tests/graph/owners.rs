@@ -87,6 +87,8 @@ fn locals_and_the_vm_take_nothing_from_a_field() {
     heap.local(worker, "app.Worker.run", own);
     heap.local(worker, "app.Worker.run", list);
     heap.root(RootKind::Code, orders[499]);
+    // What the JVM is about to hand to a thread is among that thread's roots.
+    heap.root(RootKind::Thread, orders[498]);
     let answer = heap.why();
     let local = "a local variable of app.Worker.run in thread \"worker-1\"";
     assert_eq!(rows(&answer, 2), [("app.Main.orders", list_bytes(500)), (local, 24 + 1216)]);

@@ -53,7 +53,10 @@ impl Leak {
         let (owner, Self { name, count, each, .. }) = (answer.owner(self.holder), self);
         let found = instances(owner, self.class);
         assert!(found.abs_diff(*count) <= count / 50, "{name} has {found} objects {answer}");
-        assert!((count * each..count * each * 3 / 2).contains(&bytes(owner)), "{name} {answer}");
+        // Small objects take half as much again if references have 8 bytes.
+        let is_wide = answer.json["graph"]["reference_size"] == 8;
+        let most = count * each * if is_wide { 7 } else { 6 } / 4;
+        assert!((count * each..most).contains(&bytes(owner)), "{name} {answer}");
     }
 }
 

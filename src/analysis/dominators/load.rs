@@ -40,7 +40,7 @@ pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
 
 pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     let (index, permanent_loaders) = index(file)?;
-    let marks = Marks::new(file, &index, &permanent_loaders);
+    let mut marks = Marks::new(file, &index, &permanent_loaders);
     let (added, dangling_links) = Added::new(file, &index, &marks)?;
     let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
     let mut edges = arrays::zeros(1 + file.end.references as usize + added.references.len());
@@ -60,6 +60,7 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
     let large = filler.large.into_inner().expect("a worker panicked");
     let kinds = Kinds { packing: filler.packing, packed, large };
+    marks.demote_results(file, &kinds);
     Ok(Loaded { kinds, first, edges, marks, dangling })
 }
 

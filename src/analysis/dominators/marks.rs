@@ -1,10 +1,11 @@
 //! The nodes of the objects that a file's tables name.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::Index;
+use super::kinds::Kinds;
 use super::{Node, ROOT};
-use crate::graph::{Class, ClassId, GraphFile};
+use crate::graph::{Class, ClassId, GraphFile, Root, RootKind};
 
 /// The loaders that the JVM never unloads, besides the boot loader.
 const PERMANENT_LOADERS: [&str; 4] = [
@@ -27,6 +28,8 @@ pub struct Marks {
     pub loaders: Vec<Node>,
     /// By class: whether it can never be unloaded, which makes its mirror and its loader roots.
     pub permanent: Vec<bool>,
+    /// The roots whose kind is not what the file says, by their index.
+    demoted: FxHashMap<usize, Root>,
 }
 
 impl Marks {
@@ -42,7 +45,28 @@ impl Marks {
             mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
             permanent: file.classes.iter().map(is_permanent).collect(),
+            demoted: FxHashMap::default(),
         }
+    }
+
+    /// Beside its `Thread`, the JVM keeps for a thread what it is about to hand over, such as the
+    /// array that it has just allocated. That is as fleeting as a local variable.
+    pub(super) fn demote_results(&mut self, file: &GraphFile, kinds: &Kinds) {
+        let is_thread = |node: Node| {
+            let superclass = |&class: &ClassId| file.classes[class as usize].superclass;
+            let mut lineage = std::iter::successors(Some(kinds.class(node)), superclass).take(32);
+            lineage.any(|class| file.classes[class as usize].name == "java.lang.Thread")
+        };
+        for (index, (root, &node)) in file.roots.iter().zip(&self.roots).enumerate() {
+            if root.kind == RootKind::Thread && node != ROOT && !is_thread(node) {
+                self.demoted.insert(index, Root { kind: RootKind::Stack, ..root.clone() });
+            }
+        }
+    }
+
+    /// One of the file's roots, with the kind that counts.
+    pub fn root<'a>(&'a self, file: &'a GraphFile, index: usize) -> &'a Root {
+        self.demoted.get(&index).unwrap_or(&file.roots[index])
     }
 
     /// By class: whether its instances are loaders that are never unloaded.

@@ -140,13 +140,13 @@ impl Search<'_> {
                 self.enter(ROOT, Slot::UNNAMED, loader);
             }
         }
-        for (root, node) in self.file.roots.iter().zip(&mut marks.roots) {
-            if Tier::of_root(root.kind) == tier {
+        for index in 0..marks.roots.len() {
+            if Tier::of_root(marks.root(self.file, index).kind) == tier {
                 if tier == Tier::Stack {
-                    self.note_if_loose(*node);
+                    self.note_if_loose(marks.roots[index]);
                 }
-                if !self.enter(ROOT, Slot::UNNAMED, *node) {
-                    *node = ROOT;
+                if !self.enter(ROOT, Slot::UNNAMED, marks.roots[index]) {
+                    marks.roots[index] = ROOT;
                 }
             }
         }

@@ -52,7 +52,7 @@ impl<'a> Heap<'a> {
         let roots = tree.marks.roots.iter().copied().zip(0..);
         let mut roots: Vec<_> = roots.filter(|&(node, _)| node != ROOT).collect();
         roots.sort_unstable_by_key(|&(node, index)| {
-            let root = &file.roots[index as usize];
+            let root = tree.marks.root(file, index as usize);
             // Of a thread's frames the last is the outermost, which has held the object longest.
             (node, root.kind != RootKind::Thread, root.method.is_none(), !index)
         });
@@ -112,7 +112,8 @@ impl<'a> Heap<'a> {
         let class = self.mirrored(node).filter(|&class| self.tree.marks.permanent[class as usize]);
         class.map(Origin::Class).or_else(|| {
             let found = self.roots.get(self.roots.partition_point(|root| root.0 < node))?;
-            (found.0 == node).then(|| Origin::Root(&self.file.roots[found.1 as usize]))
+            (found.0 == node)
+                .then(|| Origin::Root(self.tree.marks.root(self.file, found.1 as usize)))
         })
     }
 
