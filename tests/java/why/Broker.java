@@ -4,7 +4,12 @@ public class Broker {
         Object broker = Reflect.make("org.apache.activemq.broker.BrokerService");
         Reflect.call(broker, "setPersistent", false);
         Reflect.call(broker, "setUseJmx", false);
-        Reflect.call(Reflect.call(Reflect.call(broker, "getSystemUsage"), "getMemoryUsage"), "setLimit", Long.MAX_VALUE / 1000);
+        // The broker would otherwise stop the producer before the heap is full.
+        Object policy = Reflect.make("org.apache.activemq.broker.region.policy.PolicyEntry");
+        Reflect.call(policy, "setProducerFlowControl", false);
+        Object policies = Reflect.make("org.apache.activemq.broker.region.policy.PolicyMap");
+        Reflect.call(policies, "setDefaultEntry", policy);
+        Reflect.call(broker, "setDestinationPolicy", policies);
         Reflect.call(broker, "start");
 
         Object factory = Reflect.make("org.apache.activemq.ActiveMQConnectionFactory", "vm://localhost?create=false");
