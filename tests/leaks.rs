@@ -178,3 +178,59 @@ fn a_leak_planted_in_h2_under_load() {
         assert_eq!(findings.json["suspects"][0]["instances"], 16_000, "{}", findings.text);
     }
 }
+
+#[test]
+fn a_death_within_a_second_is_told_on_every_collector() {
+    for jdk in common::sample(&[8, 21]) {
+        for collector in ["G1", "Serial", "Parallel"] {
+            for size in ["200", "600000", "0"] {
+                let flags = [format!("-XX:+Use{collector}GC"), "-Xmx48m".into()];
+                let mut jvm =
+                    jdk.java("Dying").flags(flags).agent("file=a.hks").args([size]).start();
+                jvm.expect("out of memory");
+                jvm.finish();
+                let file = jvm.file("a.hks");
+                let [text, list] =
+                    ["leaks", "list"].map(|it| hookspot([it, &file]).success().to_owned());
+                let case = format!("JDK {}, {collector}, {size}\n{text}{list}", jdk.release);
+                assert!(text.starts_with("The heap ran out"), "{case}");
+                assert!(text.contains("byte[]") || text.contains("Dying."), "{case}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_graph_beside_the_recording_names_the_owner_first() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let mut jvm = jdk.java("Leaks").flag("-XX:+UseG1GC").agent(AGENT).args(["queue"]).start();
+    jvm.expect("ready");
+    for _ in 0..SNAPSHOTS {
+        jvm.ask("step");
+        take_snapshot(&mut jvm, Via::FullGc);
+    }
+    let (recording, graph) = (jvm.file("a.hks"), jvm.file("a.hkg"));
+    hookspot(["dump", &jvm.pid(), "-o", &graph]).success();
+    jvm.finish();
+    let leaks = |flags: &[&str]| hookspot([&["leaks", &recording], flags].concat());
+
+    let json = leaks(&["--json"]).json();
+    assert_eq!(json["graph"]["owners"][0]["holder"], "Leaks$Dispatcher.queue", "{json}");
+    assert_eq!(json["suspects"][0]["holder"]["field"], "queue");
+    let text = leaks(&[]).success().to_owned();
+    let at = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words}: {text}"));
+    assert!(at("Who owns the heap") < at("Dispatcher.queue") && at("* ") < at("What grew"));
+    assert!(hookspot(["report", &recording, "-o-"]).success().contains("Who owns the heap"));
+    assert!(leaks(&["--to", "5", "--json"]).json()["graph"].is_null());
+
+    // A damaged graph leaves a note, and an older one stands in for it.
+    let whole = std::fs::read(&graph).unwrap();
+    std::fs::write(&graph, &whole[..whole.len() / 2]).unwrap();
+    let text = leaks(&[]).success().to_owned();
+    assert!(text.contains("a.hkg is not used") && text.contains("Dispatcher.queue"), "{text}");
+    std::fs::write(jvm.file("a.1.hkg"), whole).unwrap();
+    assert_eq!(leaks(&["--json"]).json()["graph"]["file"], jvm.file("a.1.hkg"));
+
+    std::fs::write(&graph, include_bytes!("fixtures/format-1.hkg")).unwrap();
+    assert!(leaks(&[]).success().contains("a.hkg is not used: it is of another run"));
+}

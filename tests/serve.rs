@@ -69,6 +69,24 @@ fn have_prometheus() -> bool {
 }
 
 #[test]
+fn a_heap_that_is_full_shows_in_the_metrics() {
+    for (megabytes, cause, expected) in [
+        (500, "Allocation Failure", (0.0, 0.0, "too-few-snapshots")),
+        (930, "System.gc()", (1.0, 0.0, "full")),
+        (995, "Allocation Failure", (1.0, 1.0, "full")),
+    ] {
+        let mut heap = Heap::at(0);
+        heap.add("[B", megabytes, 1_000_000);
+        heap.0.summary.cause = cause.into();
+        let sample = Sample::new([heap.0]);
+        let page = Server::start(&mut sample.command(&["serve"])).metrics();
+        assert_eq!(values(&page, "heap_nearly_full"), [expected.0], "{page}");
+        assert_eq!(values(&page, "out_of_memory"), [expected.1], "{page}");
+        assert_eq!(values(&page, &format!("leak_verdict{{verdict=\"{}\"", expected.2)), [1.0]);
+    }
+}
+
+#[test]
 fn series_are_bounded_and_still_add_up() {
     let mut heap = Heap::at(0);
     for index in 0..500 {

@@ -10,7 +10,9 @@ use hookspot::analysis::filter::Filter;
 use hookspot::analysis::leaks::{
     Confidence, Course, Findings, Fullness, Reason, Verdict, ending, find, outlook,
 };
-use hookspot::recording::{Census, Entry, GcKind, Origin, Recording, Snapshot, Writer};
+use hookspot::recording::{
+    Census, Entry, FieldKind, GcKind, Origin, Recording, Snapshot, Source, Writer,
+};
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use synthetic::{Heap, Sample};
@@ -134,6 +136,51 @@ fn a_pile_of_loaders_is_one_suspect_if_a_field_or_a_full_gc_keeps_it() {
     assert_eq!(redeployments(GcKind::Concurrent, false).verdict, Verdict::Inconclusive);
 }
 
+#[test]
+fn what_waits_for_its_finalizer_is_one_suspect() {
+    let found = findings(&hourly(8, |heap, hour| {
+        let n = 3000 * hour;
+        heap.hold("java.lang.ref.Finalizer::unfinalized", &[("java.lang.ref.Finalizer", n, 40)]);
+        heap.add("Statement", n, 16);
+        heap.hold("Statement#rows", &[("[B", n, 520)]);
+        heap.edge("java.lang.ref.Finalizer#referent", "Statement", n, 0, 0);
+        if let Source::Field { kind, .. } = &mut heap.0.references.as_mut().unwrap()[0].from {
+            *kind = FieldKind::Final;
+        }
+    }));
+    assert_eq!(names(&found), ["Finalizer.unfinalized"]);
+    assert_eq!((&*found.suspects[0].class, found.suspects[0].bytes), ("Statement", 24_000 * 576));
+}
+
+#[test]
+fn threads_that_run_are_not_blamed_on_a_field_that_has_one() {
+    let sample = hourly(8, |heap, hour| {
+        let n = 500 * hour;
+        heap.hold(
+            "java.lang.System::in",
+            &[("java.io.BufferedInputStream", 1, 40), ("java.lang.Thread", 1, 120)],
+        );
+        heap.hold(
+            "java.lang.Thread#parkBlocker",
+            &[("java.lang.Object", n, 24), ("java.lang.Thread", n, 120)],
+        );
+        heap.edge("root", "java.lang.Thread", 5 * n, 0, 0);
+    });
+    let text = sample.text(&["leaks"]);
+    assert!(text.contains("1. GC root (a `Thread`) holds 4,001 `Thread`"), "{text}");
+    assert!(text.starts_with("1 suspect") && text.contains("Ever more threads run"), "{text}");
+}
+
+#[test]
+fn a_step_in_the_number_of_owners_does_not_excuse_their_field() {
+    let found = findings(&hourly(8, |heap, hour| {
+        let lists = if hour == 1 { 2 } else { 9 };
+        heap.hold("Broker::lists", &[MAP, ("List", lists, 24)]);
+        heap.hold("List#map", &[("java.util.HashMap", lists, 48), ("Message", 1000 * hour, 500)]);
+    }));
+    assert_eq!(names(&found), ["List.map"]);
+}
+
 /// Full GCs as (milliseconds, cause, megabytes left), in a heap of 1,000 MB.
 fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
     let sample = Sample::new([]);
@@ -195,6 +242,11 @@ fn a_heap_that_ran_out_and_recovered_is_not_cleared() {
     let found = findings(&collections("G1", &all));
     assert_eq!((found.verdict, found.ending), (Verdict::Inconclusive, None));
     assert_eq!(found.ran_out_earlier.unwrap().snapshot, 2);
+    // If the recording ends as the error frees the heap, it is judged up to the error.
+    let all = [(0, 600), (5000, 990), (5500, 990), (6000, 10)]
+        .map(|it| (it.0, "Allocation Failure", it.1));
+    let found = findings(&collections("G1", &all));
+    assert_eq!((found.ending.unwrap().snapshot, names(&found)), (3, vec!["[B".into()]));
 }
 
 #[test]
@@ -226,6 +278,22 @@ fn holders_that_take_turns_are_one_suspect() {
 }
 
 #[test]
+fn what_a_root_has_is_its_own_though_walks_miss_some() {
+    let found = findings(&hourly(7, |heap, hour| {
+        let missed = [0, 0, 2, 0, 3, 3, 0][hour as usize - 1] * 4000;
+        let n = 4000 * (hour + 5) - missed;
+        heap.hold("root", &[("java.lang.Class", 1, 100), ("[B", 1, 100)]);
+        heap.hold("root", &[("Callback", n, 16), ("[B", n, 320)]);
+        heap.add("Callback", missed, 16);
+        heap.add("[B", missed, 320);
+    }));
+    assert_eq!(
+        (found.suspects.len(), found.suspects[0].bytes_per_hour.round()),
+        (1, 4000.0 * 336.0)
+    );
+}
+
+#[test]
 fn a_buffer_that_doubles_is_never_cleared_while_it_is_in_use() {
     let written = |first: u64, count: u64, stop: u64| {
         findings(&hourly(count, |heap, hour| {
@@ -247,6 +315,10 @@ fn a_buffer_that_doubles_is_never_cleared_while_it_is_in_use() {
         assert_eq!(holder.place.short_name().unwrap(), "Child.output");
     }
     assert_eq!(written(0, 100, 7).verdict, Verdict::NoLeak);
+    let without_holders = findings(&hourly(8, |heap, hour| {
+        heap.add("[B", 1, if hour < 3 { 13 * MB } else { 26 * MB });
+    }));
+    assert_eq!(without_holders.verdict, Verdict::Inconclusive);
 }
 
 #[test]

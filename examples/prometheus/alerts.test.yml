@@ -17,7 +17,21 @@ tests:
         values: 0+100x19 0+100x19 0+100x19 0+100x19 0+100x19 0+100x19
       - { series: 'hookspot_leak_bytes_per_second{main="app",holder="field A.fast",class="B"}', values: 1x120 }
       - { series: 'hookspot_leak_bytes_per_second{main="app",holder="field A.slow",class="B"}', values: 0.01x120 }
+      - { series: 'hookspot_heap_nearly_full{main="app"}', values: 0x120 }
+      - { series: 'hookspot_heap_nearly_full{main="dying"}', values: 0 1 1 1 }
+      - { series: 'hookspot_out_of_memory{main="app"}', values: 0x120 }
+      - { series: 'hookspot_out_of_memory{main="dying"}', values: 0 0 0 1 }
     alert_rule_test:
+      - eval_time: 10m
+        alertname: HookspotHeapNearlyFull
+        exp_alerts:
+          - exp_labels: { severity: critical, main: dying }
+            exp_annotations: { summary: The heap of dying is nearly full }
+      - eval_time: 25m
+        alertname: HookspotOutOfMemory
+        exp_alerts:
+          - exp_labels: { severity: critical, main: dying }
+            exp_annotations: { summary: dying has run out of memory }
       - eval_time: 1h
         alertname: HookspotClassDominatesHeap
         exp_alerts:

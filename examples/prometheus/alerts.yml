@@ -2,6 +2,22 @@
 groups:
   - name: hookspot
     rules:
+      # A JVM may die before the next scrape, so this one does not wait, and lasts a while.
+      - alert: HookspotOutOfMemory
+        expr: max_over_time(hookspot_out_of_memory[15m]) == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.main }} has run out of memory"
+
+      - alert: HookspotHeapNearlyFull
+        expr: hookspot_heap_nearly_full == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The heap of {{ $labels.main }} is nearly full"
+
       - alert: HookspotClassDominatesHeap
         expr: |
           hookspot_class_bytes{class!="(other)"}

@@ -15,6 +15,8 @@ const PARALLEL_USABLE: f64 = 0.8;
 const BRIM: f64 = 0.98;
 /// One failed allocation takes at most this many full GCs.
 const ATTEMPTS: usize = 4;
+/// How long a JVM may take to end after an `OutOfMemoryError`.
+const AFTERMATH_MS: u64 = 30_000;
 /// The causes of a full GC that nobody asked for.
 const FOR_ROOM: [&str; 7] = [
     "Allocation Failure",
@@ -53,23 +55,41 @@ pub enum Fullness {
 
 /// The trouble that the heap is in at the last of `snapshots`.
 pub fn ending(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
+    at_last(recording, without_aftermath(recording, snapshots))
+}
+
+/// An `OutOfMemoryError` often frees what filled the heap, as it unwinds a stack or stops a server.
+/// If the recording ends right after that, this leaves out the few snapshots of the emptied heap.
+pub fn without_aftermath<'a>(recording: &Recording, snapshots: &'a [Snapshot]) -> &'a [Snapshot] {
+    let Some(last) = snapshots.last().filter(|_| at_last(recording, snapshots).is_none()) else {
+        return snapshots;
+    };
+    let ends = (1..snapshots.len()).rev().take(ATTEMPTS).map(|end| &snapshots[..end]);
+    let is_recent =
+        |it: &Snapshot| last.summary.time_ms.saturating_sub(it.summary.time_ms) <= AFTERMATH_MS;
+    let mut ends = ends.take_while(|it| it.last().is_some_and(is_recent));
+    ends.find(|it| exhaustion(it, collector(recording)).is_some()).unwrap_or(snapshots)
+}
+
+fn at_last(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
     let (last, collector) = (snapshots.last()?, collector(recording));
     // A JVM may linger after the error, with a few more collections of other kinds.
     let lingers = |s: &&Snapshot| used(s).abs_diff(used(last)) <= used(last) / 20;
     let tail = snapshots.iter().rev().take(2 * ATTEMPTS).take_while(lingers).count();
-    let ran_out = (0..tail).find_map(|back| {
-        let found = ran_out(&snapshots[..snapshots.len() - back], collector)?;
-        (back == 0 || is_nearly_full(&snapshots[snapshots.len() - 1 - back], collector))
-            .then_some(found)
-    });
+    let earlier = |back| exhaustion(&snapshots[..snapshots.len() - back], collector);
+    let ran_out = ran_out(snapshots, collector).or_else(|| (1..tail).find_map(earlier));
     ran_out.or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
 }
 
 /// The last time that a full heap ran out, whatever came after.
 pub fn last_exhaustion(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
-    let collector = collector(recording);
-    let mut full = (0..snapshots.len()).rev().filter(|&i| is_nearly_full(&snapshots[i], collector));
-    full.find_map(|i| ran_out(&snapshots[..=i], collector))
+    (1..=snapshots.len()).rev().find_map(|end| exhaustion(&snapshots[..end], collector(recording)))
+}
+
+/// Away from the end of a recording, only a full heap is proof enough that it ran out.
+fn exhaustion(snapshots: &[Snapshot], collector: &str) -> Option<Ending> {
+    snapshots.last().filter(|last| is_nearly_full(last, collector))?;
+    ran_out(snapshots, collector)
 }
 
 fn ran_out(snapshots: &[Snapshot], collector: &str) -> Option<Ending> {

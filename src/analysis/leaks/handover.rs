@@ -59,10 +59,12 @@ impl Handovers {
                 for held in &holder.held {
                     let Some(class) = which[held.class as usize] else { continue };
                     let place = place(&census, &holder.source);
-                    spellings.entry(place.clone()).or_insert_with(|| {
-                        let container = &census.classes[holder.container as usize].name;
-                        (holder.source.clone(), container.clone())
-                    });
+                    // Roots are told apart by their containers, so take the one that has most.
+                    let spelling = spellings.entry((class, place.clone())).or_insert((0, None));
+                    if held.bytes >= spelling.0 {
+                        let container = census.classes[holder.container as usize].name.clone();
+                        *spelling = (held.bytes, Some((holder.source.clone(), container)));
+                    }
                     series[class].entry(Some(place)).or_insert_with(blank)[at].add(held.into());
                     left[held.class as usize].take(held.into());
                 }
@@ -72,15 +74,16 @@ impl Handovers {
                 series[class].entry(None).or_insert_with(blank)[at].add(left);
             }
         }
-        let turns = growing.iter().zip(&series).filter_map(|(class, series)| {
-            let (place, others) = turns(series)?;
-            let (source, container) = spellings[&place].clone();
-            Some(Turns {
-                class: class.clone(),
-                home: (source, Holder { place, container }),
-                others,
-            })
-        });
+        let turns =
+            growing.iter().zip(&series).enumerate().filter_map(|(index, (class, series))| {
+                let (place, others) = turns(series)?;
+                let (source, container) = spellings.remove(&(index, place.clone()))?.1?;
+                Some(Turns {
+                    class: class.clone(),
+                    home: (source, Holder { place, container }),
+                    others,
+                })
+            });
         Ok(Self(turns.collect()))
     }
 
@@ -147,8 +150,12 @@ fn turns(series: &BTreeMap<Keeper, Vec<Amount>>) -> Option<(Place, BTreeMap<Keep
             continue;
         }
         // A field that has only gained what it always does has taken nothing over.
-        let gained = |of: &[Amount]| step(of, at) >= loss / 4.0 && step(of, at) >= 1.5 * usual(of);
-        let gainers: Vec<_> = series.iter().filter(|(_, of)| gained(of)).map(|it| it.0).collect();
+        // What is charged to nobody piles up between young GCs, and then is found again.
+        let gained = |(keeper, of): &(&Keeper, &Vec<Amount>)| match (keeper, step(of, at)) {
+            (None, gain) if gain >= loss * 0.75 => true,
+            (_, gain) => gain >= loss / 4.0 && gain >= 1.5 * usual(of),
+        };
+        let gainers: Vec<_> = series.iter().filter(gained).map(|it| it.0).collect();
         if !gainers.is_empty() {
             group.extend(gainers.into_iter().chain([loser]));
         }

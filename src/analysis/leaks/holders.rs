@@ -216,7 +216,7 @@ impl Case<'_> {
                 || name.starts_with("[L");
             let gains = own.values().any(|held| held.instances.trend.is_some());
             (
-                self.carried_by(*id, contents) >= 0.1,
+                self.carried_by(*id, contents) >= 0.1 && name != "java.lang.ref.Finalizer",
                 gained,
                 own.contains_key(id),
                 gains && !is_plumbing(name),

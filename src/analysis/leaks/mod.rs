@@ -49,6 +49,7 @@ pub fn find(
     filter: &Filter,
     min_growth: Option<u64>,
 ) -> Result<Findings, Error> {
+    let range = ending::without_aftermath(recording, range);
     let usable = outlook::usable(range);
     let (Some(first), Some(last)) = (usable.first(), usable.last()) else {
         return Ok(Findings::default());

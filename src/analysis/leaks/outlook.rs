@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::ending::{Ending, ending};
+use super::ending::{Ending, ending, without_aftermath};
 use super::trend::{MIN_SNAPSHOTS, Timeline, Trend};
 use super::{Point, Suspect, classes, sample, shapes};
 use crate::recording::{Error, Recording, Snapshot};
@@ -34,7 +34,7 @@ pub enum Course {
     TooShort,
     /// Neither the heap nor any class grows.
     Steady,
-    /// The heap ends higher than it ever was, but has not risen often enough for a trend.
+    /// The heap has risen lately, but not often enough for a trend.
     Unsettled,
     /// The heap or some class keeps growing.
     Growing,
@@ -78,6 +78,7 @@ pub fn outlook(
     range: &[Snapshot],
     min_growth: Option<u64>,
 ) -> Result<Outlook, Error> {
+    let range = without_aftermath(recording, range);
     let snapshots = samples(&usable(range));
     let Some(last) = snapshots.last() else { return Ok(Outlook::default()) };
     let ending = ending(recording, range);
@@ -108,12 +109,26 @@ pub fn outlook(
         Course::TooShort
     } else if !classes.is_empty() || heap.is_some_and(|it| it.growth_bytes as f64 >= noticeable) {
         Course::Growing
-    } else if shapes::late_rise(&live).is_some_and(|rise| rise >= noticeable) {
+    } else if shapes::late_rise(&live).is_some_and(|rise| rise >= noticeable)
+        || has_enlarged_an_array(&snapshots)
+    {
         Course::Unsettled
     } else {
         Course::Steady
     };
     Ok(Outlook { course, ending, heap, classes, min_growth_bytes, growing })
+}
+
+/// Whether the heap rose by a fifth for good, with hardly any more objects, and not so long ago that
+/// a buffer which doubles would have done so again.
+fn has_enlarged_an_array(snapshots: &[&Snapshot]) -> bool {
+    (snapshots.len().div_ceil(10).max(1)..snapshots.len()).any(|at| {
+        let (before, after) = snapshots.split_at(at);
+        let peak = before.iter().map(|it| it.bytes).max().unwrap_or(0);
+        let rise = after.iter().map(|it| it.bytes).min().unwrap_or(0).saturating_sub(peak);
+        let more_objects = after[0].instances.saturating_sub(before[at - 1].instances);
+        rise > peak / 5 && more_objects < rise / MIN_GROWTH
+    })
 }
 
 /// Those whose counts add up, if there are enough of them.

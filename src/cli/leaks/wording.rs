@@ -5,6 +5,7 @@ use hookspot::analysis::leaks::{
     Verdict,
 };
 use hookspot::analysis::names::{simple_name, source_name};
+use hookspot::analysis::place::PlaceKind;
 
 use super::graphs::Graphs;
 use crate::cli::output::{self, count, duration, size, time};
@@ -56,7 +57,8 @@ pub fn verdict(findings: &Findings) -> String {
                 line += &format!(" {live} of {} is live.", size(heap_max));
             }
             if let Some(left) = findings.seconds_until_full.map(duration) {
-                line += &format!(" At its present rate the heap is full in {left}.");
+                line +=
+                    &format!(" At its present rate the heap is full in {left} from the last one.");
             }
             line
         }
@@ -107,7 +109,7 @@ pub fn leads(findings: &Findings) -> Vec<String> {
                 suspect.holder.as_ref().map(described).unwrap_or_default()
             ),
             Reason::UnconfirmedLoaders => format!(
-                "Class loaders pile up: {} `{class}`, with about {growth} of growth. No field is \
+                "Class loaders pile up: at least {} `{class}`, with about {growth} of growth. No field is \
                  seen to keep them, and a concurrent cycle may keep loaders that a full GC frees. \
                  To settle it, run `jcmd PID GC.run`, which pauses the JVM, and look again.",
                 count(suspect.instances)
@@ -218,6 +220,15 @@ pub fn notes(findings: &Findings, age: Option<f64>, graphs: &Graphs) -> Vec<Stri
         let what = headline(suspect, "`");
         notes.push(format!("Not counted, as the collector can clear it: {what}."));
     }
+    let first = findings.suspects.first();
+    if let Some(end) =
+        first.and_then(|it| it.series.last()).filter(|it| it.time_ms < findings.time_ms)
+    {
+        notes.push(format!("Fields are as of snapshot {}, the last with holders.", end.snapshot));
+    }
+    if let Some(hint) = first.and_then(hint).filter(|_| graphs.graph.is_none()) {
+        notes.push(format!("{hint} A census cannot tell which, and `hookspot why PID` can."));
+    }
     if let Some(share) = findings.unattributed_share {
         notes.push(format!(
             "{:.1}% of the live bytes could not be charged to a holder.",
@@ -240,6 +251,19 @@ pub fn notes(findings: &Findings, age: Option<f64>, graphs: &Graphs) -> Vec<Stri
     let ago = age.map(|age| format!(", {} ago", duration(age))).unwrap_or_default();
     notes.push(format!("All this is as of the last snapshot, at {}{ago}.", time(findings.time_ms)));
     notes
+}
+
+/// What a suspect means that is the JVM's own doing.
+fn hint(suspect: &Suspect) -> Option<&'static str> {
+    let kind = suspect.holder.as_ref().map(|holder| holder.place.kind);
+    match (kind, suspect.class.as_str()) {
+        (None, "java.lang.Class") => Some("Ever more classes are defined, which fills metaspace."),
+        (Some(PlaceKind::Root), class) if class.ends_with("Thread") => {
+            Some("Ever more threads run.")
+        }
+        (Some(PlaceKind::Root), _) => Some("A GC root is a local variable or a JNI reference."),
+        _ => None,
+    }
 }
 
 pub fn rate(bytes_per_hour: f64) -> String {
