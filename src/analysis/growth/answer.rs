@@ -71,6 +71,8 @@ pub enum Verdict {
 pub enum Trend {
     /// To the end, and about as fast as before; or until the heap was full.
     Growing,
+    /// Steadily, but by too little to tell it from warm-up in so short a time.
+    Slight,
     /// Ever more slowly, or it has only just stopped.
     Slowing,
     /// In a jump or two, only of late, or with large falls between.

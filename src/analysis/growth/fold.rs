@@ -104,8 +104,8 @@ impl Folded {
             let bytes = tree.bytes(node) as i64;
             own.bytes += bytes;
             own.objects += i64::from(bytes > 0);
-            own.classes += i64::from(heap.mirrored(node).is_some());
-            own.threads += i64::from(is_live_thread(heap, node));
+            own.classes += i64::from(bytes > 0 && heap.mirrored(node).is_some());
+            own.threads += i64::from(bytes > 0 && is_live_thread(heap, node));
             *largest = retained.max(*largest);
         }
         for (node, bytes) in heap.labels.native_bytes() {

@@ -18,6 +18,7 @@ pub use answer::*;
 
 use self::fold::Folded;
 use self::summary::Summary;
+use self::suspects::Described;
 use self::trend::{LEAST_GRAPHS, LEAST_SECONDS, Rules};
 use super::dominators::{self, Tier, Tree};
 use super::owners::heap::Heap;
@@ -94,9 +95,10 @@ impl Series {
         let rules = Rules {
             least: least.max(1) as f64,
             fatal: is_full.then_some(live_bytes as f64 / 20.0),
+            glaring: live_bytes as f64 / 10.0,
         };
         let seconds = last.time_ms.saturating_sub(first.time_ms) as f64 / 1000.0;
-        let growth = sites::find(folded, &self.summaries, rules);
+        let sites = sites::find(folded, &self.summaries, rules);
         let mut findings = Findings {
             graphs: self.summaries.len(),
             graphs_left_out: self.left_out,
@@ -111,7 +113,16 @@ impl Series {
             notes: heap.file.end.notes.clone(),
             ..Findings::default()
         };
-        for (tier, suspect) in suspects::describe(heap, folded, &self.summaries, &growth.sites) {
+        let is_enough = findings.graphs >= LEAST_GRAPHS && seconds >= LEAST_SECONDS;
+        let mut rest = self.summaries.iter().map(|summary| Some(summary.live)).collect();
+        for described in suspects::describe(heap, folded, &self.summaries, &sites) {
+            let Described { mut suspect, sizes, tier } = described;
+            let gain = sites::gain(&sizes).weight() as f64;
+            let Some(trend) = rules.temper(suspect.trend, gain, suspect.seconds, is_enough) else {
+                continue;
+            };
+            suspect.trend = trend;
+            sites::subtract(&mut rest, &sizes);
             match suspect.trend {
                 _ if tier == Some(Tier::Soft) => findings.collectable.push(suspect),
                 Trend::Growing => findings.suspects.push(suspect),
@@ -121,14 +132,14 @@ impl Series {
         }
         let explained: i64 = findings.all().map(|suspect| suspect.growth_bytes).sum();
         findings.unexplained_bytes = findings.growth_bytes - explained;
-        findings.unexplained_grows = growth.rest == Some(Trend::Growing);
+        findings.unexplained_grows =
+            sites::trend(&self.summaries, &rest, rules) == Some(Trend::Growing);
 
         let per_second: f64 = findings.suspects.iter().map(|it| it.bytes_per_hour / 3600.0).sum();
         let free = last.heap_max.map(|max| max.saturating_sub(live_bytes) as f64);
         let is_of_heap = per_second * seconds >= rules.least && !is_full;
         findings.seconds_until_full = free.filter(|_| is_of_heap).map(|free| free / per_second);
 
-        let is_enough = findings.graphs >= LEAST_GRAPHS && seconds >= LEAST_SECONDS;
         let is_quiet = findings.undecided.is_empty() && !findings.unexplained_grows;
         findings.verdict = match findings.suspects.is_empty() {
             false => Verdict::Leak,

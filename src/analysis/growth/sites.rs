@@ -10,6 +10,10 @@ use crate::analysis::dominators::Tier;
 /// To gain no more objects than this is to grow in arrays.
 const MOST_BUFFER_OBJECTS: i64 = 4;
 
+/// A pile that only the roots dominate may be a small part of a leak, such as the locks of pools
+/// whose threads pile up. It needs only one part in so many of the least growth.
+const PART_SHARE: f64 = 16.0;
+
 /// A size for each graph, but for those in which the branch was not found.
 pub type Sizes = Vec<Option<Size>>;
 
@@ -22,35 +26,42 @@ pub struct Site {
     pub is_pile: bool,
 }
 
-pub struct Growth {
-    pub sites: Vec<Site>,
-    /// The trend of all that strong references reach outside the sites.
-    pub rest: Option<Trend>,
-}
-
-pub fn find(folded: &Folded, summaries: &[Summary], rules: Rules) -> Growth {
+pub fn find(folded: &Folded, summaries: &[Summary], rules: Rules) -> Vec<Site> {
     let mut children = vec![Vec::new(); folded.branches.len()];
     for (id, branch) in (0..).zip(&folded.branches) {
-        let is_large = branch.measure.all.weight() as f64 >= rules.least;
+        let share = if branch.parent == Some(STRONG) { PART_SHARE } else { 1.0 };
+        let is_large = branch.measure.all.weight() as f64 * share >= rules.least;
         if let Some(parent) = branch.parent.filter(|_| is_large && branch.kind != Kind::Inside) {
             children[parent as usize].push(id);
         }
     }
-    let seconds = |it: &Summary| it.time_ms.saturating_sub(summaries[0].time_ms) as f64 / 1000.0;
     let mut finder = Finder {
         folded,
         children: &children,
         measures: summaries.iter().map(|summary| summary.measures_of(folded)).collect(),
-        seconds: summaries.iter().map(seconds).collect(),
+        summaries,
         rules,
         sites: Vec::new(),
     };
     let strong = finder.sizes(STRONG, &[]);
-    let rest = finder.rest(STRONG, &strong);
+    finder.rest(STRONG, &strong);
     for branch in (1..=TIERS.len() as BranchId).filter(|&id| tier_of(id) <= Some(Tier::Final)) {
         finder.consider(branch, finder.sizes(branch, &[]), false);
     }
-    Growth { rest: finder.trend(&rest), sites: finder.sites }
+    finder.sites
+}
+
+pub fn trend(summaries: &[Summary], sizes: &Sizes, rules: Rules) -> Option<Trend> {
+    let seconds = |it: &Summary| it.time_ms.saturating_sub(summaries[0].time_ms) as f64 / 1000.0;
+    let point = |(it, size): (_, &Option<Size>)| Some((seconds(it), (*size)?.weight() as f64));
+    let points: Vec<_> = summaries.iter().zip(sizes).filter_map(point).collect();
+    trend::judge(&points, gain(sizes).objects <= MOST_BUFFER_OBJECTS, rules)
+}
+
+pub fn subtract(whole: &mut Sizes, part: &Sizes) {
+    for (whole, part) in whole.iter_mut().zip(part) {
+        *whole = whole.zip(*part).map(|(whole, part)| whole - part);
+    }
 }
 
 /// From the first size to the last.
@@ -66,7 +77,7 @@ struct Finder<'a> {
     children: &'a [Vec<BranchId>],
     /// By graph, and then by branch.
     measures: Vec<Vec<Option<&'a Measure>>>,
-    seconds: Vec<f64>,
+    summaries: &'a [Summary],
     rules: Rules,
     sites: Vec<Site>,
 }
@@ -112,25 +123,18 @@ impl Finder<'_> {
             }
         }
         let mut rest = sizes.clone();
-        for site in &self.sites[known..] {
-            for (rest, size) in rest.iter_mut().zip(&site.sizes) {
-                *rest = rest.zip(*size).map(|(rest, size)| rest - size);
-            }
-        }
+        self.sites[known..].iter().for_each(|site| subtract(&mut rest, &site.sizes));
         rest
     }
 
     fn consider(&mut self, branch: BranchId, sizes: Sizes, is_pile: bool) {
-        if let Some(trend) = self.trend(&sizes) {
+        let may_be_part = is_pile && self.folded.branch(branch).parent == Some(STRONG);
+        let as_part = || {
+            let rules = Rules { least: self.rules.least / PART_SHARE, ..self.rules };
+            trend(self.summaries, &sizes, rules).filter(|&it| may_be_part && it == Trend::Growing)
+        };
+        if let Some(trend) = trend(self.summaries, &sizes, self.rules).or_else(as_part) {
             self.sites.push(Site { branch, sizes, trend, is_pile });
         }
-    }
-
-    fn trend(&self, sizes: &Sizes) -> Option<Trend> {
-        let points = self.seconds.iter().zip(sizes);
-        let points =
-            points.filter_map(|(&time, size)| Some((time, size.as_ref()?.weight() as f64)));
-        let is_buffer = gain(sizes).objects <= MOST_BUFFER_OBJECTS;
-        trend::judge(&points.collect::<Vec<_>>(), is_buffer, self.rules)
     }
 }

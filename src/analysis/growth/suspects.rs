@@ -15,7 +15,7 @@ use crate::analysis::owners::groups::Group;
 use crate::analysis::owners::heap::Heap;
 use crate::analysis::owners::rows::Row;
 use crate::analysis::owners::weights::Weights;
-use crate::analysis::owners::{Owner, paths};
+use crate::analysis::owners::{Owner, Step, paths};
 
 /// How many sites are described. Those that keep growing go first, and then the largest.
 const MOST_SITES: usize = 64;
@@ -23,13 +23,20 @@ const MOST_SITES: usize = 64;
 const MEMBERS_TRACED: usize = 5;
 const MOST_NAMES: usize = 3;
 
-/// Each with its tier, if strong references do not reach it. The fastest come first.
+pub struct Described {
+    pub suspect: Suspect,
+    pub sizes: Sizes,
+    /// Set if strong references do not reach it.
+    pub tier: Option<Tier>,
+}
+
+/// The fastest come first.
 pub fn describe(
     heap: &Heap,
     folded: &Folded,
     summaries: &[Summary],
     sites: &[Site],
-) -> Vec<(Option<Tier>, Suspect)> {
+) -> Vec<Described> {
     if sites.is_empty() {
         return Vec::new();
     }
@@ -39,8 +46,8 @@ pub fn describe(
     let describer = Describer { heap, weights: &bytes, bytes: &bytes, native: &native, depth: 1 };
     let mut suspects: Vec<_> =
         scene.leaks().iter().map(|leak| scene.suspect(&describer, summaries, leak)).collect();
-    suspects.sort_by_key(|&(weight, ..)| Reverse(weight));
-    suspects.into_iter().map(|(_, tier, suspect)| (tier, suspect)).collect()
+    suspects.sort_by_key(|it| Reverse(gain(&it.sizes).weight()));
+    suspects
 }
 
 /// The sites, by their indexes, in the latest graph.
@@ -140,13 +147,7 @@ impl<'a> Scene<'a> {
         leak.iter().copied().max_by_key(rank).expect("a leak has sites")
     }
 
-    /// With the weight that it gained, and its tier.
-    fn suspect(
-        &self,
-        describer: &Describer,
-        summaries: &[Summary],
-        leak: &[usize],
-    ) -> (i64, Option<Tier>, Suspect) {
+    fn suspect(&self, describer: &Describer, summaries: &[Summary], leak: &[usize]) -> Described {
         let lead = self.lead(leak);
         let sum = |graph: usize| {
             leak.iter()
@@ -193,7 +194,7 @@ impl<'a> Scene<'a> {
             classes: pile(now.classes, gained.classes, classes),
             allocations: stacks::of(heap, first.time_ms, is_sampled),
         };
-        (gained.weight(), self.tier(lead), suspect)
+        Described { suspect, sizes, tier: self.tier(lead) }
     }
 
     /// What the branches gained, summed by a name that is given an example and its branch's size.
@@ -279,7 +280,15 @@ impl<'a> Scene<'a> {
         let below = members.iter().flat_map(|&it| tree.retained(it).skip(1));
         let mut steady: Vec<_> = below.filter(|&it| is_steady(it)).collect();
         steady.extend(apart.into_iter().filter(|&it| is_under(members, it)));
-        let telling = describe(members, Vec::new(), steady);
+        let mut telling = describe(members, Vec::new(), steady);
+        // What a class has besides its static fields tells nothing.
+        let is_class = self.heap.mirrored(members[0]).is_some();
+        let is_detail =
+            |it: &Step| it.field.as_ref().is_some_and(|it| it.starts_with("java.lang.Class."));
+        let detail = telling.path.iter().rposition(|it| is_class && is_detail(it));
+        telling
+            .path
+            .truncate(detail.filter(|&at| telling.path[at].instances > 1).unwrap_or(usize::MAX));
         (owner.path, owner.other_paths, owner.name) =
             (telling.path, telling.other_paths, telling.name);
         owner.class = telling.class;

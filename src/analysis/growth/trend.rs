@@ -5,6 +5,9 @@ use super::Trend;
 /// With less than this, growth is not called a leak, nor its absence proof of none.
 pub const LEAST_GRAPHS: usize = 4;
 pub const LEAST_SECONDS: f64 = 8.0;
+/// Warm-up fills many small caches. Less than so many times the least growth must last this long.
+const SLIGHT: f64 = 10.0;
+const SLIGHT_SECONDS: f64 = 120.0;
 /// From so many graphs on, one may be ignored if it lies far off.
 const LEAST_FOR_OUTLIER: usize = 6;
 
@@ -14,6 +17,24 @@ pub struct Rules {
     pub least: f64,
     /// Set if the heap is full, which ends any growth. To have gained this much is then a leak.
     pub fatal: Option<f64>,
+    /// For this much, three graphs are enough if they lie on a line.
+    pub glaring: f64,
+}
+
+impl Rules {
+    /// The trend to report for a whole suspect, if it is worth reporting. `is_settled` says that
+    /// there are enough graphs for a verdict.
+    pub fn temper(self, trend: Trend, gain: f64, seconds: f64, is_settled: bool) -> Option<Trend> {
+        let is_fatal = self.fatal.is_some_and(|fatal| gain >= fatal);
+        match trend {
+            _ if gain < self.least => None,
+            _ if gain >= SLIGHT * self.least || is_fatal => Some(trend),
+            Trend::Growing if seconds < SLIGHT_SECONDS => Some(Trend::Slight),
+            Trend::Enlarged => None,
+            Trend::Uneven | Trend::TooShort if is_settled && gain < 3.0 * self.least => None,
+            _ => Some(trend),
+        }
+    }
 }
 
 /// Seconds, and a size.
@@ -56,7 +77,14 @@ fn is_drifting_up(points: &[Point], rules: Rules) -> bool {
 fn shape(points: &[Point], is_buffer: bool, rules: Rules) -> Trend {
     let ((start, first), (end, last)) = (points[0], points[points.len() - 1]);
     let (span, gain) = (end - start, last - first);
-    if points.len() < LEAST_GRAPHS || span < LEAST_SECONDS {
+    if let [_, (time, size), _] = *points
+        && span >= LEAST_SECONDS
+        && gain >= rules.glaring
+    {
+        let (before, after) = ((size - first) / (time - start), (last - size) / (end - time));
+        let is_line = after >= 0.7 * before && before >= 0.5 * after;
+        return if is_line { Trend::Growing } else { Trend::TooShort };
+    } else if points.len() < LEAST_GRAPHS || span < LEAST_SECONDS {
         return Trend::TooShort;
     }
     // What was there at each time, and has not been freed since.
@@ -84,7 +112,8 @@ fn shape(points: &[Point], is_buffer: bool, rules: Rules) -> Trend {
     let at = |third: f64| size_at(&kept, start + span * third / 3.0);
     let [early, middle, late] = [0.0, 1.0, 2.0].map(|third| at(third + 1.0) - at(third));
     let is_fading = middle < 0.8 * early && late < 0.8 * middle && late < 0.55 * early;
-    if pause >= span * 0.3 || late < rules.least / 6.0 {
+    let is_within_noise = middle + late <= 2.0 * falls(points).fold(0.0, f64::max);
+    if pause >= span * 0.3 || late < rules.least / 6.0 || is_within_noise {
         Trend::LevelledOff
     } else if pause > 1.5 * longest_pause + span / 12.0
         || is_fading

@@ -27,6 +27,8 @@ use super::{headroom, output};
 const LEAK_FOUND: u8 = 3;
 /// So many graphs in a row may fail before the hunt ends.
 const MOST_FAILURES: usize = 4;
+/// A graph that has begun may end this much after the time, or a quarter of the time if that is more.
+const OVERTIME: Duration = Duration::from_secs(15);
 /// How soon a signal or the JVM's end is noticed.
 const POLL: Duration = Duration::from_millis(100);
 
@@ -163,8 +165,11 @@ impl Hunt<'_> {
     }
 
     fn graph(&mut self, now: Duration, progress: &mut Progress) -> Result<()> {
-        let Args { pid, taking, .. } = self.args;
-        let taken = self.files.add_graph(|file, folder| taking.take(*pid, file, folder).map(drop));
+        let Args { pid, taking, time, .. } = self.args;
+        let deadline = Some(self.start + *time + OVERTIME.max(*time / 4));
+        let taken = self
+            .files
+            .add_graph(|file, folder| taking.take_by(deadline, *pid, file, folder).map(drop));
         self.pace.took_graph(now..self.start.elapsed(), taken.is_ok());
         self.visit.hold_recording();
         progress.progress("comparing the graphs", None);

@@ -89,7 +89,7 @@ pub fn write(out: &mut dyn Write, findings: &Findings, more: usize) -> io::Resul
     notes(out, findings)
 }
 
-fn verdict(findings: &Findings, more: usize) -> String {
+pub fn verdict(findings: &Findings, more: usize) -> String {
     let (time, least) = (duration(findings.seconds), size(findings.min_growth_bytes));
     let full = if findings.nearly_full { "The heap is nearly full. " } else { "" };
     let others = (findings.suspects.len() + more).saturating_sub(1);
@@ -134,6 +134,7 @@ fn heap(findings: &Findings) -> String {
 
 fn course(trend: Trend) -> &'static str {
     match trend {
+        Trend::Slight => "grew steadily, but by no more than warm-up could explain",
         Trend::Slowing => "grew, but has slowed or just stopped",
         Trend::Uneven => "grew, but not steadily",
         Trend::Enlarged => "is a buffer that was enlarged, and may be again",
@@ -175,6 +176,12 @@ fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Resu
     let large: Vec<_> = large.map(gained).collect();
     if !large.is_empty() {
         writeln!(out, "{INDENT}gained mostly {}", text(&large.join(", ")))?;
+    }
+    let together = owner.together.iter().filter(|it| it.objects > 1);
+    let together: Vec<_> =
+        together.map(|it| format!("{} x {}", count(it.objects), simple_name(&it.class))).collect();
+    if !together.is_empty() {
+        writeln!(out, "{INDENT}together with {}", text(&together.join(", ")))?;
     }
     path(out, INDENT, owner)?;
     let sampled: u64 =
@@ -236,7 +243,7 @@ fn notes(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
     let time = duration(findings.seconds);
     match findings.verdict {
         Verdict::Leak if !findings.nearly_full => notes.push(format!(
-            "* marks the reference to blame. A cache or sessions that take over {time} to fill look the same."
+            "* marks the reference to blame. A cache that takes over {time} to fill would look the same."
         )),
         Verdict::Leak => notes.push("* marks the reference to blame.".into()),
         Verdict::Inconclusive if has_details => notes.push("A longer hunt will tell.".into()),

@@ -6,12 +6,14 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use hookspot::analysis::growth::{self, Series};
 use hookspot::analysis::leaks::{Findings, Verdict};
 use hookspot::analysis::owners::{Answer, Question};
 use hookspot::graph::{GraphFile, Head};
 use hookspot::recording::Origin;
 use serde::Serialize;
 
+use crate::cli::hunt;
 use crate::cli::output::text;
 use crate::cli::why::{self, Analysis};
 
@@ -20,6 +22,11 @@ use crate::cli::why::{self, Analysis};
 pub struct Graphs {
     /// The owners in the latest graph.
     pub graph: Option<Owners>,
+    /// What grew from graph to graph, if there are two or more.
+    pub growth: Option<growth::Findings>,
+    /// How many of its suspects are cut off.
+    #[serde(skip)]
+    more: usize,
     /// Why a graph was not used.
     pub graph_notes: Vec<String>,
 }
@@ -47,13 +54,57 @@ impl Graphs {
         times: RangeInclusive<u64>,
         findings: &Findings,
         question: &Question,
+        min_growth: Option<u64>,
     ) -> Self {
         let mut graphs = Self::default();
         let mut found = graphs.find(recording, origin);
         found.retain(|graph| times.contains(&graph.file.head.time_ms));
         found.sort_by_key(|graph| graph.file.head.time_ms);
+        if found.len() > 1 && question.classes.is_empty() {
+            graphs.compare(&found, findings, question.top, min_growth);
+        }
         graphs.consult(found, findings, question);
         graphs
+    }
+
+    fn compare(
+        &mut self,
+        found: &[Found],
+        findings: &Findings,
+        top: usize,
+        min_growth: Option<u64>,
+    ) {
+        let mut series = Series::default();
+        series.min_growth = min_growth;
+        for (at, Found { path, file }) in found.iter().enumerate() {
+            series.ended_full = findings.ending.is_some() && at == found.len() - 1;
+            self.or_note(path, hunt::analyse(&mut series, file));
+        }
+        self.growth = Some(series.findings().clone()).filter(|it| it.graphs > 1);
+        self.more = self.growth.as_mut().map_or(0, |it| hunt::text::cut(it, top));
+    }
+
+    /// Whether the graphs give a verdict that the censuses, whose owners are guesses, add nothing to.
+    /// They clear a recording only if they span nearly all of it.
+    pub fn decide(&self, findings: &Findings) -> bool {
+        let growth = self.growth.as_ref().filter(|_| findings.ending.is_none());
+        growth.is_some_and(|it| match it.verdict {
+            growth::Verdict::Leak => true,
+            growth::Verdict::NoLeak => it.seconds >= 0.8 * findings.seconds,
+            _ => false,
+        })
+    }
+
+    /// Their verdict in words, if they [`decide`](Self::decide).
+    pub fn verdict(&self, findings: &Findings) -> Option<(Verdict, String)> {
+        let growth = self.growth.as_ref().filter(|_| self.decide(findings))?;
+        let verdict =
+            if growth.verdict == growth::Verdict::Leak { Verdict::Leak } else { Verdict::NoLeak };
+        Some((verdict, hunt::text::verdict(growth, self.more)))
+    }
+
+    pub fn write_growth(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.growth.iter().try_for_each(|it| hunt::text::write(out, it, self.more))
     }
 
     /// `found` is oldest first.
@@ -95,6 +146,10 @@ impl Graphs {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.growth.is_some() {
+            writeln!(out, "\nWhat grew, from the graphs:\n")?;
+            self.write_growth(out)?;
+        }
         let Some(Owners { file, head, notes, answer }) = &self.graph else { return Ok(()) };
         writeln!(out, "\nWho owns the heap, from {}:\n", text(file))?;
         why::text::write(out, head, notes, answer)

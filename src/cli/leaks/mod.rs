@@ -69,7 +69,8 @@ pub fn print(target: &Target, view: &View) -> Result<()> {
     let top = view.top.unwrap_or(OWNERS);
     let question = Question { top, classes: filter.classes, ..Question::default() };
     let times = view.range.times(recording.snapshots());
-    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question);
+    let graphs =
+        Graphs::beside(&path, recording.origin(), times, &findings, &question, view.min_growth);
 
     let age_seconds = now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0;
     let verdict = wording::verdict(&findings);
@@ -86,6 +87,15 @@ pub fn print(target: &Target, view: &View) -> Result<()> {
         });
     }
     output::print(|out| {
+        if graphs.decide(&findings) {
+            graphs.write_growth(out)?;
+            let age = output::duration(age_seconds);
+            writeln!(
+                out,
+                "This is from the graphs beside the recording, whose last snapshot is {age} old."
+            )?;
+            return graphs.graph_notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)));
+        }
         writeln!(out, "{}", text(&verdict))?;
         graphs.write(out)?;
         if graphs.graph.is_some() && !findings.suspects.is_empty() {

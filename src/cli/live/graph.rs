@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use hookspot::agent::control::protocol::{GraphRequest, Request};
@@ -61,6 +62,17 @@ pub fn dump(args: DumpArgs) -> Result<()> {
 impl Taking {
     /// Writes the graph of process `pid` to `file`, which is in `folder`, and returns its size.
     pub fn take(&self, pid: u32, file: &mut File, folder: &Path) -> Result<u64> {
+        self.take_by(None, pid, file, folder)
+    }
+
+    /// As `take`, but it gives up at the deadline.
+    pub fn take_by(
+        &self,
+        deadline: Option<Instant>,
+        pid: u32,
+        file: &mut File,
+        folder: &Path,
+    ) -> Result<u64> {
         let setup = client::setup(&self.files.clone().options()?)?;
         let client = Client::new(pid)?.loading();
         let resident = client
@@ -83,6 +95,7 @@ impl Taking {
             room,
             written: 0,
             failure: None,
+            deadline,
         };
         let taken = client.watch::<()>(&request, &mut receiver);
         let Receiver { progress, written, failure, .. } = receiver;
@@ -99,6 +112,9 @@ impl Taking {
                 "process {pid} has an older agent, which cannot take a graph; run `hookspot detach {pid}`, \
                  and then this command again"
             ),
+            (Err(_), _) if is_past(deadline) => {
+                bail!("the time ran out before a graph was whole; allow more")
+            }
             (taken, None) => taken.map(|()| written),
         }
     }
@@ -112,6 +128,11 @@ struct Receiver<'a> {
     room: u64,
     written: u64,
     failure: Option<io::Error>,
+    deadline: Option<Instant>,
+}
+
+fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() > deadline)
 }
 
 impl Watcher for Receiver<'_> {
@@ -139,6 +160,6 @@ impl Watcher for Receiver<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.failure.is_some() || self.progress.is_done()
+        self.failure.is_some() || self.progress.is_done() || is_past(self.deadline)
     }
 }

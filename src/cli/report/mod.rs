@@ -104,7 +104,7 @@ pub fn run(args: Args) -> Result<()> {
     let findings = findings?;
     let question = Question { top: OWNERS, classes: filter.classes.clone(), ..Question::default() };
     let (path, times) = (args.target.path()?, args.range.times(recording.snapshots()));
-    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question);
+    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question, None);
     let data = Data {
         origin: recording.origin(),
         warnings: recording.warnings(),
@@ -140,12 +140,14 @@ impl<'a> Leaks<'a> {
             evidence: wording::evidence(suspect),
             series: &suspect.series,
         };
+        let by_censuses = || (findings.verdict, wording::verdict(findings));
+        let (verdict, summary) = graphs.verdict(findings).unwrap_or_else(by_censuses);
         Ok(Self {
-            verdict: findings.verdict,
+            verdict,
             ending: findings.ending.as_ref().map(wording::ending),
             owners: (!owners.is_empty()).then(|| String::from_utf8_lossy(&owners).trim().into()),
             leads: wording::leads(findings),
-            summary: wording::verdict(findings),
+            summary,
             notes: wording::notes(findings, None, graphs),
             suspects: findings.suspects.iter().take(SUSPECTS).map(card).collect(),
         })

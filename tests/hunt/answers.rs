@@ -1,0 +1,146 @@
+//! Programs that leak and programs that do not.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::common::{self, H2, Jdk, Jvm};
+use crate::{brief, hunt, list, program, started};
+
+/// A class in `Growing.java`, its holder, and the bytes that it gains in a second.
+const LEAKS: [(&str, &str, f64); 5] = [
+    ("SmallMap", "Growing$SmallMap.open", 750.0 * 1085.0),
+    ("TwoIndexes", "Growing$TwoIndexes.by", 1000.0 * 912.0),
+    ("Chain", "Growing$Chain.latest", 1500.0 * 440.0),
+    ("Context", "live thread \"Context\"", 500.0 * 820.0),
+    ("StuckQueue", "Growing$StuckQueue.polls", 1500.0 * 288.0),
+];
+
+/// A machine that is too busy for five graphs in that time is given a longer hunt.
+fn answer(jvm: &Jvm, seconds: u32) -> Value {
+    let time = format!("{seconds}s");
+    let output = hunt(jvm, &["--for", &time, "--top", "20", "--json", "--fail-on-leak"]);
+    let found: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output}"));
+    assert_eq!(output.status.code(), Some(if found["verdict"] == "leak" { 3 } else { 0 }));
+    if found["graphs"].as_u64() < Some(5) && seconds < 60 { answer(jvm, 60) } else { found }
+}
+
+#[track_caller]
+fn suspect<'a>(answer: &'a Value, holder: &str) -> &'a Value {
+    let is_it = |it: &&Value| it["holder"].as_str().unwrap().starts_with(holder);
+    let found = list(answer, "suspects").iter().find(is_it);
+    found.unwrap_or_else(|| panic!("{holder} is no suspect: {}", brief(answer)))
+}
+
+fn leaks_are_told_apart(jdk: &Jdk, seconds: u32) {
+    let java = program(jdk, "Growing").flag("-Xmx1g").args(LEAKS.map(|leak| leak.0));
+    let jvm = started(java.args(["Pools", "Direct", "Lambdas", "FillingCache", "Soft"]));
+    let answer = answer(&jvm, seconds);
+    let source = include_str!("../java/why/Growing.java");
+    for (class, holder, per_second) in LEAKS {
+        let found = suspect(&answer, holder);
+        let rate = found["bytes_per_hour"].as_f64().unwrap() / 3600.0;
+        assert!((0.8..1.25).contains(&(rate / per_second)), "{class} gains {rate} bytes a second");
+        let site = &found["allocations"][0]["site"];
+        assert_eq!(site["file"], "Growing.java", "{found:#}");
+        let line = source.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap();
+        assert!(line.contains("new "), "{class} is said to allocate in {line}");
+        let is_own =
+            |it: &Value| it["class"] == format!("Growing${class}") && it["method"] == "run";
+        assert!(list(&found["allocations"][0], "stack").iter().any(is_own), "{found:#}");
+    }
+    let threads = &suspect(&answer, "live thread \"client-")["threads"];
+    assert!(threads["gained"].as_u64() > Some(80), "{threads}");
+    let direct = suspect(&answer, "Growing$Direct.frames");
+    assert_eq!(direct["growth_native_bytes"].as_u64().unwrap() % 100_000, 0);
+    // Before JDK 15 the classes of lambdas are unloaded.
+    let spins = |it: &&Value| it["classes"]["names"][0]["name"] == "Growing$Lambdas$$Lambda";
+    let spun = list(&answer, "suspects").iter().filter(spins).count();
+    assert_eq!(spun, usize::from(jdk.release >= 15), "{}", brief(&answer));
+    assert_eq!(list(&answer, "suspects").len(), LEAKS.len() + 2 + spun, "{}", brief(&answer));
+    assert_eq!(answer["collectable"][0]["kind"], "soft", "{}", brief(&answer));
+
+    let recording = answer["recording"].as_str().unwrap();
+    let later = common::hookspot(["leaks", recording, "--json", "--top", "20"]).json();
+    suspect(&later["growth"], "Growing$SmallMap.open");
+    let text = common::hookspot(["leaks", recording, "--top", "20"]);
+    for part in
+        ["Leak: ", "* static Growing$SmallMap.open", "allocated in Growing$", "live threads"]
+    {
+        assert!(text.success().contains(part), "{part} is not in {text}");
+    }
+}
+
+fn tomcat(jdk: &Jdk, modes: &[&str]) -> Option<Jvm> {
+    let jars = "catalina coyote api util util-scan juli jni servlet-api annotations-api jaspic-api";
+    let jars = jars.split(' ').map(|jar| format!("/usr/share/java/tomcat9-{jar}.jar"));
+    if !jars.clone().all(|jar| Path::new(&jar).exists()) {
+        common::skip("Tomcat is missing; see .ci/run for its package");
+        return None;
+    }
+    Some(started(jars.fold(program(jdk, "Webapp").args(modes), |java, jar| java.classpath(jar))))
+}
+
+#[track_caller]
+fn assert_no_alarm(jvm: &Jvm, seconds: u32) -> Value {
+    let answer = answer(jvm, seconds);
+    assert!(
+        answer["verdict"] != "leak" && answer["graphs"].as_u64() >= Some(4),
+        "{}",
+        brief(&answer)
+    );
+    answer
+}
+
+fn pinned_loaders_are_found(jdk: &Jdk, seconds: u32) {
+    let Some(jvm) = tomcat(jdk, &["reload", "pin"]) else { return };
+    let answer = answer(&jvm, seconds);
+    let classes = &suspect(&answer, "java.lang.ApplicationShutdownHooks.hooks")["classes"];
+    assert!(list(classes, "names").iter().any(|it| it["name"] == "Webapp$App"), "{classes}");
+}
+
+#[test]
+fn leaks_in_one_program_are_told_apart() {
+    common::sample(&[8, 25]).iter().for_each(|jdk| leaks_are_told_apart(jdk, 20));
+}
+
+#[test]
+fn a_cache_that_fills_and_sessions_that_expire_are_no_leak() {
+    for jdk in common::sample(&[21]) {
+        let jvm = started(program(&jdk, "Growing").args(["FillingCache", "Expiring", "Soft"]));
+        let answer = assert_no_alarm(&jvm, 15);
+        let is_cache = |it: &Value| it["holder"] == "Growing$FillingCache.recent";
+        assert!(!list(&answer, "undecided").iter().any(is_cache), "{}", brief(&answer));
+    }
+}
+
+#[test]
+fn reloading_is_a_leak_only_if_the_application_pins_its_loader() {
+    for jdk in common::sample(&[17]) {
+        std::thread::scope(|scope| {
+            scope.spawn(|| pinned_loaders_are_found(&jdk, 20));
+            tomcat(&jdk, &["reload"]).map(|jvm| assert_no_alarm(&jvm, 20));
+        });
+    }
+}
+
+/// `HUNT_RUNS` sets the number of rounds, each of which takes about five minutes.
+#[test]
+#[ignore = "takes over an hour"]
+fn many_hunts_give_the_same_answers() {
+    for _ in 0..common::setting("HUNT_RUNS", 20) {
+        for jdk in common::releases(&[8, 21, 25]) {
+            leaks_are_told_apart(&jdk, 30);
+            std::thread::scope(|scope| {
+                scope.spawn(|| pinned_loaders_are_found(&jdk, 30));
+                scope.spawn(|| tomcat(&jdk, &[]).map(|jvm| drop(assert_no_alarm(&jvm, 30))));
+                tomcat(&jdk, &["reload"]).map(|jvm| assert_no_alarm(&jvm, 30));
+            });
+            if let Some(mut h2) = H2::start(&jdk, |java| java.flag("-XX:+UseG1GC")) {
+                h2.load(2, 5000);
+                h2.begin_load(2, u32::MAX / 2);
+                assert_no_alarm(&h2.server, 30);
+            }
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! The difference of graphs, on heaps that are built by hand.
+
+use hookspot::analysis::dominators::Tree;
+use hookspot::analysis::growth::{Findings, Series, Trend, Verdict};
+use hookspot::graph::{GraphFile, Id, Location, RootKind, Sample, Sampling, Stack};
+
+use crate::heap::Heap;
+
+/// What an object of [`blocks`] retains.
+const BLOCK: i64 = 100_024;
+const STEADY: [usize; 7] = [10, 20, 30, 40, 50, 60, 70];
+
+fn blocks(heap: &mut Heap, class: &str, count: usize) -> Vec<Id> {
+    let one = |_| {
+        let data = heap.bytes(100_000);
+        heap.object(class, &[("data", data)])
+    };
+    (0..count).map(one).collect()
+}
+
+fn static_list(heap: &mut Heap, field: &str, count: usize) {
+    let blocks = blocks(heap, "a.Block", count);
+    let list = heap.list(&blocks);
+    heap.set_static("a.Shop", field, list);
+}
+
+/// Of graphs that are five seconds apart. Also checks that no two suspects overlap.
+fn judge(graphs: impl Iterator<Item = GraphFile>) -> Findings {
+    let mut series = Series::default();
+    for (at, mut file) in (0..).zip(graphs) {
+        file.head.time_ms = 5000 * at;
+        series.add(&file, &Tree::build(&file).unwrap());
+    }
+    let findings = series.findings().clone();
+    assert!(findings.all().map(|it| it.owner.retained_bytes).sum::<u64>() <= findings.live_bytes);
+    for suspect in findings.all() {
+        assert_eq!(suspect.series.last().unwrap().bytes, suspect.owner.retained_bytes);
+    }
+    findings
+}
+
+fn watch(counts: &[usize], build: impl Fn(&mut Heap, usize)) -> Findings {
+    judge(counts.iter().map(|&count| {
+        let mut heap = Heap::new();
+        build(&mut heap, count);
+        heap.tree().0
+    }))
+}
+
+fn holders(findings: &Findings) -> Vec<&str> {
+    findings.suspects.iter().map(|it| &*it.owner.holder).collect()
+}
+
+fn course(counts: &[usize]) -> (Verdict, Option<Trend>) {
+    let findings = watch(counts, |heap, count| static_list(heap, "orders", count));
+    (findings.verdict, findings.all().next().map(|it| it.trend))
+}
+
+#[test]
+fn the_shape_of_the_growth_decides() {
+    use {Trend::*, Verdict::*};
+    for (counts, verdict, trend) in [
+        (&STEADY[..], Leak, Some(Growing)),
+        (&[10, 10, 30, 30, 50, 50, 70, 70], Leak, Some(Growing)),
+        (&[10, 20, 30, 5, 50, 60, 70], Leak, Some(Growing)),
+        (&[10, 200, 210, 220, 230, 240, 250], Leak, Some(Growing)),
+        (&[10, 40, 70], Leak, Some(Growing)),
+        (&[10, 60, 70], Inconclusive, Some(TooShort)),
+        (&[10, 70], Inconclusive, Some(TooShort)),
+        (&[10, 50, 74, 88, 96, 101, 104], Inconclusive, Some(Slowing)),
+        (&[10, 20, 30, 40, 50, 60, 60], Inconclusive, Some(Slowing)),
+        (&[10, 10, 10, 10, 10, 10, 70], Inconclusive, Some(Uneven)),
+        (&[10, 11, 12, 13, 14, 15, 16], Inconclusive, Some(Slight)),
+        (&[10, 10, 10], Inconclusive, None),
+        (&[10, 30, 50, 50, 50, 50, 50], NoLeak, Some(LevelledOff)),
+        (&[10, 50, 52, 49, 51, 50, 53], NoLeak, Some(LevelledOff)),
+        (&[10, 20, 30, 40, 50, 60, 10], NoLeak, None),
+        (&[10, 40, 15, 45, 12, 42, 30], NoLeak, None),
+        (&[10, 10, 10, 10], NoLeak, None),
+    ] {
+        assert_eq!(course(counts), (verdict, trend), "{counts:?}");
+    }
+}
+
+#[test]
+fn a_slight_leak_is_one_once_it_has_lasted() {
+    let findings = watch(&Vec::from_iter(1..30), |heap, count| {
+        let orders = heap.many("a.Order", 10 * count);
+        let list = heap.list(&orders);
+        heap.set_static("a.Shop", "orders", list);
+    });
+    assert_eq!((holders(&findings), findings.graphs), (vec!["a.Shop.orders"], 16));
+}
+
+#[test]
+fn a_small_leak_is_found_beside_large_owners_that_stay_or_shrink() {
+    let findings = watch(&[0, 5, 10, 15, 20], |heap, count| {
+        static_list(heap, "archive", 5000);
+        static_list(heap, "backlog", 1000 - 10 * count);
+        static_list(heap, "orders", count);
+    });
+    assert_eq!(holders(&findings), ["a.Shop.orders"]);
+    let (suspect, growth) = (&findings.suspects[0], 20 * (BLOCK + 4));
+    assert_eq!((suspect.growth_bytes, suspect.growth_objects), (growth, 40));
+    assert_eq!(suspect.bytes_per_hour, growth as f64 * 180.0);
+    assert_eq!(findings.unexplained_bytes, -10 * growth);
+}
+
+#[test]
+fn the_path_leads_to_the_elements_that_grow_and_not_to_the_largest() {
+    let findings = watch(&STEADY, |heap, count| {
+        let all = [blocks(heap, "a.Image", 500), blocks(heap, "a.Listener", count)].concat();
+        let list = heap.list(&all);
+        heap.set_static("a.Shop", "things", list);
+    });
+    let suspect = &findings.suspects[0];
+    assert_eq!(suspect.owner.path.last().unwrap().class, "a.Listener");
+    assert!(suspect.gained.iter().all(|it| it.name != "a.Image"));
+}
+
+#[test]
+fn of_two_queues_the_one_that_grows_is_named() {
+    let findings = watch(&STEADY, |heap, count| {
+        let queues = [("audit", count), ("mail", 5)].map(|(name, count)| {
+            let messages = blocks(heap, "a.Message", count);
+            let messages = heap.list(&messages);
+            let queue = heap.object("a.Destination", &[("pending", messages)]);
+            heap.name(queue, "name", name);
+            queue
+        });
+        let queues = heap.list(&queues);
+        heap.set_static("a.Broker", "queues", queues);
+    });
+    assert_eq!(holders(&findings), ["a.Destination.pending"]);
+    assert_eq!(findings.suspects[0].owner.name.as_deref(), Some("audit"));
+}
+
+#[test]
+fn an_owner_that_gains_a_second_holder_is_still_the_same() {
+    for (counts, leaks) in [([50; 7], 0), (STEADY, 1)] {
+        let findings = judge((0..).zip(counts).map(|(at, count)| {
+            let mut heap = Heap::new();
+            let sessions = blocks(&mut heap, "a.Session", count);
+            let sessions = heap.list(&sessions);
+            let manager = heap.object("a.Manager", &[("sessions", sessions)]);
+            heap.set_static("a.Server", "manager", manager);
+            heap.thread("worker", if at % 3 == 0 && at > 0 { manager } else { 0 });
+            heap.tree().0
+        }));
+        let growth: Vec<_> = findings.all().map(|it| it.growth_bytes).collect();
+        assert_eq!(growth, vec![60 * (BLOCK + 4); leaks]);
+        assert_eq!(holders(&findings), vec!["a.Manager.sessions"; leaks]);
+    }
+}
+
+#[test]
+fn a_graph_that_lost_much_to_no_root_is_left_out() {
+    for bad in [10, 40, 70] {
+        let findings = watch(&STEADY, |heap, count| {
+            static_list(heap, "orders", if count == bad { 0 } else { count });
+            blocks(heap, "a.Block", if count == bad { count + 10 } else { 0 });
+        });
+        assert_eq!(holders(&findings), ["a.Shop.orders"], "{bad}");
+        assert_eq!((findings.graphs, findings.graphs_left_out), (6, 1), "{bad}");
+    }
+}
+
+#[test]
+fn a_buffer_that_doubles_ever_more_rarely_is_a_leak() {
+    let verdict = |sizes: &[usize]| {
+        let build = |heap: &mut Heap, size: usize| {
+            let buffer = heap.bytes((size as u64) << 20);
+            heap.set_static("a.Child", "output", buffer);
+        };
+        watch(sizes, build).verdict
+    };
+    assert_eq!(verdict(&[4, 8, 8, 16, 16, 16, 16]), Verdict::Leak);
+    assert_eq!(verdict(&[4, 4, 4, 8, 8, 8, 8]), Verdict::Inconclusive);
+    assert_eq!(verdict(&[4, 16, 16, 16, 16, 16, 16]), Verdict::NoLeak);
+}
+
+#[test]
+fn growth_that_ends_because_the_heap_is_full_is_a_leak() {
+    let findings = judge([10, 50, 90, 90, 90, 90].into_iter().map(|count| {
+        let mut heap = Heap::new();
+        static_list(&mut heap, "orders", count);
+        let mut file = heap.tree().0;
+        file.head.heap_max = Some(10_000_000);
+        file
+    }));
+    assert_eq!((holders(&findings), findings.nearly_full), (vec!["a.Shop.orders"], true));
+}
+
+#[test]
+fn growth_that_no_owner_explains_is_not_called_no_leak() {
+    let findings = watch(&STEADY, |heap, count| {
+        for field in 0..50 {
+            let buffer = heap.bytes(1000 * count as u64);
+            let (class, name) = (char::from(b'A' + field / 2), char::from(b'a' + field % 2));
+            heap.set_static(&format!("a.{class}"), &name.to_string(), buffer);
+        }
+    });
+    assert_eq!(findings.verdict, Verdict::Inconclusive);
+}
+
+#[test]
+fn threads_that_pile_up_are_one_leak_with_their_pools() {
+    let findings = watch(&STEADY, |heap, count| {
+        for pool in 0..2 * count {
+            let queue = heap.bytes(400);
+            let shared = heap.object("a.Pool", &[("queue", queue)]);
+            (1..3).for_each(|it| _ = heap.thread(&format!("pool-{pool}-thread-{it}"), shared));
+        }
+    });
+    assert_eq!(holders(&findings), ["live thread \"pool-*-thread-*\""]);
+    let threads = findings.suspects[0].threads.as_ref().unwrap();
+    assert_eq!((threads.count, threads.gained, findings.unexplained_bytes), (280, 240, 0));
+}
+
+#[test]
+fn a_suspect_has_the_stacks_of_its_own_new_objects() {
+    let findings = judge(STEADY.into_iter().map(|count| {
+        let mut heap = Heap::new();
+        let [leaked, kept] = [count, 100].map(|count| blocks(&mut heap, "a.Block", count));
+        let lists = [&leaked, &kept].map(|blocks| heap.list(blocks));
+        heap.set_static("a.Shop", "orders", lists[0]);
+        heap.root(RootKind::JniGlobal, lists[1]);
+        let mut file = heap.tree().0;
+        file.end.sampling = Some(Sampling::default());
+        let places = [("java.util.Arrays", "copyOf"), ("a.Shop", "order"), ("a.Shop", "load")];
+        let place = |(class, method): (&str, &str)| Location {
+            class: class.into(),
+            method: method.into(),
+            ..Location::default()
+        };
+        file.locations = places.map(place).into();
+        file.stacks =
+            [vec![0, 1], vec![1], vec![2]].map(|frames| Stack { frames, truncated: false }).into();
+        let sample = |object, stack| Sample { object, stack, bytes: 1000, time_ms: 1 };
+        file.samples = vec![sample(leaked[0], 0), sample(leaked[1], 1), sample(kept[0], 2)];
+        file
+    }));
+    let [allocation] = &findings.suspects[0].allocations[..] else { panic!("{findings:#?}") };
+    assert_eq!((&*allocation.site.method, allocation.estimated_bytes), ("order", 2000));
+}
