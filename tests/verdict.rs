@@ -438,3 +438,10 @@ fn one_snapshot_more_or_less_rarely_changes_the_answer() {
         assert_eq!(changes(&recording, recording.snapshots()).0, 0, "{name}");
     }
 }
+
+/// A JVM at 42% whose collector could not keep up with its humongous garbage. It ended as it should.
+#[test]
+fn full_gcs_with_cycles_between_them_are_no_death() {
+    let recording = open(&fixture("full-gcs-no-death"));
+    assert_eq!(ending(&recording, recording.snapshots()), None);
+}

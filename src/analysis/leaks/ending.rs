@@ -6,7 +6,7 @@
 
 use serde::Serialize;
 
-use crate::recording::{GcKind, Recording, Snapshot};
+use crate::recording::{Entry, GcKind, Recording, Snapshot, Tag};
 
 const NEARLY_FULL: f64 = 0.9;
 /// Parallel may give two ninths of the heap to survivor spaces, which are empty after a full GC.
@@ -77,8 +77,32 @@ fn at_last(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
     let lingers = |s: &&Snapshot| used(s).abs_diff(used(last)) <= used(last) / 20;
     let tail = snapshots.iter().rev().take(2 * ATTEMPTS).take_while(lingers).count();
     let earlier = |back| exhaustion(&snapshots[..snapshots.len() - back], collector);
-    let ran_out = ran_out(snapshots, collector).or_else(|| (1..tail).find_map(earlier));
+    let is_sure = |found: &Ending| {
+        found.state != Fullness::RanOut
+            || is_nearly_full(last, collector)
+            || !has_cycle_before_last(recording, snapshots)
+    };
+    let ran_out =
+        ran_out(snapshots, collector).filter(is_sure).or_else(|| (1..tail).find_map(earlier));
     ran_out.or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
+}
+
+/// Whether a concurrent cycle began between the last two full GCs. The program then ran between
+/// them, so the second was no retry.
+fn has_cycle_before_last(recording: &Recording, snapshots: &[Snapshot]) -> bool {
+    let starts = |kind| {
+        snapshots
+            .iter()
+            .rev()
+            .filter(move |it| it.summary.kind == kind)
+            .map(|it| it.summary.time_ms)
+    };
+    let [last, before] = [0, 1].map(|back| starts(GcKind::Full).nth(back).unwrap_or(0));
+    let skipped = recording.entries(Tag::Skipped).filter_map(|entry| match entry {
+        Ok(Entry::Skipped(it)) if it.kind == GcKind::Concurrent => Some(it.time_ms),
+        _ => None,
+    });
+    starts(GcKind::Concurrent).chain(skipped).any(|start| before < start && start < last)
 }
 
 /// The last time that a full heap ran out, whatever came after.
