@@ -45,6 +45,7 @@ fn main() {
         }
         let run = |part, measure: &dyn Fn(&Jdk)| wanted(part).then(|| measure(&jdk));
         run("why", &|jdk| why::agent_memory(jdk, objects));
+        run("why", &|jdk| why::in_a_full_gc(jdk, objects));
         run("scaling", &|jdk| scaling(jdk, objects));
         run("memory", &memory);
         run("start-up", &start_up);

@@ -90,3 +90,17 @@ pub fn agent_memory(jdk: &Jdk, objects: usize) {
         show(&format!("added at {objects} objects (MB)"), &[jvm.peak_mb() - before], &target);
     }
 }
+
+/// What the graph of a nearly full heap adds to its one full GC, as does `--allow-pause`.
+pub fn in_a_full_gc(jdk: &Jdk, objects: usize) {
+    println!("\n## A graph of {objects} objects in a full GC of Parallel");
+    let mut jvm = Subject::start(jdk, &["-XX:+UseParallelGC"], objects, "allocation", 0);
+    let arguments =
+        ["dump", &jvm.pid(), "--allow-pause", "-o", &jvm.file("a.hkg")].map(String::from);
+    let [plain, ours] = rounds(setting("ROUNDS", 3), || {
+        let logs = [jvm.watch(Subject::collect), jvm.watch(|_| _ = hookspot(&arguments).success())];
+        logs.map(|log| log.longest_pause())
+    });
+    show("pause, no agent (ms)", &plain, "");
+    show("pause, with a graph (ms)", &ours, "");
+}

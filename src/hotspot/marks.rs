@@ -167,8 +167,11 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     fn visit_dense<E>(&self, visit: &mut impl FnMut(Oop<'a>) -> Result<(), E>) -> Result<(), E> {
         let shift = self.shift();
+        // Stepping it keeps the compiler from adding the word's number to each bit's, which is slower.
+        let mut next = self.bitmap.start + ((self.words.start * 64) << shift);
         for index in self.words.clone() {
-            let start = self.bitmap.start + ((index * 64) << shift);
+            let start = next;
+            next += 64 << shift;
             for line in 0..(64 << shift) / CACHE_LINE {
                 prefetch(start + STREAM_AHEAD + line * CACHE_LINE);
             }

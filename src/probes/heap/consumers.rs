@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::budget::{Allowance, BackOff};
-use super::census::{self, Catalog, Counts};
+use super::census::{self, Catalog, Count, Counts};
 use super::graph;
 use super::holders::{self, Caveat};
 use super::live_set::LiveSet;
@@ -52,7 +52,7 @@ impl Consumers {
         let mismatch = (account.audit)(counts.total().bytes);
         counts.merge(account.counted);
         let mut catalog = Catalog::new(model, &counts, live)?;
-        let objects = counts.total().instances;
+        let Count { instances: objects, bytes } = counts.total();
         drop(counts);
 
         let followed = self.follow(gc, objects, |detail| {
@@ -80,7 +80,9 @@ impl Consumers {
         };
         let write =
             |order| account.obstacle.map_or_else(|| graph::write(order, model, live, &census), Err);
-        let shortfall = gc.order.graph().map(write).and_then(Result::err).or(followed.err());
+        let is_due = gc.order.if_full.as_ref().is_none_or(|it| it.is_due(bytes, account.heap_max));
+        let shortfall =
+            gc.order.graph().filter(|_| is_due).map(write).and_then(Result::err).or(followed.err());
         census.summary.cpu_ns = (thread_time() - start + account.cpu).as_nanos() as u64;
         Ok(Taken { census, shortfall })
     }

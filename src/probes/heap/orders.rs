@@ -19,7 +19,7 @@ pub struct Order {
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
     pub graph: Option<Arc<GraphOrder>>,
-    /// For a full GC, a graph to write if it leaves the heap full.
+    /// For a full GC, a graph to write if it leaves the heap full. For a cycle, the condition on `graph`.
     pub if_full: Option<IfFull>,
 }
 
@@ -78,7 +78,8 @@ impl Orders {
             (Some((wanted, order)), _) if *wanted == kind => order.clone(),
             // A cycle must know from its start that it is to give a graph, so that is the next one.
             (_, Some(IfFull { graph, .. })) if kind == GcKind::Concurrent && state.is_full => {
-                Order { detail: Detail::Classes, graph: Some(graph.clone()), ..Order::default() }
+                let graph = Some(graph.clone());
+                return Order { detail: Detail::Classes, graph, if_full, is_awaited: false };
             }
             _ => Order { detail: self.standing, ..Order::default() },
         };
@@ -116,8 +117,8 @@ impl Orders {
         }
     }
 
-    /// Notes how full a cycle has found the heap.
-    pub fn note_cycle(&self, live: u64, capacity: u64, hooks: &Hooks) {
+    /// Notes how full a census has found the heap.
+    pub fn note_census(&self, live: u64, capacity: u64, hooks: &Hooks) {
         let State { if_full, is_full: was_full, full_cycles, .. } = lock(&self.state).clone();
         let is_full = if_full.is_some_and(|it| it.is_due(live, capacity))
             && full_cycles < CYCLES_FOR_FULL_HEAP;

@@ -1,14 +1,14 @@
 //! Finished censuses, on their way to the writer thread.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::stop::Stop;
 use super::timeline::Gc;
 use crate::probes::{Detail, Signal, lock};
-use crate::recording::{Census, Entry, Skipped};
+use crate::recording::{Census, Entry, GcKind, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
 const MAX_CENSUSES: usize = 4;
@@ -37,6 +37,9 @@ pub struct Outbox {
     signal: Arc<Signal>,
     /// Set when a wait for the writer has timed out, until the writer is back.
     stalled: AtomicBool,
+    /// How many full GCs have been delivered, and how many of them are known to be written.
+    full_gcs: AtomicU64,
+    full_gcs_written: AtomicU64,
 }
 
 #[derive(Default)]
@@ -48,7 +51,8 @@ struct State {
 
 impl Outbox {
     pub fn new(signal: Arc<Signal>) -> Self {
-        Self { state: Mutex::default(), delivered: Condvar::new(), signal, stalled: false.into() }
+        let (state, delivered, stalled, full_gcs, full_gcs_written) = Default::default();
+        Self { state, delivered, signal, stalled, full_gcs, full_gcs_written }
     }
 
     pub fn deliver(&self, gc: &Gc, outcome: Result<Taken, Stop>) {
@@ -87,6 +91,7 @@ impl Outbox {
         }
         drop(state);
         self.signal.wake();
+        self.full_gcs.fetch_add((gc.kind == GcKind::Full).into(), Relaxed);
         self.delivered.notify_all();
     }
 
@@ -103,10 +108,13 @@ impl Outbox {
         newer(&waited.unwrap_or_else(PoisonError::into_inner).0).map(|(_, result)| result)
     }
 
-    /// Waits, not for long, until what has been delivered is on disk.
+    /// Waits, not for long, until the latest full GC's census is on disk. Only a full GC comes before
+    /// an `OutOfMemoryError`, and a thread that waits here holds up the next safepoint.
     pub fn await_written(&self) {
-        if !self.stalled.load(Relaxed) && !self.signal.await_written(WRITE_PATIENCE) {
-            self.stalled.store(true, Relaxed);
+        let delivered = self.full_gcs.load(Relaxed);
+        if delivered > self.full_gcs_written.load(Relaxed) && !self.stalled.load(Relaxed) {
+            self.stalled.fetch_or(!self.signal.await_written(WRITE_PATIENCE), Relaxed);
+            self.full_gcs_written.fetch_max(delivered, Relaxed);
         }
     }
 }

@@ -114,7 +114,7 @@ impl Roots {
         let mut survey = places.map(|places| unsafe { places.survey() });
         let all = survey.iter().flat_map(|survey| survey.threads());
         // A virtual thread follows its carrier.
-        let threads = all
+        let threads: Vec<usize> = all
             .flat_map(|it| [it.object, it.virtual_object].map(Option::unwrap_or_default))
             .collect();
         let (mut methods, mut numbers) = (Vec::new(), FxHashMap::default());
@@ -138,7 +138,11 @@ impl Roots {
                     Root { method, ..of(RootKind::Local, 2 * thread + usize::from(is_virtual)) }
                 }
                 Place::JniLocal { thread } => of(RootKind::JniLocal, 2 * thread),
-                Place::Thread { thread } => of(RootKind::Thread, 2 * thread),
+                Place::Thread { thread } if threads[2 * thread..][..2].contains(&target) => {
+                    of(RootKind::Thread, 2 * thread)
+                }
+                // Such as an array that the VM has just allocated for it.
+                Place::Thread { thread } => of(RootKind::Local, 2 * thread),
                 Place::JniGlobal => plain(RootKind::JniGlobal),
                 Place::Code => plain(RootKind::Code),
                 Place::Vm => plain(RootKind::Vm),

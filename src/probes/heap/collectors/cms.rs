@@ -95,12 +95,11 @@ impl Cms {
         Ok(Remarked { marks, _bits: bits, survivors, state: self.old.state() })
     }
 
-    /// A graph has only old objects, so the young GC before its cycle promotes all that it keeps.
+    /// A graph has only old objects, so the young GC that a user's request makes promotes all that it keeps.
     fn start_young_gc(&self) {
         self.parts.timeline.start_pause();
-        if self.cycles.progress().is_none()
-            && self.parts.orders.get(GcKind::Concurrent).graph().is_some()
-        {
+        let order = self.parts.orders.get(GcKind::Concurrent);
+        if self.cycles.progress().is_none() && order.is_awaited && order.graph().is_some() {
             self.tenuring_threshold.replace(0);
         }
     }

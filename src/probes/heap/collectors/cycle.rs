@@ -123,7 +123,7 @@ impl<S> Cycles<S> {
         self.report(("finishing", None));
         if let Ok(Taken { census, .. }) = &taken {
             let live = census.classes.iter().map(|class| class.bytes).sum();
-            orders.note_cycle(live, heap.max, timeline.hooks());
+            orders.note_census(live, heap.max, timeline.hooks());
         }
         outbox.deliver(&cycle.gc, taken);
     }

@@ -143,6 +143,7 @@ impl FullGcs {
         let taken = consumers.run(model, gc, &mut live, &account);
         // Nobody has asked for that graph, so it may lengthen one pause only.
         if_full.inspect(|graph| graph.pipe.retire());
+        self.parts.orders.note_census(used, heap.max, timeline.hooks());
         taken
     }
 

@@ -62,6 +62,9 @@ pub fn write(
         (young > bytes / 1000)
             .then(|| format!("{young} bytes of live young objects are left out, since they move")),
         live.roots().are_incomplete.then(|| "there were too many roots to note them all".into()),
+        writer.has_lost_roots.then(|| {
+            "young objects in local variables moved, so no root reaches what only they keep".into()
+        }),
         bridges
             .has_given_up
             .then(|| "the program made new objects faster than they could be followed".into()),

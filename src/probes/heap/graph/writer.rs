@@ -18,8 +18,8 @@ use crate::probes::pages::Pages;
 const BLOCK_SHIFT: u32 = 9;
 /// The work for one object in the first scan, against 1 in the second.
 pub const WRITING: u64 = 2;
-/// The bridges that there may be besides one for each object.
-const SPARE_BRIDGES: u64 = 1 << 22;
+/// The bridges that there may be besides one for every two objects.
+const SPARE_BRIDGES: u64 = 1 << 19;
 /// How often a class's static fields are followed, if its mirror keeps moving meanwhile.
 const MIRROR_ATTEMPTS: usize = 4;
 
@@ -30,6 +30,8 @@ pub struct Writer<'a> {
     layouts: Layouts<'a>,
     pub bridges: Bridges<'a>,
     checksums: Pages<u32>,
+    /// Whether a young GC has moved what a root pointed at before that was followed.
+    pub has_lost_roots: bool,
 }
 
 /// An object, or a slice of an array, as the second scan finds it.
@@ -58,19 +60,20 @@ impl<'a> Writer<'a> {
             strings: Strings::default(),
             output,
             layouts,
-            bridges: Bridges::new(model, live.epoch(), objects + SPARE_BRIDGES)?,
+            bridges: Bridges::new(model, live.epoch(), objects / 2 + SPARE_BRIDGES)?,
             checksums: Pages::new(blocks).ok_or(Stop::NoMemory)?,
+            has_lost_roots: false,
         })
     }
 
     pub fn run(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
         // Those that point at young objects hold only until the next young GC.
-        let behind_roots = self.write_roots(live)?;
+        for task in self.write_roots(live)? {
+            self.bridges.follow(task, live, (&mut self.layouts, &mut self.output))?;
+            self.has_lost_roots |= live.get(task.object).is_none();
+        }
         for klass in self.model.klasses.all() {
             self.write_class(live, klass)?;
-        }
-        for task in behind_roots {
-            self.bridges.follow(task, live, (&mut self.layouts, &mut self.output))?;
         }
         for array in live.loose_arrays() {
             let class = self.layouts.number(array.klass, live.no_gc()?, &mut self.output.encoder);
@@ -112,7 +115,10 @@ impl<'a> Writer<'a> {
                     tasks.extend(task);
                     id
                 }),
-                None => None,
+                None => {
+                    self.has_lost_roots = true;
+                    None
+                }
             };
             let (kind, thread) = (root.kind, root.thread);
             let method = root.method.map(|index| roots.methods[index as usize].clone());
@@ -202,7 +208,10 @@ impl<'a> Writer<'a> {
             unsafe { labelling.write((self.model, &self.strings), (id, object), encoder) };
         }
         encoder.object(id, class, self.layouts.extent(class, object));
-        let mut next = (kind != Kind::Primitives).then_some(0);
+        if kind == Kind::Primitives {
+            return self.output.make_way(live);
+        }
+        let mut next = Some(0);
         while let Some((first, object)) = next.zip(live.get(handle)) {
             let (output, mut sum) = (&mut self.output, 0u32);
             next = self.layouts.references((class, object), first, |slot, target| {

@@ -13,6 +13,7 @@ struct Written {
     objects: BTreeMap<u64, (String, u64)>,
     references: BTreeSet<(u64, u32, u64)>,
     roots: Vec<u64>,
+    notes: Vec<String>,
 }
 
 fn write(model: &ObjectModel, live: &mut LiveSet, young: &Counts) -> Result<Written, Stop> {
@@ -37,7 +38,12 @@ fn write(model: &ObjectModel, live: &mut LiveSet, young: &Counts) -> Result<Writ
         }
     }
     file.links(|link| _ = references.insert((link.from, link.slot, link.to))).unwrap();
-    Ok(Written { objects, references, roots: file.roots.iter().map(|root| root.object).collect() })
+    Ok(Written {
+        notes: file.end.notes.clone(),
+        objects,
+        references,
+        roots: file.roots.iter().map(|root| root.object).collect(),
+    })
 }
 
 fn id(heap: &FakeHeap, object: Id) -> u64 {
@@ -132,6 +138,16 @@ proptest! {
             if step == 1 + at % (steps - 1) { Meanwhile::FullGc } else { Meanwhile::Nothing }
         };
         prop_assert_eq!(run(&mut build(&plans), script, write).result.err(), Some(Stop::Aborted));
+    }
+}
+
+#[test]
+fn a_root_that_a_young_gc_has_voided_is_noted() {
+    for (meanwhile, notes) in [(Meanwhile::Nothing, 0), (Meanwhile::YoungGc, 1)] {
+        let mut heap = FakeHeap::new();
+        heap.0.roots = vec![heap.0.allocate(Class::Node, 0, true)];
+        let written = run(&mut heap, &mut |_, _| meanwhile, write).result.unwrap();
+        assert_eq!(written.notes.iter().filter(|it| it.contains("local variables")).count(), notes);
     }
 }
 

@@ -121,7 +121,10 @@ impl G1 {
         let is_starting = self.trigger.phase.as_ref().map(|phase| phase.is_starting_cycle());
         if is_starting.unwrap_or_else(|| self.cycles.progress().is_none()) {
             self.root_regions.before_first_pause();
-            order.iter().for_each(|_| self.tenure.promote_all(&self.parts.timeline));
+            // Unless a user has asked for a cycle, one may be long in coming.
+            if order.as_ref().is_some_and(|order| order.is_awaited || is_starting.is_some()) {
+                self.tenure.promote_all(&self.parts.timeline);
+            }
             lock(&self.young_gcs).prepared.clone_from(&order);
         }
         self.tenure.note_young(&self.regions);

@@ -38,7 +38,8 @@ impl Tenure {
 
     /// At the start of a cycle's first pause.
     pub fn promote_all(&self, timeline: &Timeline) {
-        self.is_watching.store(true, SeqCst);
+        // Without the list of root regions, those that were retained before are not known.
+        self.is_watching.store(self.threshold.is_some(), SeqCst);
         self.may_move.iter().flatten().for_each(|flag| flag.store(false, SeqCst));
         // A switch changes the generation and then calls `restore`, so one of the two sees the other.
         let (generation, is_whole) = (timeline.hooks().generation(), timeline.hooks().is_whole());
