@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use hookspot::recording::GcKind;
+
 use crate::common::{Java, Jdk, Jvm, Output, hookspot, releases, sample, setting, wait_for};
 use crate::concurrent::gc_log;
 use crate::oracle::*;
@@ -19,9 +21,11 @@ fn ready(java: Java) -> Jvm {
     jvm
 }
 
-/// The full GCs that the program did not ask for.
+/// The full GCs since the one that the program asks for when it has filled its heap.
 fn full_gcs(jvm: &Jvm) -> usize {
-    gc_log(jvm).lines().filter(|line| line.contains("Full") && !line.contains("System.gc")).count()
+    let log = gc_log(jvm);
+    let later = log.lines().skip_while(|line| !line.contains("System.gc"));
+    later.filter(|line| line.contains("Full") && !line.contains("System.gc")).count()
 }
 
 fn snapshot(jvm: &Jvm, arguments: &[&str]) -> Output {
@@ -40,16 +44,21 @@ fn notes(jvm: &Jvm) -> Vec<String> {
 fn humongous_allocation_alone_ends_a_walk_and_spares_the_next_cycle() {
     for jdk in releases(&[8, 21]) {
         // The only young GCs are those that start the cycles.
-        let java = busy_program(&jdk, 160, "-Dentries=500000 -Darrays=8");
+        let java = busy_program(&jdk, 160, "-Dentries=500000 -Darrays=30");
         let mut jvm = ready(java.agent("file=a.hks,strict,detail=holders"));
         let mut seen = 0;
         wait_for("a walk that makes way", || {
-            let (notes, censuses) = (notes(&jvm), recording(&jvm).snapshots().len());
-            let gave_up = notes.iter().any(|note| note.contains("made way for the collector"));
-            if !gave_up && std::mem::replace(&mut seen, censuses) < censuses {
-                jvm.ask("faster");
-                jvm.ask("faster");
+            // The rate is steered between one that leaves time for the walk and one that G1 cannot bear.
+            let recording = recording(&jvm);
+            if let Some(last) = recording.snapshots().last().filter(|last| last.number > seen) {
+                seen = last.number;
+                match last.summary.kind {
+                    GcKind::Concurrent => last.has_holders.then(|| jvm.ask("faster")),
+                    _ => Some(jvm.ask("slower")),
+                };
             }
+            let notes = notes(&jvm);
+            let gave_up = notes.iter().any(|note| note.contains("made way for the collector"));
             (gave_up && notes.iter().any(|note| note.contains("spared the walk"))).then_some(())
         });
     }

@@ -9,7 +9,7 @@ import java.util.concurrent.locks.LockSupport;
  * A program of steady size that keeps its collector just busy enough. Properties give the numbers
  * of `entries` in a map and of `blocks` of 1 kB, and the megabytes a second of `garbage`, of
  * `replaced` blocks, and of short-lived humongous `arrays` of references and `buffers` of bytes.
- * It says `ready`, and then obeys `gc` and `faster` with `ok` until its input ends. With `leak` it
+ * It says `ready`, and then obeys `gc`, `faster` and `slower` with `ok` until its input ends. With `leak` it
  * fills its heap instead.
  */
 public class Busy {
@@ -40,11 +40,12 @@ public class Busy {
             this.work = work;
         }
 
-        /** After a pause it catches up, but not all at once. */
+        /** After a pause it catches up on a tenth of a second, but not all at once. */
         void run(double seconds) {
             for (long limit = Math.min((long) (seconds * rate), made + 2_000_000); made < limit; made += bytes) {
                 work.run();
             }
+            made = Math.max(made, (long) ((seconds - 0.1) * rate));
         }
     }
 
@@ -91,7 +92,7 @@ public class Busy {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String command; (command = input.readLine()) != null; System.out.println("ok")) {
             if (command.equals("gc")) System.gc();
-            else speed *= 1.25;
+            else speed *= command.equals("faster") ? 1.4 : 0.6;
         }
     }
 }

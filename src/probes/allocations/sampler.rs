@@ -73,12 +73,17 @@ impl Sampler {
             };
             let trace = traces.get(&spots[..depth], is_whole, describe);
             let sample = Sample { trace, weight, time_ms };
-            match self.humongous.is_some_and(|limit| size > limit) {
+            match self.is_humongous(size) {
                 true => followed.add_humongous(address, size, sample),
                 false => followed.add(address, sample),
             }
         }
         self.timer.add(self.rate.now_ns() - start_ns);
+    }
+
+    /// Whether an object of that size is followed by its address.
+    pub fn is_humongous(&self, size: u64) -> bool {
+        self.humongous.is_some_and(|limit| size > limit)
     }
 
     /// The slots of its weak handles, rising.

@@ -59,6 +59,8 @@ impl Steering {
         let (mut pace, rate) = (PACE.get(), &self.sampler.rate);
         let weight = pace.choose(first..first + size, rate, || rate.now_ns());
         PACE.set(pace);
+        // One that went unsampled could be taken for the dead sample whose place it has.
+        let weight = if self.sampler.is_humongous(size) { Some(size) } else { weight };
         (weight.map(|weight| Chosen { thread, size, weight }), pace.bytes_to_skip())
     }
 
