@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use hookspot::recording::GcKind;
+use hookspot::recording::{GcKind, Snapshot};
 
 use crate::common::{Java, Jdk, Jvm, Output, hookspot, releases, sample, setting, wait_for};
 use crate::concurrent::gc_log;
@@ -46,16 +46,17 @@ fn humongous_allocation_alone_ends_a_walk_and_spares_the_next_cycle() {
         // The only young GCs are those that start the cycles.
         let java = busy_program(&jdk, 160, "-Dentries=500000 -Darrays=30");
         let mut jvm = ready(java.agent("file=a.hks,strict,detail=holders"));
-        let mut seen = 0;
+        let mut seen = [0; 2];
         wait_for("a walk that makes way", || {
             // The rate is steered between one that leaves time for the walk and one that G1 cannot bear.
             let recording = recording(&jvm);
-            if let Some(last) = recording.snapshots().last().filter(|last| last.number > seen) {
-                seen = last.number;
-                match last.summary.kind {
-                    GcKind::Concurrent => last.has_holders.then(|| jvm.ask("faster")),
-                    _ => Some(jvm.ask("slower")),
-                };
+            let has_walked =
+                |it: &&Snapshot| it.summary.kind == GcKind::Concurrent && it.has_holders;
+            let now =
+                [recording.snapshots().iter().filter(has_walked).count(), skipped(&jvm).len()];
+            let before = std::mem::replace(&mut seen, now);
+            if now != before {
+                jvm.ask(if now[1] > before[1] { "slower" } else { "faster" });
             }
             let notes = notes(&jvm);
             let gave_up = notes.iter().any(|note| note.contains("made way for the collector"));

@@ -145,6 +145,10 @@ public class Allocating {
     public static void main(String[] args) throws Exception {
         // Loading a class allocates too, on the line that first needs it.
         garbage = Arrays.asList(new Small(), new Doomed());
+        // So does the compiler's first task for a class, which makes all its string constants.
+        garbage = Arrays.asList(
+            "Allocating$Square", "G1 Old Gen", "churn", "deep", "deoptimize", "drop", "gc", "humongous", "keep", "ok ",
+            "startVirtualThread", "virtual");
         System.out.println("ready");
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String line; (line = input.readLine()) != null; ) {

@@ -92,7 +92,7 @@ public class Busy {
         BufferedReader input = new BufferedReader(new InputStreamReader(System.in));
         for (String command; (command = input.readLine()) != null; System.out.println("ok")) {
             if (command.equals("gc")) System.gc();
-            else speed *= command.equals("faster") ? 1.4 : 0.6;
+            else speed *= command.equals("faster") ? 1.3 : 0.85;
         }
     }
 }

@@ -178,6 +178,7 @@ impl Window {
             && deepest_fall(values, &all_lows) <= growth / 4.0
             && self.stands_out_of_noise(values, growth)
             && self.clears_the_past(values, growth)
+            && self.clears_its_own_teeth(values, values[all_lows[0]], growth)
             && self.keeps_pace(hours, values, lows)
             && !self.has_stalled(hours, values, growth);
         let per_hour = slope(hours, values, lows);
@@ -209,6 +210,16 @@ impl Window {
         let past = [&self.before[..], &self.stretches[0]].concat();
         let excess = highest(&self.stretches[self.stretches.len() - 1]) - highest(&past);
         self.before.is_empty() || excess >= deepest_fall(values, &past).max(growth / 2.0)
+    }
+
+    /// Whether it has passed all that it reached before it was last near its `start`. Where snapshots
+    /// come unevenly, a stretch can hide a whole tooth of a saw.
+    fn clears_its_own_teeth(&self, values: &[f64], start: f64, growth: f64) -> bool {
+        let highest = |points: &[usize]| points.iter().map(|&i| values[i]).fold(start, f64::max);
+        let is_low = |&i: &usize| values[i] <= start + growth / 4.0;
+        let (before, after) =
+            self.points.split_at(self.points.iter().rposition(is_low).unwrap_or(0));
+        highest(after) - highest(before) >= growth / 4.0
     }
 
     /// Whether the later half grows about as fast as the earlier. Any curve looks straight from

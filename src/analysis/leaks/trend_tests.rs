@@ -132,3 +132,16 @@ fn snapshots_at_random_times_hide_no_leak_and_make_none() {
     }
     assert!(missed == 0 && false_alarms <= 2, "{missed} missed, {false_alarms} false alarms");
 }
+
+#[test]
+fn two_teeth_of_a_saw_are_no_trend_however_unevenly_they_are_seen() {
+    let (mut random, values) = (noise(7), [6.0, 12.0, 17.0, 23.0, 8.6, 13.4, 18.2, 23.0]);
+    for _ in 0..2000 {
+        let mut minute = 0;
+        let minutes = values.map(|_| {
+            minute += 1 + (random().powi(3) * 20.0) as u64;
+            minute
+        });
+        assert!(judge_at(&minutes, &values).is_none(), "{minutes:?}");
+    }
+}
