@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod analysis;
 #[doc(hidden)]
+pub mod arch;
+#[doc(hidden)]
 pub mod disk;
 #[doc(hidden)]
 pub mod graph;

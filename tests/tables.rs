@@ -2,7 +2,7 @@
 
 mod common;
 
-use hookspot::table::{Collector, Error, Kind, Table, Target, Value};
+use hookspot::table::{Arch, Collector, Error, Kind, Table, Target, Value};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -41,6 +41,23 @@ fn rows_are_chosen_by_release_collector_and_flags() {
     assert_eq!(kinds(&table, &target(11, Collector::Parallel, &[])), []);
     assert_eq!(kinds(&table, &target(12, Collector::G1, &[])), []);
     assert_eq!(kinds(&table, &target(99, Collector::Z, &["Fast"])), [Kind::Detour]);
+}
+
+#[test]
+fn rows_are_chosen_by_processor() {
+    let row = |arch, value| format!("[[value]]\nname = 'a'\narch = {arch}\nvalue = {value}\n");
+    let (x86, arm) = (row("'X86_64'", 1), row("[' arm64']", 2));
+    let table = Table::parse("a.toml", &format!("{x86}{arm}{SAMPLE}")).unwrap();
+    for (arch, value) in [(Arch::X86_64, 1), (Arch::Aarch64, 2)] {
+        let mut target = target(11, Collector::G1, &[]);
+        target.arch = arch;
+        assert_eq!(table.select(&target).value("a"), Some(&Value::Integer(value)));
+        assert_eq!(kinds(&table, &target), [Kind::Vtable]);
+    }
+    assert_eq!(Target::default().arch.to_string(), hookspot::arch::NAME);
+    let error = |text: &str| Table::parse("a.toml", text).unwrap_err().to_string();
+    assert!(error(&(x86 + &row("['aarch64', 'amd64']", 3))).contains("applies to the same VM"));
+    assert!(error(&row("'arm'", 1)).starts_with("a.toml:3: `arch`: unknown variant `arm`"));
 }
 
 #[test]

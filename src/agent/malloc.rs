@@ -9,15 +9,15 @@ use super::reserve::{PAGE, give_back, order_of, rescue};
 /// Defines `__wrap_NAME`, which calls `NAME` here with the C library's function as one more argument.
 /// The references are weak because only the shared library is linked with `--wrap`.
 macro_rules! wrap {
-    ($($name:ident, $register:literal;)*) => {$(
+    ($($name:ident, $arguments:tt;)*) => {$(
         std::arch::global_asm!(
             concat!(".pushsection .text.__wrap_", stringify!($name), ", \"ax\""),
             concat!(".weak __real_", stringify!($name)),
             concat!(".globl __wrap_", stringify!($name)),
             concat!(".hidden __wrap_", stringify!($name)),
+            ".p2align 2",
             concat!("__wrap_", stringify!($name), ":"),
-            concat!("mov ", $register, ", [rip + __real_", stringify!($name), "@GOTPCREL]"),
-            "jmp {}",
+            crate::arch::pass_symbol!(concat!("__real_", stringify!($name)), $arguments),
             ".popsection",
             sym $name,
         );
@@ -25,11 +25,11 @@ macro_rules! wrap {
 }
 
 wrap! {
-    malloc, "rsi";
-    calloc, "rdx";
-    posix_memalign, "rcx";
-    realloc, "rdx";
-    free, "rsi";
+    malloc, 1;
+    calloc, 2;
+    posix_memalign, 3;
+    realloc, 2;
+    free, 1;
 }
 
 unsafe extern "C" {

@@ -47,7 +47,7 @@ struct VmOption {
 #[unsafe(no_mangle)]
 #[unsafe(naked)]
 pub extern "C" fn __gmon_start__() {
-    std::arch::naked_asm!("mov rdi, [rsp]", "jmp {}", sym initialising)
+    crate::arch::pass_return_address!(initialising)
 }
 
 extern "C" fn initialising(caller: usize) {

@@ -6,10 +6,9 @@
 
 use std::ops::Range;
 
-use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Register};
-
 use super::memory::{read, text_at};
 use super::{Error, Vm};
+use crate::arch::{self, Condition};
 use crate::symbols::Symbol;
 
 const WORD: usize = size_of::<usize>();
@@ -17,17 +16,6 @@ const WORD: usize = size_of::<usize>();
 const NEW_FROM_END: usize = (256 - 187) * WORD;
 /// The allocation lies within so many bytes of the start of the interpreter's `new`.
 const NEW_BYTES: usize = 256;
-/// The second bytes of `jo` and `jno`. Comparing two addresses or two sizes never overflows.
-const NEVER: u8 = 0x80;
-const ALWAYS: u8 = 0x81;
-
-/// One byte of code, as it is while its path is open and closed.
-#[derive(Debug, PartialEq)]
-struct Condition {
-    address: usize,
-    open: u8,
-    closed: u8,
-}
 
 #[derive(Default)]
 pub struct EdenPaths(Vec<Condition>);
@@ -51,14 +39,12 @@ impl EdenPaths {
         let is_offset = field("CodeBlob::_code_begin").is_err();
         // SAFETY: the caller's contract. Neither the interpreter nor a stub is ever freed.
         unsafe {
-            let decode = |code: Range<usize>| {
-                let bytes = std::slice::from_raw_parts(code.start as *const u8, code.len());
-                Decoder::with_ip(64, bytes, code.start as u64, DecoderOptions::NONE).into_iter()
+            let bytes = |code: Range<usize>| {
+                std::slice::from_raw_parts(code.start as *const u8, code.len())
             };
             let new: usize = read(bytecodes.address + bytecodes.size - NEW_FROM_END);
-            let template = decode(new..new + NEW_BYTES)
-                .take_while(|it| it.flow_control() != FlowControl::IndirectBranch);
-            let mut conditions = Vec::from_iter(to_eden(&Vec::from_iter(template)));
+            let mut conditions =
+                Vec::from_iter(arch::eden_branch_in_interpreter(bytes(new..new + NEW_BYTES)));
             for entry in (stubs.address..stubs.address + stubs.size).step_by(WORD) {
                 let blob: usize = read(entry);
                 let Some(name) = (blob != 0).then(|| text_at(blob + name)).flatten() else {
@@ -67,9 +53,8 @@ impl EdenPaths {
                 if names.split(' ').any(|start| name.to_bytes().starts_with(start.as_bytes())) {
                     let within = |field| blob + read::<u32>(blob + field) as usize;
                     let start = if is_offset { within(code) } else { read(blob + code) };
-                    let stub = Vec::from_iter(decode(start..within(data)));
-                    let both = to_refill(&stub, waste_limit).zip(to_eden(&stub));
-                    conditions.extend(both.into_iter().flat_map(<[_; 2]>::from));
+                    let both = arch::eden_branches_in_stub(bytes(start..within(data)), waste_limit);
+                    conditions.extend(both.into_iter().flatten());
                 }
             }
             Ok(Self(conditions))
@@ -83,25 +68,4 @@ impl EdenPaths {
             unsafe { (address as *mut u8).write_volatile(if is_closed { closed } else { open }) };
         }
     }
-}
-
-/// The branch for a full eden, in the last attempt to allocate there. An earlier one is for a new buffer.
-fn to_eden(code: &[Instruction]) -> Option<Condition> {
-    let [_, branch, _] = code.array_windows().rfind(|[compare, branch, swap]| {
-        compare.code() == Code::Cmp_r64_rm64
-            && branch.code() == Code::Ja_rel32_64
-            && swap.code() == Code::Cmpxchg_rm64_r64
-    })?;
-    Some(Condition { address: branch.ip() as usize + 1, open: 0x87, closed: ALWAYS })
-}
-
-/// The branch on which a stub replaces the buffer, and does not try eden.
-fn to_refill(code: &[Instruction], waste_limit: usize) -> Option<Condition> {
-    let [_, branch] = code.array_windows().find(|[compare, branch]| {
-        compare.code() == Code::Cmp_r64_rm64
-            && compare.memory_base() == Register::R15
-            && compare.memory_displacement64() == waste_limit as u64
-            && branch.code() == Code::Jle_rel32_64
-    })?;
-    Some(Condition { address: branch.ip() as usize + 1, open: 0x8e, closed: NEVER })
 }

@@ -1,7 +1,7 @@
-//! Walks the frames of a stopped thread or of the calling one, on x86-64.
+//! Walks the frames of a stopped thread or of the calling one.
 //!
-//! Every frame starts with a return address and the caller's saved `rbp`. A walk reads only words of
-//! that stack, each frame above the last, and ends at the first that makes no sense.
+//! Every frame starts with a return address and the caller's frame pointer. A walk reads only
+//! words of that stack, each frame above the last, and ends at the first that makes no sense.
 
 use std::ops::Range;
 
@@ -10,10 +10,9 @@ use super::memory::read;
 use super::private::Private;
 use super::threads::JavaThread;
 use super::{CodeCache, Error, Methods};
+use crate::arch::{JAVA_REGISTER_ARGUMENTS as IN_REGISTERS, code_address};
 
 const WORD: usize = size_of::<usize>();
-/// How many integer and floating-point arguments compiled code takes in registers.
-const IN_REGISTERS: (usize, usize) = (6, 8);
 /// The `_entry_bci` of code that is entered by a call, and not from a loop.
 const CALLED: i32 = -1;
 /// No method has more locals.
@@ -29,13 +28,13 @@ pub(super) struct Frames {
     anchor_fp: usize,
     anchor_pc: usize,
     interpreter: Range<usize>,
-    /// Bytes below an interpreted frame's `rbp`.
+    /// Bytes below an interpreted frame's frame pointer.
     sender_sp: usize,
     method: usize,
     locals: usize,
     /// Where Java code returns to when native code has called it.
     entry_return: usize,
-    /// Bytes below such an entry frame's `rbp`.
+    /// Bytes below such an entry frame's frame pointer.
     call_wrapper: usize,
     wrapper_anchor: usize,
     /// Where the frames of a virtual thread end.
@@ -50,7 +49,7 @@ pub(super) struct Frames {
 pub(super) struct Frame {
     /// Past its arguments, which lie in the caller's frame.
     pub end: usize,
-    /// The one word in it that is the caller's: compiled code may keep a reference in `rbp`.
+    /// The one word in it that is the caller's: compiled code may keep a reference in that register.
     pub saved_register: usize,
     pub code: Code,
 }
@@ -172,6 +171,10 @@ impl Stack {
         (self.0.contains(&address) && address.is_multiple_of(WORD))
             .then(|| unsafe { read(address) })
     }
+
+    fn return_address(&self, address: usize) -> Option<usize> {
+        self.word(address).map(code_address)
+    }
 }
 
 impl Walker<'_> {
@@ -208,7 +211,7 @@ impl Walker<'_> {
                 sp,
                 fp,
                 blob: 0,
-                pc: if pc == 0 { stack.word(sp.checked_sub(WORD)?)? } else { pc },
+                pc: if pc == 0 { stack.return_address(sp.checked_sub(WORD)?)? } else { pc },
             })
         };
         let mut at = resume(top, anchor(layout.anchor_fp), anchor(layout.anchor_pc))?;
@@ -226,14 +229,19 @@ impl Walker<'_> {
                 return None;
             } else if layout.interpreter.contains(&at.pc) {
                 let (method, locals) = (below_fp(layout.method)?, below_fp(layout.locals)?);
-                // From JDK 21 the first local's place is counted in words from `rbp`.
+                // From JDK 21 the first local's place is counted in words from the frame pointer.
                 let locals = if locals < 2 * MAX_LOCALS { at.fp + locals * WORD } else { locals };
                 let sp = below_fp(layout.sender_sp)?;
                 (locals > at.fp).then(|| stack.word(locals))??;
                 let code = Code::Interpreted(method);
                 frame = Frame { end: locals + WORD, saved_register: at.fp, code };
                 floor = at.fp + 2 * WORD;
-                at = Position { pc: stack.word(at.fp + WORD)?, sp, fp: stack.word(at.fp)?, ..at };
+                at = Position {
+                    pc: stack.return_address(at.fp + WORD)?,
+                    sp,
+                    fp: stack.word(at.fp)?,
+                    ..at
+                };
             } else if at.pc == layout.entry_return {
                 // A wrapper is a local of the C++ caller, and starts with its thread.
                 let wrapper = below_fp(layout.call_wrapper).filter(|&it| it > at.fp)?;
@@ -254,7 +262,7 @@ impl Walker<'_> {
                 let sp = Some(at.sp).filter(|&sp| sp >= floor)?.checked_add(shape.bytes)?;
                 let saved_register = sp - 2 * WORD;
                 at = Position {
-                    pc: stack.word(sp - WORD)?,
+                    pc: stack.return_address(sp - WORD)?,
                     sp,
                     fp: stack.word(saved_register)?,
                     ..at
@@ -322,12 +330,16 @@ fn stack_arguments(signature: &[u8], is_static: bool) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::stack_arguments;
+    use super::{IN_REGISTERS, stack_arguments};
 
     #[test]
     fn arguments_past_the_registers_are_on_the_stack() {
-        assert_eq!(stack_arguments(b"(IJLa/FD;[D[[La;Z)D", true), 0);
-        assert_eq!(stack_arguments(b"(IJLa/FD;[D[[La;Z)D", false), 1);
-        assert_eq!(stack_arguments(b"(DDDDFFFFFIIIIIII)V", true), 2);
+        // With six more, these fill the registers.
+        let integers = "I".repeat(IN_REGISTERS.0 - 6);
+        let count =
+            |rest, is_static| stack_arguments(format!("({integers}{rest}").as_bytes(), is_static);
+        assert_eq!(count("IJLa/FD;[D[[La;Z)D", true), 0);
+        assert_eq!(count("IJLa/FD;[D[[La;Z)D", false), 1);
+        assert_eq!(count("DDDDFFFFFIIIIIII)V", true), 2);
     }
 }

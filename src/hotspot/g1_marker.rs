@@ -37,7 +37,9 @@ pub enum MarkedBytes {
 }
 
 fn may_be_native_pointer(word: usize, objects: &Objects) -> bool {
-    word.is_multiple_of(8) && (1 << 16..1 << 47).contains(&word) && !objects.heap.contains(&word)
+    word.is_multiple_of(8)
+        && (1 << 16..crate::arch::ADDRESS_LIMIT).contains(&word)
+        && !objects.heap.contains(&word)
 }
 
 impl G1Marker {

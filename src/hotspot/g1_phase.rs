@@ -37,7 +37,7 @@ impl G1Phase {
         // An object's vtable pointer skips the offset to top and the type information.
         let is_policy = |&object: &usize| {
             object.is_multiple_of(8)
-                && (1 << 16..1 << 47).contains(&object)
+                && (1 << 16..crate::arch::ADDRESS_LIMIT).contains(&object)
                 && try_read(object, 1).iter().any(|it| vtables.contains(&it.wrapping_sub(16)))
         };
         let policy = try_read(heap, HEAP_WORDS).into_iter().find(is_policy);

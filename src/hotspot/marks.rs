@@ -1,9 +1,9 @@
 //! Walks the objects that a mark bitmap says are live.
 
-use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use std::ops::Range;
 
 use super::{Bitmap, NoGc, Oop};
+use crate::arch::prefetch;
 
 /// The bitmap words in a batch. That is 32 KB of heap: a few microseconds between two looks for a
 /// waiting safepoint.
@@ -206,12 +206,6 @@ impl<'a> Batch<'a> {
         }
         count
     }
-}
-
-#[inline(always)]
-pub fn prefetch(address: usize) {
-    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as *const i8) }
 }
 
 #[cfg(test)]

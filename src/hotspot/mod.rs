@@ -45,7 +45,7 @@ pub use g1_marker::{G1Marker, MarkedBytes};
 pub use g1_phase::G1Phase;
 pub use jvmti::{Jvmti, Refusal, WeakHandles};
 pub use klass::{Klass, Klasses};
-pub use marks::{Batch, Marks, Piece, Scratch, prefetch};
+pub use marks::{Batch, Marks, Piece, Scratch};
 pub use memory::{Setting, read, symbol_bytes, try_read};
 pub use method::{Method, Methods};
 pub use object_model::{HiddenSuffix, ObjectModel, Referent};
@@ -62,6 +62,8 @@ pub use structs::Structs;
 pub use threads::JavaThread;
 pub use tlab::{Override, Tlab, Tlabs};
 pub use vm::Vm;
+
+pub use crate::arch::prefetch;
 
 /// Why the VM cannot be read.
 #[derive(Debug, thiserror::Error)]

@@ -22,7 +22,7 @@ pub struct Stacks {
     threads: Threads,
     frames: Frames,
     scopes: Scopes,
-    /// Bytes below an interpreted frame's `rbp`.
+    /// Bytes below an interpreted frame's frame pointer.
     bytecode: usize,
     original_pc: usize,
     line_number: unsafe extern "C" fn(usize, i32) -> i32,

@@ -120,6 +120,7 @@ impl Vm {
             version: self.release,
             collector: self.collector(),
             flags: flags.map(Into::into).collect(),
+            ..Target::default()
         }
     }
 }

@@ -1,8 +1,7 @@
 //! Learns or checks a private offset from the machine code of a function that is known to use it.
 
-use iced_x86::{Code, Decoder, DecoderOptions, Register};
-
 use super::{Error, Vm};
+use crate::arch::{field_set_by, uses_offset};
 
 impl Vm {
     /// Whether some instruction of `function` reaches `offset` bytes into an object.
@@ -20,50 +19,5 @@ impl Vm {
         let size = if symbol.is_function() { symbol.size } else { 0 };
         // SAFETY: a function of the loaded library is readable for its whole size, for good.
         Ok(unsafe { std::slice::from_raw_parts(symbol.address as *const u8, size) })
-    }
-}
-
-fn field_set_by(code: &[u8]) -> Option<usize> {
-    let stores = Decoder::new(64, code, DecoderOptions::NONE).into_iter().filter(|instruction| {
-        instruction.code() == Code::Mov_rm8_imm8
-            && instruction.immediate8() == 1
-            && ![Register::None, Register::RIP, Register::RSP].contains(&instruction.memory_base())
-    });
-    // A negative displacement is a local variable's.
-    let mut offsets = stores.filter_map(|it| u16::try_from(it.memory_displacement64()).ok());
-    let first = offsets.next()?;
-    offsets.all(|other| other == first).then_some(first.into())
-}
-
-fn uses_offset(code: &[u8], offset: usize) -> bool {
-    const NOT_OBJECTS: [Register; 4] =
-        [Register::None, Register::RIP, Register::RSP, Register::RBP];
-    Decoder::new(64, code, DecoderOptions::NONE).into_iter().any(|instruction| {
-        !NOT_OBJECTS.contains(&instruction.memory_base())
-            && instruction.memory_displacement64() == offset as u64
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{field_set_by, uses_offset};
-
-    #[test]
-    fn a_function_names_a_field_only_if_it_sets_no_other() {
-        // mov byte [rax+0x3d3], 1; mov byte [rax+8], 0; mov byte [rbp-9], 1
-        let code = b"\xc6\x80\xd3\x03\x00\x00\x01\xc6\x40\x08\x00\xc6\x45\xf7\x01";
-        assert_eq!(field_set_by(code), Some(0x3d3));
-        // mov byte [rax+8], 1
-        assert_eq!(field_set_by(&[code, &b"\xc6\x40\x08\x01"[..]].concat()), None);
-    }
-
-    #[test]
-    fn only_fields_count() {
-        // cmp qword [rdi+0x58], 0; mov rax, [rsp+0x60]; mov eax, 0x68; ret
-        let code = b"\x48\x83\x7f\x58\x00\x48\x8b\x44\x24\x60\xb8\x68\x00\x00\x00\xc3";
-        assert_eq!(
-            [0x58, 0x60, 0x68].map(|offset| uses_offset(code, offset)),
-            [true, false, false]
-        );
     }
 }

@@ -1,4 +1,4 @@
-use super::x86_64::Registers;
+use crate::arch::Registers;
 
 /// Code to run when a hooked function is called.
 ///
@@ -54,13 +54,13 @@ impl Call {
 
     /// The integer or pointer result at `exit`; zero at `enter`.
     pub fn result(&self) -> usize {
-        self.exit.rax
+        self.exit.result()
     }
 
     /// Where the function returns to. Beneath another `Around` hook, that is the hook's frame.
     pub fn return_address(&self) -> usize {
-        // SAFETY: the return address lies just below the stack arguments for the whole call.
-        unsafe { self.stack.sub(1).read() }
+        // SAFETY: those are this call's registers and stack arguments.
+        unsafe { self.entry.return_address(self.stack) }
     }
 
     fn stack_argument(&self, index: usize) -> *mut usize {

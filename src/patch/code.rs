@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Error;
+use crate::arch::JUMP_REACH as REACH;
 
 /// Maps zeroed, writable pages: at `hint` if that is free, and otherwise anywhere.
 pub(super) fn map(hint: usize, len: usize) -> Result<usize, Error> {
@@ -29,9 +30,8 @@ pub(super) unsafe fn seal(address: usize, bytes: &[u8]) -> Result<(), Error> {
     .map_err(|_| Error::last("make a stub executable"))
 }
 
-/// Maps pages that a 32-bit displacement reaches from anywhere in the library that holds `address`.
+/// Maps pages that a jump reaches from anywhere in the library that holds `address`.
 pub(super) fn map_near(address: usize, len: usize) -> Result<usize, Error> {
-    const REACH: usize = 3 << 29;
     const STEP: usize = 1 << 20;
     static LAST: AtomicUsize = AtomicUsize::new(0);
     let (last, base) = (LAST.load(Relaxed), address / STEP * STEP);

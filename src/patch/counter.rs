@@ -1,17 +1,18 @@
 //! Exact counts to which threads add without sharing a cache line.
 //!
-//! A thread's pointer (`fs:0`) picks its stripe. The first thread to come owns the stripe for good
+//! A thread's pointer picks its stripe. The first thread to come owns the stripe for good
 //! and adds to `owned` with one plain instruction, which no signal can split. Any other thread adds
 //! to `shared` atomically. No two living threads have the same pointer, so `owned` has one writer
 //! at a time, and a thread that inherits a pointer carries the count on.
 
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
-use super::x86_64;
+use crate::arch::{self, Stripes};
 
-pub(super) const STRIPE_BITS: u32 = 8;
+const STRIPE_BITS: u32 = 8;
 /// Spreads thread pointers, which lie a stack's size apart, over the stripes.
-pub(super) const MULTIPLIER: u32 = 0x61c8_8647;
+const MULTIPLIER: u32 = 0x61c8_8647;
 
 #[repr(C, align(64))]
 pub(super) struct Stripe {
@@ -27,8 +28,21 @@ pub(super) struct StripedCounter([Stripe; 1 << STRIPE_BITS]);
 
 impl StripedCounter {
     pub fn stripe(&self) -> &Stripe {
-        let hash = (x86_64::thread_pointer() as u32).wrapping_mul(MULTIPLIER);
+        let hash = (arch::thread_pointer() as u32).wrapping_mul(MULTIPLIER);
         &self.0[(hash >> (32 - STRIPE_BITS)) as usize]
+    }
+
+    /// What a stub must know to add to it.
+    pub fn layout(&self) -> Stripes {
+        Stripes {
+            address: self.0.as_ptr() as usize,
+            multiplier: MULTIPLIER,
+            bits: STRIPE_BITS,
+            size: size_of::<Stripe>(),
+            owner: offset_of!(Stripe, owner),
+            owned: offset_of!(Stripe, owned),
+            shared: offset_of!(Stripe, shared),
+        }
     }
 
     pub fn total(&self) -> u64 {

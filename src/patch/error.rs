@@ -1,5 +1,7 @@
 use std::io;
 
+use crate::arch::{JUMP_LEN, Refusal};
+
 /// Why a hook was refused. Making one of these allocates nothing.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -14,13 +16,13 @@ pub enum Error {
     #[error("something else has patched {0:#x}")]
     Changed(usize),
     /// The function has fewer bytes than a jump needs.
-    #[error("the function is {0} bytes long, and a detour needs 5")]
+    #[error("the function is {0} bytes long, and a detour needs {JUMP_LEN}")]
     TooShort(usize),
     /// The first instructions include an indirect call, or any call under a shadow stack.
-    #[error("the function's first 5 bytes hold a call that cannot be moved")]
+    #[error("the function's first {JUMP_LEN} bytes hold a call that cannot be moved")]
     CallInPrologue,
     /// The instruction at this offset branches into the bytes that the jump replaces.
-    #[error("the instruction at offset {0} branches into the function's first 5 bytes")]
+    #[error("the instruction at offset {0} branches into the function's first {JUMP_LEN} bytes")]
     BranchIntoPrologue(usize),
     /// The instruction at this offset is unknown, or would not work at another address.
     #[error("the instruction at offset {0} cannot be decoded or moved")]
@@ -48,6 +50,15 @@ pub enum Error {
 }
 
 impl Error {
+    pub(super) fn refused(why: Refusal) -> Error {
+        match why {
+            Refusal::TooShort(length) => Error::TooShort(length),
+            Refusal::CallInPrologue => Error::CallInPrologue,
+            Refusal::BranchIntoPrologue(offset) => Error::BranchIntoPrologue(offset),
+            Refusal::Unrelocatable(offset) => Error::Unrelocatable(offset),
+        }
+    }
+
     /// The failure of the system call just made.
     pub(super) fn last(action: &'static str) -> Error {
         Error::System { action, cause: io::Error::last_os_error() }

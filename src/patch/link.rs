@@ -8,13 +8,15 @@
 //! sees that the hook is off and leaves the handler alone, or the release sees the call and waits.
 
 use std::cell::UnsafeCell;
+use std::mem::offset_of;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::counter::{Stripe, StripedCounter};
-use super::{Action, Call, Error, Handler, Signature, code, x86_64};
+use super::{Action, Call, Error, Handler, Signature, code};
+use crate::arch::{self, Stub};
 
 /// What a link's stub does, which is fixed when it is generated.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,6 +69,16 @@ pub(super) struct Frame {
     stripe: *const Stripe,
 }
 
+arch::handler_frames! {
+    frame_size = const size_of::<Frame>(),
+    entry = const offset_of!(Frame, call.entry),
+    exit = const offset_of!(Frame, call.exit),
+    stack_arguments = const offset_of!(Frame, call.stack_arguments),
+    next = const offset_of!(Link, next),
+    on_enter = sym on_enter,
+    on_exit = sym on_exit,
+}
+
 impl Link {
     pub fn new(kind: Kind) -> Result<&'static Link, Error> {
         // One mapping has a page for the stub, the link, and the counter. So the stub is near enough to
@@ -89,8 +101,22 @@ impl Link {
         // SAFETY: nothing else uses the mapping, and a stub is far shorter than half a page.
         unsafe {
             place.write(link);
-            code::seal(stub, &x86_64::stub(&*place))?;
+            code::seal(stub, &(*place).code())?;
             Ok(&*place)
+        }
+    }
+
+    fn code(&self) -> Vec<u8> {
+        let stub = Stub {
+            address: self.stub,
+            link: &raw const *self as usize,
+            next: offset_of!(Link, next),
+            context: offset_of!(Link, context),
+        };
+        match self.kind {
+            Kind::Count => arch::count_stub(stub, self.counter.layout()),
+            Kind::Handler { sse_only } => arch::handler_stub(stub, sse_only),
+            Kind::Visit(function) => arch::visit_stub(stub, function),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Hooks vtable slots, dispatch tables and function entries of a running x86-64 process.
+//! Hooks vtable slots, dispatch tables and function entries of a running process.
 //!
 //! A [`Hook`] joins a [`Site`] to an [`Action`]. Making one changes nothing; arming it does. A
 //! [`PatchSet`] applies several hooks together or not at all. Any number of hooks may share a site,
@@ -25,24 +25,21 @@ mod detour;
 mod error;
 mod hook;
 mod link;
-mod parking;
+mod memory;
 mod protection;
 mod set;
 mod site;
 mod slot;
-mod threads;
-mod x86_64;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use call::{Call, Handler};
 pub use error::Error;
 pub use hook::{Action, Hook, Next, Signature, Visitor};
+pub(crate) use memory::read_memory;
 pub use set::PatchSet;
 pub(crate) use site::unhooked_slots;
 pub use site::{Site, find_slots, unhooked_value};
-pub(crate) use threads::read_memory;
-pub(crate) use x86_64::thread_pointer;
 
 /// No critical section here leaves its data half changed, so poison means nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use region::Protection;
 
-use super::{Error, protection, x86_64};
+use super::{Error, protection};
+use crate::arch;
 
 /// How to learn the function behind a slot's value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +48,7 @@ impl Slot {
             return Err(Error::NotASlot(address));
         }
         if resolution != Resolution::Plain {
-            x86_64::prepare_decoder();
+            arch::prepare_decoder();
         }
         let holds_own_function = protection::library_of(address)
             .is_some_and(|library| protection::library_of(original) == Some(library));
@@ -92,7 +93,7 @@ impl Slot {
         let resolved = match self.resolution {
             Resolution::Given(function) => Some(function),
             // SAFETY: `original` was in the slot, so it is code that callers run.
-            _ => unsafe { x86_64::resolve(self.original, self.address()) },
+            _ => unsafe { arch::resolve(self.original, self.address()) },
         };
         // The resolver has run: either while we were out of the slot, or over our stub.
         if resolved == Some(now) || (resolved.is_none() && self.stub.is_none()) {

@@ -12,6 +12,7 @@ use plain::Plain;
 
 use super::Error;
 use super::mapping::Mapping;
+use crate::arch;
 
 pub(super) struct Elf {
     pub path: PathBuf,
@@ -52,7 +53,7 @@ impl Elf {
         let reason = match self.header() {
             Some(it) if it.e_ident.starts_with(header::ELFMAG) => {
                 if it.e_ident[header::EI_CLASS] != header::ELFCLASS64
-                    || it.e_machine != header::EM_X86_64
+                    || it.e_machine != arch::ELF_MACHINE
                 {
                     "it is for another processor"
                 } else if self.segments().next().is_none()
@@ -147,8 +148,8 @@ impl Elf {
             let symbol = exported.get(reloc::r_sym(rela.r_info) as usize);
             words[(rela.r_offset as usize - range.start) / 8] =
                 match (reloc::r_type(rela.r_info), symbol) {
-                    (reloc::R_X86_64_RELATIVE, _) => rela.r_addend as usize,
-                    (reloc::R_X86_64_64, Some(symbol)) if symbol.st_shndx != 0 => {
+                    (arch::RELOCATION_RELATIVE, _) => rela.r_addend as usize,
+                    (arch::RELOCATION_ABSOLUTE, Some(symbol)) if symbol.st_shndx != 0 => {
                         symbol.st_value.wrapping_add_signed(rela.r_addend) as usize
                     }
                     _ => 0,

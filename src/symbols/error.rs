@@ -16,8 +16,8 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
-    /// A file is damaged, or is not a 64-bit ELF file for x86-64.
-    #[error("{} is not a usable x86-64 ELF file: {reason}", path.display())]
+    /// A file is damaged, or is not a 64-bit ELF file for this processor.
+    #[error("{} is not a usable {} ELF file: {reason}", path.display(), crate::arch::NAME)]
     Malformed {
         /// The file.
         path: PathBuf,

@@ -1,4 +1,4 @@
-//! Finds functions, tables and variables in an x86-64 ELF shared object, exported or not.
+//! Finds functions, tables and variables in an ELF shared object, exported or not.
 //!
 //! ```
 //! use hookspot::symbols::Image;

@@ -16,7 +16,7 @@ pub use parse::ParseError;
 pub use resolve::Point;
 use row::Row;
 pub use row::{
-    Collection, Collector, HookRow, Kind, ReleaseRow, SymbolRow, ToggleRow, Value, ValueRow,
+    Arch, Collection, Collector, HookRow, Kind, ReleaseRow, SymbolRow, ToggleRow, Value, ValueRow,
     Versions,
 };
 
@@ -65,6 +65,15 @@ pub struct Target {
     pub collector: Option<Collector>,
     /// Those of [`Table::flags`] that are on.
     pub flags: Vec<String>,
+    /// Its processor.
+    pub arch: Arch,
+}
+
+impl Default for Arch {
+    /// The one that this program runs on.
+    fn default() -> Self {
+        if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 }
+    }
 }
 
 /// Rows for any number of versions, in layers of which the later win.
@@ -155,6 +164,7 @@ fn choose<R: Row + Clone>(chosen: &mut Vec<R>, rows: &[R], target: &Target) {
         condition.jdk.contains(target.version)
             && (condition.collectors.is_empty()
                 || target.collector.is_none_or(|used| condition.collectors.contains(&used)))
+            && (condition.arch.is_empty() || condition.arch.contains(&target.arch))
             && condition.flags.iter().all(|(flag, &on)| target.flags.contains(flag) == on)
     };
     for row in rows.iter().filter(applies) {

@@ -22,6 +22,9 @@ macro_rules! row {
             /// The collectors that it applies to; none means all.
             #[serde(default, deserialize_with = "one_or_many")]
             pub collector: Vec<Collector>,
+            /// The processors that it applies to; none means all.
+            #[serde(default, deserialize_with = "one_or_many")]
+            pub arch: Vec<Arch>,
             /// The values that boolean VM flags must have. A flag that the VM lacks is false.
             #[serde(default)]
             pub flags: BTreeMap<String, bool>,
@@ -34,7 +37,8 @@ macro_rules! row {
             }
 
             fn condition(&self) -> Condition<'_> {
-                Condition { jdk: self.jdk, collectors: &self.collector, flags: &self.flags }
+                let arch = &self.arch;
+                Condition { jdk: self.jdk, collectors: &self.collector, flags: &self.flags, arch }
             }
         }
     };
@@ -127,24 +131,26 @@ pub(super) struct Condition<'a> {
     pub jdk: Versions,
     pub collectors: &'a [Collector],
     pub flags: &'a BTreeMap<String, bool>,
+    pub arch: &'a [Arch],
 }
 
 impl Condition<'_> {
     /// Whether some VM meets both conditions.
     pub fn overlaps(&self, other: &Condition) -> bool {
-        let collectors = self.collectors.is_empty()
-            || other.collectors.is_empty()
-            || self.collectors.iter().any(|collector| other.collectors.contains(collector));
+        fn share_one<T: PartialEq>(ours: &[T], theirs: &[T]) -> bool {
+            ours.is_empty() || theirs.is_empty() || ours.iter().any(|it| theirs.contains(it))
+        }
         let flags = self.flags.iter().all(|(flag, on)| other.flags.get(flag) != Some(&!on));
         self.jdk.first.max(other.jdk.first) <= self.jdk.last.min(other.jdk.last)
-            && collectors
+            && share_one(self.collectors, other.collectors)
+            && share_one(self.arch, other.arch)
             && flags
     }
 }
 
 /// Declares an enum that is written as one of a few words, in any letter case.
 macro_rules! words {
-    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal $(| $other:literal)*,)* }) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
@@ -163,7 +169,7 @@ macro_rules! words {
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
                 let text = String::deserialize(input)?;
-                $(if text.trim().eq_ignore_ascii_case($word) {
+                $(if [$word $(, $other)*].iter().any(|word| text.trim().eq_ignore_ascii_case(word)) {
                     return Ok(Self::$variant);
                 })*
                 Err(de::Error::unknown_variant(&text, &[$($word),*]))
@@ -201,6 +207,16 @@ words! {
         Shenandoah = "Shenandoah",
         /// The collector that never collects.
         Epsilon = "Epsilon",
+    }
+}
+
+words! {
+    /// A processor architecture.
+    Arch {
+        /// Also written `x86_64` or `amd64`.
+        X86_64 = "x86-64" | "x86_64" | "amd64",
+        /// Also written `arm64`.
+        Aarch64 = "aarch64" | "arm64",
     }
 }
 

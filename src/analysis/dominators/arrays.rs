@@ -47,14 +47,7 @@ pub fn shared(array: &mut [u32]) -> &[AtomicU32] {
 /// Asks for an element that will soon be read.
 #[inline(always)]
 pub fn prefetch<T>(array: &[T], index: usize) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch never faults, whatever its address.
-    unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(array.as_ptr().wrapping_add(index).cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (array, index);
+    crate::arch::prefetch(array.as_ptr().wrapping_add(index) as usize);
 }
 
 /// How many threads to use for `len` objects.

@@ -51,7 +51,7 @@ static COUNTERS: Counters = unsafe { std::mem::zeroed() };
 static PREPARED: OnceLock<Result<(), &str>> = OnceLock::new();
 
 global_asm!(
-    include_str!("../../../asm/barriers.s"),
+    include_str!("../../../asm/x86_64/barriers.s"),
     counters = sym COUNTERS,
     word = const offset_of!(Counters, word),
     slots = const offset_of!(Counters, slots),

@@ -4,14 +4,12 @@
 //! A site must hold a call instruction in an nmethod; a flag that says "to the interpreter" must
 //! agree with the kind of code at the entry; a method handle must name the current thread.
 
+use crate::arch::call_destination;
 use crate::hotspot::{Blob, CodeCache, Method, Methods, Nmethod, read};
 use crate::probes::events::Events;
 use crate::probes::{Context, Error};
 use crate::recording::{SiteState, Transition};
 
-/// `call rel32`.
-const CALL_OPCODE: u8 = 0xe8;
-const CALL_LENGTH: usize = 5;
 /// None of the private types is larger.
 const MAX_OFFSET: usize = 128;
 
@@ -111,7 +109,7 @@ impl Sites {
         // SAFETY: the caller's contract. An address in a blob is readable.
         unsafe {
             let Blob::Method(code) = self.code_cache.find(address)? else { return None };
-            (read::<u8>(address) == CALL_OPCODE).then_some(Site { address, direct, code })
+            call_destination(address).map(|_| Site { address, direct, code })
         }
     }
 
@@ -154,7 +152,6 @@ impl Site<'_> {
     /// Where the call leads now.
     pub fn destination(self) -> usize {
         // SAFETY: `Sites::at` found a whole call instruction here.
-        let distance = unsafe { ((self.address + 1) as *const i32).read_unaligned() };
-        (self.address + CALL_LENGTH).wrapping_add_signed(distance as isize)
+        unsafe { call_destination(self.address) }.unwrap_or(0)
     }
 }

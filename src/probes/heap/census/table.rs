@@ -104,25 +104,10 @@ impl ClassTable {
 
     /// Counts the objects of `batch`, with the best instructions that the processor has.
     pub fn add_batch(&mut self, objects: &Objects, batch: Batch, with: (&mut Scratch, &Totals)) {
-        #[target_feature(enable = "bmi1,bmi2,popcnt")]
-        fn with_bmi(
-            table: &mut ClassTable,
-            objects: &Objects,
-            batch: Batch,
-            with: (&mut Scratch, &Totals),
-        ) {
-            table.add_all(objects, batch, with);
-        }
-
-        if is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("popcnt")
-        {
-            // SAFETY: the processor has those instructions.
-            unsafe { with_bmi(self, objects, batch, with) }
-        } else {
-            self.add_all(objects, batch, with)
-        }
+        crate::arch::with_bit_instructions(
+            #[inline(always)]
+            || self.add_all(objects, batch, with),
+        );
     }
 
     #[inline(always)]

@@ -9,8 +9,9 @@ use std::time::{Duration, Instant};
 
 use super::counts::Counts;
 use super::table::{ClassTable, Totals, spread};
+use crate::arch::thread_pointer;
 use crate::hotspot::{Klass, NoGc, ObjectModel, Objects, Oop};
-use crate::patch::{Action, Next, Visitor, thread_pointer};
+use crate::patch::{Action, Next, Visitor};
 use crate::probes::heap::stop::Stop;
 use crate::probes::{Error, lock};
 use crate::table::HookRow;

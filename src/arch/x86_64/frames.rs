@@ -1,63 +1,78 @@
-//! Binds `asm/frames.s` to the Rust types that it reads and writes.
+//! Binds `asm/x86_64/frames.s` to the Rust types that it reads and writes.
 
 use std::arch::x86_64::__cpuid_count;
-use std::arch::{global_asm, is_x86_feature_detected};
 use std::mem::offset_of;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::patch::link::{Frame, Link, on_enter, on_exit};
-
 /// The caller-saved general registers, but for r11.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
-pub(in crate::patch) struct Registers {
+pub struct Registers {
     pub arguments: [usize; 6],
-    pub rax: usize,
+    rax: usize,
     r10: usize,
+}
+
+impl Registers {
+    /// An integer or pointer result.
+    pub fn result(&self) -> usize {
+        self.rax
+    }
+
+    /// Where a function that was entered with these returns to.
+    ///
+    /// # Safety
+    /// `stack` must be the address of that call's stack arguments.
+    pub unsafe fn return_address(&self, stack: *const usize) -> usize {
+        // SAFETY: the return address lies just below them for the whole call.
+        unsafe { stack.sub(1).read() }
+    }
 }
 
 /// How this processor's vector state is saved.
 #[repr(C)]
-struct Vectors {
+pub struct Vectors {
     area_size: AtomicUsize,
     method: AtomicUsize,
 }
 
 const FXSAVE: usize = 0;
-const XSAVE: usize = 1;
+pub const XSAVE: usize = 1;
 const XSAVEC: usize = 2;
 /// Plain moves where they do, and otherwise XSAVEC; without and with AVX-512.
-const MOVES: usize = 3;
+pub const MOVES: usize = 3;
 const WIDE_MOVES: usize = 4;
 /// The components for bits 128 to 511 of the first 16 vector registers.
-const UPPER_HALVES: u32 = 0b0100_0100;
+pub const UPPER_HALVES: u32 = 0b0100_0100;
 /// x87, SSE, AVX, and the three parts of AVX-512.
-const COMPONENTS: u32 = 0b1110_0111;
+pub const COMPONENTS: u32 = 0b1110_0111;
 const LEGACY_AREA_AND_HEADER: usize = 576;
+pub const AREA_SIZE: usize = offset_of!(Vectors, area_size);
+pub const METHOD: usize = offset_of!(Vectors, method);
 
-static VECTORS: Vectors = Vectors {
+pub static VECTORS: Vectors = Vectors {
     area_size: AtomicUsize::new(LEGACY_AREA_AND_HEADER),
     method: AtomicUsize::new(FXSAVE),
 };
 
-global_asm!(
-    include_str!("../../../asm/frames.s"),
-    frame_size = const size_of::<Frame>(),
-    entry = const offset_of!(Frame, call.entry),
-    exit = const offset_of!(Frame, call.exit),
-    stack_arguments = const offset_of!(Frame, call.stack_arguments),
-    next = const offset_of!(Link, next),
-    area_size = const offset_of!(Vectors, area_size),
-    method = const offset_of!(Vectors, method),
-    components = const COMPONENTS,
-    upper_halves = const UPPER_HALVES,
-    xsave = const XSAVE,
-    moves = const MOVES,
-    vectors = sym VECTORS,
-    on_enter = sym on_enter,
-    on_exit = sym on_exit,
-);
+/// Assembles the frames. It takes the operands that describe the caller's types and functions.
+macro_rules! handler_frames {
+    ($($operands:tt)*) => {
+        std::arch::global_asm!(
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/asm/x86_64/frames.s")),
+            area_size = const $crate::arch::frames::AREA_SIZE,
+            method = const $crate::arch::frames::METHOD,
+            components = const $crate::arch::frames::COMPONENTS,
+            upper_halves = const $crate::arch::frames::UPPER_HALVES,
+            xsave = const $crate::arch::frames::XSAVE,
+            moves = const $crate::arch::frames::MOVES,
+            vectors = sym $crate::arch::frames::VECTORS,
+            $($operands)*
+        );
+    };
+}
+pub(crate) use handler_frames;
 
 unsafe extern "C" {
     fn hookspot_handler_frame();

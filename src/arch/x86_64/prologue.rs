@@ -4,30 +4,25 @@ use std::ops::RangeInclusive;
 
 use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, OpKind};
 
-use crate::patch::Error;
+use crate::arch::{Refusal, Relocated};
 
 /// The length of `jmp rel32`.
-pub(in crate::patch) const JUMP_LEN: usize = 5;
+pub const JUMP_LEN: usize = 5;
+/// How near a trampoline must be for jumps between it and any part of the library.
+pub const JUMP_REACH: usize = 3 << 29;
 /// A jump to itself.
-pub(in crate::patch) const SPIN: [u8; 2] = [0xeb, 0xfe];
+pub const SPIN: [u8; 2] = [0xeb, 0xfe];
 
 /// A function's first instructions, up to the last that the jump replaces.
-pub(in crate::patch) struct Prologue {
+pub struct Prologue {
     entry: usize,
     /// How many one-byte instructions stay in place before the jump.
     kept: usize,
     instructions: Vec<Instruction>,
 }
 
-pub(in crate::patch) struct Relocated {
-    /// The test of the switch, the moved instructions, and a jump back to the rest of the function.
-    pub bytes: Vec<u8>,
-    /// The old and new address of each instruction.
-    pub moves: Vec<(usize, usize)>,
-}
-
 /// A jump to be placed at `from`. Its target must be within 2 GB.
-pub(in crate::patch) fn jump(from: usize, to: usize) -> [u8; JUMP_LEN] {
+pub fn jump(from: usize, to: usize) -> [u8; JUMP_LEN] {
     let [a, b, c, d] = displacement(from + JUMP_LEN, to);
     [0xe9, a, b, c, d]
 }
@@ -50,7 +45,7 @@ impl Prologue {
     ///
     /// [`SPIN`] cannot replace an instruction of one byte, so the jump goes after any pushes and
     /// no-ops of that size, if there is room for it there.
-    pub fn decode(entry: usize, body: &[u8]) -> Result<Prologue, Error> {
+    pub fn decode(entry: usize, body: &[u8]) -> Result<Prologue, Refusal> {
         const PUSHES: RangeInclusive<u8> = 0x50..=0x57;
         const NOP: u8 = 0x90;
         let can_stay = |byte: &&u8| PUSHES.contains(byte) || **byte == NOP;
@@ -58,24 +53,24 @@ impl Prologue {
         Self::decode_after(kept, entry, body).or_else(|_| Self::decode_after(0, entry, body))
     }
 
-    fn decode_after(kept: usize, entry: usize, body: &[u8]) -> Result<Prologue, Error> {
+    fn decode_after(kept: usize, entry: usize, body: &[u8]) -> Result<Prologue, Refusal> {
         let end = kept + JUMP_LEN;
         if body.len() < end {
-            return Err(Error::TooShort(body.len()));
+            return Err(Refusal::TooShort(body.len()));
         }
         let window = entry as u64..(entry + end) as u64;
         let mut instructions = Vec::new();
         for it in Decoder::with_ip(64, body, window.start, DecoderOptions::NONE) {
             let offset = it.ip() as usize - entry;
             if it.is_invalid() {
-                return Err(Error::Unrelocatable(offset));
+                return Err(Refusal::Unrelocatable(offset));
             }
             // The copy of a call this far might not reach its target.
             if offset < end
                 && it.is_call_near()
                 && it.near_branch_target().abs_diff(window.start) >= 1 << 28
             {
-                return Err(Error::Unrelocatable(offset));
+                return Err(Refusal::Unrelocatable(offset));
             }
             // A loop back to the very first byte would pass for another call.
             let is_recursion = it.is_call_near() && it.near_branch_target() == window.start;
@@ -83,13 +78,13 @@ impl Prologue {
                 && window.contains(&it.near_branch_target())
                 && !is_recursion
             {
-                return Err(Error::BranchIntoPrologue(offset));
+                return Err(Refusal::BranchIntoPrologue(offset));
             }
             if offset >= end {
                 continue;
             }
             if it.is_call_near_indirect() || it.is_call_near() && has_shadow_stack() {
-                return Err(Error::CallInPrologue);
+                return Err(Refusal::CallInPrologue);
             }
             // The rest of `Call` is system calls, which the kernel restarts by stepping back.
             use FlowControl::{Call, IndirectCall, Interrupt, XbeginXabortXend};
@@ -99,7 +94,7 @@ impl Prologue {
                 || it.is_loopcc()
                 || it.is_jcx_short()
             {
-                return Err(Error::Unrelocatable(offset));
+                return Err(Refusal::Unrelocatable(offset));
             }
             instructions.push(it);
         }
@@ -118,7 +113,7 @@ impl Prologue {
 
     /// A trampoline for the address `start`. It undoes the pushes before the jump. It then jumps through
     /// the word at `head` unless the byte at `on` is zero, when it runs on into the moved instructions.
-    pub fn relocate(&self, start: usize, on: usize, head: usize) -> Result<Relocated, Error> {
+    pub fn relocate(&self, start: usize, on: usize, head: usize) -> Result<Relocated, Refusal> {
         const CMP_BYTE_AT_RIP: [u8; 2] = [0x80, 0x3d];
         const JNE_SHORT: u8 = 0x75;
         /// Past the longest copy: two branches that have grown to six bytes, and a moved call.
@@ -153,7 +148,9 @@ impl Prologue {
             }
             it.as_near_branch();
             let mut encoder = Encoder::new(64);
-            encoder.encode(&it, to as u64).map_err(|_| Error::Unrelocatable(from - self.entry))?;
+            encoder
+                .encode(&it, to as u64)
+                .map_err(|_| Refusal::Unrelocatable(from - self.entry))?;
             bytes.extend(encoder.take_buffer());
         }
         bytes.extend(rest.map(|rest| jump(start + bytes.len(), rest)).into_iter().flatten());

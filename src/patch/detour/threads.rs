@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::{mem, ptr};
 
-use super::Error;
+use crate::patch::Error;
 
 pub(super) struct Threads {
     directory: File,
@@ -185,21 +185,4 @@ impl Drop for SignalsBlocked {
         // SAFETY: the set is the mask that this thread had.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
-}
-
-/// Copies words from `address` until the buffer is full or a page cannot be read.
-pub(crate) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
-    let iov_len = size_of_val(buffer);
-    let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len };
-    let from = libc::iovec { iov_base: address as *mut _, iov_len };
-    // SAFETY: the kernel checks the source, and writes only to the buffer.
-    let mut len = unsafe { libc::process_vm_readv(current(), &to, 1, &from, 1, 0) };
-    // Some containers forbid that call.
-    if len < 0
-        && let Ok(memory) = File::open("/proc/self/mem")
-    {
-        // SAFETY: as above.
-        len = unsafe { libc::pread(memory.as_raw_fd(), to.iov_base, iov_len, address as i64) };
-    }
-    &buffer[..usize::try_from(len).unwrap_or(0) / size_of::<usize>()]
 }

@@ -11,7 +11,7 @@ const MAX_STEPS: usize = 64;
 const PAGE: usize = 4096;
 
 /// Builds the decoder's tables, so that [`resolve`] allocates nothing.
-pub(in crate::patch) fn prepare_decoder() {
+pub fn prepare_decoder() {
     let _ = Decoder::new(64, &[0x90], DecoderOptions::NONE).decode();
 }
 
@@ -19,7 +19,7 @@ pub(in crate::patch) fn prepare_decoder() {
 ///
 /// # Safety
 /// `function` must be the entry of a function that could be called now.
-pub(in crate::patch) unsafe fn resolve(function: usize, slot: usize) -> Option<usize> {
+pub unsafe fn resolve(function: usize, slot: usize) -> Option<usize> {
     let mut machine = Machine { registers: [None; 16], equal: None };
     let mut at = function as u64;
     for _ in 0..MAX_STEPS {

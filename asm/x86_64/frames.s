@@ -1,4 +1,4 @@
-# The frames from which hooks call Rust (Intel syntax). src/patch/x86_64/frames.rs includes this
+# The frames from which hooks call Rust (Intel syntax). src/arch/x86_64/frames.rs includes this
 # file and supplies the values in braces.
 #
 # A generated stub jumps here with the stack as the hooked function would have found it, the hook's
