@@ -28,6 +28,46 @@ fn a_process_that_is_no_jvm_lives_on() {
     }
 }
 
+/// Starts `pretender.c`, built by `compiler`, on the head of a real `libjvm.so` that is made out to be
+/// for the ELF `machine`.
+fn pretender(compiler: &str, machine: u16) -> Jvm {
+    let (jdk, mut head) = (any_jdk(), [0; 64]);
+    std::io::Read::read_exact(&mut fs::File::open(jdk.libjvm()).unwrap(), &mut head).unwrap();
+    head[18..20].copy_from_slice(&machine.to_le_bytes());
+    let java = jdk.main_class("None").with_file("libjvm.so", head);
+    let [program, library] = ["pretender", "libjvm.so"].map(|name| java.dir().join(name));
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/native/pretender.c");
+    common::run(Command::new(compiler).args([source, "-o"]).arg(&program)).success();
+    ready(java.launcher([program, library]))
+}
+
+#[test]
+fn a_jvm_on_musl_or_for_another_processor_is_not_signalled() {
+    use goblin::elf::header::{EM_AARCH64, EM_RISCV, EM_X86_64};
+    if common::which("musl-gcc").is_none() {
+        return common::skip("musl-gcc is missing");
+    }
+    let ours = hookspot::arch::ELF_MACHINE;
+    let other = if ours == EM_X86_64 { (EM_AARCH64, "aarch64") } else { (EM_X86_64, "x86-64") };
+    for (compiler, machine, cause) in [
+        ("musl-gcc", ours, "it runs on musl".into()),
+        ("gcc", other.0, format!("use the build for {}", other.1)),
+        ("gcc", EM_RISCV, "it is a JVM for RISCV".into()),
+    ] {
+        let mut jvm = pretender(compiler, machine);
+        for name in ["attach", "snapshot", "doctor", "why"] {
+            let output = hookspot([name, &jvm.pid()]);
+            assert_has(output.failure(), &cause);
+            assert_has(output.failure(), "`hookspot why FILE` reads");
+        }
+        assert_eq!(jvm.finish().success(), "ready\n");
+    }
+    // The same program is signalled if nothing is amiss.
+    let mut jvm = pretender("gcc", ours);
+    assert_has(hookspot(["attach", &jvm.pid()]).failure(), "did not begin to listen");
+    jvm.expect("signalled");
+}
+
 #[test]
 fn a_jvm_with_attach_disabled_is_not_signalled() {
     const FLAG: &str = "-XX:+DisableAttachMechanism";

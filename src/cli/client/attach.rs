@@ -31,6 +31,7 @@ const INSTEAD: &str = "start it with -agentpath instead";
 
 /// Loads the agent on standby.
 pub fn load(process: &Process, sandbox: &Sandbox) -> Result<()> {
+    super::platform::check(process)?;
     let library = library::path()?;
     // The listener does one thing at a time, so it is woken now and asked only when all is ready.
     let listener = listener(process, sandbox)?;
@@ -97,7 +98,7 @@ fn request(mut listener: UnixStream, library: &Path) -> Result<()> {
             bail!("it runs with -XX:-EnableDynamicAgentLoading; {INSTEAD}")
         }
         lines => bail!(
-            "it did not load {} ({}); the library needs an x86-64 JVM on glibc",
+            "it did not load {} ({}); the library needs a JVM on glibc",
             library.display(),
             lines.join(" ")
         ),

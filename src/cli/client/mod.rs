@@ -1,6 +1,7 @@
 //! Reaches the agent in a running JVM, and loads it if need be.
 
 mod attach;
+mod platform;
 mod process;
 mod sandbox;
 
