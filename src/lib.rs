@@ -13,6 +13,8 @@ pub mod disk;
 pub mod graph;
 pub mod patch;
 pub mod recording;
+#[doc(hidden)]
+pub mod spelling;
 pub mod symbols;
 pub mod table;
 

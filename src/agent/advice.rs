@@ -1,6 +1,7 @@
 //! What to tell a user whose JVM has no symbols.
 
 use crate::hotspot::Vm;
+use crate::spelling;
 
 /// What is amiss and what to install, if the JVM's library lacks symbols.
 pub fn symbols_advice(vm: &Vm) -> Option<String> {
@@ -20,7 +21,8 @@ fn package_advice(library: &str, release: u32) -> String {
     } else {
         format!("{debian} on Debian and Ubuntu, {red_hat} on Red Hat, or your vendor's package")
     };
-    format!("get its symbols with {install}, or name a file of them with symbols=")
+    let option = spelling::option("symbols");
+    format!("get its symbols with {install}, or name a file of them with {option}")
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::sync::Arc;
 
-use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, STANDBY};
+use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, FLAGS, STANDBY};
 use super::control::server::Server;
 use super::faults::{self, attempt, catch, tell};
 use super::lifecycle::{self, ControlChannel, PENDING};
@@ -12,6 +12,7 @@ use super::session::Session;
 use super::{Options, Result, exit, inspect, preload, reserve};
 use crate::hotspot::Jvmti;
 use crate::probes::{Phase, lock};
+use crate::spelling;
 use crate::table::Table;
 
 /// The entry point for `-agentpath`. It fails only by ending the process, given `strict`.
@@ -34,7 +35,9 @@ pub unsafe extern "C" fn Agent_OnLoad(
         if lock(&PENDING).is_some() {
             return;
         }
-        match text.strip_prefix(DOCTOR).ok_or_else(|| Options::parse(&text)) {
+        spelling::use_flags(text.starts_with(FLAGS) || text.starts_with(DOCTOR));
+        let text = text.strip_prefix(FLAGS).unwrap_or(&text);
+        match text.strip_prefix(DOCTOR).ok_or_else(|| Options::parse(text)) {
             Ok(options) => examine(jvmti, options).unwrap_or_else(|why| print_diagnosis(Err(why))),
             Err(Ok(options)) => tell(options.strict, catch(|| load(jvmti, options)).flatten()),
             Err(Err(error)) => tell(error.strict, Err(error.message)),
@@ -90,7 +93,10 @@ fn prepare(options: Options, phase: Phase) -> Result<Arc<Session>> {
 fn attach(text: String) -> Result<Vec<String>> {
     let (sender, receiver) = std::sync::mpsc::channel();
     super::threads::spawn("hookspot-start", move || {
-        let make = || prepare(attempt(|| Options::parse(&text))?, Phase::Late);
+        let make = || {
+            spelling::use_flags(false);
+            prepare(attempt(|| Options::parse(&text))?, Phase::Late)
+        };
         let _ = sender.send(lifecycle::start(&Server, make));
     })?;
     Ok(receiver.recv().map_err(|_| faults::last_panic())??.unwrap_or_default())

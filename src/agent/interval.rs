@@ -10,6 +10,7 @@ use super::recorder::Recorder;
 use super::roster::Roster;
 use crate::probes::heap::Stop;
 use crate::probes::{Error, Wish, lock, now_ms};
+use crate::spelling;
 
 /// What the timer thread needs of its session.
 pub struct Timer {
@@ -24,6 +25,7 @@ pub struct Timer {
 /// The body of the timer thread, which ends when the sender of `stop` is dropped.
 pub fn run(timer: Timer, stop: &Receiver<()>) {
     let Timer { interval, allow_pause, recorder, roster, ending } = timer;
+    let option = spelling::option("interval");
     let latest = || recorder.progress().censuses.back().copied();
     let (mut seen, mut wait, mut told) = (latest(), interval, false);
     while stop.recv_timeout(wait) == Err(RecvTimeoutError::Timeout) {
@@ -36,10 +38,11 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
         }
         let Some(taker) = lock(&roster).census_taker() else { continue };
         if taker.needs_pause() && !allow_pause {
-            return faults::report(
-                "interval= is ignored: on this collector a census needs a full GC, which stops \
-                 the program; add allow-pause=true to permit that",
-            );
+            return faults::report(format_args!(
+                "{option} is ignored: on this collector a census needs a full GC, which stops \
+                 the program; add {} to permit that",
+                spelling::setting("allow-pause", "true")
+            ));
         }
         let wish = Wish { allow_pause: taker.needs_pause(), ..Wish::default() };
         let failure = match faults::catch(|| taker.take(&wish)) {
@@ -53,7 +56,7 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
             && !ending.load(Ordering::SeqCst)
             && !std::mem::replace(&mut told, true)
         {
-            faults::report(format_args!("interval= gave no census, and will try again: {why}"));
+            faults::report(format_args!("{option} gave no census, and will try again: {why}"));
         }
         // The full interval follows each census of our own, however long that took.
         recorder.flush(Duration::from_secs(1));

@@ -102,9 +102,10 @@ fn give_up(why: String) {
 }
 
 fn no_room() -> io::Error {
-    io::Error::other(
-        "it would take the graphs in that folder past max-graph-size, or fill the disk",
-    )
+    io::Error::other(format!(
+        "it would take the graphs in that folder past {}, or fill the disk",
+        crate::spelling::option("max-graph-size")
+    ))
 }
 
 impl Partial {

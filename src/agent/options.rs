@@ -11,6 +11,7 @@ use toml::{Spanned, Value};
 
 use super::faults::Result;
 use crate::probes::{Detail, KINDS};
+use crate::spelling;
 
 /// The longest option string or config file, in bytes.
 const MAX_BYTES: usize = 64 << 10;
@@ -80,7 +81,8 @@ impl Options {
             let message = format!("the options may have {MAX_BYTES} bytes at most");
             return Err(OptionsError { message, strict: false });
         }
-        let (configs, pairs): (Vec<_>, Vec<_>) = split(text).partition(|(key, _)| key == "config");
+        let (configs, pairs): (Vec<_>, Vec<_>) =
+            split(text).partition(|(key, _)| keyword(key) == "config");
         let mut options = Self::default();
         let mut result = Ok(());
         if let Some((_, path)) = configs.last() {
@@ -90,8 +92,12 @@ impl Options {
                 .and_then(|text| options.configure(path, &text));
         }
         for (key, value) in &pairs {
-            let set = options.set(key, value.as_deref(), Path::new(""));
-            result = result.and(set.map_err(|why| format!("option `{key}`: {why}")));
+            let set = options.set(&keyword(key), value.as_deref(), Path::new(""));
+            let name = match spelling::uses_flags() {
+                true => spelling::option(key),
+                false => format!("option `{key}`"),
+            };
+            result = result.and(set.map_err(|why| format!("{name}: {why}")));
         }
         let strict = options.strict;
         result.map(|()| options).map_err(|message| OptionsError { message, strict })
@@ -194,7 +200,7 @@ fn read_config(path: &Path) -> io::Result<String> {
     io::read_to_string(File::open(path)?.take(MAX_BYTES as u64 + 1))
 }
 
-/// The keys and values of an option string, in which `\,` is a comma and `\\` a backslash.
+/// The keys, as typed, and the values of an option string, in which `\,` is a comma and `\\` a backslash.
 fn split(text: &str) -> impl Iterator<Item = (String, Option<String>)> {
     let (mut items, mut item) = (Vec::new(), String::new());
     let mut chars = text.chars().peekable();
@@ -208,8 +214,8 @@ fn split(text: &str) -> impl Iterator<Item = (String, Option<String>)> {
     items.push(item);
     items.into_iter().filter(|item| !item.trim().is_empty()).map(|item| {
         match item.split_once('=') {
-            Some((key, value)) => (keyword(key), Some(value.trim().into())),
-            None => (keyword(&item), None),
+            Some((key, value)) => (key.trim().into(), Some(value.trim().into())),
+            None => (item.trim().into(), None),
         }
     })
 }

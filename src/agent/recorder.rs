@@ -142,7 +142,8 @@ impl Recorder {
         let writer = destination.paths.iter().find_map(|path| {
             let created = Writer::create(path, &destination.origin, destination.max_size);
             let fault = |cause| {
-                format!("cannot write {}: {cause}; choose another place with file=", path.display())
+                let (path, option) = (path.display(), crate::spelling::option("file"));
+                format!("cannot write {path}: {cause}; choose another place with {option}")
             };
             created.map_err(|cause| failure = failure.take().or(Some(fault(cause)))).ok()
         });

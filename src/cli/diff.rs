@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::output::{self, count, duration, signed, text};
 use super::target::Target;
-use super::{histo, select};
+use super::{causes, histo, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,11 +50,12 @@ pub fn run(args: Args) -> Result<()> {
     if args.view.json {
         return output::print_json(&difference);
     }
-    output::print(|out| difference.write(out, args.view.show_loaders))
+    let causes = causes::notes(&recording, [from, to].map(|it| &*it.summary.cause));
+    output::print(|out| difference.write(out, &causes, args.view.show_loaders))
 }
 
 impl Difference<'_> {
-    fn write(&self, out: &mut dyn Write, show_loaders: bool) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, causes: &[String], show_loaders: bool) -> io::Result<()> {
         let elapsed = self.to.summary.time_ms.saturating_sub(self.from.summary.time_ms);
         writeln!(out, "From: {}", output::heading(self.from))?;
         writeln!(
@@ -63,6 +64,7 @@ impl Difference<'_> {
             output::heading(self.to),
             duration(elapsed as f64 / 1e3)
         )?;
+        causes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         for mark in output::marks(self.from).chain(output::marks(self.to)) {
             writeln!(out, "{mark}")?;
         }

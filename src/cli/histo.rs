@@ -8,7 +8,7 @@ use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
 use super::target::{self, Target};
-use super::{output, select};
+use super::{causes, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,20 +44,38 @@ pub struct Json<'a> {
     pub classes: &'a [Line<'a>],
 }
 
-pub fn run(args: Args) -> Result<()> {
-    print(&args.target.open()?, args.snapshot, &args.view)
+#[derive(Serialize)]
+struct Both<'a, T> {
+    #[serde(flatten)]
+    histogram: Json<'a>,
+    #[serde(flatten)]
+    more: T,
 }
 
-/// Prints the snapshot of that number, or else the latest.
-pub fn print(recording: &Recording, number: Option<u64>, view: &View) -> Result<()> {
-    let snapshot = target::snapshot(recording, number)?;
+pub fn run(args: Args) -> Result<()> {
+    let recording = args.target.open()?;
+    print(&recording, target::snapshot(&recording, args.snapshot)?, &args.view, &())
+}
+
+/// Prints a snapshot. The fields of `more` are added to its JSON.
+pub fn print(
+    recording: &Recording,
+    snapshot: &Snapshot,
+    view: &View,
+    more: &impl Serialize,
+) -> Result<()> {
     let lines = histogram(recording, &recording.counts(snapshot)?, &view.classes.filter());
     if view.json {
-        return output::print_json(&Json { snapshot, classes: view.shown(&lines) });
+        let histogram = Json { snapshot, classes: view.shown(&lines) };
+        return output::print_json(&Both { histogram, more });
     }
     output::print(|out| {
         writeln!(out, "{}", output::heading(snapshot))?;
-        output::marks(snapshot).try_for_each(|mark| writeln!(out, "{mark}"))?;
+        let causes = causes::notes(recording, [&*snapshot.summary.cause]);
+        causes
+            .into_iter()
+            .chain(output::marks(snapshot))
+            .try_for_each(|it| writeln!(out, "{it}"))?;
         view.table(out, &lines)
     })
 }

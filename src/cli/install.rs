@@ -4,9 +4,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 
-use super::{Cli, library, output};
+use super::{library, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,11 +35,11 @@ pub fn dispatch(command: Command) -> Result<()> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "hookspot", &mut script);
+            clap_complete::generate(shell, &mut super::command(), "hookspot", &mut script);
             output::print(|out| out.write_all(&script))
         }
         Command::Man { folder } => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .and_then(|()| clap_mangen::generate_to(super::command(), &folder))
             .with_context(|| format!("cannot write to {}", folder.display())),
     }
 }

@@ -7,6 +7,7 @@ use hookspot::analysis::leaks::{self, Ending};
 use hookspot::recording::{Entry, Marking, Origin, Recording, Skipped, Snapshot, Tag};
 use serde::Serialize;
 
+use super::causes;
 use super::leaks::wording;
 use super::output::{self, count, kind, size, text, time};
 use super::select::Range;
@@ -51,7 +52,11 @@ enum Item<'a> {
 pub fn run(args: Args) -> Result<()> {
     let recording = args.target.open()?;
     let listing = Listing::new(&recording, &args)?;
-    if args.json { output::print_json(&listing) } else { output::print(|out| listing.write(out)) }
+    if args.json {
+        output::print_json(&listing)
+    } else {
+        output::print(|out| listing.write(out, &recording))
+    }
 }
 
 impl<'a> Listing<'a> {
@@ -81,7 +86,7 @@ impl<'a> Listing<'a> {
         })
     }
 
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, recording: &Recording) -> io::Result<()> {
         self.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
         if let Some(Origin { pid, main, jvm_version, collector, .. }) = self.origin {
             let line = format!("{main}, pid {pid}, JVM {jvm_version}, {collector}");
@@ -109,7 +114,8 @@ impl<'a> Listing<'a> {
                 writeln!(out, "{} {what} are no longer in this file", count(dropped))?;
             }
         }
-        Ok(())
+        let causes = self.snapshots.iter().map(|it| &*it.summary.cause);
+        causes::notes(recording, causes).iter().try_for_each(|note| writeln!(out, "{note}"))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Commands, the attach client, reports and exports.
 
 mod barriers;
+mod causes;
 mod client;
 mod diff;
 mod export;
 mod graphs;
 mod headroom;
+mod help;
 mod histo;
 mod hunt;
 mod install;
@@ -25,10 +27,10 @@ mod why;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about = "Finds what fills the heap of a running JVM, with no long pause")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -44,7 +46,7 @@ enum Command {
     Hunt(hunt::Args),
     /// List the snapshots of a recording
     List(list::Args),
-    /// Print a census in the layout of `jcmd GC.class_histogram`
+    /// Print a recorded census in the layout of `jcmd GC.class_histogram`
     Histo(histo::Args),
     /// Print the methods that ran or were compiled, or those of a jar that were not
     Touched(jit::touched::Args),
@@ -58,7 +60,7 @@ enum Command {
     Diff(diff::Args),
     /// Show who points at a class, what it points at, and which fields hold it
     Refs(refs::Args),
-    /// Rank what keeps growing, and name the field that holds it
+    /// Rank what kept growing in a recording, and name the field that holds it
     Leaks(leaks::Args),
     /// Write a report as one HTML file
     Report(report::Args),
@@ -72,8 +74,15 @@ enum Command {
     Install(install::Command),
 }
 
+/// The whole command line, for parsing, completions and man pages.
+fn command() -> clap::Command {
+    help::grouped(Cli::command())
+}
+
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    hookspot::spelling::use_flags(true);
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
         Command::Live(command) => live::dispatch(command),
         Command::Why(args) => why::run(args),
         Command::Hunt(args) => return hunt::run(args).unwrap_or_else(fail),

@@ -55,7 +55,7 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(
         has_graph(snapshot),
         "snapshot {} has no references{}; take one with `hookspot snapshot PID --detail refs`, or \
-         record with detail=refs",
+         record with --detail refs (detail=refs in -agentpath)",
         snapshot.number,
         snapshot.summary.graph_note.as_ref().map(|why| format!(" ({why})")).unwrap_or_default(),
     );
@@ -80,7 +80,8 @@ pub fn run(args: Args) -> Result<()> {
         unattributed_bytes: snapshot.has_holders.then(|| left.map(|((_, bytes), _)| bytes).sum()),
     };
     if !args.json {
-        return output::print(|out| answer.write(out, args.top.unwrap_or(DEFAULT_TOP)));
+        let causes = super::causes::notes(&recording, [&*snapshot.summary.cause]);
+        return output::print(|out| answer.write(out, &causes, args.top.unwrap_or(DEFAULT_TOP)));
     }
     let top = args.top.unwrap_or(usize::MAX);
     answer.referrers.truncate(top);
@@ -90,8 +91,9 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 impl Answer<'_> {
-    fn write(&self, out: &mut dyn Write, top: usize) -> io::Result<()> {
+    fn write(&self, out: &mut dyn Write, causes: &[String], top: usize) -> io::Result<()> {
         writeln!(out, "{}", output::heading(self.snapshot))?;
+        causes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
         output::marks(self.snapshot).try_for_each(|mark| writeln!(out, "{mark}"))?;
         let what = match self.classes.first() {
             Some(class) if self.classes.len() == 1 => source_name(class),

@@ -73,8 +73,9 @@ impl Context {
         let rows = table.select(&vm.target(table));
         if rows.release().is_none() {
             return Err(Error::Refused(format!(
-                "no hook table covers JDK {}; upgrade hookspot, or give your own with table=FILE",
-                vm.release
+                "no hook table covers JDK {}; upgrade hookspot, or give your own with {}",
+                vm.release,
+                crate::spelling::setting("table", "FILE")
             )));
         }
         Ok(Self { vm, rows, table: table.clone(), phase, detail, signal })

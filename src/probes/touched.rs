@@ -112,11 +112,11 @@ fn check_counting(vm: &Vm) -> Result<(), Error> {
     if counts || MADE_TO_COUNT.load(Ordering::SeqCst) {
         return Ok(());
     }
-    Err(Error::Refused(
+    Err(Error::Refused(format!(
         "this JVM runs without a compiler (-Xint), so its interpreter does not count calls; \
-         start it with probes=touched"
-            .into(),
-    ))
+         start it with {}",
+        crate::spelling::either("probes", "touched")
+    )))
 }
 
 impl Probe for Touched {

@@ -204,5 +204,6 @@ impl Writer {
 }
 
 fn too_small() -> io::Error {
-    io::Error::other("max-size is too small for what has to be recorded; raise it")
+    let option = crate::spelling::option("max-size");
+    io::Error::other(format!("{option} is too small for what has to be recorded; raise it"))
 }

@@ -74,23 +74,35 @@ fn ps_shows_which_jvms_have_the_agent() {
 }
 
 #[test]
-fn demo_shows_a_census_and_names_its_leak() {
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    let cpus = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
-    let cpu = cpus.trim().split([',', '-']).next().unwrap();
-    for jdk in old_and_new() {
-        let home = jdk.home.to_str().unwrap();
-        let one_cpu =
-            common::run(Command::new("taskset").args(["-c", cpu, HOOKSPOT, "demo", home]));
-        let g1 = hookspot(["demo", home, "--", "-XX:+UseG1GC"]);
-        for (output, kind) in [(one_cpu, "full GC"), (g1, "concurrent GC")] {
-            output.assert_quiet();
-            assert_has(&output.stdout, kind);
-            assert_has(&output.stdout, "20000         480000  Shop$Session");
-            assert_has(&output.stdout, "Shop.sessions");
-            assert!(!output.stdout.contains("Shop.catalogue"), "{output}");
+fn demo_shows_why_and_hunt_and_names_its_leak() {
+    let dir = tempfile::tempdir().unwrap();
+    std::thread::scope(|scope| {
+        for jdk in old_and_new() {
+            for (collector, kind) in [("Serial", "a full GC"), ("G1", "a concurrent cycle")] {
+                let file = format!("{}/{}-{collector}.hks", dir.path().display(), jdk.release);
+                let (home, flag) = (jdk.home.clone(), format!("-XX:+Use{collector}GC"));
+                scope.spawn(move || {
+                    let output =
+                        hookspot(["demo", home.to_str().unwrap(), "--file", &file, "--", &flag]);
+                    output.assert_quiet();
+                    let (why, hunt) = output.stdout.split_once("$ hookspot hunt ").unwrap();
+                    for part in [
+                        "$ hookspot why ",
+                        kind,
+                        "* static Shop.catalogue",
+                        "20,000 x Shop$Session",
+                    ] {
+                        assert_has(why, part);
+                    }
+                    assert_has(hunt, "* static Shop.sessions");
+                    assert_has(hunt, "(Shop.java:");
+                    assert!(!hunt.contains("Shop.catalogue"), "{output}");
+                    assert_eq!(hunt.contains("--allow-pause"), collector == "Serial");
+                    assert_has(hookspot(["leaks", &file]).success(), "`Shop.sessions`");
+                });
+            }
         }
-    }
+    });
 }
 
 #[test]

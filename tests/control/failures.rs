@@ -55,10 +55,10 @@ fn a_release_without_a_table_is_refused_and_an_untested_one_is_marked() {
     let output = future().agent("").args(["gc"]).start().finish();
     assert_eq!((output.success(), output.complaints().len()), ("ready\n", 1));
     assert_has(&output.stderr, "no hook table covers JDK 99");
-    assert_has(hookspot(["doctor", home]).failure(), "table=");
+    assert_has(hookspot(["doctor", home]).failure(), "--table FILE");
 
     let jvm = ready(future());
-    assert_has(hookspot(["attach", &jvm.pid()]).failure(), "table=");
+    assert_has(hookspot(["attach", &jvm.pid()]).failure(), "--table FILE");
     let table = jvm.file("own.toml");
     fs::write(&table, "[[release]]\nname = 'Mine'\njdk = 99\n").unwrap();
     assert_has(

@@ -18,7 +18,12 @@ fn snapshot_attaches_and_takes_a_concurrent_census_whatever_the_flags() {
         let mut jvm = ready(planted(&jdk).flags(flags));
         let first = hookspot(["snapshot", &jvm.pid(), "--top", "30", "--detail", "classes"]);
         assert_has(first.success(), "Planted$Seed");
-        assert_eq!(first.stdout.lines().count(), 3 + 30 + 1);
+        assert_eq!(first.stdout.lines().count(), 4 + 30 + 1);
+        let cause = first.stdout.split(['(', ')']).nth(1).unwrap();
+        for output in [first.stdout.clone(), command("list", &jvm, &[])] {
+            let note = output.lines().find(|line| line.starts_with(&format!("{cause:?}")));
+            assert!(note.is_some_and(|note| note.contains("borrows")), "{output}");
+        }
         assert_eq!(first.complaints().len(), 1, "{first}");
         assert!(!first.stderr.contains('\r'), "progress is for terminals");
 
@@ -32,6 +37,38 @@ fn snapshot_attaches_and_takes_a_concurrent_census_whatever_the_flags() {
             [GcKind::Concurrent; 2]
         );
     }
+}
+
+#[test]
+fn snapshot_prints_the_holders_or_references_that_it_was_asked_for() {
+    let jvm = ready(planted(&any_jdk()));
+    let seeds = |detail| ["--detail", detail, "--class", "Planted$Seed"];
+    let text = command("snapshot", &jvm, &seeds("holders"));
+    let row = text.lines().find(|line| line.contains("static field Planted."));
+    assert!(row.is_some_and(|row| row.contains("12,345") && row.contains("296 kB")), "{text}");
+    assert_has(&command("snapshot", &jvm, &seeds("refs")), "[] -> Planted$Seed");
+    assert!(!command("snapshot", &jvm, &seeds("classes")).contains("static field"));
+
+    let all = json("snapshot", &jvm, &["--detail", "holders"]);
+    let held = all["holders"].as_array().unwrap().iter().map(|it| it["bytes"].as_u64().unwrap());
+    assert_eq!(all["bytes"], held.sum::<u64>() + all["unattributed_bytes"].as_u64().unwrap());
+}
+
+#[test]
+fn an_option_is_named_as_it_was_typed() {
+    let serial = || planted_on(&any_jdk(), "Serial");
+    let run = [env!("CARGO_BIN_EXE_hookspot"), "run", "--interval", "100ms", "--"];
+    let attached = ready(serial());
+    let refusal = hookspot(["attach", &attached.pid(), "--file", "/proc/none/a.hks"]);
+    assert_has(refusal.failure(), "choose another place with --file");
+    command("attach", &attached, &["--interval", "100ms"]);
+    for jvm in [attached, ready(serial().under(run)), ready(serial().under(["env"]).under(run))] {
+        common::wait_for("the refusal", || jvm.stderr().find("--interval is ignored"));
+        assert_has(&jvm.stderr(), "add --allow-pause to permit that");
+    }
+    let mistake = hookspot(["run", "--max-size", "big", "--", "java"]);
+    assert_has(mistake.failure(), "hookspot: --max-size: \"big\" is no size");
+    assert_has(&ready(serial().agent("Max_Size=big")).stderr(), "option `Max_Size`: \"big\"");
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn touched_is_refused_late_if_the_interpreter_does_not_count() {
     let mut jvm = subject(&common::jdks()[0]).flag("-Xint").start();
     jvm.expect("ready");
     let output = hookspot(["attach", &jvm.pid(), "--probes", "touched", "--file", &jvm.file(FILE)]);
-    assert!(output.failure().contains("start it with probes=touched"), "{output}");
+    assert!(output.failure().contains("start it with --probes touched"), "{output}");
     jvm.ask("first");
 }
 

@@ -55,6 +55,7 @@ fn done(result: Result<impl Serialize>) -> Reply {
 
 /// A session that is not started.
 fn prepare(setup: &Setup) -> Result<Arc<Session>> {
+    crate::spelling::use_flags(true);
     let no_file = |_: &Path| Err(std::io::Error::other("a client must read it itself"));
     let options = attempt(|| Options::parse_with(&setup.options, no_file))?;
     let name = options.table.as_deref().unwrap_or(Path::new("table")).display();

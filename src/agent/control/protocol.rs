@@ -19,6 +19,8 @@ pub const UNKNOWN_REQUEST: &str = "the agent does not know this request";
 pub const STANDBY: &str = "internal=standby";
 /// Put before the options, makes the agent print a [`Diagnosis`] and record nothing.
 pub const DOCTOR: &str = "internal=doctor,";
+/// Put before the options, says that the user typed them as flags of the command.
+pub const FLAGS: &str = "internal=flags,";
 /// Starts the line of standard output with that diagnosis, a `Result` in JSON.
 pub const DIAGNOSIS: &str = "hookspot-diagnosis: ";
 

@@ -65,7 +65,8 @@ impl Losses {
             }),
             (thinned > 0).then(|| {
                 format!(
-                    "{thinned} events are no longer in the recording; raise max-size to keep more"
+                    "{thinned} events are no longer in the recording; to keep more, raise {}",
+                    crate::spelling::either("max-size", "SIZE")
                 )
             }),
             partial.then(|| "a hook was off for a time, so events may be missing or wrong".into()),

@@ -47,8 +47,9 @@ impl Methods {
 fn require(recording: &Recording, tag: Tag, probe: &str) -> Result<()> {
     ensure!(
         recording.written(tag) > 0,
-        "the {probe} probe has not been on; start the JVM with probes={probe}, \
-         or run `hookspot enable PID {probe}`"
+        "the {probe} probe has not been on; start the JVM with {}, \
+         or run `hookspot enable PID {probe}`",
+        hookspot::spelling::either("probes", probe)
     );
     Ok(())
 }

@@ -32,8 +32,9 @@ struct Timeline<'a> {
 pub fn check(recording: &Recording) -> Result<()> {
     ensure!(
         recording.written(Tag::Compiles) > 0 || recording.written(Tag::Transitions) > 0,
-        "a timeline needs the compiles or inline-caches probe; start the JVM with probes=compiles, \
-         or run `hookspot enable PID compiles`"
+        "a timeline needs the compiles or inline-caches probe; start the JVM with {}, \
+         or run `hookspot enable PID compiles`",
+        hookspot::spelling::either("probes", "compiles")
     );
     Ok(())
 }

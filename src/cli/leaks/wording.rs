@@ -14,7 +14,8 @@ const LEADS: usize = 5;
 /// With fewer steps than this, a warm-up looks much like a leak.
 const CONVINCING_STEPS: usize = 5;
 const GET_HOLDERS: &str = "run `hookspot snapshot PID --detail holders` now and then while the \
-                           heap grows, or record with detail=holders";
+                           heap grows, or record with --detail holders (detail=holders in \
+                           -agentpath)";
 
 /// How full the heap ended, if that matters, and then what was found.
 pub fn verdict(findings: &Findings) -> String {
@@ -25,7 +26,7 @@ pub fn verdict(findings: &Findings) -> String {
     let found = match findings.verdict {
         Verdict::TooFewSnapshots => format!(
             "Too few snapshots to tell: there {}, and a trend takes {MIN_SNAPSHOTS}. Take more with \
-             `hookspot snapshot PID`, or record with interval=5m.",
+             `hookspot snapshot PID`, or record with --interval 5m (interval=5m in -agentpath).",
             if snapshots == 1 { "is 1".into() } else { format!("are {snapshots}") }
         ),
         Verdict::NoLeak => format!(

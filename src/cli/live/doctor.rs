@@ -83,7 +83,7 @@ fn print(diagnosis: &Diagnosis) -> Result<()> {
     let mut probes = Vec::new();
     for ProbeDiagnosis { name, works, reason, hooks, unresolved, needs_pause } in &diagnosis.probes
     {
-        let pause = if *needs_pause { "; snapshot and interval need allow-pause" } else { "" };
+        let pause = if *needs_pause { "; why, hunt and snapshot need --allow-pause" } else { "" };
         let note = reason.clone().unwrap_or(format!("{hooks} hooks resolve{pause}"));
         probes.push([name.clone(), if *works { "works" } else { "refused" }.into(), note]);
         let optional =

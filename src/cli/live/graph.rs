@@ -104,8 +104,8 @@ impl Taking {
         match (taken, failure) {
             _ if interrupts.has_come() => bail!("interrupted; process {pid} is as it was"),
             (_, Some(cause)) => bail!(
-                "cannot write the graph in {}: {cause}; choose a place on a disk with more room, by \
-                 `hookspot dump -o` or TMPDIR",
+                "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
+                 -o for `dump` and `hunt`, or TMPDIR for `why`",
                 folder.display()
             ),
             (Err(cause), _) if cause.is::<UnknownRequest>() => bail!(
@@ -113,7 +113,7 @@ impl Taking {
                  and then this command again"
             ),
             (Err(_), _) if is_past(deadline) => {
-                bail!("the time ran out before a graph was whole; allow more")
+                bail!("the time ran out before a graph was whole; allow more with --for")
             }
             (taken, None) => taken.map(|()| written),
         }

@@ -4,6 +4,7 @@ pub mod attach;
 mod demo;
 mod doctor;
 pub mod graph;
+mod holders;
 mod hooks;
 pub mod options;
 pub mod progress;
@@ -22,7 +23,7 @@ use super::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a small program that leaks, and find the leak
+    /// Run a small program that leaks, and show `why` and `hunt` on it
     Demo(demo::Args),
     /// Start a JVM with the agent
     Run(run::Args),
@@ -44,9 +45,9 @@ pub enum Command {
     Disable(hooks::SwitchArgs),
     /// Count and time functions of libjvm.so
     Trace(trace::Args),
-    /// Take a census now, attaching if need be, and print it
+    /// Take a census (a count of the live objects of each class) now, and print it
     Snapshot(snapshot::Args),
-    /// Write the object graph of a running JVM, with no pause and none of its data
+    /// Write the object graph of a running JVM, with no long pause and none of its data
     Dump(graph::DumpArgs),
 }
 

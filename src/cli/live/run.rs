@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use hookspot::agent::control::protocol::FLAGS;
 use hookspot::table::Table;
 
 use super::options;
@@ -27,11 +28,11 @@ pub fn run(args: Args) -> Result<()> {
     options::anchor_file(&mut options)?;
     options.table.as_ref().map(Table::load).transpose()?;
     let (program, arguments) = args.command.split_first().context("name a command")?;
-    let mut command = Command::new(program);
+    let (mut command, options) = (Command::new(program), format!("{FLAGS}{options}"));
     if Path::new(program).ends_with("java") {
-        command.arg(agent_flag(&options.to_string())?);
+        command.arg(agent_flag(&options)?);
     } else {
-        command.env("LD_PRELOAD", preload()?).env("HOOKSPOT_OPTIONS", options.to_string());
+        command.env("LD_PRELOAD", preload()?).env("HOOKSPOT_OPTIONS", options);
     }
     Err(command.args(arguments).exec()).with_context(|| format!("cannot run {}", program.display()))
 }

@@ -1,21 +1,25 @@
 //! `hookspot snapshot`.
 
 use anyhow::{Result, bail, ensure};
-use hookspot::agent::Options;
 use hookspot::agent::control::protocol::{Request, Status};
 use hookspot::probes::Detail;
 
+use super::holders::Details;
 use super::progress::Progress;
-use super::{age, attach};
+use super::{age, attach, options};
 use crate::cli::client::Client;
 use crate::cli::target::{self, Target};
 use crate::cli::{histo, output};
+
+/// How many holders or references a terminal gets, unless told otherwise.
+const DEFAULT_TOP: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The JVM
     pid: u32,
-    /// What the census holds: classes, refs, holders or auto [default: as the agent was told]
+    /// What the census holds: classes, auto, or refs or holders, which are then printed too
+    /// [default: as the agent was told]
     #[arg(long)]
     detail: Option<Detail>,
     /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing
@@ -23,12 +27,14 @@ pub struct Args {
     allow_pause: bool,
     #[command(flatten)]
     view: histo::View,
+    #[command(flatten)]
+    files: options::Files,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { pid, detail, allow_pause, view } = args;
+    let Args { pid, detail, allow_pause, files, view } = args;
     let client = Client::new(pid)?.loading();
-    let started = attach::start(&client, &Options::default())?;
+    let started = attach::start(&client, &files.options()?)?;
     let mut status = started.status;
     if started.fresh {
         let recording = status.recording.as_deref().unwrap_or("a file");
@@ -55,7 +61,14 @@ pub fn run(args: Args) -> Result<()> {
             || snapshot.summary.graph_note.is_some(),
         "a full GC came first, so snapshot {number} has only the class counts; try again"
     );
-    histo::print(&recording, Some(number), &view)
+    let Some(detail) = detail.filter(|&detail| detail >= Detail::Refs) else {
+        return histo::print(&recording, snapshot, &view, &());
+    };
+    let census = recording.census(snapshot)?;
+    let top = view.top.unwrap_or(if view.json { usize::MAX } else { DEFAULT_TOP });
+    let details = Details::new(&census, detail, &view.classes.filter(), top);
+    histo::print(&recording, snapshot, &view, &details)?;
+    if view.json { Ok(()) } else { output::print(|out| details.write(out)) }
 }
 
 fn refusal(pid: u32, status: &Status) -> String {

@@ -44,8 +44,8 @@ pub fn print(client: &Client, status: &Status, json: bool) -> Result<()> {
     let census = status.last_census.as_ref();
     let census = census.map(|it| format!("snapshot {}, {} ago", it.number, age(it.age_ms)));
     add("Last census", census.unwrap_or("none".into()));
-    if status.needs_pause {
-        add("", "a census needs a full GC here: snapshot and interval need allow-pause".into());
+    if status.needs_pause && !status.allow_pause {
+        add("", "a census needs a full GC here: why, hunt and snapshot need --allow-pause".into());
     }
     let probes = status.probes.iter().map(|probe| {
         let state = if probe.on { "on" } else { "off" };

@@ -11,6 +11,7 @@ use hookspot::analysis::leaks::{self, Verdict};
 use hookspot::analysis::names::source_name;
 use hookspot::recording::{Recording, Snapshot};
 
+use crate::cli::causes;
 use crate::cli::leaks::wording;
 use crate::cli::output::{self, count, duration, signed, size, text};
 
@@ -42,6 +43,7 @@ pub struct Screen {
     title: String,
     warnings: Vec<String>,
     latest: Option<Snapshot>,
+    causes: Vec<String>,
     findings: Vec<String>,
     rows: Vec<Row>,
     order: Order,
@@ -86,6 +88,7 @@ impl Screen {
         self.findings.extend(
             findings.suspects.iter().take(3).map(|s| format!("  {}", wording::headline(s, ""))),
         );
+        self.causes = causes::notes(recording, [&*latest.summary.cause]);
         self.latest = Some(latest.clone());
         Ok(())
     }
@@ -108,7 +111,9 @@ impl Screen {
     pub fn lines(&mut self, height: usize) -> Vec<(String, bool)> {
         let plain = |line: &str| (text(line).into_owned(), false);
         let mut lines = vec![plain(&self.title)];
-        lines.extend(self.status().iter().chain(&self.findings).map(|line| plain(line)));
+        lines.extend(
+            self.status().iter().chain(&self.causes).chain(&self.findings).map(|line| plain(line)),
+        );
         let alerts = self.latest.iter().flat_map(output::marks).chain(self.warnings.clone());
         lines.extend(alerts.chain(self.error.clone()).map(|line| (text(&line).into(), true)));
         let columns =

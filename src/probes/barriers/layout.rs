@@ -62,9 +62,10 @@ impl<'a> Witness<'a> {
     fn doubt(&self, rows: &[&str], values: &[usize], finding: &str) -> Error {
         Error::Refused(format!(
             "this libjvm.so does not match the hook table, which has {values:?} for {}, while {} \
-             {finding}; give a table for this build with table=FILE",
+             {finding}; give a table for this build with {}",
             rows.join(" and "),
-            self.name
+            self.name,
+            crate::spelling::setting("table", "FILE")
         ))
     }
 }

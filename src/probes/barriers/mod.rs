@@ -54,8 +54,9 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     }
     if context.optional_value("barriers.tried")?.is_none() {
         return Err(Error::Refused(format!(
-            "no hook table covers the barriers of JDK {}; give your own with table=FILE",
-            context.vm.release
+            "no hook table covers the barriers of JDK {}; give your own with {}",
+            context.vm.release,
+            crate::spelling::setting("table", "FILE")
         )));
     }
     let assembler = Assembler::new(context)?;

@@ -1,28 +1,31 @@
-//! `hookspot demo`: runs `Shop.java`, shows a census of it, and names its leak.
+//! `hookspot demo`: runs `Shop.java`, and then `hookspot why` and `hookspot hunt` on it.
 
 use std::ffi::OsString;
-use std::fs::{self, DirBuilder};
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs;
+use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hookspot::agent::Options;
-use hookspot::agent::control::protocol::Request;
+use hookspot::agent::control::protocol::{FLAGS, Request, Status};
 use hookspot::probes::Detail;
 
-use super::progress::Progress;
+use super::progress::{Interrupts, Progress};
 use super::{doctor, options, run};
 use crate::cli::client::{self, Client};
-use crate::cli::target::Target;
-use crate::cli::{histo, leaks, output};
+use crate::cli::output;
 
 const CLASSES: [(&str, &[u8]); 2] = [
     ("Shop.class", include_bytes!("Shop.class")),
     ("Shop$Session.class", include_bytes!("Shop$Session.class")),
 ];
-const CENSUSES: usize = 8;
+/// The batches of visitors that have come before the demo looks at the shop.
+const FIRST_BATCHES: usize = 8;
+/// The time from one batch to the next during the hunt.
+const PACE: Duration = Duration::from_millis(400);
+const HUNT: &str = "10s";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,6 +34,8 @@ pub struct Args {
     /// Keep the recording, under this name
     #[arg(long)]
     file: Option<String>,
+    #[command(flatten)]
+    files: options::Files,
     /// Flags for the JVM, such as a collector
     #[arg(last = true, value_name = "JVM_FLAGS")]
     flags: Vec<OsString>,
@@ -38,46 +43,51 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let java = doctor::java(args.java_home.as_deref())?;
-    let mut options = Options { file: args.file.clone(), strict: true, ..Options::default() };
+    let mut options = Options { file: args.file.clone(), strict: true, ..args.files.options()? };
     options::anchor_file(&mut options)?;
-    let folder = Folder::new().context("cannot make a temporary folder")?;
-    let recording = Target::File(record(&java, &args.flags, &options, &folder.0)?);
-    let opened = recording.open()?;
-
-    say("\nWhat is alive, as `hookspot histo` shows it:\n")?;
-    histo::print(&opened, None, &histo::View { top: Some(10), ..Default::default() })?;
-    say("\nWhat keeps growing, and who holds it, as `hookspot leaks` shows it:\n")?;
-    leaks::print(&recording, &leaks::View::default())?;
-    match args.file {
-        Some(_) => say(&format!("\nThe recording is {recording}.")),
-        None => say("\nFor a JVM of your own: `hookspot ps`, then `hookspot snapshot PID`."),
+    // Ctrl-C ends the shop and the commands, and so the demo, which then deletes its folder.
+    let _interrupts = Interrupts::catch();
+    let folder = tempfile::Builder::new().prefix("hookspot-demo-").tempdir();
+    let folder = folder.context("cannot make a temporary folder")?;
+    let mut shop = Shop::open(&java, &args.flags, &options, folder.path())?;
+    let (pid, client) = (shop.jvm.id(), Client::new(shop.jvm.id())?);
+    for _ in 1..FIRST_BATCHES {
+        // These let `leaks` and `refs` name the fields in a recording that is kept.
+        if args.file.is_some() {
+            let request = Request::Snapshot { detail: Some(Detail::Holders), allow_pause: true };
+            client.watch::<u64>(&request, &mut Progress::new())?;
+        }
+        shop.serve()?;
     }
+    say(&format!("A small shop is running as process {pid}, and it has a leak."))?;
+    let needs_pause = client.ask::<Status>(&Request::Status)?.needs_pause;
+    let pause = if needs_pause { " --allow-pause" } else { "" };
+
+    say("\nWho owns its heap now?")?;
+    let why = start(&format!("why {pid} --top 2{pause}"), folder.path())?.wait()?;
+    ensure!(why.success(), "the demo has stopped, as `hookspot why` failed");
+
+    say("\nThe largest owner need not be the leak. What grows while visitors keep coming?")?;
+    let mut hunt = start(&format!("hunt {pid} --for {HUNT}{pause}"), folder.path())?;
+    while hunt.try_wait()?.is_none() && shop.serve().is_ok() {
+        std::thread::sleep(PACE);
+    }
+    ensure!(hunt.wait()?.success(), "the demo has stopped, as `hookspot hunt` failed");
+
+    say("\nThe demo deletes the hunt's files as it ends.")?;
+    if args.file.is_some() {
+        say(&format!("The recording is {}.", client::recording_of(pid)?.display()))?;
+    }
+    say(
+        "For a JVM of your own, `hookspot ps` gives the pid for `hookspot why` and `hookspot hunt`.",
+    )
 }
 
-/// Runs the shop in `folder`, with a census after each batch of visitors. Gives the recording.
-fn record(java: &Path, flags: &[OsString], options: &Options, folder: &Path) -> Result<PathBuf> {
-    CLASSES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;
-    let mut command = Command::new(java);
-    command.arg(run::agent_flag(&options.to_string())?).arg("-Xmx256m").args(flags);
-    command
-        .args(["-cp", ".", "Shop"])
-        .current_dir(folder)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let cannot_run = || format!("cannot run {}; install a JDK, or set JAVA_HOME", java.display());
-    let mut shop = Shop(command.spawn().with_context(cannot_run)?);
-    let mut lines = BufReader::new(shop.0.stdout.take().context("no output")?).lines();
-    let mut input = shop.0.stdin.take().context("no input")?;
-
-    say(&format!("Running a small shop that leaks, and taking {CENSUSES} censuses of its heap."))?;
-    for _ in 0..CENSUSES {
-        let served = lines.any(|line| line.is_ok_and(|line| line == "served"));
-        ensure!(served, "the JVM did not run the program; `hookspot doctor` may say why");
-        let request = Request::Snapshot { detail: Some(Detail::Holders), allow_pause: true };
-        Client::new(shop.0.id())?.watch::<u64>(&request, &mut Progress::new())?;
-        writeln!(input)?;
-    }
-    client::recording_of(shop.0.id())
+/// Shows a command as a user would type it, and starts it.
+fn start(arguments: &str, folder: &Path) -> Result<Child> {
+    say(&format!("\n$ hookspot {arguments}"))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    Ok(command.args(arguments.split(' ')).current_dir(folder).stdin(Stdio::null()).spawn()?)
 }
 
 fn say(text: &str) -> Result<()> {
@@ -85,27 +95,41 @@ fn say(text: &str) -> Result<()> {
 }
 
 /// The JVM, which ends with its input.
-struct Shop(Child);
+struct Shop {
+    jvm: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+}
+
+impl Shop {
+    /// Starts it in `folder`, and waits until it has served its first batch of visitors.
+    fn open(java: &Path, flags: &[OsString], options: &Options, folder: &Path) -> Result<Self> {
+        CLASSES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes))?;
+        let mut command = Command::new(java);
+        command.arg(run::agent_flag(&format!("{FLAGS}{options}"))?).arg("-Xmx256m").args(flags);
+        command.args(["-cp", ".", "Shop"]).current_dir(folder);
+        let cannot_run =
+            || format!("cannot run {}; install a JDK, or set JAVA_HOME", java.display());
+        let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut jvm = spawned.with_context(cannot_run)?;
+        let lines = BufReader::new(jvm.stdout.take().context("no output")?).lines();
+        let mut shop = Self { jvm, lines };
+        shop.await_batch().map(|()| shop)
+    }
+
+    fn serve(&mut self) -> Result<()> {
+        writeln!(self.jvm.stdin.as_mut().context("no input")?).context("the shop has ended")?;
+        self.await_batch()
+    }
+
+    fn await_batch(&mut self) -> Result<()> {
+        let served = self.lines.any(|line| line.is_ok_and(|line| line == "served"));
+        ensure!(served, "the JVM did not run the program; `hookspot doctor` may say why");
+        Ok(())
+    }
+}
 
 impl Drop for Shop {
     fn drop(&mut self) {
-        let _ = self.0.wait();
-    }
-}
-
-/// A private, temporary folder.
-struct Folder(PathBuf);
-
-impl Folder {
-    fn new() -> std::io::Result<Self> {
-        let name = format!("hookspot-demo-{}-{}", std::process::id(), hookspot::probes::now_ms());
-        let path = std::env::temp_dir().join(name);
-        DirBuilder::new().mode(0o700).create(&path).map(|()| Self(path))
-    }
-}
-
-impl Drop for Folder {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
+        let _ = self.jvm.wait();
     }
 }
