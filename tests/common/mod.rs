@@ -23,6 +23,7 @@ mod h2;
 mod jdks;
 mod jvm;
 pub mod meter;
+pub mod web_shop;
 
 use std::fs::{self, File};
 use std::io::Write;
