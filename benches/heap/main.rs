@@ -1,7 +1,7 @@
 //! The cost of a census, beside no agent, `jcmd GC.class_histogram` and JFR's object count.
 //!
-//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `why`, `full-gc`, `collectors`,
-//! `scaling`, `memory`, `start-up` or `server`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21 and 25.
+//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `full-gc`,
+//! `collectors`, `scaling`, `memory`, `start-up` or `server`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21 and 25.
 //! `ROUNDS` (5), `OBJECTS` (24000000) and `ORDER` (`allocation` or `shuffled`; both) set the rest.
 //!
 //! Within a round the peers take turns on one JVM and one heap; "no agent" is that JVM, detached.
@@ -16,7 +16,7 @@ mod why;
 
 use std::time::Instant;
 
-use common::{H2, Java, Jdk, releases, setting};
+use common::{H2, Java, Jdk, LowPause, releases, setting};
 use figures::{excess, ratio, rounds, show};
 use subject::{G1, Subject};
 
@@ -27,6 +27,9 @@ fn main() {
     let orders = ["allocation", "shuffled"].into_iter();
     let orders = orders.filter(|&order| std::env::var("ORDER").ok().is_none_or(|it| it == order));
     println!("Each figure is a median, with its range in brackets.");
+    if wanted("low-pause") {
+        LowPause::sample().iter().for_each(|collector| low_pause(collector, objects));
+    }
     for jdk in releases(&[21, 8, 25]) {
         println!("\n# JDK {}", jdk.release);
         for order in orders.clone() {
@@ -80,6 +83,33 @@ fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     show("census CPU (ms)", &census, "");
     show("census CPU / marking's", &ratio(&census, &marking), "at most 0.05");
     show("holders CPU / marking's", &ratio(&holders, &marking), "about 1");
+}
+
+fn low_pause(collector: &LowPause, objects: usize) {
+    println!("\n## {collector}, {objects} objects in allocation order");
+    let flags = [collector.flags(), vec!["-XX:-ZProactive", "-Xlog:gc+phases:stderr"]].concat();
+    let mut jvm = Subject::start(&collector.jdk, &flags, objects, "allocation", 0);
+    jvm.collect();
+    let [plain, marking, ours, census, graph] = rounds(setting("ROUNDS", 5), || {
+        let plain = jvm.watch(Subject::collect);
+        let (ours, census) = jvm.snapshot("classes");
+        let graph = jvm.watch(|jvm| {
+            common::hookspot(["dump", &jvm.pid(), "-o", &jvm.file("a.hkg")]).success();
+            std::fs::remove_file(jvm.file("a.hkg")).unwrap();
+        });
+        let pauses = [&plain, &ours, &graph].map(subject::Log::longest_pause);
+        [pauses[0], plain.low_pause_marking(), pauses[1], census, pauses[2]]
+    });
+    let [jcmd] = rounds(2, || [jvm.watch(Subject::inspect).longest_pause()]);
+    let [jfr] = jvm.with_jfr(|jvm| rounds(2, || [jvm.watch(Subject::collect).longest_pause()]));
+    show("longest pause, no agent (ms)", &plain, "");
+    show("longest pause, hookspot (ms)", &ours, "");
+    show("longest pause, hookspot's graph (ms)", &graph, "");
+    show("longest pause, jcmd (ms)", &jcmd, "");
+    show("longest pause, JFR (ms)", &jfr, "");
+    show("hookspot's pause - no agent's (ms)", &excess(&ours, &plain), "at most 1");
+    show("census CPU (ms)", &census, "");
+    show("census CPU / marking's", &ratio(&census, &marking), "at most 0.15");
 }
 
 fn full_gc(jdk: &Jdk, collector: &str, objects: usize, order: &str) {

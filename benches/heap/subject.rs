@@ -38,6 +38,13 @@ impl Log {
         let old = self.after("concurrent-mark-end, ").map(|seconds| seconds * 1e3);
         old.chain(self.after("Concurrent Mark From Roots ")).reduce(f64::max).expect("a cycle")
     }
+
+    /// The same on ZGC and Shenandoah.
+    pub fn low_pause_marking(&self) -> f64 {
+        let lines = self.0.lines().filter(|line| line.to_lowercase().contains("concurrent mark"));
+        let time = |line: &str| line.rsplit(' ').next()?.strip_suffix("ms")?.parse().ok();
+        lines.filter_map(time).reduce(f64::max).expect("a cycle")
+    }
 }
 
 impl Subject {

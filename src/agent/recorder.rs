@@ -160,7 +160,7 @@ impl Recorder {
         let mut result = if check_file { writer.ensure_file() } else { Ok(()) };
         for entry in entries {
             let appended = writer.append(entry);
-            if let (Entry::Census(census), Ok(())) = (entry, &appended) {
+            if let (Some((census, _)), Ok(())) = (entry.census(), &appended) {
                 let censuses = &mut lock(&self.progress).censuses;
                 censuses.push_back((writer.last_number(), census.summary.time_ms));
                 censuses.drain(..censuses.len().saturating_sub(REMEMBERED));

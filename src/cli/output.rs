@@ -156,7 +156,19 @@ pub fn marks(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let note = graph_note.iter().map(move |note| {
         format!("NOTE on references and holders (snapshot {number}): {}", text(note))
     });
-    mismatch.chain(note)
+    let margin = snapshot.margin.map(move |margin| {
+        let doubt = match margin.missing_bytes {
+            0 => format!(
+                "{} of this is young, and some of that may be dead",
+                size(margin.dead_bytes)
+            ),
+            bytes => {
+                format!("it may lack up to {} that were allocated during marking", size(bytes))
+            }
+        };
+        format!("NOTE on short-lived objects (snapshot {number}): {doubt}")
+    });
+    mismatch.chain(margin).chain(note)
 }
 
 #[cfg(test)]

@@ -13,9 +13,20 @@ pub struct Bitmap {
     pub shift: u32,
     /// The address of the bits.
     pub bits: usize,
+    /// Whether an object has two bits, of which either marks it. The second then reads as clear.
+    pub is_paired: bool,
 }
 
 impl Bitmap {
+    pub fn new(start: usize, shift: u32, bits: usize) -> Self {
+        Self { start, shift, bits, is_paired: false }
+    }
+
+    /// With two bits for each place, as ZGC and Shenandoah have. `shift` is that of a place.
+    pub fn of_pairs(start: usize, shift: u32, bits: usize) -> Self {
+        Self { start, shift: shift - 1, bits, is_paired: true }
+    }
+
     /// Recognises a bitmap over the whole heap at the start of `words`: the heap's start, its size in
     /// words, for G1 a shift, then the bits' address and their number. vmStructs describes neither
     /// G1's nor Parallel's.
@@ -30,7 +41,7 @@ impl Bitmap {
         }
         // JDK 8 has an unused allocator in between.
         let pair = rest.windows(2).take(6).find(|pair| pair[1] == heap.len() >> shift)?;
-        (pair[0] != 0).then_some(Self { start: heap.start, shift, bits: pair[0] })
+        (pair[0] != 0).then_some(Self::new(heap.start, shift, pair[0]))
     }
 
     /// The indices of the 64-bit words that cover `span`.
@@ -44,7 +55,8 @@ impl Bitmap {
     #[inline(always)]
     pub unsafe fn word(&self, index: usize) -> u64 {
         // SAFETY: the caller's contract.
-        unsafe { read(self.bits + index * 8) }
+        let word = unsafe { read::<u64>(self.bits + index * 8) };
+        if self.is_paired { (word | word >> 1) & (u64::MAX / 3) } else { word }
     }
 
     /// # Safety

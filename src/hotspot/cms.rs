@@ -39,11 +39,11 @@ impl CmsOld {
             let marks = read::<usize>(field("ConcurrentMarkSweepThread::_collector")?)
                 + field("CMSCollector::_markBitMap")?;
             let bits = marks + field("CMSBitMap::_virtual_space")? + field("VirtualSpace::_low")?;
-            let bitmap = Bitmap {
-                start: read(space + field("Space::_bottom")?),
-                shift: 3 + read::<u32>(marks + field("CMSBitMap::_shifter")?),
-                bits: read(bits),
-            };
+            let bitmap = Bitmap::new(
+                read(space + field("Space::_bottom")?),
+                3 + read::<u32>(marks + field("CMSBitMap::_shifter")?),
+                read(bits),
+            );
             let reserved = generation + field("Generation::_reserved")?;
             let max = 8 * read::<u64>(reserved + field("MemRegion::_word_size")?);
             let end = field("Space::_end")?;

@@ -267,7 +267,7 @@ impl FakeHeap {
 
     /// The marks of the old space, which must not outlive the heap.
     pub fn marks(&self) -> Marks {
-        let bitmap = Bitmap { start: self.start(), shift: 3, bits: self.bits.as_ptr() as usize };
+        let bitmap = Bitmap::new(self.start(), 3, self.bits.as_ptr() as usize);
         let span = self.start()..self.start() + self.tops[0];
         // SAFETY: the bits cover the old space, and mark the objects there.
         unsafe { Marks::new(bitmap, [span].into(), usize::BITS - 1) }

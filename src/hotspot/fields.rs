@@ -1,6 +1,6 @@
 //! The fields that a class declares.
 
-use super::{Error, Klass, Klasses, NoGc, Oop, Vm, read};
+use super::{Error, Klass, Klasses, NoGc, Oop, Pointers, Vm, read};
 
 const ACC_STATIC: u32 = 0x8;
 /// In the access flags of a field record, up to JDK 20.
@@ -35,6 +35,7 @@ struct Raw {
     injected: bool,
 }
 
+#[derive(Clone)]
 enum Format {
     /// Up to JDK 20: six shorts a field, then one for each generic signature.
     Records { array: usize, data: usize },
@@ -43,6 +44,7 @@ enum Format {
 }
 
 /// How to read the fields of classes.
+#[derive(Clone)]
 pub struct Fields {
     format: Format,
     constants: usize,
@@ -102,12 +104,17 @@ impl Fields {
     ///
     /// # Safety
     /// `klass` must not be a class of arrays, and must be loaded.
-    pub unsafe fn constants<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+    pub unsafe fn constants<'a>(
+        &self,
+        klass: Klass,
+        pointers: Pointers,
+        no_gc: NoGc<'a>,
+    ) -> Option<Oop<'a>> {
         // SAFETY: each pointer is null until what it leads to is whole. The last is a root.
         unsafe {
             let step = |from, offset| Some(read::<usize>(from + offset)).filter(|&it| it != 0);
-            let address = self.to_resolved.iter().try_fold(klass.pointer(self.constants)?, step)?;
-            Some(Oop::new(address, no_gc))
+            let value = self.to_resolved.iter().try_fold(klass.pointer(self.constants)?, step)?;
+            Some(pointers.load(value)).filter(|&it| it != 0).map(|it| Oop::new(it, no_gc))
         }
     }
 

@@ -82,15 +82,20 @@ impl Handles {
         self.storage.is_some()
     }
 
-    /// Visits the slots of each block of global handles, weak ones last, until `visit` gives false.
+    /// Visits the slots of each block of global handles, until `visit` gives false. The weak ones come
+    /// last, if at all.
     ///
     /// # Safety
     /// The VM must be at a safepoint.
-    pub unsafe fn globals(&self, mut visit: impl FnMut(Range<usize>, Global) -> bool) {
+    pub unsafe fn globals(
+        &self,
+        with_weak: bool,
+        mut visit: impl FnMut(Range<usize>, Global) -> bool,
+    ) {
         // SAFETY: the caller's contract. Each variable is null, or a chain or storage as `storage` says.
         unsafe {
             let mut add = |handles: usize, kind| match self.storage {
-                _ if handles == 0 => {}
+                _ if handles == 0 || matches!(kind, Global::Weak) && !with_weak => {}
                 Some(storage) => drop(storage.blocks(handles, |slots| visit(slots, kind))),
                 None => self.chain(handles, |slots| visit(slots, kind)),
             };

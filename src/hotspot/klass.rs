@@ -1,6 +1,6 @@
 //! Classes: their names, loaders, mirrors and hierarchy.
 
-use super::{Error, NoGc, Oop, Vm, read, symbol_bytes};
+use super::{Error, NoGc, Oop, Pointers, Vm, read, symbol_bytes};
 
 /// The address of a `Klass` that stays loaded while this value is in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,18 +41,21 @@ impl OopField {
 
     /// # Safety
     /// `owner` must be alive.
-    unsafe fn get(self, owner: usize, no_gc: NoGc) -> Option<Oop> {
-        // SAFETY: the field and the handle are roots, which hold full addresses of live objects.
+    unsafe fn get(self, owner: usize, pointers: Pointers, no_gc: NoGc) -> Option<Oop> {
+        // SAFETY: the field and the handle are roots, which are never compressed.
         unsafe {
             let field: usize = read(owner + self.offset);
-            let address = if self.is_handle && field != 0 { read(field) } else { field };
+            let address =
+                pointers.load(if self.is_handle && field != 0 { read(field) } else { field });
             (address != 0).then(|| Oop::new(address, no_gc))
         }
     }
 }
 
 /// How to read classes.
+#[derive(Clone)]
 pub struct Klasses {
+    pub(super) pointers: Pointers,
     name: usize,
     parent: usize,
     first_child: usize,
@@ -69,6 +72,7 @@ impl Klasses {
     pub fn new(vm: &Vm) -> Result<Self, Error> {
         let field = |names| vm.structs.field(names);
         Ok(Self {
+            pointers: Pointers::default(),
             name: field("Klass::_name")?,
             parent: field("Klass::_super")?,
             first_child: field("Klass::_subklass")?,
@@ -93,6 +97,7 @@ impl Klasses {
         use super::fake::{FakeKlass, FakeSymbol};
         let direct = |offset| OopField { offset, is_handle: false };
         Self {
+            pointers: Pointers::default(),
             name: offset_of!(FakeKlass, name),
             parent: offset_of!(FakeKlass, parent),
             first_child: offset_of!(FakeKlass, first_child),
@@ -144,7 +149,7 @@ impl Klasses {
     /// Its `Class` object, which holds its static fields.
     pub fn mirror<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
         // SAFETY: the class is loaded.
-        unsafe { self.mirror.get(klass.0, no_gc) }
+        unsafe { self.mirror.get(klass.0, self.pointers, no_gc) }
     }
 
     /// The address of its `ClassLoaderData`. A class in the CDS archive has none until it is loaded,
@@ -156,6 +161,6 @@ impl Klasses {
     /// Its `ClassLoader`; none for the bootstrap loader.
     pub fn loader<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
         // SAFETY: a loaded class keeps its loader's data alive.
-        unsafe { self.loader.get(self.loader_data(klass)?, no_gc) }
+        unsafe { self.loader.get(self.loader_data(klass)?, self.pointers, no_gc) }
     }
 }

@@ -14,19 +14,30 @@ const LOOKAHEAD: usize = 48;
 const STREAM_AHEAD: usize = 4096;
 const CACHE_LINE: usize = 64;
 
-/// A complete bitmap, and the parts of the heap for which it may be read.
+/// Complete bitmaps, and the parts of the heap for which they may be read.
 pub struct Marks {
-    bitmap: Bitmap,
-    /// For each granule of the heap, the part that counts; it may be empty.
-    spans: Vec<Range<usize>>,
-    /// Likewise, the part whose objects all count though none is marked.
-    runs: Vec<Range<usize>>,
+    start: usize,
     granule_shift: u32,
+    /// For each granule of the heap, the index of the span that counts there.
+    granules: Vec<u32>,
+    /// The first is empty, and the others rise.
+    spans: Vec<Span>,
+    /// For each granule, the part whose objects all count though none is marked.
+    runs: Vec<Range<usize>>,
+    /// The bits of the spans that do not read the collector's own.
+    copies: Vec<Box<[u64]>>,
 }
 
-/// Some words of the bitmap, all of one span.
+struct Span {
+    range: Range<usize>,
+    bitmap: Bitmap,
+    /// A bit for each 64th of a granule, which is clear where the bitmap is stale.
+    segments: u64,
+}
+
+/// Some words of a bitmap, all of one span.
 #[derive(Clone)]
-pub struct Piece(Range<usize>);
+pub struct Piece(Range<usize>, Bitmap);
 
 /// Marked objects that lie close together.
 pub struct Batch<'a> {
@@ -45,14 +56,63 @@ impl Default for Scratch {
 }
 
 impl Marks {
-    /// The granule of an address is its distance from the bitmap's start, shifted down. Spans must
-    /// start and end so that no bitmap word is in two.
+    /// The granule of an address is its distance from `start`, shifted down.
+    pub fn empty(start: usize, granules: usize, granule_shift: u32) -> Self {
+        let spans = vec![Span { range: 0..0, bitmap: Bitmap::new(0, 0, 0), segments: 0 }];
+        let (granules, runs, copies) = (vec![0; granules], Vec::new(), Vec::new());
+        Self { start, granule_shift, granules, spans, runs, copies }
+    }
+
+    /// With as many granules as `spans`, from the bitmap's start.
     ///
     /// # Safety
-    /// While this value is used, the bitmap must be committed for every span, and each bit in a span
-    /// must mark the start of a whole object that does not move.
+    /// As for [`add`](Self::add).
     pub unsafe fn new(bitmap: Bitmap, spans: Vec<Range<usize>>, granule_shift: u32) -> Self {
-        Self { bitmap, spans, runs: Vec::new(), granule_shift }
+        let mut marks = Self::empty(bitmap.start, spans.len(), granule_shift);
+        // SAFETY: the caller's contract.
+        spans.into_iter().for_each(|span| unsafe { marks.add(span, bitmap, u64::MAX) });
+        marks
+    }
+
+    /// Adds a span above all others, which shares no bitmap word with them. Only the last in a granule
+    /// is known to [`contains`](Self::contains). If any bit of `segments` is clear, it must be one
+    /// whole granule.
+    ///
+    /// # Safety
+    /// While this value is used, the bitmap must be committed for the span, and each bit in those
+    /// segments must mark the start of a whole object that does not move.
+    pub unsafe fn add(&mut self, range: Range<usize>, bitmap: Bitmap, segments: u64) {
+        if !range.is_empty() {
+            let granules = self.granule(range.start)..=self.granule(range.end - 1);
+            self.granules[granules].fill(self.spans.len() as u32);
+            self.spans.push(Span { range, bitmap, segments });
+        }
+    }
+
+    /// As [`add`](Self::add), with `words` for the bits of `bitmap`.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn add_copy(&mut self, range: Range<usize>, bitmap: Bitmap, words: Box<[u64]>) {
+        assert!(bitmap.words(&range).end <= words.len());
+        self.copies.push(words);
+        let bits = self.copies[self.copies.len() - 1].as_ptr() as usize;
+        // SAFETY: the caller's contract, and this value keeps the words.
+        unsafe { self.add(range, Bitmap { bits, ..bitmap }, u64::MAX) }
+    }
+
+    /// Takes the mark off the object at `address`, which must have one, in a copy of its span's bits.
+    pub fn remove(&mut self, address: usize) {
+        assert!(self.contains(address));
+        let index = self.granules[self.granule(address)] as usize;
+        let Span { range, bitmap, .. } = &mut self.spans[index];
+        let (indices, bit) = (bitmap.words(range), (address - bitmap.start) >> bitmap.shift);
+        // SAFETY: the bitmap is committed for its span.
+        let mut words = Box::from_iter(indices.clone().map(|it| unsafe { bitmap.word(it) }));
+        words[bit / 64 - indices.start] &= !(1 << (bit % 64));
+        self.copies.push(words);
+        bitmap.start += (indices.start * 64) << bitmap.shift;
+        bitmap.bits = self.copies[self.copies.len() - 1].as_ptr() as usize;
     }
 
     /// Adds all the objects of `run`, which have no marks. It is the only one in its granule.
@@ -60,8 +120,8 @@ impl Marks {
     /// # Safety
     /// It must be whole objects from end to end, which do not move while this value is used.
     pub unsafe fn add_run(&mut self, run: Range<usize>) {
-        let granule = (run.start - self.bitmap.start) >> self.granule_shift;
-        self.runs.resize(self.spans.len(), 0..0);
+        let granule = self.granule(run.start);
+        self.runs.resize(self.granules.len(), 0..0);
         self.runs[granule] = run;
     }
 
@@ -69,27 +129,43 @@ impl Marks {
         self.runs.iter().cloned()
     }
 
+    #[inline(always)]
+    fn granule(&self, address: usize) -> usize {
+        address.wrapping_sub(self.start) >> self.granule_shift
+    }
+
     /// Whether the object at `address` is marked, or in a run.
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
-        let granule = address.wrapping_sub(self.bitmap.start) >> self.granule_shift;
-        let is_in =
-            |parts: &[Range<usize>]| parts.get(granule).is_some_and(|it| it.contains(&address));
-        // SAFETY: the bitmap is committed for every span.
-        is_in(&self.spans) && unsafe { self.bitmap.is_marked(address) } || is_in(&self.runs)
+        let granule = self.granule(address);
+        let Some(&index) = self.granules.get(granule) else { return false };
+        let Span { range, bitmap, segments } = &self.spans[index as usize];
+        let segment = (address - self.start) >> (self.granule_shift - 6) & 63;
+        let counts = range.contains(&address) && segments >> segment & 1 != 0;
+        // SAFETY: the bitmap is committed for its span.
+        counts && unsafe { bitmap.is_marked(address) }
+            || self.runs.get(granule).is_some_and(|run| run.contains(&address))
     }
 
-    /// One piece for each span, in address order.
+    /// One piece for each span, or for each run of its segments, in address order.
     pub fn pieces(&self) -> impl Iterator<Item = Piece> + Clone {
-        let spans = self.spans.iter().filter(|span| !span.is_empty());
-        spans.map(|span| Piece(self.bitmap.words(span)))
+        self.spans.iter().flat_map(|&Span { ref range, bitmap, mut segments }| {
+            let words = bitmap.words(range);
+            let at = move |segment: u32| words.start + words.len() * segment as usize / 64;
+            std::iter::from_fn(move || {
+                let first = (segments != 0).then(|| segments.trailing_zeros())?;
+                let end = first + (segments >> first).trailing_ones();
+                segments &= u64::MAX.unbounded_shl(end);
+                Some(Piece(at(first)..at(end), bitmap))
+            })
+        })
     }
 
     /// # Safety
     /// `piece` must be one of the [`batches`](Piece::batches) of a piece of these marks.
     #[inline(always)]
-    pub unsafe fn batch<'a>(&self, piece: Piece, no_gc: NoGc<'a>) -> Batch<'a> {
-        Batch { bitmap: self.bitmap, words: piece.0, no_gc }
+    pub unsafe fn batch<'a>(&self, Piece(words, bitmap): Piece, no_gc: NoGc<'a>) -> Batch<'a> {
+        Batch { bitmap, words, no_gc }
     }
 }
 
@@ -100,8 +176,8 @@ impl Piece {
 
     /// Cuts it into pieces of at most `words` words.
     pub fn cut(self, words: usize) -> impl Iterator<Item = Piece> {
-        let end = self.0.end;
-        self.0.step_by(words).map(move |first| Piece(first..end.min(first + words)))
+        let Piece(all @ Range { end, .. }, bitmap) = self;
+        all.step_by(words).map(move |first| Piece(first..end.min(first + words), bitmap))
     }
 
     /// Cuts it into pieces that [`Marks::batch`] takes.
@@ -158,7 +234,7 @@ impl<'a> Batch<'a> {
         bits[..count.min(LOOKAHEAD)].iter().for_each(|&bit| prefetch(address(bit)));
         for (&bit, &ahead) in bits[..count].iter().zip(&bits[LOOKAHEAD..]) {
             prefetch(address(ahead));
-            // SAFETY: a marked object of a span, by the contract of `Marks::new`.
+            // SAFETY: a marked object of a span, by the contract of `Marks::add`.
             visit(unsafe { Oop::new(address(bit), self.no_gc) })?;
         }
         Ok(())
@@ -178,7 +254,7 @@ impl<'a> Batch<'a> {
             let mut word = self.word(index);
             while word != 0 {
                 let address = start + ((word.trailing_zeros() as usize) << shift);
-                // SAFETY: a marked object of a span, by the contract of `Marks::new`.
+                // SAFETY: a marked object of a span, by the contract of `Marks::add`.
                 visit(unsafe { Oop::new(address, self.no_gc) })?;
                 word &= word - 1;
             }
@@ -228,6 +304,19 @@ mod tests {
         vec(runs, 1..6).prop_map(|runs| runs.concat())
     }
 
+    fn visited(marks: &Marks, words: usize) -> Vec<usize> {
+        let (mut visited, mut scratch) = (Vec::new(), Scratch::default());
+        for piece in marks.pieces().flat_map(|it| it.cut(words)).flat_map(Piece::batches) {
+            // SAFETY: nothing here reads an object.
+            let batch = unsafe { marks.batch(piece, NoGc::new(marks)) };
+            let Ok(()) = batch.visit(&mut scratch, |oop| {
+                visited.push(oop.address());
+                Ok::<_, std::convert::Infallible>(())
+            });
+        }
+        visited
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig {
             cases: 64,
@@ -238,21 +327,30 @@ mod tests {
 
         #[test]
         fn a_walk_visits_each_mark_once(bits in bits(), shift in 3..=8u32, words in 1..200usize) {
-            let bitmap = Bitmap { start: 1 << 40, shift, bits: bits.as_ptr() as usize };
+            let bitmap = Bitmap::new(1 << 40, shift, bits.as_ptr() as usize);
             let span = bitmap.start..bitmap.start + ((bits.len() * 64) << shift);
             // SAFETY: the bits cover the span, and nothing here reads an object.
             let marks = unsafe { Marks::new(bitmap, [span.clone()].into(), usize::BITS - 1) };
-            let (mut visited, mut scratch) = (Vec::new(), Scratch::default());
-            for piece in marks.pieces().flat_map(|it| it.cut(words)).flat_map(Piece::batches) {
-                // SAFETY: as above.
-                let batch = unsafe { marks.batch(piece, NoGc::new(&bits)) };
-                let Ok(()) = batch.visit(&mut scratch, |oop| {
-                    visited.push(oop.address());
-                    Ok::<_, std::convert::Infallible>(())
-                });
-            }
             let marked = span.step_by(1 << shift).filter(|&address| marks.contains(address));
-            prop_assert_eq!(visited, marked.collect::<Vec<_>>());
+            prop_assert_eq!(visited(&marks, words), marked.collect::<Vec<_>>());
+        }
+
+        #[test]
+        fn either_bit_of_a_pair_marks_in_the_segments_in_use(
+            bits in vec(any::<u64>(), 128),
+            segments in prop_oneof![any::<u64>(), Just(0), Just(u64::MAX)],
+        ) {
+            let (start, mut marks) = (1 << 40 | 1 << 15, Marks::empty(1 << 40, 3, 15));
+            let bitmap = Bitmap::of_pairs(start, 3, bits.as_ptr() as usize);
+            // SAFETY: the bits cover the span, and nothing here reads an object.
+            unsafe { marks.add(start..start + (1 << 15), bitmap, segments) };
+            let is_marked = |it: &usize| segments >> (it / 64) & 1 != 0 && bits[it / 32] >> (it % 32 * 2) & 3 != 0;
+            let expected = Vec::from_iter((0..4096).filter(is_marked).map(|it| start + 8 * it));
+            let all = (start - (1 << 16)..start + (1 << 17)).step_by(8);
+            prop_assert_eq!(&Vec::from_iter(all.filter(|&it| marks.contains(it))), &expected);
+            prop_assert_eq!(&visited(&marks, 100), &expected);
+            expected.iter().take(2).for_each(|&address| marks.remove(address));
+            prop_assert_eq!(visited(&marks, 100), expected.get(2..).unwrap_or_default());
         }
     }
 }

@@ -1,6 +1,8 @@
 //! All that it takes to read objects and name their classes, whatever the collector.
 
-use super::{Field, Fields, Klass, Klasses, NoGc, Objects, Oop, read};
+use std::ops::Range;
+
+use super::{Field, Fields, Klass, Klasses, NoGc, Objects, Oop, Pointers, read};
 
 /// How `jcmd` tells apart hidden classes of one name.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,6 +28,7 @@ const REFERENTS: [(&[u8], Referent); 4] = [
     (b"java/lang/ref/FinalReference", Referent::Final),
 ];
 
+#[derive(Clone)]
 pub struct ObjectModel {
     pub objects: Objects,
     pub klasses: Klasses,
@@ -60,6 +63,17 @@ impl ObjectModel {
             hidden_suffix,
             fillers: fillers.into(),
         }
+    }
+
+    /// A copy for a heap at those addresses, whose references are read in that way.
+    ///
+    /// # Safety
+    /// Both must be right for the collector in use, for as long as objects are read with the copy.
+    pub unsafe fn with_pointers(&self, heap: Range<usize>, pointers: Pointers) -> Self {
+        let mut model = self.clone();
+        (model.objects.heap, model.objects.pointers) = (heap, pointers);
+        model.klasses.pointers = pointers;
+        model
     }
 
     /// The fields that `klass` itself declares.
@@ -99,7 +113,7 @@ impl ObjectModel {
     pub fn constants<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
         let has_pool = !self.objects.is_array(klass) && self.klasses.loader_data(klass).is_some();
         // SAFETY: as just tested.
-        has_pool.then(|| unsafe { self.fields.constants(klass, no_gc) })?
+        has_pool.then(|| unsafe { self.fields.constants(klass, self.objects.pointers, no_gc) })?
     }
 
     /// Whether `klass` or a superclass has the VM's name `name`.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::{Error, Klass, Vm, read};
+use super::{Error, Klass, Pointers, Vm, read};
 
 /// Proof that no collection moves or frees an object during `'a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,7 @@ pub struct Objects {
     pub alignment_shift: u32,
     /// The size of a reference.
     pub reference_size: usize,
+    pub(super) pointers: Pointers,
     alignment_mask: u64,
     key_offset: usize,
     key_shift: u32,
@@ -123,6 +124,7 @@ impl Objects {
             heap: start..start + words * 8,
             alignment_shift: alignment.ilog2(),
             reference_size: if narrow_oops { 4 } else { 8 },
+            pointers: Pointers::default(),
             alignment_mask: u64::from(alignment) - 1,
             key_offset,
             key_shift,
@@ -146,6 +148,7 @@ impl Objects {
             heap,
             alignment_shift: 3,
             reference_size: 4,
+            pointers: Pointers::default(),
             alignment_mask: 7,
             key_offset: 8,
             key_shift: 0,
@@ -338,7 +341,8 @@ impl Objects {
         let address = oop.0 + offset;
         // SAFETY: the caller's contract.
         let target = unsafe {
-            if self.reference_size == 4 { self.widen(read(address)) } else { read(address) }
+            let is_narrow = self.reference_size == 4;
+            self.pointers.load(if is_narrow { self.widen(read(address)) } else { read(address) })
         };
         self.heap.contains(&target).then_some(Oop(target, oop.1))
     }
@@ -352,6 +356,8 @@ impl Objects {
         indices: Range<usize>,
     ) -> impl ExactSizeIterator<Item = Option<Oop<'a>>> + Clone {
         let start = self.reference_elements(self.klass(array));
+        // SAFETY: it is an array.
+        let start = start.filter(|_| !unsafe { self.pointers.is_unfinished(array.0) });
         let (start, length) = start.map_or((0, 0), |start| (start, self.length(array)));
         // SAFETY: an element of a live array of references.
         let element =
@@ -375,10 +381,15 @@ impl Objects {
     /// `slot` must be readable, and aligned if it is narrow.
     pub unsafe fn address_in(&self, slot: usize, narrow: bool) -> Option<usize> {
         // SAFETY: the caller's contract. A root in compiled code need not be aligned.
-        let target = unsafe {
+        self.address_of(unsafe {
             if narrow { self.widen(read(slot)) } else { (slot as *const usize).read_unaligned() }
-        };
-        self.heap.contains(&target).then_some(target)
+        })
+    }
+
+    /// The address in the heap that `value` stands for, as far as that can be told without asking
+    /// the collector. It may be any number.
+    pub fn address_of(&self, value: usize) -> Option<usize> {
+        Some(self.pointers.peek(value)).filter(|target| self.heap.contains(target))
     }
 
     /// The objects that fill `span`.

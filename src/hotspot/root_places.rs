@@ -53,15 +53,20 @@ pub enum Place<'a> {
     Unknown,
 }
 
-/// The threads and handles at one safepoint.
-pub struct Survey<'a> {
-    places: &'a RootPlaces,
+/// Where the threads and handles were at one safepoint. It has only addresses, and outlasts that.
+pub struct Outline {
     threads: Vec<JavaThread>,
     /// For each thread.
     walks: Vec<Walk>,
     frames: Vec<Frame>,
-    /// In the order of their addresses.
     areas: Vec<(Range<usize>, Area)>,
+}
+
+/// An outline, made ready for look-ups.
+pub struct Survey<'a> {
+    places: &'a RootPlaces,
+    /// Its areas are in the order of their addresses.
+    outline: Outline,
     /// The thread for each slot that refers to a `java.lang.Thread` from outside its thread.
     object_slots: FxHashMap<usize, usize>,
     /// The words of interpreted frames that have been checked.
@@ -99,15 +104,42 @@ impl RootPlaces {
     /// # Safety
     /// The VM must be at a safepoint for as long as the result, or a method from it, is used.
     pub unsafe fn survey(&self) -> Survey<'_> {
+        // SAFETY: the caller's contract.
+        self.survey_of(unsafe { self.list(true) })
+    }
+
+    /// The least of a survey, for a collector whose pauses are short: no frames, no weak handles, and
+    /// no address of a `Thread` object.
+    ///
+    /// # Safety
+    /// The VM must be at a safepoint.
+    pub unsafe fn outline(&self) -> Outline {
+        // SAFETY: the caller's contract.
+        let mut outline = unsafe { self.list(false) };
+        outline.threads.iter_mut().for_each(|it| (it.object, it.virtual_object) = (None, None));
+        outline
+    }
+
+    pub fn survey_of(&self, mut outline: Outline) -> Survey<'_> {
+        outline.areas.sort_unstable_by_key(|(slots, _)| slots.start);
+        let (mut object_slots, methods) = (FxHashMap::default(), FxHashMap::default());
+        if object_slots.try_reserve(outline.threads.len()).is_ok() {
+            object_slots.extend(outline.threads.iter().map(|it| it.object_slot).zip(0..));
+        }
+        Survey { places: self, outline, object_slots, methods }
+    }
+
+    /// # Safety
+    /// The VM must be at a safepoint. If it `is_whole`, that must last as long as the result.
+    unsafe fn list(&self, is_whole: bool) -> Outline {
         let (mut threads, mut walks, mut frames) = (Vec::new(), Vec::new(), Vec::new());
-        let (mut areas, mut object_slots) = (Vec::new(), FxHashMap::default());
+        let mut areas = Vec::new();
         let mut add = |slots, area| push(&mut areas, (slots, area), MAX_AREAS);
-        let mut walker = self.frames.walker();
+        let mut walker = is_whole.then(|| self.frames.walker()).flatten();
         // SAFETY: the caller's contract. Each chain comes from a thread, or from one of its calls.
         unsafe {
             self.threads.for_each(|thread| {
-                let reserved = threads.try_reserve(1).and(walks.try_reserve(1));
-                if reserved.and(object_slots.try_reserve(1)).is_err() {
+                if threads.try_reserve(1).and(walks.try_reserve(1)).is_err() {
                     return;
                 }
                 let (index, first) = (threads.len() as u32, frames.len());
@@ -123,15 +155,12 @@ impl RootPlaces {
                     push(&mut frames, frame, MAX_FRAMES)
                 };
                 let virtual_end = walker.as_mut().map_or(0, |walker| walker.walk(&thread, visit));
-                object_slots.insert(thread.object_slot, threads.len());
                 walks.push(Walk { frames: first..frames.len(), virtual_end });
                 threads.push(thread);
             });
-            self.handles.globals(|slots, kind| add(slots, Area::Global(kind)));
+            self.handles.globals(is_whole, |slots, kind| add(slots, Area::Global(kind)));
         }
-        areas.sort_unstable_by_key(|(slots, _)| slots.start);
-        let methods = FxHashMap::default();
-        Survey { places: self, threads, walks, frames, areas, object_slots, methods }
+        Outline { threads, walks, frames, areas }
     }
 }
 
@@ -144,15 +173,18 @@ fn push<T>(list: &mut Vec<T>, item: T, limit: usize) -> bool {
 
 impl<'a> Survey<'a> {
     pub fn threads(&self) -> &[JavaThread] {
-        &self.threads
+        &self.outline.threads
     }
 
     /// From JDK 11, the blocks of strong global handles, in the order of their addresses. Each slot is
     /// a root or null. A collector may update them without calling its closure for roots.
     pub fn stored_roots(&self) -> Vec<Range<usize>> {
         let is_strong = |area| matches!(area, Area::Global(Global::Jni | Global::Vm));
-        let areas =
-            self.areas.iter().filter(|it| self.places.handles.are_stored() && is_strong(it.1));
+        let areas = self
+            .outline
+            .areas
+            .iter()
+            .filter(|it| self.places.handles.are_stored() && is_strong(it.1));
         areas.map(|(slots, _)| slots.clone()).collect()
     }
 
@@ -161,7 +193,8 @@ impl<'a> Survey<'a> {
         if let Some(&thread) = self.object_slots.get(&slot).filter(|_| slot != 0) {
             return Place::Thread { thread };
         }
-        let before = &self.areas[..self.areas.partition_point(|(slots, _)| slots.start <= slot)];
+        let before = &self.outline.areas
+            [..self.outline.areas.partition_point(|(slots, _)| slots.start <= slot)];
         match before.last().filter(|(slots, _)| slots.contains(&slot)).map(|&(_, area)| area) {
             Some(Area::Stack(thread)) => self.in_stack(thread as usize, slot),
             Some(Area::Fields(thread)) => Place::Thread { thread: thread as usize },
@@ -179,9 +212,10 @@ impl<'a> Survey<'a> {
     }
 
     fn in_stack(&mut self, thread: usize, slot: usize) -> Place<'a> {
-        let walk = &self.walks[thread];
-        let is_virtual = slot < walk.virtual_end && self.threads[thread].virtual_object.is_some();
-        let frames = &self.frames[walk.frames.clone()];
+        let walk = &self.outline.walks[thread];
+        let is_virtual =
+            slot < walk.virtual_end && self.outline.threads[thread].virtual_object.is_some();
+        let frames = &self.outline.frames[walk.frames.clone()];
         let older = &frames[frames.partition_point(|frame| frame.end <= slot)..];
         let code = older.iter().find(|frame| frame.saved_register != slot).map(|frame| frame.code);
         let methods = &self.places.frames.methods;

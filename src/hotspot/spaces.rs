@@ -94,7 +94,7 @@ impl ParallelCompact {
         // SAFETY: a static `ParMarkBitMap` has at least eight words, or other variables follow it.
         let words: [usize; 8] = unsafe { read(bitmap) };
         // With -XX:-UseParallelOldGC there is none, and no worker will ask for it.
-        let unused = (words[..2] == [0; 2]).then_some(Bitmap { start: 0, shift: 0, bits: 0 });
+        let unused = (words[..2] == [0; 2]).then_some(Bitmap::new(0, 0, 0));
         let bitmap = unused.or_else(|| Bitmap::recognise(&words, objects, false));
         let unknown = || Error::Unsupported("Parallel's mark bitmap has an unknown layout".into());
         Ok(Self { bitmap: bitmap.ok_or_else(unknown)?, dense_prefix })

@@ -38,7 +38,7 @@ pub struct JavaThread {
     /// The VM's own structure for it.
     pub(super) fields: Range<usize>,
     /// The slot that refers to `object`.
-    pub(super) object_slot: usize,
+    pub object_slot: usize,
     /// The address of its `JavaFrameAnchor`.
     pub(super) anchor: usize,
     /// Its newest block of JNI local handles, or null.

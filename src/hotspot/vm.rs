@@ -82,11 +82,17 @@ impl Vm {
         self.flag_address(name).map(|address| unsafe { Setting::new(address) })
     }
 
+    /// The string flag `name`, if it exists and is set.
+    pub fn text_flag(&self, name: &str) -> Option<&[u8]> {
+        // SAFETY: a string flag is a pointer, to a C string unless it is null.
+        self.flag_address(name)
+            .and_then(|address| unsafe { text_at(address) })
+            .map(|it| it.to_bytes())
+    }
+
     /// Whether the string flag `name` exists and has any text.
     pub fn has_text_flag(&self, name: &str) -> bool {
-        // SAFETY: a string flag is a pointer, to a C string unless it is null.
-        let text = self.flag_address(name).and_then(|address| unsafe { text_at(address) });
-        text.is_some_and(|text| !text.is_empty())
+        self.text_flag(name).is_some_and(|text| !text.is_empty())
     }
 
     /// The collector in use, once the VM has made its heap.

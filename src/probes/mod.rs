@@ -124,6 +124,9 @@ pub trait CensusTaker: Send + Sync {
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;
 
+    /// Whether `allow_pause` makes any difference.
+    fn can_pause(&self) -> bool;
+
     /// What the census in progress is doing, and how many percent of that are done, if known.
     fn progress(&self) -> (&'static str, Option<u8>);
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use super::names::{self, Definitions, Dictionary};
 use super::varint::{put, put_bytes};
-use super::{Census, FieldKind, Snapshot, Source, frame, limits};
+use super::{Census, FieldKind, Margin, Snapshot, Source, frame, limits};
 
 /// The code of a field's source is its kind's place here, plus 2.
 pub const FIELD_KINDS: [FieldKind; 6] = [
@@ -26,7 +26,11 @@ pub struct Encoded {
     pub used: Vec<u64>,
 }
 
-pub fn census(census: &Census, number: u64, dictionary: &mut Dictionary) -> io::Result<Encoded> {
+pub fn census(
+    census: &Census,
+    (number, margin): (u64, Option<Margin>),
+    dictionary: &mut Dictionary,
+) -> io::Result<Encoded> {
     let (mut frames, mut definitions) = (Vec::new(), Definitions::default());
     let mut ids = Vec::new();
     for text in texts(census) {
@@ -46,7 +50,7 @@ pub fn census(census: &Census, number: u64, dictionary: &mut Dictionary) -> io::
     }
 
     let mut payload = Vec::new();
-    put_bytes(&mut payload, &serde_json::to_vec(&head(census, number)?)?);
+    put_bytes(&mut payload, &serde_json::to_vec(&head(census, number, margin)?)?);
     let (loader_names, rest) = ids.split_at(census.loaders.len());
     let (class_names, field_names) = rest.split_at(census.classes.len());
     let mut encoder = Encoder { out: Vec::new(), rows: Vec::new(), field_names };
@@ -74,7 +78,7 @@ fn texts(census: &Census) -> impl Iterator<Item = &String> {
     loaders.chain(census.classes.iter().map(|class| &class.name)).chain(fields.flatten())
 }
 
-fn head(census: &Census, number: u64) -> io::Result<Snapshot> {
+fn head(census: &Census, number: u64, margin: Option<Margin>) -> io::Result<Snapshot> {
     let (instances, bytes) = census.classes.iter().fold((0u64, 0u64), |sum, class| {
         (sum.0.saturating_add(class.instances), sum.1.saturating_add(class.bytes))
     });
@@ -88,6 +92,7 @@ fn head(census: &Census, number: u64) -> io::Result<Snapshot> {
         bytes,
         has_references: census.references.is_some(),
         has_holders: census.holders.is_some(),
+        margin,
         place: (0, 0),
     })
 }

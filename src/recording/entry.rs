@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Census, GcKind};
+use super::{Census, GcKind, Margin};
 
 /// The JVM that a recording is of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,19 @@ pub enum Entry {
     Transitions(super::Batch<super::Transition>),
     /// A reading of the `barriers` probe.
     Barriers(super::Barriers),
+    /// A heap census that is right only within a margin.
+    CensusWithin(Census, Margin),
+}
+
+impl Entry {
+    /// The census of either kind of entry that has one, and its margin.
+    pub(crate) fn census(&self) -> Option<(&Census, Option<Margin>)> {
+        match self {
+            Self::Census(census) => Some((census, None)),
+            Self::CensusWithin(census, margin) => Some((census, Some(*margin))),
+            _ => None,
+        }
+    }
 }
 
 /// A collection that gave no census.

@@ -9,7 +9,7 @@ use std::time::Instant;
 use super::claim::{self, Claimed};
 use super::names::Dictionary;
 use super::thin::{Contents, Placed, Plan};
-use super::{Census, Entry, Origin, encode, frame, limits, tag};
+use super::{Census, Entry, Margin, Origin, encode, frame, limits, tag};
 
 /// Thinning leaves the file at this share of its cap, so that it is rare.
 const THINNED_PERCENT: u64 = 70;
@@ -76,10 +76,10 @@ impl Writer {
     /// Hands one entry to the operating system. After an error the file is as it was, or thinner.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.ensure_file()?;
-        if let Entry::Census(census) = entry {
+        if let Some((census, margin)) = entry.census() {
             let first_new = self.dictionary.next_id();
             return self
-                .append_census(census)
+                .append_census(census, margin)
                 .inspect_err(|_| self.dictionary.retain(|id| id < first_new));
         }
         let (tag, payload) = tag::encode(entry).map_err(io::Error::other)?;
@@ -131,8 +131,8 @@ impl Writer {
         }
     }
 
-    fn append_census(&mut self, census: &Census) -> io::Result<()> {
-        let encoded = encode::census(census, self.last_number + 1, &mut self.dictionary)?;
+    fn append_census(&mut self, census: &Census, margin: Option<Margin>) -> io::Result<()> {
+        let encoded = encode::census(census, (self.last_number + 1, margin), &mut self.dictionary)?;
         self.write(&encoded.frames, &encoded.used)?;
         self.last_number += 1;
         self.dictionary.trim(&encoded.used);

@@ -134,8 +134,11 @@ fn no_sample_is_a_root() {
 #[test]
 fn it_says_what_it_cannot_work_with() {
     let jdk = &common::sample(&[21])[0];
-    for (flag, why) in [("-XX:+UseZGC", "does not support ZGC"), ("-XX:-UseTLAB", "-XX:-UseTLAB")] {
-        let report = hookspot(["doctor", jdk.home.to_str().unwrap(), "--", flag]);
+    for (flag, why) in
+        [("-XX:+UseEpsilonGC", "does not support Epsilon"), ("-XX:-UseTLAB", "-XX:-UseTLAB")]
+    {
+        let unlock = "-XX:+UnlockExperimentalVMOptions";
+        let report = hookspot(["doctor", jdk.home.to_str().unwrap(), "--", unlock, flag]);
         let row = report.success().lines().find(|row| row.starts_with("allocations")).unwrap();
         assert!(row.contains("refused") && row.contains(why), "{row}");
     }

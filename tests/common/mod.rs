@@ -22,6 +22,7 @@ mod compile;
 mod h2;
 mod jdks;
 mod jvm;
+mod low_pause;
 pub mod meter;
 pub mod web_shop;
 
@@ -34,6 +35,7 @@ pub use cli::{Output, agent_path, hookspot, hookspot_command, run};
 pub use h2::{H2, Load, h2_jar};
 pub use jdks::{Jdk, jdk, jdks, lts, releases, sample};
 pub use jvm::{Java, Jvm};
+pub use low_pause::{LowPause, Mode};
 
 /// How long anything may take, on a loaded machine.
 pub const DEADLINE: Duration = Duration::from_secs(120);

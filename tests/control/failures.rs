@@ -96,10 +96,10 @@ fn without_symbols_the_agent_and_doctor_say_what_to_install() {
 #[test]
 fn on_other_collectors_heap_is_refused_and_the_rest_works() {
     let table = "[[hook]]\nname = 'gc'\nfunction = 'JVM_GC'\n";
-    for jdk in common::releases(&[17, 25]) {
-        for (collector, name) in
-            [("Z", "ZGC"), ("Shenandoah", "Shenandoah"), ("Epsilon", "Epsilon")]
-        {
+    for (release, collector, name) in
+        [(11, "Z", "ZGC"), (17, "Epsilon", "Epsilon"), (25, "Epsilon", "Epsilon")]
+    {
+        for jdk in common::releases(&[release]) {
             let flags =
                 ["-XX:+UnlockExperimentalVMOptions".into(), format!("-XX:+Use{collector}GC")];
             let doctor =

@@ -53,7 +53,7 @@ fn holders(census: &Census, held: &str) -> Vec<(String, String, u64)> {
 }
 
 #[track_caller]
-fn assert_references(census: &Census) {
+pub fn assert_references(census: &Census) {
     let check = |to, expected: &[(&str, u64)]| {
         let found = referrers(census, to);
         assert_eq!(
@@ -91,7 +91,7 @@ fn assert_references(census: &Census) {
 }
 
 #[track_caller]
-fn assert_holders(census: &Census, depth: u64) {
+pub fn assert_holders(census: &Census, depth: u64) {
     let check = |held, source: &str, container: &str, count| {
         assert_eq!(holders(census, held), [(source.into(), container.into(), count)]);
     };

@@ -15,7 +15,7 @@ fn busy_program(jdk: &Jdk, megabytes: u32, flags: &str) -> Java {
     jdk.java("Busy").flags([G1, log]).flags(heap).flags(flags.split_whitespace())
 }
 
-fn ready(java: Java) -> Jvm {
+pub fn ready(java: Java) -> Jvm {
     let mut jvm = java.start();
     jvm.expect("ready");
     jvm
@@ -28,15 +28,15 @@ fn full_gcs(jvm: &Jvm) -> usize {
     later.filter(|line| line.contains("Full") && !line.contains("System.gc")).count()
 }
 
-fn snapshot(jvm: &Jvm, arguments: &[&str]) -> Output {
+pub fn snapshot(jvm: &Jvm, arguments: &[&str]) -> Output {
     hookspot(["snapshot", &jvm.pid(), "--json", "--top", "1"].iter().chain(arguments))
 }
 
-fn has_holders(output: &Output) -> bool {
+pub fn has_holders(output: &Output) -> bool {
     output.status.success() && output.json()["has_holders"] == true
 }
 
-fn notes(jvm: &Jvm) -> Vec<String> {
+pub fn notes(jvm: &Jvm) -> Vec<String> {
     recording(jvm).snapshots().iter().filter_map(|it| it.summary.graph_note.clone()).collect()
 }
 

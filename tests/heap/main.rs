@@ -11,5 +11,7 @@ mod concurrent;
 mod full_gc;
 mod graph;
 mod host;
+mod low_pause;
+mod low_pause_host;
 mod marking;
 mod oracle;

@@ -77,6 +77,10 @@ fn sum(rows: impl Iterator<Item = (String, u64, u64)>) -> Histogram {
 pub fn inspect(jvm: &mut Jvm) -> (Histogram, Census) {
     let is_inspection = |census: &Census| census.summary.cause == "Heap Inspection Initiated GC";
     let earlier = censuses(jvm).iter().filter(|census| is_inspection(census)).count();
+    (jcmd_histogram(jvm), await_census(jvm, earlier, is_inspection))
+}
+
+pub fn jcmd_histogram(jvm: &Jvm) -> Histogram {
     let output = jvm.jcmd("GC.class_histogram");
     let rows = output.lines().filter_map(|line| {
         let [_, instances, bytes, mut name, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
@@ -91,7 +95,7 @@ pub fn inspect(jvm: &mut Jvm) -> (Histogram, Census) {
         let name = if name.starts_with("é\u{fffd}") { "é𝒳" } else { name }.to_owned();
         Some((name, instances.parse().ok()?, bytes.parse().ok()?))
     });
-    (sum(rows), await_census(jvm, earlier, is_inspection))
+    sum(rows)
 }
 
 /// The classes on which `jcmd` and the census disagree.

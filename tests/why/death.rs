@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::common::{self, Java, Jdk, Output, hookspot, wait_for};
+use crate::common::{self, Java, Jdk, LowPause, Output, hookspot, wait_for};
 
 fn dying(jdk: &Jdk, collector: &str, options: &str) -> Java {
     let flags = [&format!("-XX:+Use{collector}GC"), "-Xmx48m", "-XX:+ExitOnOutOfMemoryError"];
@@ -39,6 +39,20 @@ fn every_collector_leaves_the_owner_of_the_leak() {
             assert_eq!(answer["owners"][0]["holder"], "Estate.hoard", "{jdk} {collector}");
             assert_eq!(std::fs::metadata(graph).unwrap().permissions().mode() & 0o777, 0o600);
         }
+    }
+}
+
+#[test]
+fn zgc_and_shenandoah_leave_the_owner_of_the_leak() {
+    for collector in LowPause::all() {
+        let flags = ["-XX:+ExitOnOutOfMemoryError", "-XX:TieredStopAtLevel=1"];
+        let (jvm, output) =
+            die(collector.java("Estate", 128).flags(flags).agent("file=app.hks").args(["leak"]));
+        assert_eq!(graphs_in(jvm.dir()), ["app.hkg"], "{collector}: {output}");
+        let answer = hookspot(["why", &jvm.file("app.hkg"), "--json"]).json();
+        assert_eq!(answer["owners"][0]["holder"], "Estate.hoard", "{collector}");
+        let leaks = hookspot(["leaks", &jvm.file("app.hks"), "--json"]).json();
+        assert!(leaks["ending"]["state"].is_string(), "{collector}: {leaks:#}");
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::common::{self, Jdk, Jvm};
+use crate::common::{self, Jdk, Jvm, LowPause};
 use crate::{Answer, bytes, instances, path, program, started, why};
 
 /// A leak, and what a right answer says of it.
@@ -137,6 +137,35 @@ fn every_collector_gives_the_same_owners() {
             if pauses { "full_gc" } else { "concurrent_cycle" }
         );
         LEAKS.iter().for_each(|leak| leak.check(&answer));
+    }
+}
+
+#[test]
+fn zgc_and_shenandoah_give_the_same_owners_and_keep_soft_references() {
+    for collector in LowPause::all() {
+        let explicit = [
+            "-XX:+DisableExplicitGC",
+            "-XX:-ExplicitGCInvokesConcurrent",
+            "-Xlog:gc:gc.log",
+            "-Xmx3g",
+        ];
+        let (names, flags) =
+            (LEAKS.map(|leak| leak.name), [collector.flags(), explicit.into()].concat());
+        let Some(jvm) = leaking_with(&collector.jdk, &names, true, &flags) else { return };
+        for _ in 0..2 {
+            let answer = why(&jvm, &["--top", "20"]);
+            // To learn a frame's method would lengthen a pause.
+            let holder = |leak: &Leak| match leak.holder {
+                LOCAL => "a local variable in thread \"importer\"",
+                other => other,
+            };
+            let each = |leak: &Leak| leak.each - if collector.has_compact_headers { 16 } else { 0 };
+            for leak in &LEAKS {
+                Leak { holder: holder(leak), each: each(leak), ..*leak }.check(&answer);
+            }
+        }
+        let log = std::fs::read_to_string(jvm.file("gc.log")).unwrap();
+        assert!(!log.contains("Pause Full"), "{collector}");
     }
 }
 

@@ -27,8 +27,9 @@ impl Taking {
         let shared = (taker.clone(), wish.clone());
         threads::spawn("hookspot-census", move || {
             let (taker, wish) = shared;
-            let _ =
-                sender.send(attempt(|| taker.take(&wish).map_err(|it| with_advice(&it, &wish))));
+            let _ = sender.send(attempt(|| {
+                taker.take(&wish).map_err(|it| with_advice(&it, &wish, taker.can_pause()))
+            }));
         })?;
         Ok(Self { taker, wish, outcome })
     }
@@ -50,7 +51,7 @@ impl Taking {
 }
 
 /// Says why there is no census, and what to do next.
-fn with_advice(error: &Error, wish: &Wish) -> String {
+fn with_advice(error: &Error, wish: &Wish, can_pause: bool) -> String {
     let Error::NoCensus(stop) = error else { return error.to_string() };
     let (what, instead) = match wish.graph {
         Some(_) => {
@@ -59,15 +60,18 @@ fn with_advice(error: &Error, wish: &Wish) -> String {
         None if wish.detail > Some(Detail::Auto) => {
             ("no references or holders", "`hookspot list PID` shows the censuses that were taken")
         }
-        None => {
-            ("no census", "each of the JVM's full GCs gives one, which `hookspot histo PID` shows")
-        }
+        None => (
+            "no census",
+            "each of the JVM's own collections of the whole heap gives one, which `hookspot histo PID` shows",
+        ),
     };
     let advice = match stop {
         Stop::HeapFull => instead,
         Stop::SlowReader => "write it to a faster disk",
         _ if !stop.may_pass() => return format!("{what}: {stop}"),
-        _ if wish.allow_pause => "try again when the JVM is less busy, or give it a larger heap",
+        _ if wish.allow_pause || !can_pause => {
+            "try again when the JVM is less busy, or give it a larger heap"
+        }
         _ => &format!(
             "try again when the JVM is less busy, or add --allow-pause to permit one full GC; {instead}"
         ),

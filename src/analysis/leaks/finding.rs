@@ -82,6 +82,8 @@ pub enum Reason {
     Jumped,
     /// Loaders pile up in concurrent cycles, and nothing is seen to keep them.
     UnconfirmedLoaders,
+    /// It grew by no more than the collector's marks may have been off by.
+    WithinMargin,
 }
 
 /// Something that keeps growing: a field or, where holders do not tell, a class.

@@ -82,6 +82,7 @@ pub fn find(
     }
     findings.name_fields(recording, &for_holders, &growing)?;
     findings.doubt_loaders(loaders::unconfirmed(recording, &usable)?);
+    findings.doubt_within_margins(&usable);
     if !filter.is_empty() {
         let counts = recording.counts(last)?;
         let admitted = counts.rows.iter().filter(|row| {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Confidence, Course, Doubt, Findings, LeakedLoaders, Reason, Suspect, Verdict};
+use crate::recording::{Margin, Snapshot};
 
 /// A forecast reaches at most this many times as far as the snapshots do.
 const LONGEST_FORECAST: f64 = 200.0;
@@ -41,6 +42,21 @@ impl Findings {
         };
         self.doubts.retain(|doubt| doubt.suspect.growth_bytes > theirs);
         self.doubts.push(Doubt { reason: Reason::UnconfirmedLoaders, suspect });
+    }
+
+    /// Turns into doubts the suspects whose growth may be no more than what the early ones of `snapshots`
+    /// have missed, and the late ones have taken for alive.
+    pub(super) fn doubt_within_margins(&mut self, snapshots: &[&Snapshot]) {
+        let usual = |part: &[&Snapshot], bytes: fn(Margin) -> u64| {
+            let mut all = Vec::from_iter(part.iter().map(|it| it.margin.map_or(0, bytes)));
+            *all.select_nth_unstable(part.len() / 2).1
+        };
+        let few = snapshots.len().div_ceil(5);
+        let margin = usual(&snapshots[..few], |it| it.missing_bytes)
+            .saturating_add(usual(&snapshots[snapshots.len() - few..], |it| it.dead_bytes));
+        let is_within = |it: &mut Suspect| it.growth_bytes < margin && self.ending.is_none();
+        let within = self.suspects.extract_if(.., is_within);
+        self.doubts.extend(within.map(|suspect| Doubt { reason: Reason::WithinMargin, suspect }));
     }
 
     /// `is_whole` says that no filter has taken suspects away, so they can be set against the heap.

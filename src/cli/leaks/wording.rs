@@ -109,6 +109,11 @@ pub fn leads(findings: &Findings) -> Vec<String> {
                  is no trend yet, but a buffer that doubles grows like this.",
                 suspect.holder.as_ref().map(described).unwrap_or_default()
             ),
+            Reason::WithinMargin => format!(
+                "`{class}`{} grew by {growth} since snapshot {since}, but ZGC's own cycles may be off by \
+                 that much for short-lived objects. To settle it, record for longer or run `hookspot hunt`.",
+                suspect.holder.as_ref().map(|it| format!(" in the {}", described(it))).unwrap_or_default()
+            ),
             Reason::UnconfirmedLoaders => format!(
                 "Class loaders pile up: at least {} `{class}`, with about {growth} of growth. No field is \
                  seen to keep them, and a concurrent cycle may keep loaders that a full GC frees. \

@@ -118,6 +118,10 @@ impl Layout {
                 _ => Packing { end: self.object_header, gaps: Vec::new() },
             };
             self.pack(&mut packing, class.fields.iter().map(|field| field.of));
+            if lineage.kind == Kind::StackChunk {
+                // What the VM adds: a return address, a size, a reference and two bytes of state.
+                packing.end += 8 + 4 + self.reference + 2;
+            }
             packings[id] = packing;
         }
         packings.iter().map(|packing| self.align(packing.end)).collect()

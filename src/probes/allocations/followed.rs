@@ -2,15 +2,16 @@
 //!
 //! The probe owns a fixed number of weak handles, and writes an object's address straight into the
 //! slot of one. Collectors update that slot, or clear it when the object is dead. That takes no lock of
-//! the JVM's, and needs no barrier: every collector that is supported looks at all weak handles in
-//! each pause, and takes an object that is newer than its marking for alive.
+//! the JVM's, and needs no barrier: every collector looks at all weak handles in each collection, and
+//! takes an object that is newer than its marking for alive. One that does so beside the program
+//! changes a slot only if that still has what it read there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::pace::uniform;
 use super::traces::Trace;
-use crate::hotspot::read;
+use crate::hotspot::{is_null, read};
 
 /// No more humongous objects are followed. G1 aims at a quarter as many regions.
 const MAX_HUMONGOUS: usize = 1 << 13;
@@ -43,8 +44,8 @@ impl Followed {
     }
 
     /// # Safety
-    /// No collection may run meanwhile, and there must be an object at `address` by the next.
-    pub unsafe fn add(&mut self, address: usize, mut sample: Sample) {
+    /// No safepoint may pass meanwhile, and `reference` must refer to an object by the next.
+    pub unsafe fn add(&mut self, reference: usize, mut sample: Sample) {
         // SAFETY: the caller's contract. The slots are ours.
         unsafe {
             if self.free.is_empty() {
@@ -58,10 +59,15 @@ impl Followed {
                 }
             }
             if let Some(index) = self.free.pop() {
-                (self.slots[index] as *mut usize).write_volatile(address);
+                (self.slots[index] as *mut usize).write_volatile(reference);
                 self.samples[index] = Some(sample);
             }
         }
+    }
+
+    /// Has `sample` stand for at least `least` bytes, or drops it by lot.
+    pub fn rarefy(&mut self, sample: Sample, least: u64) -> Option<Sample> {
+        raise(sample.weight, least, &mut self.random).map(|weight| Sample { weight, ..sample })
     }
 
     pub fn add_humongous(&mut self, address: usize, size: u64, sample: Sample) {
@@ -77,11 +83,11 @@ impl Followed {
     }
 
     /// # Safety
-    /// No collection may run meanwhile.
+    /// No safepoint may pass meanwhile.
     pub unsafe fn forget_dead(&mut self) {
         for (index, sample) in self.samples.iter_mut().enumerate() {
             // SAFETY: the caller's contract.
-            if sample.take_if(|_| unsafe { read::<usize>(self.slots[index]) } == 0).is_some() {
+            if sample.take_if(|_| is_null(unsafe { read(self.slots[index]) })).is_some() {
                 self.free.push(index);
             }
         }
@@ -92,7 +98,7 @@ impl Followed {
     /// the least weight that is left.
     ///
     /// # Safety
-    /// No collection may run meanwhile.
+    /// No safepoint may pass meanwhile.
     pub unsafe fn thin(&mut self) -> u64 {
         let mut weights: Vec<_> = self.samples.iter().flatten().map(|it| it.weight).collect();
         let middle = weights.len() / 2;
@@ -111,15 +117,15 @@ impl Followed {
         least
     }
 
-    /// The samples that no collection has found dead, with their objects' addresses. `is_there` says
+    /// The samples that no collection has found dead, with what their handles hold. `is_there` says
     /// whether a humongous object of that size is at that address.
     ///
     /// # Safety
-    /// No object may move meanwhile.
+    /// `is_there` must be right while this runs.
     pub unsafe fn alive(&self, is_there: impl Fn(usize, u64) -> bool) -> Vec<(usize, Sample)> {
         let weak = self.slots.iter().zip(&self.samples).filter_map(|(&slot, sample)| {
             // SAFETY: the caller's contract.
-            Some((unsafe { read::<usize>(slot) }, sample.clone()?)).filter(|it| it.0 != 0)
+            Some((unsafe { read::<usize>(slot) }, sample.clone()?)).filter(|it| !is_null(it.0))
         });
         let humongous = self.humongous.iter().filter(|(address, it)| is_there(**address, it.0));
         weak.chain(humongous.map(|(&address, it)| (address, it.1.clone()))).collect()
@@ -150,9 +156,9 @@ mod tests {
             let era = 1 + (number as u64 - 1) / 100_000;
             // SAFETY: the slots are the cells, and nothing reads the addresses as objects.
             unsafe {
-                followed.add(number, sample(1000 * era, era));
+                followed.add(number << 16, sample(1000 * era, era));
                 for &slot in followed.slots.iter().filter(|_| number % 1000 == 0) {
-                    if !read::<usize>(slot).is_multiple_of(4) {
+                    if !read::<usize>(slot).is_multiple_of(4 << 16) {
                         *(slot as *mut usize) = 0;
                     }
                 }
@@ -160,7 +166,7 @@ mod tests {
         }
         // SAFETY: as above.
         let alive = unsafe { followed.alive(|_, _| true) };
-        assert!(alive.len() > 1500 && alive.iter().all(|(number, _)| number % 4 == 0));
+        assert!(alive.len() > 1500 && alive.iter().all(|(number, _)| number % (4 << 16) == 0));
         for era in 1..=4 {
             let sum: u64 =
                 alive.iter().filter(|it| it.1.time_ms == era).map(|it| it.1.weight).sum();

@@ -18,7 +18,7 @@ use steer::{Allocate, Outside, Refill, Steering};
 use super::events::positive;
 use super::user::{Timer, Timing};
 use super::{Context, Error, Hooks, Kind, Probe, lock, now_ms};
-use crate::hotspot::{self, EdenPaths, Jvmti, Objects, Stacks, Tlabs, WeakHandles};
+use crate::hotspot::{self, Colouring, EdenPaths, Jvmti, Objects, Stacks, Tlabs, WeakHandles};
 use crate::patch::Action;
 use crate::recording::Entry;
 use crate::table::Collector;
@@ -40,7 +40,9 @@ struct Allocations {
 /// The samples that have not been found dead, if the probe is on.
 ///
 /// # Safety
-/// A pause must be in progress, and must have moved all that it is going to.
+/// A pause must be in progress, and must have moved all that it is going to. On ZGC and Shenandoah it is
+/// enough that a cycle has cleared its weak handles, and only the addresses of objects that it has
+/// marked can be relied on.
 pub unsafe fn live_samples(objects: &Objects) -> Option<LiveSamples> {
     let sampler = lock(&SAMPLER).upgrade()?;
     // SAFETY: the caller's contract.
@@ -62,11 +64,21 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             Some(unsafe { hotspot::read::<u64>(size) } / 2)
         }
         Some(Collector::Serial | Collector::Parallel | Collector::Cms) => None,
+        _ if context.optional_value("allocations-concurrent-handles")?.is_some() => None,
         other => {
             let name = other.map_or("this collector".into(), |it| it.to_string());
-            let why = format!("it does not support {name}; use G1, Serial, Parallel or CMS");
-            return Err(Error::Refused(why));
+            return Err(Error::Refused(format!("it does not support {name} on this JVM")));
         }
+    };
+    let colouring = match context.optional_symbol_name("allocations-colour")? {
+        // SAFETY: the rows name those two variables.
+        Some(_) => unsafe {
+            Colouring::new([
+                context.symbol("allocations-shift")?,
+                context.symbol("allocations-colour")?,
+            ])
+        },
+        None => Colouring::default(),
     };
     if !vm.flag("UseTLAB") {
         return Err(Error::Refused("it needs allocation buffers; leave out -XX:-UseTLAB".into()));
@@ -78,6 +90,11 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         stacks: Stacks::new(vm, &context.table)?,
         rate: Rate::new(least..=most.max(least), number("per-second")? as u64, now_ms() << 20),
         humongous,
+        colouring,
+        least_ratio: context
+            .optional_integer("allocations-least-ratio")?
+            .map_or(0, |it| it as u16)
+            .into(),
         stack_bytes: number("stack-bytes")?,
         timer: Timer::default(),
         store: Mutex::default(),

@@ -8,7 +8,7 @@ use super::live::LiveSamples;
 use super::pace::Rate;
 use super::traces::{Traces, held_bytes};
 use crate::graph::{Location, Sampling};
-use crate::hotspot::{Call, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
+use crate::hotspot::{Call, Colouring, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
 use crate::probes::user::Timer;
 use crate::probes::{SHORT_OF_MEMORY, lock, now_ms};
 
@@ -23,6 +23,9 @@ pub struct Sampler {
     pub rate: Rate,
     /// On G1, the size above which an object has regions of its own.
     pub humongous: Option<u64>,
+    pub colouring: Colouring,
+    /// Where a handle keeps a young object alive, how many times its size a sample must stand for.
+    pub least_ratio: u64,
     pub stack_bytes: usize,
     pub timer: Timer,
     /// Present while the probe is on. No holder of this lock waits for the JVM, and a Java thread
@@ -73,9 +76,10 @@ impl Sampler {
             };
             let trace = traces.get(&spots[..depth], is_whole, describe);
             let sample = Sample { trace, weight, time_ms };
+            let Some(sample) = followed.rarefy(sample, size * self.least_ratio) else { return };
             match self.is_humongous(size) {
                 true => followed.add_humongous(address, size, sample),
-                false => followed.add(address, sample),
+                false => followed.add(self.colouring.of(address), sample),
             }
         }
         self.timer.add(self.rate.now_ns() - start_ns);
@@ -94,7 +98,7 @@ impl Sampler {
     /// The samples that have not been found dead, if the probe is on.
     ///
     /// # Safety
-    /// A pause must be in progress, and must have moved all that it is going to.
+    /// As for [`live_samples`](super::live_samples).
     pub unsafe fn live(&self, objects: &Objects) -> Option<LiveSamples> {
         let heap = self.humongous.and(self.vm.heap());
         let regions = heap.and_then(|heap| Regions::new(self.vm, heap, &objects.heap).ok());
@@ -111,7 +115,9 @@ impl Sampler {
         let Store { followed, since_ms, .. } = store.as_ref()?;
         let sampling = Sampling { since_ms: *since_ms, interval: self.rate.mean_interval() };
         // SAFETY: the caller's contract.
-        Some(LiveSamples { sampling, samples: unsafe { followed.alive(is_there) } })
+        let alive = unsafe { followed.alive(is_there) }.into_iter();
+        let samples = alive.filter_map(|(it, sample)| Some((objects.address_of(it)?, sample)));
+        Some(LiveSamples { sampling, samples: samples.collect() })
     }
 }
 

@@ -84,7 +84,7 @@ impl Consumers {
         let shortfall =
             gc.order.graph().filter(|_| is_due).map(write).and_then(Result::err).or(followed.err());
         census.summary.cpu_ns = (thread_time() - start + account.cpu).as_nanos() as u64;
-        Ok(Taken { census, shortfall })
+        Ok(Taken { census, shortfall, margin: None })
     }
 
     /// Calls `walk` if the order and the budgets call for it, and charges them.

@@ -51,6 +51,11 @@ pub trait Pacer {
 
     /// Says whether a consumer that has `done` that share of `stage` may go on.
     fn review(&mut self, stage: Stage, done: f64) -> Result<(), Stop>;
+
+    /// Whether the program stands still.
+    fn is_paused(&self) -> bool {
+        false
+    }
 }
 
 /// The pacer in a pause, where nothing moves and nobody waits.
@@ -64,6 +69,10 @@ impl Pacer for InPause {
 
     fn review(&mut self, _: Stage, _: f64) -> Result<(), Stop> {
         Ok(())
+    }
+
+    fn is_paused(&self) -> bool {
+        true
     }
 }
 
@@ -215,7 +224,7 @@ impl<'a> LiveSet<'a> {
 
     /// Whether the program stands still.
     pub fn is_paused(&self) -> bool {
-        matches!(self.members, Members::All(_))
+        self.pacer.is_paused()
     }
 
     pub fn loose_arrays(&self) -> &'a [LooseArray] {

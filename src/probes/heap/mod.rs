@@ -63,7 +63,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     let [max, used, iterate] =
         ["heap-max", "heap-used", "heap-iterate"].map(|it| context.symbol(it));
     let parts = Parts {
-        model: Arc::new(object_model(context)?),
+        model: Arc::new(collectors::model_for(context, object_model(context)?)?),
         // SAFETY: the rows name those members of this heap's class.
         heap: unsafe { CollectedHeap::new(vm, [max?, used?, iterate?]) }?,
         timeline: Arc::default(),

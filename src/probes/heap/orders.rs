@@ -9,6 +9,8 @@ use crate::recording::GcKind;
 /// The groups of hooks that note roots, which are in only while they are needed.
 const FULL_GC_ROOTS: &str = "heap-full-gc-roots";
 const CYCLE_ROOTS: &str = "heap-cycle-roots";
+/// Those of ZGC and Shenandoah, where any collection may turn out to be the last.
+const MARKED_ROOTS: &str = "heap-marked-roots";
 /// How many cycles try to write the graph of a full heap. After those, only a full GC does.
 const CYCLES_FOR_FULL_HEAP: u32 = 3;
 
@@ -72,6 +74,14 @@ impl Orders {
         self.given(&lock(&self.state), kind)
     }
 
+    /// The order for a cycle that the program is waiting for: the class counts, and a graph only if
+    /// the heap turns out to be full.
+    pub fn last_chance(&self) -> Order {
+        let if_full = lock(&self.state).if_full.clone();
+        let graph = if_full.as_ref().map(|it| it.graph.clone());
+        Order { detail: Detail::Classes, graph, if_full, is_awaited: false }
+    }
+
     fn given(&self, state: &State, kind: GcKind) -> Order {
         let if_full = state.if_full.clone().filter(|it| it.graph.is_open());
         let order = match (&state.request, &if_full) {
@@ -98,6 +108,9 @@ impl Orders {
         // The hooks go in first, so that a collection that sees an order has all its roots.
         hooks.rest(FULL_GC_ROOTS, rests(GcKind::Full, Detail::Auto))?;
         hooks.rest(CYCLE_ROOTS, rests(GcKind::Concurrent, Detail::Classes))?;
+        let is_unused =
+            rests(GcKind::Full, Detail::Auto) && rests(GcKind::Concurrent, Detail::Classes);
+        hooks.rest(MARKED_ROOTS, is_unused)?;
         *lock(&self.state) = state;
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::stop::Stop;
 use super::timeline::Gc;
 use crate::probes::{Detail, Signal, lock};
-use crate::recording::{Census, Entry, GcKind, Skipped};
+use crate::recording::{Census, Entry, GcKind, Margin, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
 const MAX_CENSUSES: usize = 4;
@@ -20,6 +20,7 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Taken {
     pub census: Census,
     pub shortfall: Option<Stop>,
+    pub margin: Option<Margin>,
 }
 
 /// What whoever waits for a census learns of it.
@@ -76,13 +77,13 @@ impl Outbox {
             state.newest = Some((gc.number, result));
         }
         state.waiting.push_back(match outcome {
-            Ok(taken) => Entry::Census(taken.census),
+            Ok(Taken { census, margin: Some(margin), .. }) => Entry::CensusWithin(census, margin),
+            Ok(Taken { census, .. }) => Entry::Census(census),
             Err(reason) => skipped(gc.time_ms, gc.kind, reason),
         });
         let newest_first = state.waiting.iter_mut().rev();
-        if let Some(entry) =
-            newest_first.filter(|it| matches!(it, Entry::Census(_))).nth(MAX_CENSUSES)
-            && let Entry::Census(Census { summary, .. }) = entry
+        if let Some(entry) = newest_first.filter(|it| it.census().is_some()).nth(MAX_CENSUSES)
+            && let Some((Census { summary, .. }, _)) = entry.census()
         {
             *entry = skipped(summary.time_ms, summary.kind, Stop::SlowDisk);
         }
@@ -113,8 +114,15 @@ impl Outbox {
     pub fn await_written(&self) {
         let delivered = self.full_gcs.load(Relaxed);
         if delivered > self.full_gcs_written.load(Relaxed) && !self.stalled.load(Relaxed) {
-            self.stalled.fetch_or(!self.signal.await_written(WRITE_PATIENCE), Relaxed);
+            self.flush();
             self.full_gcs_written.fetch_max(delivered, Relaxed);
+        }
+    }
+
+    /// Waits, not for long, until all that has been delivered is on disk.
+    pub fn flush(&self) {
+        if !self.stalled.load(Relaxed) {
+            self.stalled.fetch_or(!self.signal.await_written(WRITE_PATIENCE), Relaxed);
         }
     }
 }

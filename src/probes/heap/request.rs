@@ -78,7 +78,10 @@ impl Requests {
 
     /// Asks for a collection. False if the heap is too full for that.
     fn collect(&self, kind: GcKind) -> Result<bool, Error> {
-        if self.is_heap_full() {
+        let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
+        if concurrent.is_some_and(|it| it.start_cycle()) {
+            return Ok(true);
+        } else if self.is_heap_full() {
             return Ok(false);
         }
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
@@ -115,7 +118,7 @@ impl Requests {
             } else if busy_at.elapsed() > PATIENCE {
                 return Err(Error::Refused("the collector did not start a collection".into()));
             } else if self.adapter.is_in_full_gc()
-                || concurrent.is_some_and(|it| it.progress().is_some())
+                || concurrent.is_some_and(|it| it.progress().is_some() && !it.queues_requests())
             {
                 (busy_at, asked_at) = (Instant::now(), Instant::now());
             } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {
@@ -137,7 +140,7 @@ impl Requests {
         let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
         let (start, mut attempts) = (Instant::now(), 0);
         loop {
-            if wish.allow_pause && (attempts >= 2 || self.is_heap_full()) {
+            if wish.allow_pause && self.can_pause() && (attempts >= 2 || self.is_heap_full()) {
                 kind = GcKind::Full;
             }
             let (graph, is_awaited) = (wish.graph.clone(), wish.is_awaited.load(SeqCst));
@@ -190,6 +193,10 @@ impl CensusTaker for Requests {
 
     fn needs_pause(&self) -> bool {
         self.redirect.is_none()
+    }
+
+    fn can_pause(&self) -> bool {
+        self.adapter.concurrent().is_none_or(|it| it.has_full_gc_on_demand())
     }
 
     fn progress(&self) -> (&'static str, Option<u8>) {

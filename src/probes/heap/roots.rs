@@ -1,11 +1,12 @@
 //! Where the GC roots point, as the collector's root closures show it, and what they are.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
 use crate::graph::RootKind;
-use crate::hotspot::{Objects, Place, RootPlaces};
+use crate::hotspot::{Objects, Outline, Place, RootPlaces, Survey};
 use crate::probes::allocations::{self, LiveSamples};
 use crate::probes::lock;
 
@@ -54,6 +55,17 @@ pub struct Root {
     pub method: Option<u32>,
 }
 
+impl RootSet {
+    /// Gives each root the address that its object has for `objects`.
+    pub fn follow_moves(&mut self, objects: &Objects) {
+        let targets = self.roots.iter_mut().map(|root| &mut root.target);
+        for address in targets.chain(&mut self.threads) {
+            *address = objects.address_of(*address).unwrap_or(0);
+        }
+        self.roots.retain(|root| root.target != 0);
+    }
+}
+
 impl Root {
     pub fn unknown(target: usize) -> Self {
         Self { target, kind: RootKind::Unknown, thread: None, method: None }
@@ -76,7 +88,7 @@ impl Roots {
         // SAFETY: the caller's contract.
         let target = unsafe { objects.address_in(slot, narrow) };
         // Some objects are scanned through the same closure. Their fields are no roots.
-        let Some(target) = target.filter(|_| !objects.heap.contains(&slot)) else { return };
+        let Some(target) = target.filter(|_| objects.address_of(slot).is_none()) else { return };
         let mut list =
             lock(&self.lists[closure.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - LISTS.ilog2())]);
         if list.pause != pause {
@@ -111,14 +123,47 @@ impl Roots {
     /// That pause must be in progress, and must have moved all that it is going to.
     pub unsafe fn describe(&self, objects: &Objects, pause: u64, places: Option<&RootPlaces>) {
         // SAFETY: the caller's contract.
-        let mut survey = places.map(|places| unsafe { places.survey() });
+        let survey = places.map(|places| unsafe { places.survey() });
+        let stored = survey.as_ref().map_or(Vec::new(), |survey| survey.stored_roots());
+        // SAFETY: the caller's contract.
+        unsafe { self.describe_by(objects, pause, survey, stored) }
+    }
+
+    /// The same for a collector that has shown its roots since that pause, by an outline from it.
+    ///
+    /// # Safety
+    /// The collector must have cleared its weak handles, and must not have gone on since.
+    pub unsafe fn describe_later(
+        &self,
+        objects: &Objects,
+        pause: u64,
+        outline: Option<(&RootPlaces, Outline)>,
+    ) {
+        let survey = outline.map(|(places, outline)| places.survey_of(outline));
+        // SAFETY: the caller's contract. An outline has no frames, and no slot is read.
+        unsafe { self.describe_by(objects, pause, survey, Vec::new()) }
+    }
+
+    /// `stored` has the blocks of handles that are read here, since no closure may have been shown them.
+    ///
+    /// # Safety
+    /// As for [`describe`](Self::describe), or with nothing stored, as for [`describe_later`](Self::describe_later).
+    unsafe fn describe_by(
+        &self,
+        objects: &Objects,
+        pause: u64,
+        mut survey: Option<Survey>,
+        stored: Vec<Range<usize>>,
+    ) {
+        let is_surveyed = survey.is_some();
         let all = survey.iter().flat_map(|survey| survey.threads());
         // A virtual thread follows its carrier.
-        let threads: Vec<usize> = all
+        let mut threads: Vec<usize> = all
             .flat_map(|it| [it.object, it.virtual_object].map(Option::unwrap_or_default))
             .collect();
         let (mut methods, mut numbers) = (Vec::new(), FxHashMap::default());
-        let stored = survey.as_ref().map_or(Vec::new(), |survey| survey.stored_roots());
+        let object_slots =
+            Vec::from_iter(survey.iter().flat_map(|it| it.threads()).map(|it| it.object_slot));
         let mut describe = |slot, target| {
             let of = |kind, thread: usize| Root {
                 kind,
@@ -138,6 +183,10 @@ impl Roots {
                     Root { method, ..of(RootKind::Local, 2 * thread + usize::from(is_virtual)) }
                 }
                 Place::JniLocal { thread } => of(RootKind::JniLocal, 2 * thread),
+                Place::Thread { thread } if slot == object_slots[thread] => {
+                    threads[2 * thread] = target;
+                    of(RootKind::Thread, 2 * thread)
+                }
                 Place::Thread { thread } if threads[2 * thread..][..2].contains(&target) => {
                     of(RootKind::Thread, 2 * thread)
                 }
@@ -148,7 +197,7 @@ impl Roots {
                 Place::Vm => plain(RootKind::Vm),
                 Place::Weak => return None,
                 // Nearly all of these are the handles of classes and loaders.
-                Place::Unknown if places.is_some() => plain(RootKind::ClassData),
+                Place::Unknown if is_surveyed => plain(RootKind::ClassData),
                 Place::Unknown => plain(RootKind::Stack),
             })
         };

@@ -41,6 +41,12 @@ pub enum Stop {
     Unencodable,
     #[error("the collection had begun before the request, or showed no roots")]
     Unprepared,
+    #[error(
+        "the program ran out of room during the cycle, so the collector finished it in a pause"
+    )]
+    Degenerated,
+    #[error("the collector's marks are not laid out as the hook table says")]
+    UnknownLayout,
 }
 
 impl Stop {
@@ -53,6 +59,7 @@ impl Stop {
                 | Self::BackingOff
                 | Self::FailedPromotion
                 | Self::Unprepared
+                | Self::Degenerated
         )
     }
 }

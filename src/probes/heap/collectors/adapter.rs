@@ -10,7 +10,7 @@ use crate::probes::heap::orders::Orders;
 use crate::probes::heap::outbox::Outbox;
 use crate::probes::heap::roots::Roots;
 use crate::probes::heap::timeline::Timeline;
-use crate::probes::{Error, Hooks};
+use crate::probes::{Context, Error, Hooks};
 use crate::table::HookRow;
 
 /// The parts of the probe that are the same for every collector.
@@ -37,7 +37,9 @@ pub trait Adapter: Send + Sync {
     fn follow(&self, event: Event);
 
     /// Whether a full GC is being counted.
-    fn is_in_full_gc(&self) -> bool;
+    fn is_in_full_gc(&self) -> bool {
+        false
+    }
 
     /// Called when the hooks' generation has changed, and before any is taken out.
     fn stand_down(&self) {}
@@ -63,8 +65,23 @@ pub trait Concurrent {
         true
     }
 
+    /// Whether a call during a cycle gets a cycle of its own afterwards, and a better one.
+    fn queues_requests(&self) -> bool {
+        false
+    }
+
+    /// Has a cycle start with no such call, if that can be done.
+    fn start_cycle(&self) -> bool {
+        false
+    }
+
     /// The cause to give that call, which is about to begin.
     fn prepare_request(&self) -> u32;
+
+    /// Whether a call whose cause is left alone is for a full GC.
+    fn has_full_gc_on_demand(&self) -> bool {
+        true
+    }
 }
 
 /// Fails unless some hook with that action has resolved.
@@ -72,6 +89,19 @@ pub fn require(hooks: &Hooks, action: &str) -> Result<(), Error> {
     let missing = format!("the hook table has no working hook for the action {action:?}");
     let reasons = [&[missing], hooks.unresolved()].concat();
     hooks.has_action(action)?.then_some(()).ok_or(Error::Refused(reasons.join("; ")))
+}
+
+/// Fails unless the value called `name`, which all rows for this collector come with, is there for this JVM.
+pub fn require_rows(context: &Context, name: &str) -> Result<(), Error> {
+    let (collector, release) =
+        (context.vm.collector().map(|it| it.to_string()), context.vm.release);
+    context.optional_value(name)?.map(drop).ok_or_else(|| {
+        Error::Refused(format!(
+            "{} is not supported on JDK {release} for {}; `hookspot why` reads its heap dumps",
+            collector.unwrap_or_default(),
+            std::env::consts::ARCH
+        ))
+    })
 }
 
 /// A handler that calls `run` on the adapter. The hooks belong to what the adapter holds, so they

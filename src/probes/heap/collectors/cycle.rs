@@ -6,11 +6,12 @@ use std::sync::Mutex;
 use super::adapter::{Parts, Progress};
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
-use crate::hotspot::{Marks, SafepointPoll, SuspendibleSet};
+use crate::hotspot::{Marks, ObjectModel, Outline, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
 use crate::probes::heap::live_set::{LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
 use crate::probes::{Context, Error, lock};
@@ -33,7 +34,19 @@ pub struct Cycle<S> {
     pub pause: u64,
     pub heap_used: u64,
     pub pressure: Pressure,
+    /// The share of the heap that live objects can fill.
+    usable: f64,
+    /// For a graph from a collector that finds its roots after that pause.
+    outline: Option<Outline>,
     pub state: S,
+}
+
+impl<S> Cycle<S> {
+    /// Notes that the heap is full when live objects take up that share of it.
+    pub fn note_usable(&mut self, share: f64) {
+        self.usable = share;
+        self.gc.order.if_full.iter_mut().for_each(|order| order.share *= share);
+    }
 }
 
 /// What a cycle found to be alive.
@@ -85,6 +98,8 @@ impl<S> Cycles<S> {
             heap_used: heap.used(),
             gc: timeline.begin(GcKind::Concurrent, cause, orders.get(GcKind::Concurrent)),
             pressure,
+            usable: 1.0,
+            outline: None,
             state,
         };
         *lock(&self.open) = Some(cycle);
@@ -113,6 +128,18 @@ impl<S> Cycles<S> {
         lock(&self.open).as_mut().filter(|cycle| self.undisturbed(cycle).is_ok()).map(update);
     }
 
+    /// If the cycle is to give a graph, notes what it takes to say later what each root is.
+    ///
+    /// # Safety
+    /// The cycle's first pause must be in progress.
+    pub unsafe fn outline_roots(&self) {
+        self.update(|cycle| {
+            let places = cycle.gc.order.graph().and_then(|graph| graph.root_places.as_ref());
+            // SAFETY: the caller's contract.
+            cycle.outline = places.map(|places| unsafe { places.outline() });
+        });
+    }
+
     /// Has `take` make the census of the cycle in progress, by way of [`walk`](Self::walk).
     pub fn finish(&self, take: impl FnOnce(&mut Cycle<S>) -> Result<Taken, Stop>) {
         let Parts { timeline, outbox, orders, heap, .. } = &self.parts;
@@ -123,7 +150,7 @@ impl<S> Cycles<S> {
         self.report(("finishing", None));
         if let Ok(Taken { census, .. }) = &taken {
             let live = census.classes.iter().map(|class| class.bytes).sum();
-            orders.note_census(live, heap.max, timeline.hooks());
+            orders.note_census(live, (heap.max as f64 * cycle.usable) as u64, timeline.hooks());
         }
         outbox.deliver(&cycle.gc, taken);
     }
@@ -134,8 +161,43 @@ impl<S> Cycles<S> {
     /// The caller must be the collector's concurrent thread, and hold no lock. The marks must hold
     /// until a full GC begins or `holds` turns false.
     pub unsafe fn walk(&self, cycle: &Cycle<S>, marked: Marked) -> Result<Taken, Stop> {
-        let Parts { timeline, heap, model, consumers, .. } = &self.parts;
         let roots = self.parts.roots.take(cycle.pause);
+        // SAFETY: the caller's contract.
+        unsafe { self.run(&self.parts.model, &roots, cycle, marked) }
+    }
+
+    /// As [`walk`](Self::walk), for a collector that has found its roots beside the program.
+    ///
+    /// # Safety
+    /// The same. `model` must be right for the heap as it is, and weak handles must have been cleared.
+    pub unsafe fn walk_with(
+        &self,
+        model: &ObjectModel,
+        cycle: &mut Cycle<S>,
+        marked: Marked,
+    ) -> Result<Taken, Stop> {
+        let (roots, objects, outline) = (&self.parts.roots, &model.objects, cycle.outline.take());
+        if let Some(graph) = cycle.gc.order.graph() {
+            let places = graph.root_places.as_ref().zip(outline);
+            // SAFETY: the caller's contract.
+            unsafe { roots.describe_later(objects, cycle.pause, places) };
+        }
+        let mut roots = roots.take(cycle.pause);
+        roots.follow_moves(objects);
+        // SAFETY: the caller's contract.
+        unsafe { self.run(model, &roots, cycle, marked) }
+    }
+
+    /// # Safety
+    /// As for [`walk`](Self::walk).
+    unsafe fn run(
+        &self,
+        model: &ObjectModel,
+        roots: &RootSet,
+        cycle: &Cycle<S>,
+        marked: Marked,
+    ) -> Result<Taken, Stop> {
+        let Parts { timeline, heap, consumers, .. } = &self.parts;
         let (others, used) = (marked.counted.total().bytes, cycle.heap_used);
         let audit = |bytes| {
             let total = bytes + others;
@@ -173,7 +235,7 @@ impl<S> Cycles<S> {
             LiveSet::new(
                 &model.objects,
                 (Members::Marked(marked.marks), marked.others),
-                &roots,
+                roots,
                 pace,
                 epoch()?,
             )

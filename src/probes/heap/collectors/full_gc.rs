@@ -1,6 +1,5 @@
 //! The census of a full GC, for the collectors that have one. All of it runs in the pause.
 
-use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -14,7 +13,6 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
 use crate::probes::{Context, Error, lock};
-use crate::recording::GcKind;
 use crate::table::HookRow;
 
 /// How often to look whether a full GC that outlasts the probe has ended.
@@ -66,13 +64,9 @@ impl FullGcs {
     }
 
     pub fn start(&self, cause: &'static str) {
-        let Parts { timeline, orders, .. } = &self.parts;
-        timeline.start_pause();
-        timeline.cross_full_gc_edge();
         // SAFETY: this GC has not begun to adjust pointers, and the one before has ended.
         drop(unsafe { self.visits.take() });
-        let begin = || timeline.begin(GcKind::Full, cause, orders.get(GcKind::Full));
-        let gc = (!timeline.is_detaching.load(SeqCst)).then(begin);
+        let gc = self.parts.begin_full_gc(cause);
         *lock(&self.open) = gc;
     }
 
@@ -81,17 +75,8 @@ impl FullGcs {
     /// # Safety
     /// The caller must be the VM thread at the end of a full GC, whose pause has not ended.
     pub unsafe fn end(&self, finish: impl FnOnce(&mut Counts, NoGc) -> Result<Usage, Stop>) {
-        let Parts { timeline, heap, outbox, .. } = &self.parts;
-        let _work = timeline.work();
-        timeline.cross_full_gc_edge();
-        timeline.end_pause(heap.used(), true);
-        let intact = timeline.stop_counting(GcKind::Full);
-        if let Some(mut gc) = { lock(&self.open).take() } {
-            // SAFETY: the caller's contract.
-            let taken = intact.and_then(|()| unsafe { self.census(&mut gc, finish) });
-            outbox.deliver(&gc, taken);
-        }
-        drop(self.parts.roots.take(timeline.pause()));
+        // SAFETY: the caller's contract.
+        self.parts.end_full_gc(&self.open, |gc| unsafe { self.census(gc, finish) });
     }
 
     /// # Safety
@@ -106,21 +91,6 @@ impl FullGcs {
         let (mut visited, no_gc) = unsafe { (self.visits.take()?, NoGc::new(self)) };
         timeline.unswitched(gc)?;
         let Usage { used, dead_space, unusable, cpu } = finish(&mut visited.counts, no_gc)?;
-        let if_full =
-            gc.order.if_full.take().filter(|it| it.is_due(used, heap.max.saturating_sub(unusable)));
-        let if_full = if_full.filter(|_| gc.order.graph().is_none()).map(|it| it.graph);
-        gc.order.graph = if_full.clone().or(gc.order.graph.take());
-        if let Some(graph) = gc.order.graph() {
-            // SAFETY: the caller's contract.
-            unsafe {
-                self.parts.roots.describe(
-                    &model.objects,
-                    timeline.pause(),
-                    graph.root_places.as_ref(),
-                )
-            };
-        }
-        let roots = &self.parts.roots.take(timeline.pause());
         let counted = visited.counts.total().bytes;
         let audit = |_| {
             (!(counted..=counted + dead_space).contains(&used)).then(|| {
@@ -135,16 +105,19 @@ impl FullGcs {
             obstacle: self.obstacle,
             audit: &audit,
         };
-        let pace = (SafepointPoll::never(), &mut InPause as _);
         // SAFETY: the caller's contract. A root is noted once it points at its object's final place.
-        let mut live = unsafe {
-            LiveSet::new(&model.objects, (Members::All(heap), Others::default()), roots, pace, 0)
-        };
-        let taken = consumers.run(model, gc, &mut live, &account);
-        // Nobody has asked for that graph, so it may lengthen one pause only.
-        if_full.inspect(|graph| graph.pipe.retire());
-        self.parts.orders.note_census(used, heap.max, timeline.hooks());
-        taken
+        unsafe {
+            self.parts.in_full_gc(gc, (used, heap.max.saturating_sub(unusable)), |gc, roots| {
+                let members = (Members::All(heap), Others::default());
+                let pace = (SafepointPoll::never(), &mut InPause as _);
+                consumers.run(
+                    model,
+                    gc,
+                    &mut LiveSet::new(&model.objects, members, roots, pace, 0),
+                    &account,
+                )
+            })
+        }
     }
 
     /// Frees the tables of the GC's threads. If they may be in use, a thread waits for the pause to end.

@@ -24,11 +24,17 @@ pub struct Pressure {
     noise: u64,
     /// The bytes that the cycle will free once the walk is over.
     garbage: u64,
+    /// How long the cycle needs after the walk to free them, as a share of its time before.
+    tail: f64,
 }
 
 impl Pressure {
     pub fn new(since: Instant, occupied: u64, capacity: u64, noise: u64) -> Self {
-        Self { since, base: occupied, capacity, noise, garbage: 0 }
+        Self { since, base: occupied, capacity, noise, garbage: 0, tail: 0.0 }
+    }
+
+    pub fn with_tail(self, tail: f64) -> Self {
+        Self { tail, ..self }
     }
 
     pub fn note_freed(&mut self, bytes: u64) {
@@ -56,7 +62,7 @@ impl Pressure {
         let growth = occupied.saturating_sub(self.base + self.noise);
         let rate = growth as f64 / self.age(now).as_secs_f64().max(1e-6);
         let free = self.capacity.saturating_sub(occupied) as f64 * USABLE;
-        let this_is_late = rate * 2.0 * work > free;
+        let this_is_late = rate * (2.0 * work + self.tail * marking) > free;
         let next_is_late = rate * (work + NEXT_CYCLE * marking) > free + self.garbage as f64;
         work > NEGLIGIBLE * marking && (this_is_late || next_is_late)
     }
@@ -87,6 +93,15 @@ mod tests {
         assert!(gives_up(322, 402, 322, 2500));
         assert!(gives_up(322, 480, 322, 1600));
         assert!(!gives_up(322, 760, 322, 90), "a census is nearly free");
+    }
+
+    #[test]
+    fn what_a_cycle_has_to_do_after_the_walk_counts_too() {
+        let (since, second) = (Instant::now(), Duration::from_secs(1));
+        let mut pressure = Pressure::new(since, 300 * MB, 768 * MB, MB);
+        pressure.note_live(0);
+        let gives_up = |it: Pressure| it.is_too_high(since + second, 450 * MB, second, second / 2);
+        assert!(!gives_up(pressure) && gives_up(pressure.with_tail(0.7)));
     }
 
     #[test]

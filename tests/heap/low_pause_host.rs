@@ -1,0 +1,159 @@
+//! A census does a JVM on ZGC or Shenandoah no harm.
+
+use std::time::Duration;
+
+use crate::common::{Java, Jvm, LowPause, Mode, Output, hookspot, setting, wait_for};
+use crate::concurrent::gc_log;
+use crate::host::{has_holders, notes, ready, snapshot};
+use crate::oracle::*;
+
+fn busy(collector: &LowPause, megabytes: u32, flags: &str) -> Java {
+    collector.java("Busy", megabytes).flags(flags.split_whitespace())
+}
+
+/// How often the program has had to wait for its collector since it filled its heap.
+fn waits(jvm: &Jvm) -> usize {
+    let log = gc_log(jvm);
+    let later = log.lines().skip_while(|line| !line.contains("System.gc"));
+    let signs = ["Allocation Stall (", "Pause Degenerated", "Pause Full"];
+    later.filter(|line| signs.iter().any(|sign| line.contains(sign))).count()
+}
+
+#[test]
+fn a_walk_lets_go_when_the_heap_fills_and_spares_the_next_cycle() {
+    // With generations, young GCs go on beside the walk, or come without one.
+    let collectors = [(21, Mode::SingleZ), (25, Mode::Shenandoah)];
+    for collector in collectors.into_iter().filter_map(|it| LowPause::on(it.0, it.1)) {
+        let java = busy(&collector, 256, "-Dentries=500000 -Dgarbage=100");
+        let mut jvm = ready(java.agent("file=a.hks,strict,detail=holders"));
+        let mut seen = [0; 2];
+        wait_for("a walk that makes way", || {
+            let walks = recording(&jvm).snapshots().iter().filter(|it| it.has_holders).count();
+            let before = std::mem::replace(&mut seen, [walks, waits(&jvm)]);
+            if seen != before {
+                jvm.ask(if seen[1] > before[1] { "slower" } else { "faster" });
+            }
+            let notes = notes(&jvm);
+            let gave_up = notes.iter().any(|note| note.contains("made way for the collector"));
+            (gave_up && notes.iter().any(|note| note.contains("spared the walk"))).then_some(())
+        });
+    }
+}
+
+#[test]
+fn a_steady_heap_gives_holders_however_full_it_is() {
+    for collector in LowPause::sample() {
+        let jvm = ready(busy(&collector, 256, "-Dentries=100000 -Dblocks=180000 -Dgarbage=5"));
+        let output = snapshot(&jvm, &["--detail", "holders"]);
+        assert!(has_holders(&output), "{collector}: {output}");
+        assert!(output.json()["bytes"].as_u64() > Some((256 << 20) * 70 / 100), "{output}");
+        assert_eq!(waits(&jvm), 0, "{collector}");
+    }
+}
+
+/// Calls `interrupt` once a walk for holders has begun, and gives what the user who asked for it gets.
+fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mut Jvm)) -> Output {
+    let pid = jvm.pid();
+    let log = jvm.file("gc.log");
+    let steps = || match collector.is_z() {
+        true => {
+            let hooks = hookspot(["hooks", &pid, "--json"]).json();
+            let mut hooks = hooks["hooks"].as_array().unwrap().iter();
+            hooks.find(|it| it["name"] == "read-marks").unwrap()["hits"].as_u64().unwrap() as usize
+        }
+        false => std::fs::read_to_string(&log).unwrap().matches("Concurrent evacuation").count(),
+    };
+    // A major cycle of generational ZGC passes that hook for two young GCs first.
+    let wanted = steps() + if collector.mode == Mode::GenerationalZ { 3 } else { 1 };
+    std::thread::scope(|scope| {
+        let asking = scope.spawn(|| hookspot(["snapshot", &pid, "--json", "--detail", "holders"]));
+        wait_for("the walk", || (steps() >= wanted).then_some(()));
+        interrupt(jvm);
+        asking.join().unwrap()
+    })
+}
+
+#[test]
+fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
+    for collector in LowPause::sample() {
+        let evacuates = "-XX:ShenandoahGarbageThreshold=0 -XX:ShenandoahImmediateThreshold=100";
+        let java = busy(&collector, 900, &format!("-Dentries=1500000 -XX:-ZProactive {evacuates}"));
+        let mut jvm = ready(java.agent("file=a.hks,strict,detail=classes"));
+        let output = during_a_walk(&collector, &mut jvm, |jvm| {
+            hookspot(["detach", &jvm.pid()]).assert_quiet()
+        });
+        let note = output.json()["graph_note"].as_str().map(str::to_owned);
+        assert!(note.is_some_and(|it| it.contains("detached")), "{collector}: {output}");
+        assert_eq!(instances(&censuses(&jvm).pop().unwrap(), "Busy$Item"), 1_500_000);
+
+        hookspot(["attach", &jvm.pid(), "--file", &jvm.file("b.hks")]).success();
+        let output =
+            during_a_walk(&collector, &mut jvm, |jvm| assert!(jvm.finish().status.success()));
+        assert!(!has_holders(&output), "{collector}: {output}");
+    }
+}
+
+#[test]
+fn a_request_that_cannot_be_served_says_why() {
+    for collector in LowPause::on(21, Mode::Shenandoah).into_iter() {
+        // Every cycle runs out of room.
+        let flags = "-Dentries=600000 -Dbuffers=100000 -XX:-ShenandoahPacing -XX:ConcGCThreads=1";
+        let jvm = ready(busy(&collector, 112, flags));
+        let output = snapshot(&jvm, &["--detail", "holders"]);
+        let advice = "; try again when the JVM is less busy, or give it a larger heap";
+        assert!(output.failure().contains(advice), "{output}");
+    }
+}
+
+#[test]
+fn a_ring_that_is_replaced_ever_more_slowly_is_no_leak() {
+    for collector in LowPause::sample().into_iter().filter(LowPause::is_z) {
+        let flags = "-Dblocks=30000 -Dreplaced=150 -Dentries=200000 -XX:ZCollectionInterval=0.3";
+        let mut jvm = ready(busy(&collector, 400, flags).agent("file=a.hks,strict,detail=classes"));
+        for count in 1..=20 {
+            jvm.ask("slower");
+            wait_for("a census", || (recording(&jvm).snapshots().len() > 2 + count).then_some(()));
+        }
+        let answer = hookspot(["leaks", &jvm.file("a.hks"), "--json"]).json();
+        assert_ne!(answer["verdict"], "leak", "{collector}: {answer:#}");
+        let list = hookspot(["list", &jvm.file("a.hks")]);
+        let doubt = if collector.mode == Mode::SingleZ {
+            "it may lack up to"
+        } else {
+            "is young, and some of that may be dead"
+        };
+        assert!(list.success().contains(doubt), "{list}");
+    }
+}
+
+/// `RUNS` (3) sets the number of runs. They need the machine to themselves.
+#[test]
+#[ignore = "takes 20 minutes"]
+fn full_size_programs_never_wait_for_the_agent() {
+    let cases = [
+        ("-Dentries=1000000 -Dgarbage=200", 512),
+        ("-Dentries=2000000 -Dgarbage=150 -Darrays=150", 768),
+        ("-Dblocks=60000 -Dreplaced=7 -Dgarbage=5", 256),
+    ];
+    for (collector, (flags, megabytes)) in
+        LowPause::sample().iter().flat_map(|it| cases.map(|case| (it, case)))
+    {
+        for _ in 0..setting("RUNS", 3) {
+            let run = |java: Java| {
+                let jvm = ready(java);
+                std::thread::sleep(Duration::from_secs(setting("SECONDS", 15) as u64));
+                jvm
+            };
+            let java = || busy(collector, megabytes, flags);
+            let jvm = run(java().agent("file=a.hks,strict,detail=holders,interval=2s"));
+            let (ours, recording) = (waits(&jvm), recording(&jvm));
+            drop(jvm);
+            let walks = recording.snapshots().iter().filter(|it| it.has_holders).count();
+            let censuses = recording.snapshots().len();
+            println!(
+                "{collector}, {flags}: {censuses} censuses, {walks} with holders, {ours} waits"
+            );
+            assert!(censuses > 2 && (ours == 0 || ours <= waits(&run(java()))), "{collector}");
+        }
+    }
+}
