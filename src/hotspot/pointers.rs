@@ -169,7 +169,7 @@ mod tests {
         }
         let (pointers, address) = (Pointers::shifted(barrier), 1 << 42 | 0x1238);
         for remap in 0..4 {
-            let variables = [13 + remap, 1 << (12 + remap) | 0x510];
+            let variables: [usize; 2] = [13 + remap, 1 << (12 + remap) | 0x510];
             // SAFETY: the variables outlive it.
             let colouring =
                 unsafe { Colouring::new(variables.each_ref().map(|it| it as *const _ as _)) };
