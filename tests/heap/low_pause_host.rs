@@ -54,20 +54,21 @@ fn a_steady_heap_gives_holders_however_full_it_is() {
 /// Calls `interrupt` once a walk for holders has begun, and gives what the user who asked for it gets.
 fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mut Jvm)) -> Output {
     let pid = jvm.pid();
-    let log = jvm.file("gc.log");
-    let steps = || match collector.is_z() {
-        true => {
-            let hooks = hookspot(["hooks", &pid, "--json"]).json();
-            let mut hooks = hooks["hooks"].as_array().unwrap().iter();
-            hooks.find(|it| it["name"] == "read-marks").unwrap()["hits"].as_u64().unwrap() as usize
-        }
-        false => std::fs::read_to_string(&log).unwrap().matches("Concurrent evacuation").count(),
-    };
-    // A major cycle of generational ZGC passes that hook for two young GCs first.
-    let wanted = steps() + if collector.mode == Mode::GenerationalZ { 3 } else { 1 };
+    let path = jvm.file("phases.log");
+    let log = || std::fs::read_to_string(&path).unwrap();
+    let (before, (request, last_phase)) = (
+        log().len(),
+        match collector.mode {
+            Mode::SingleZ => ("JvmtiEnv", "Concurrent Reset Relocation Set"),
+            Mode::GenerationalZ => ("JvmtiEnv", "O: Concurrent Reset Relocation Set"),
+            _ => ("Pause Init Mark", "Concurrent evacuation"),
+        },
+    );
+    let is_walking =
+        || log()[before..].split_once(request).is_some_and(|it| it.1.contains(last_phase));
     std::thread::scope(|scope| {
         let asking = scope.spawn(|| hookspot(["snapshot", &pid, "--json", "--detail", "holders"]));
-        wait_for("the walk", || (steps() >= wanted).then_some(()));
+        wait_for("the walk", || is_walking().then_some(()));
         interrupt(jvm);
         asking.join().unwrap()
     })
@@ -76,8 +77,11 @@ fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mu
 #[test]
 fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
     for collector in LowPause::sample() {
+        // Shenandoah's own log has each phase only once it has ended.
+        let log = if collector.is_z() { "-Xlog:gc*:phases.log" } else { "-Xlog:gc:phases.log" };
         let evacuates = "-XX:ShenandoahGarbageThreshold=0 -XX:ShenandoahImmediateThreshold=100";
-        let java = busy(&collector, 900, &format!("-Dentries=1500000 -XX:-ZProactive {evacuates}"));
+        let java =
+            busy(&collector, 1500, &format!("-Dentries=1500000 -XX:-ZProactive {evacuates} {log}"));
         let mut jvm = ready(java.agent("file=a.hks,strict,detail=classes"));
         let output = during_a_walk(&collector, &mut jvm, |jvm| {
             hookspot(["detach", &jvm.pid()]).assert_quiet()
