@@ -1,6 +1,10 @@
-//! The README and the manual: their links lead somewhere, and the messages that
+//! The README and the manual: their commands work, their links lead somewhere, and the messages that
 //! they quote exist.
 
+#[path = "../common/mod.rs"]
+mod common;
+
+mod commands;
 mod links;
 mod messages;
 

@@ -9,12 +9,12 @@ import java.util.concurrent.locks.LockSupport;
  * The manual's server: Tomcat on a free port of loopback, with visitors in threads of its own JVM.
  *
  * It starts with -Dcustomers sessions, and gets -Drate requests a second. Each request of a customer
- * replaces that customer's cart. -Dcrawling percent come from crawlers, which send no cookie, and so
+ * replaces that customer's cart of -Ditems. -Dcrawling percent come from crawlers, which send no cookie, and so
  * leave a new session each, unless -Dfixed=true. It answers a line with the number of requests so far,
  * and ends -Dstay seconds after its input does.
  */
 public class WebShop {
-    static final int VISITORS = 4;
+    static final int VISITORS = 4, ITEMS = Integer.getInteger("items", 20);
     static final Map<String, byte[]> thumbnails = new HashMap<>();
     static final AtomicLong served = new AtomicLong();
 
@@ -30,7 +30,7 @@ public class WebShop {
         final List<Item> suggestions = new ArrayList<>();
 
         Cart() {
-            for (int i = 0; i < 20; i++) suggestions.add(new Item("product-" + random(2000)));
+            for (int i = 0; i < ITEMS; i++) suggestions.add(new Item("product-" + random(2000)));
         }
     }
 
