@@ -10,7 +10,7 @@ use super::control::protocol::{
 use super::faults::{attempt, catch};
 use super::roster::Member;
 use super::session::Session;
-use crate::probes::{Context, Phase, lock, now_ms};
+use crate::probes::{Context, Phase, now_ms};
 
 /// A slow disk makes the status a little stale, and not late.
 const DISK_PATIENCE: Duration = Duration::from_secs(1);
@@ -19,7 +19,7 @@ pub fn status(session: &Session) -> Result<Status> {
     session.recorder.flush(DISK_PATIENCE);
     let progress = session.recorder.progress();
     let jvm = jvm(session, &session.context(Phase::Late)?);
-    let roster = lock(&session.roster);
+    let roster = session.whole_roster();
     let last = |&(number, time_ms): &(u64, u64)| LastCensus {
         number,
         time_ms,
@@ -44,7 +44,7 @@ pub fn status(session: &Session) -> Result<Status> {
 
 pub fn hooks(session: &Session) -> HookList {
     let mut list = HookList::default();
-    for member in &lock(&session.roster).members {
+    for member in &session.whole_roster().members {
         let Some(probe) = &member.probe else { continue };
         let of_probe = |hook| ProbeHook { probe: member.kind.name.into(), hook };
         list.hooks.extend(probe.hooks().status().into_iter().map(of_probe));
@@ -57,7 +57,7 @@ pub fn hooks(session: &Session) -> HookList {
 /// [`Phase::Init`]. They are turned on, since only the VM's start shows whether they work.
 pub fn make_early(session: &Session) -> Result<()> {
     let context = session.context(Phase::Load)?;
-    for member in lock(&session.roster).members.iter_mut().filter(|member| member.kind.early) {
+    for member in session.whole_roster().members.iter_mut().filter(|member| member.kind.early) {
         member.failure = member.create(&context).map(drop).and_then(|()| member.enable()).err();
     }
     Ok(())
@@ -66,7 +66,7 @@ pub fn make_early(session: &Session) -> Result<()> {
 /// Makes each probe that does not exist, and drops it again. Nothing is patched.
 pub fn diagnose(session: &Session, phase: Phase) -> Result<Diagnosis> {
     let context = session.context(phase)?;
-    let mut roster = lock(&session.roster);
+    let mut roster = session.whole_roster();
     let probes = roster.members.iter_mut().map(|member| examine(member, &context)).collect();
     let image = &session.vm.image;
     image.release_pages();

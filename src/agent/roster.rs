@@ -23,24 +23,40 @@ pub struct Roster {
     pub members: Vec<Member>,
     /// What probes had gathered when they were removed.
     leftovers: Vec<Entry>,
+    /// Whether a member is away, with an empty one in its place.
+    is_lending: bool,
 }
 
 impl Roster {
     /// `with_user` adds the probe for a user's own rows.
     pub fn new(with_user: bool) -> Self {
-        let member = |kind| Member { kind, probe: None, on: false, failure: None };
         let kinds = KINDS.iter().chain(with_user.then_some(&user::KIND));
-        Self { members: kinds.map(member).collect(), leftovers: Vec::new() }
+        Self { members: kinds.map(Member::new).collect(), leftovers: Vec::new(), is_lending: false }
     }
 
     pub fn find(&mut self, name: &str) -> Option<&mut Member> {
         self.members.iter_mut().find(|member| member.kind.name == name)
     }
 
+    /// Gives a member away until [`take_back`](Self::take_back), one at a time.
+    pub fn lend(&mut self, name: &str) -> Option<Member> {
+        let lent = self.find(name).map(|it| std::mem::replace(it, Member::new(it.kind)));
+        self.is_lending = lent.is_some();
+        lent
+    }
+
+    pub fn take_back(&mut self, member: Member) {
+        self.is_lending = false;
+        if let Some(place) = self.find(member.kind.name) {
+            *place = member;
+        }
+    }
+
     /// Takes what the probes have gathered, and turns off those that have panicked. Gives a line
     /// for the user about each of these.
     pub fn drain(&mut self, entries: &mut Vec<Entry>) -> Vec<String> {
-        if reserve::take_shortage() {
+        // A shortage waits for the member that is away, which must stand down too.
+        if !self.is_lending && reserve::take_shortage() {
             return Vec::from_iter(self.stand_down());
         }
         entries.append(&mut self.leftovers);
@@ -100,6 +116,10 @@ impl Roster {
 }
 
 impl Member {
+    fn new(kind: &'static Kind) -> Self {
+        Self { kind, probe: None, on: false, failure: None }
+    }
+
     /// Makes the probe, unless it exists. It patches nothing.
     pub fn create(&mut self, context: &Context) -> Result<&mut dyn Probe> {
         let probe = match self.probe.take() {

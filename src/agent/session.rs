@@ -1,11 +1,11 @@
 //! The agent at work, from its start until it is detached or the JVM ends.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::faults::{self, attempt};
+use super::faults::{self, attempt, catch};
 use super::last_graph::LastGraph;
 use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
@@ -25,6 +25,8 @@ pub struct Session {
     pub vm: &'static Vm,
     pub recorder: Arc<Recorder>,
     pub roster: Arc<Mutex<Roster>>,
+    /// Held while a member is out of the roster. It is locked before the roster.
+    changing: Mutex<()>,
     /// A line for each row of the user's table that matches nothing.
     pub unmatched_rows: Vec<String>,
     table: Table,
@@ -56,6 +58,7 @@ impl Session {
             vm,
             recorder: Arc::default(),
             roster: Arc::new(Roster::new(with_user).into()),
+            changing: Mutex::default(),
             unmatched_rows,
             table,
             began,
@@ -112,13 +115,9 @@ impl Session {
         lock(&self.threads).handles.push(writer);
         let opened =
             if made.iter().any(|name| records(name)) { self.open_recording() } else { Ok(()) };
-        for member in
-            lock(&self.roster).members.iter_mut().filter(|it| made.contains(&it.kind.name))
-        {
-            if let Err(why) = opened.clone().and_then(|()| member.enable()) {
-                let line = member.fail(why);
-                failures.extend(opened.is_ok().then_some(line));
-            }
+        for name in made {
+            let enabled = self.change(name, |it| opened.clone().and_then(|()| it.enable()));
+            failures.extend(enabled.err().filter(|_| opened.is_ok()));
         }
         failures.extend(opened.err().map(|why| format!("every probe is off: {why}")));
 
@@ -145,26 +144,20 @@ impl Session {
     /// Switches the probe, group or hook called `name`.
     pub fn switch(&self, name: &str, on: bool) -> Result<()> {
         let probe = name.trim().to_ascii_lowercase().replace('_', "-");
-        let mut roster = lock(&self.roster);
-        match roster.find(&probe) {
-            Some(member) if !on => member.disable(),
-            Some(_) => {
-                drop(roster);
-                self.enable(&probe)
-            }
-            None => roster.switch_hooks(name.trim(), on),
+        let mut roster = self.whole_roster();
+        let Some(is_on) = roster.find(&probe).map(|member| member.on) else {
+            return roster.switch_hooks(name.trim(), on);
+        };
+        drop(roster);
+        match on {
+            _ if on == is_on => Ok(()),
+            true => self.enable(&probe),
+            false => self.change(&probe, Member::disable),
         }
     }
 
     fn enable(&self, name: &str) -> Result<()> {
-        // The roster is let go between the steps, so `stop` may have come in between.
-        let step = |work: &dyn Fn(&mut Member) -> Result<()>| {
-            let mut roster = lock(&self.roster);
-            let member = roster.find(name).filter(|_| !self.is_ending());
-            let member = member.ok_or("the agent is stopping")?;
-            work(member).map_err(|why| member.fail(why))
-        };
-        step(&|member| match member.probe {
+        self.change(name, |member| match member.probe {
             Some(_) => Ok(()),
             None => {
                 let made = member.create(&self.context(Phase::Late)?).map(drop);
@@ -173,19 +166,37 @@ impl Session {
             }
         })?;
         let opened = if records(name) { self.open_recording() } else { Ok(()) };
-        step(&|member| opened.clone().and_then(|()| member.enable()))?;
-        // The writer learns whether the probe polls.
+        self.change(name, |member| opened.and_then(|()| member.enable()))
+    }
+
+    /// Does `work` on a probe outside the roster's lock, and removes the probe if that fails.
+    ///
+    /// A probe that joins the JVM waits for a pause to end. A pause that writes a graph waits for
+    /// the writer thread, and that needs the roster.
+    fn change(&self, name: &str, work: impl FnOnce(&mut Member) -> Result<()>) -> Result<()> {
+        let _turn = lock(&self.changing);
+        let lent = if self.is_ending() { None } else { lock(&self.roster).lend(name) };
+        let mut member = lent.ok_or("the agent is stopping")?;
+        let result = catch(|| work(&mut member)).flatten().map_err(|why| member.fail(why));
+        lock(&self.roster).take_back(member);
+        // The writer drains what it has missed, and learns whether the probe polls.
         self.recorder.signal.wake();
-        Ok(())
+        result
+    }
+
+    /// The roster, once no member is out of it.
+    pub fn whole_roster(&self) -> MutexGuard<'_, Roster> {
+        let _turn = lock(&self.changing);
+        lock(&self.roster)
     }
 
     /// Restores all that was patched, writes what is left, and ends the threads. After an error
     /// the probes are off, and the session can be stopped again.
     pub fn stop(&self) -> Result<()> {
-        let mut roster = lock(&self.roster);
+        let (turn, mut roster) = (lock(&self.changing), lock(&self.roster));
         roster.remove()?;
         self.ending.store(true, Ordering::SeqCst);
-        drop(roster);
+        drop((roster, turn));
         self.recorder.quit();
         let Threads { handles, timer } = std::mem::take(&mut *lock(&self.threads));
         drop(timer);
