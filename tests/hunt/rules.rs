@@ -2,7 +2,7 @@
 
 use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::growth::{Findings, Series, Trend, Verdict};
-use hookspot::graph::{GraphFile, Id, Location, RootKind, Sample, Sampling, Stack};
+use hookspot::graph::{GraphFile, Id, Location, RootKind, Sample, Sampling, Stack, Strength};
 
 use crate::heap::Heap;
 
@@ -151,6 +151,22 @@ fn an_owner_that_gains_a_second_holder_is_still_the_same() {
         assert_eq!(growth, vec![60 * (BLOCK + 4); leaks]);
         assert_eq!(holders(&findings), vec!["a.Manager.sessions"; leaks]);
     }
+}
+
+#[test]
+fn a_part_that_is_elsewhere_in_some_graphs_stays_with_its_leak() {
+    let findings = watch(&[1, 2, 3, 4, 5], |heap, count| {
+        let waiting = |_| {
+            let rows = heap.bytes(1000);
+            heap.reference(Strength::Final, rows)
+        };
+        let references: Vec<_> = (0..5000 * count).map(waiting).collect();
+        let queue = heap.list(&references);
+        heap.set_static("a.Cleaner", "queue", queue);
+        heap.set_static("a.Collector", "pending", if count % 2 == 0 { queue } else { 0 });
+    });
+    assert_eq!(holders(&findings), ["the finalizer queue"]);
+    assert_eq!((findings.all().count(), findings.unexplained_bytes), (1, 0));
 }
 
 #[test]

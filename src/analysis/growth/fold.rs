@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::size::Size;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tier};
 use crate::analysis::owners::heap::{Heap, Origin, Place};
-use crate::analysis::owners::labels::without_numbers;
+use crate::analysis::owners::labels::{thread_pattern, without_numbers};
 use crate::graph::RootKind;
 
 /// Beyond so many branches, only an object with a ten-thousandth of all nodes starts another.
@@ -183,17 +183,6 @@ pub fn class_pattern(name: &str) -> String {
         Some((at, _)) => format!("{}$$*", without_numbers(&name[..at])),
         None => without_numbers(name),
     }
-}
-
-/// The name of a thread with `*` for each word that has a digit, such as a number or an id.
-pub fn thread_pattern(name: &str) -> String {
-    let words = name.split_inclusive(|c: char| !c.is_alphanumeric()).map(|word| {
-        let letters = word.trim_end_matches(|c: char| !c.is_alphanumeric());
-        let is_id = letters.contains(|c: char| c.is_ascii_digit())
-            && letters.chars().all(|c| c.is_ascii_hexdigit());
-        if is_id { format!("0{}", &word[letters.len()..]) } else { word.to_owned() }
-    });
-    without_numbers(&words.collect::<String>())
 }
 
 struct Labeller<'a> {

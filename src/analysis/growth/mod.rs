@@ -15,11 +15,12 @@ mod suspects;
 mod trend;
 
 pub use answer::*;
+pub use trend::{LEAST_GRAPHS, LEAST_SECONDS};
 
 use self::fold::Folded;
 use self::summary::Summary;
 use self::suspects::Described;
-use self::trend::{LEAST_GRAPHS, LEAST_SECONDS, Rules};
+use self::trend::Rules;
 use super::dominators::{self, Tier, Tree};
 use super::owners::heap::Heap;
 use crate::graph::GraphFile;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::fold::{BranchId, Folded, Kind, Measure, class_pattern, thread_pattern, tier_of};
+use super::fold::{BranchId, Folded, Kind, Measure, class_pattern, tier_of};
 use super::sites::{Site, Sizes, gain};
 use super::size::Size;
 use super::summary::Summary;
@@ -13,6 +13,7 @@ use crate::analysis::dominators::{Node, ROOT, Tier};
 use crate::analysis::owners::describe::Describer;
 use crate::analysis::owners::groups::Group;
 use crate::analysis::owners::heap::Heap;
+use crate::analysis::owners::labels::thread_pattern;
 use crate::analysis::owners::rows::Row;
 use crate::analysis::owners::weights::Weights;
 use crate::analysis::owners::{Owner, Step, paths};
@@ -130,11 +131,24 @@ impl<'a> Scene<'a> {
             sites.dedup();
             sites.into_iter().for_each(|it| votes[it] += 1);
         }
+        let grows = |site: usize| self.sites[site].trend == Trend::Growing;
         let is_alike = |other: usize| {
-            (self.sites[other].trend == Trend::Growing)
-                == (self.sites[site].trend == Trend::Growing)
+            grows(other) == grows(site)
+                || self.is_glimpse_of(other, site)
+                || self.is_glimpse_of(site, other)
         };
         (0..votes.len()).filter(|&it| 2 * votes[it] > sample.len() && is_alike(it)).collect()
+    }
+
+    /// Objects that come and go under a second holder are missing from their branch in some graphs,
+    /// and so have no trend of their own. They may still be a part of a larger site that keeps
+    /// growing, if that does not cut its series short.
+    fn is_glimpse_of(&self, part: usize, whole: usize) -> bool {
+        let Site { sizes, trend, .. } = &self.sites[part];
+        let is_early = sizes.iter().take(sizes.len().div_ceil(3)).any(Option::is_some);
+        (*trend, self.sites[whole].trend) == (Trend::TooShort, Trend::Growing)
+            && is_early
+            && self.weight(part) < self.weight(whole)
     }
 
     /// The site to name a leak by: a tier that has most of it, else its threads, else the largest.
@@ -179,9 +193,10 @@ impl<'a> Scene<'a> {
         });
         let is_sampled = |node: Node| is_in(self.folded.of_node[node as usize] as usize);
         let is_remembered = leak.iter().all(|&it| before[self.sites[it].branch as usize].is_some());
+        let is_growing = leak.iter().any(|&it| self.sites[it].trend == Trend::Growing);
         let suspect = Suspect {
             owner: self.owner(describer, leak, lead, &before),
-            trend: self.sites[lead].trend,
+            trend: if is_growing { Trend::Growing } else { self.sites[lead].trend },
             growth_bytes: gained.bytes,
             growth_objects: gained.objects,
             growth_native_bytes: gained.native_bytes,

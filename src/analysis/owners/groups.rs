@@ -6,7 +6,7 @@ use std::hash::Hash;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::heap::{Heap, Origin};
-use super::labels::without_numbers;
+use super::labels::thread_pattern;
 use super::weights::Weights;
 use crate::analysis::dominators::{Node, ROOT, Slot, Tier};
 use crate::graph::RootKind;
@@ -120,7 +120,7 @@ fn key<'a>(heap: &Heap<'a>, large: &[Node], node: Node) -> Key<'a> {
         return Key::Class(sort);
     }
     if let Some(Origin::Root(root)) = heap.origin(node) {
-        let thread = heap.labels.thread_of(root).or(heap.labels.thread(node)).map(without_numbers);
+        let thread = heap.labels.thread_of(root).or(heap.labels.thread(node)).map(thread_pattern);
         return Key::Root { sort, kind: root.kind, method: root.method.as_deref(), thread };
     }
     let first = heap.tree.first_incoming(node);

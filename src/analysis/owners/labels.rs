@@ -9,6 +9,10 @@ use crate::graph::{GraphFile, Root, Shape, Text, limits};
 
 /// An object that retains more than this is a thing of its own, and not another's name.
 const MOST_NAME_OBJECTS: usize = 12;
+/// The lengths of the groups of a UUID, some of which may have no decimal digit.
+const UUID: [usize; 5] = [8, 4, 4, 4, 12];
+/// A shorter word of hexadecimal digits is more likely a name, such as `db1`.
+const SHORTEST_ID: usize = 4;
 
 pub struct Labels<'a> {
     file: &'a GraphFile,
@@ -136,6 +140,30 @@ impl<'a> Labels<'a> {
     }
 }
 
+/// The name of a thread with `*` for each number, UUID and other hexadecimal id.
+pub fn thread_pattern(name: &str) -> String {
+    let words: Vec<_> = name.split_inclusive(|c: char| !c.is_alphanumeric()).collect();
+    let hex_digits = |word: &str| {
+        let letters = word.trim_end_matches(|c: char| !c.is_alphanumeric());
+        let digits = letters.strip_prefix("0x").unwrap_or(letters);
+        if digits.chars().all(|c| c.is_ascii_hexdigit()) { letters.len() } else { 0 }
+    };
+    let (mut pattern, mut rest) = (String::new(), &words[..]);
+    while let [word, ..] = rest {
+        let is_uuid = rest.iter().take(UUID.len()).map(|it| hex_digits(it)).eq(UUID);
+        let is_id = hex_digits(word) >= SHORTEST_ID && word.contains(|c: char| c.is_ascii_digit());
+        let (taken, later) = rest.split_at(if is_uuid { UUID.len() } else { 1 });
+        let last = taken[taken.len() - 1];
+        if is_uuid || is_id {
+            pattern.extend(["0", &last[hex_digits(last)..]]);
+        } else {
+            pattern.push_str(last);
+        }
+        rest = later;
+    }
+    without_numbers(&pattern)
+}
+
 /// `pool-*-thread-*` for `pool-7-thread-2`.
 pub fn without_numbers(name: &str) -> String {
     let mut pattern = String::new();
@@ -149,4 +177,23 @@ pub fn without_numbers(name: &str) -> String {
         }
     }
     pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_varies_in_a_threads_name_becomes_a_star() {
+        for (name, pattern) in [
+            ("pool-7-thread-12", "pool-*-thread-*"),
+            ("http-nio-127.0.0.1-8080-exec-3", "http-nio-*-*-exec-*"),
+            ("client-3f2a9c1e-77b0-4e1d-9a52-0c6de1f4b8a7", "client-*"),
+            ("client-deadbeef-face-4bad-beef-cafebabeface-io", "client-*-io"),
+            ("Poller@6d06d69c [0x00007f97]", "Poller@* [*]"),
+            ("db1-feed-café", "db*-feed-café"),
+        ] {
+            assert_eq!(thread_pattern(name), pattern);
+        }
+    }
 }

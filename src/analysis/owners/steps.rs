@@ -2,7 +2,7 @@
 
 use super::groups::Group;
 use super::heap::{Heap, Origin, Place};
-use super::labels::without_numbers;
+use super::labels::thread_pattern;
 use super::{Link, Step};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 use crate::analysis::names::simple_name;
@@ -64,7 +64,7 @@ pub fn steps(
         let Wording { kind, link, field } = wording(heap, path[first], instances > 1);
         let name = heap.labels.name(node).filter(|_| kind != Link::Thread);
         let name = match heap.labels.thread(node) {
-            Some(_) if instances > 1 => name.map(without_numbers),
+            Some(_) if instances > 1 => name.map(thread_pattern),
             _ => name.filter(|_| instances == 1).map(str::to_owned),
         };
         let (class, collapsed) = (heap.class_name(node), (last - first) as u64);
@@ -134,7 +134,7 @@ fn root_wording(heap: &Heap, root: &Root, node: Node, many: bool) -> (Link, Stri
         _ => heap.labels.thread_of(root),
     };
     let thread = match name {
-        Some(name) if many => format!("thread \"{}\"", without_numbers(name)),
+        Some(name) if many => format!("thread \"{}\"", thread_pattern(name)),
         Some(name) => format!("thread \"{name}\""),
         None if heap.labels.is_of_virtual_thread(root) => "a virtual thread".into(),
         None => "a thread".into(),
