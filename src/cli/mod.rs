@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
         Command::Barriers(args) => barriers::run(args),
         Command::Diff(args) => diff::run(args),
         Command::Refs(args) => refs::run(args),
-        Command::Leaks(args) => leaks::run(args),
+        Command::Leaks(args) => return leaks::run(args).unwrap_or_else(fail),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
         Command::Serve(args) => serve::run(args),

@@ -49,7 +49,7 @@ fn leaks_are_told_apart(jdk: &Jdk, seconds: u32) {
             |it: &Value| it["class"] == format!("Growing${class}") && it["method"] == "run";
         assert!(list(&found["allocations"][0], "stack").iter().any(is_own), "{found:#}");
     }
-    let threads = &suspect(&answer, "live thread \"client-")["threads"];
+    let threads = &suspect(&answer, "live thread \"client-*\"")["threads"];
     assert!(threads["gained"].as_u64() > Some(80), "{threads}");
     let direct = suspect(&answer, "Growing$Direct.frames");
     assert_eq!(direct["growth_native_bytes"].as_u64().unwrap() % 100_000, 0);
@@ -63,11 +63,13 @@ fn leaks_are_told_apart(jdk: &Jdk, seconds: u32) {
     let recording = answer["recording"].as_str().unwrap();
     let later = common::hookspot(["leaks", recording, "--json", "--top", "20"]).json();
     suspect(&later["growth"], "Growing$SmallMap.open");
-    let text = common::hookspot(["leaks", recording, "--top", "20"]);
+    assert_eq!([&later["verdict"], &later["verdict_from"]], ["leak", "graphs"]);
+    let text = common::hookspot(["leaks", recording, "--top", "20", "--fail-on-leak"]);
+    assert_eq!(text.status.code(), Some(3), "{text}");
     for part in
         ["Leak: ", "* static Growing$SmallMap.open", "allocated in Growing$", "live threads"]
     {
-        assert!(text.success().contains(part), "{part} is not in {text}");
+        assert!(text.stdout.contains(part), "{part} is not in {text}");
     }
 }
 

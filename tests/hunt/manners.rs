@@ -1,8 +1,9 @@
 //! However a hunt ends, it answers, keeps its files and leaves the JVM as it was.
 
 use std::fs;
+use std::io::{Read, Write};
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
@@ -77,5 +78,78 @@ fn a_jvm_that_leaks_to_death_is_explained() {
         assert!(["jvm-ended", "sure"].contains(&answer["stopped"].as_str().unwrap()), "{answer:#}");
         assert_eq!(answer["suspects"][0]["holder"], "Growing$Flood.backlog", "{}", brief(&answer));
         assert_eq!(answer["nearly_full"], true);
+    }
+}
+
+/// The heap fills all at once after the first graph, and the JVM ends.
+fn burst(jvm: &Jvm, flags: &[&str]) -> common::Output {
+    let folder = jvm.dir();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            common::wait_for("a graph", || names(&folder.join("hunt"), ".hkg").pop());
+            fs::write(folder.join("burst"), "").unwrap();
+        });
+        hunt(jvm, &[&["--fail-on-leak"], flags].concat())
+    })
+}
+
+#[test]
+fn the_censuses_answer_when_the_graphs_are_too_few() {
+    for jdk in common::sample(&[21]) {
+        let start = || {
+            let java = jdk.java("tests/java/why/Growing.java").agent("graph-at=off");
+            let flags = ["-XX:+UseSerialGC", "-Xmx48m", "-XX:+ExitOnOutOfMemoryError"];
+            started(java.flags(flags).args(["Burst"]))
+        };
+        let output = burst(&start(), &["--allow-pause", "--json"]);
+        assert_eq!(output.status.code(), Some(3), "{output}");
+        let answer: Value = serde_json::from_str(&output.stdout).unwrap();
+        assert_eq!([&answer["verdict"], &answer["verdict_from"]], ["leak", "censuses"], "{output}");
+        assert_eq!(answer["ending"]["state"], "ran-out", "{output}");
+        assert_eq!(answer["leaks"]["suspects"][0]["class"], "[B", "{output}");
+
+        let output = burst(&start(), &["--allow-pause"]);
+        let start = "The JVM ended during the hunt.\nThe heap ran out";
+        assert!(output.stdout.starts_with(start) && output.stdout.contains("byte[]"), "{output}");
+    }
+}
+
+#[test]
+fn a_terminal_shows_progress_and_ctrl_c_ends_a_graph() {
+    if common::which("script").is_none() {
+        return common::skip("hunt on a terminal; install util-linux's script");
+    }
+    for jdk in common::sample(&[21]) {
+        let jvm = started(program(&jdk, "Growing").args(["SmallMap"]));
+        let mut script = Command::new("script");
+        script.args(["-qefc", "exec \"$HOOKSPOT\" hunt \"$PID\" --for 1m -o hunt", "/dev/null"]);
+        script.env("HOOKSPOT", env!("CARGO_BIN_EXE_hookspot")).env("PID", jvm.pid());
+        script.current_dir(jvm.dir()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut script = script.spawn().unwrap();
+        let (mut keys, mut screen) = (script.stdin.take().unwrap(), script.stdout.take().unwrap());
+        let (mut seen, mut buffer) = (String::new(), [0; 4096]);
+        while !seen.contains("graph 1: ") {
+            let len = screen.read(&mut buffer).unwrap();
+            assert!(len > 0, "the hunt ended with no progress: {seen}");
+            seen += &String::from_utf8_lossy(&buffer[..len]);
+        }
+
+        // A graph has a temporary name until it is whole.
+        let folder = jvm.dir().join("hunt");
+        let is_writing = || names(&folder, "").iter().any(|it| it.starts_with(".hookspot-"));
+        while !is_writing() {
+            assert!(script.try_wait().unwrap().is_none(), "there was no second graph");
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        keys.write_all(b"\x03").unwrap();
+        screen.read_to_string(&mut seen).unwrap();
+        assert!(script.wait().unwrap().success(), "{seen}");
+
+        let (progress, answer) = seen.rsplit_once("\r\x1b[K").expect("the line is wiped");
+        assert!(progress.split('\r').all(|it| it.len() < 80 && !it.contains('\n')), "{progress:?}");
+        let is_open = answer.starts_with("Too short to tell") || answer.starts_with("Cannot tell");
+        assert!(is_open && answer.contains("Kept hunt/") && !answer.contains("NOTE"), "{answer}");
+        assert!(!is_writing());
+        assert!(hookspot(["status", &jvm.pid()]).failure().contains("no hookspot agent"));
     }
 }

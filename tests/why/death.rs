@@ -3,6 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 
 use crate::common::{self, Java, Jdk, LowPause, Output, hookspot, wait_for};
+use crate::programs::{activemq, tomcat};
 
 fn dying(jdk: &Jdk, collector: &str, options: &str) -> Java {
     let flags = [&format!("-XX:+Use{collector}GC"), "-Xmx48m", "-XX:+ExitOnOutOfMemoryError"];
@@ -23,6 +24,77 @@ fn graphs_in(folder: &std::path::Path) -> Vec<String> {
     names.filter(|name| name.contains(".hkg")).collect()
 }
 
+/// What a user does the next morning: `leaks` says that the heap was full, and who filled it.
+#[track_caller]
+fn assert_explained(recording: &str, holder: &str) {
+    let output = hookspot(["leaks", recording]);
+    let text = output.success();
+    assert!(
+        text.starts_with("The heap ran out") || text.starts_with("The heap is nearly"),
+        "{text}"
+    );
+    let first = text.lines().find(|line| line.starts_with(" 1. "));
+    assert!(first.is_some_and(|line| line.ends_with(holder)), "{text}");
+    let json = hookspot(["leaks", recording, "--json"]).json();
+    assert_eq!(json["graph"]["owners"][0]["holder"], holder, "{text}");
+    assert!(json["verdict"] == "leak" || json["verdict"] == "full", "{text}");
+}
+
+/// The agent has no options. A server that outlives its first error is killed.
+fn servers_are_explained(jdk: &Jdk, collector: &str, exits: bool) {
+    for (java, holder) in [
+        (tomcat(jdk), "org.apache.catalina.session.ManagerBase.sessions"),
+        (activemq(jdk), "org.apache.activemq.store.memory.MemoryMessageStore.messageTable"),
+    ] {
+        let Some(java) = java else { return };
+        let java = java.flags(["-XX:-UseG1GC", &format!("-XX:+Use{collector}GC"), "-Xmx32m"]);
+        let java = java.flags(exits.then_some("-XX:+ExitOnOutOfMemoryError"));
+        let mut jvm = java.flag("-Dscale=20").agent("").args(["100000000"]).start();
+        wait_for("the error", || {
+            (!jvm.is_alive() || jvm.stderr().contains("OutOfMemoryError")).then_some(())
+        });
+        if jvm.is_alive() {
+            jvm.signal(libc::SIGKILL);
+        }
+        jvm.finish();
+        assert_explained(&jvm.file(&format!("hookspot-{}.hks", jvm.pid())), holder);
+    }
+}
+
+#[test]
+fn tomcat_and_activemq_are_explained_by_the_files_that_they_leave() {
+    common::sample(&[21]).iter().for_each(|jdk| servers_are_explained(jdk, "G1", true));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn tomcat_and_activemq_are_explained_however_they_die() {
+    for jdk in common::releases(&[11, 21, 25]) {
+        for collector in ["G1", "Serial", "Parallel"] {
+            [true, false].into_iter().for_each(|it| servers_are_explained(&jdk, collector, it));
+        }
+    }
+}
+
+/// A probe that is being turned on waits for the pause, and must not hold up the writer meanwhile.
+#[test]
+fn a_probe_that_waits_for_a_pause_holds_up_no_graph() {
+    for jdk in common::sample(&[21]) {
+        let flags = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-XX:TieredStopAtLevel=1"];
+        let java = jdk.java("Crowd").flags(flags).agent("file=app.hks,graph-at=10%");
+        let mut jvm = java.start();
+        jvm.expect("ready");
+        jvm.send("gc");
+        jvm.expect("collecting");
+        hookspot(["enable", &jvm.pid(), "allocations"]).success();
+        jvm.expect("ok");
+        let output = jvm.finish();
+        assert_eq!(graphs_in(jvm.dir()), ["app.hkg"], "{output}");
+        let size = std::fs::metadata(jvm.file("app.hkg")).unwrap().len();
+        assert!(size > 16 << 20, "{size} bytes could have waited in memory");
+    }
+}
+
 #[test]
 fn every_collector_leaves_the_owner_of_the_leak() {
     for jdk in common::sample(&[8, 21, 25]) {
@@ -37,6 +109,7 @@ fn every_collector_leaves_the_owner_of_the_leak() {
             let graph = jvm.file("app.hkg");
             let answer = hookspot(["why", &graph, "--json"]).json();
             assert_eq!(answer["owners"][0]["holder"], "Estate.hoard", "{jdk} {collector}");
+            assert_explained(&jvm.file("app.hks"), "Estate.hoard");
             assert_eq!(std::fs::metadata(graph).unwrap().permissions().mode() & 0o777, 0o600);
         }
     }

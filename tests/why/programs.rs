@@ -1,27 +1,31 @@
 //! Real servers under load, and the collections of other libraries and languages.
 
-use crate::common;
+use crate::common::{self, Java, Jdk};
 use crate::{bytes, instances, path, program, started, why};
+
+pub fn tomcat(jdk: &Jdk) -> Option<Java> {
+    let jars = "catalina coyote api util util-scan juli jni servlet-api annotations-api jaspic-api";
+    let jars: Vec<_> = jars.split(' ').map(|jar| format!("tomcat9-{jar}")).collect();
+    program(jdk, "Sessions", &Vec::from_iter(jars.iter().map(String::as_str)))
+}
+
+pub fn activemq(jdk: &Jdk) -> Option<Java> {
+    let jars = [
+        "activemq-broker",
+        "activemq-client",
+        "geronimo-jms_1.1_spec",
+        "geronimo-j2ee-management-1.1-spec",
+        "hawtbuf",
+        "slf4j-api",
+        "slf4j-nop",
+    ];
+    program(jdk, "Broker", &jars)
+}
 
 #[test]
 fn tomcats_sessions_are_one_row_named_by_their_context() {
-    let jars = [
-        "catalina",
-        "coyote",
-        "api",
-        "util",
-        "util-scan",
-        "juli",
-        "jni",
-        "servlet-api",
-        "annotations-api",
-        "jaspic-api",
-    ];
-    let jars = jars.map(|jar| format!("tomcat9-{jar}"));
     for jdk in common::sample(&[11]) {
-        let Some(java) = program(&jdk, "Sessions", &jars.each_ref().map(String::as_str)) else {
-            return;
-        };
+        let Some(java) = tomcat(&jdk) else { return };
         let answer = why(&started(java.args(["2000"]), true), &["--names"]);
         let first = &answer.owners()[0];
         assert_eq!(first["holder"], "org.apache.catalina.session.ManagerBase.sessions", "{answer}");
@@ -33,17 +37,8 @@ fn tomcats_sessions_are_one_row_named_by_their_context() {
 
 #[test]
 fn activemqs_queue_without_a_consumer_is_named() {
-    let jars = [
-        "activemq-broker",
-        "activemq-client",
-        "geronimo-jms_1.1_spec",
-        "geronimo-j2ee-management-1.1-spec",
-        "hawtbuf",
-        "slf4j-api",
-        "slf4j-nop",
-    ];
     for jdk in common::sample(&[21]) {
-        let Some(java) = program(&jdk, "Broker", &jars) else { return };
+        let Some(java) = activemq(&jdk) else { return };
         let answer = why(&started(java.args(["10000"]), true), &["--names"]);
         let first = &answer.owners()[0];
         assert_eq!(first["name"], "orders.audit", "{first:#}");

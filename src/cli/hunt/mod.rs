@@ -1,5 +1,6 @@
 //! `hookspot hunt`: watches a JVM until it can say whether it leaks, what, and from which line.
 
+mod censuses;
 mod files;
 mod pace;
 pub mod text;
@@ -12,19 +13,21 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::growth::{self, Findings, Series, Verdict};
+use hookspot::analysis::leaks::Ending;
 use hookspot::graph::GraphFile;
+use hookspot::probes::now_ms;
 use serde::Serialize;
 
+use self::censuses::Censuses;
 use self::files::Files;
 use self::pace::{Pace, Step};
 use self::visit::Visit;
 use super::client::Watcher;
+use super::leaks::{self, Evidence};
 use super::live::graph::Taking;
 use super::live::progress::{Interrupts, Progress};
 use super::{headroom, output};
 
-/// The exit code of `--fail-on-leak`. 1 is any failure, and 2 a mistake in the arguments.
-const LEAK_FOUND: u8 = 3;
 /// So many graphs in a row may fail before the hunt ends.
 const MOST_FAILURES: usize = 4;
 /// A graph that has begun may end this much after the time, or a quarter of the time if that is more.
@@ -43,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.01% of the live heap]
-    #[arg(long, value_name = "SIZE", value_parser = super::leaks::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = leaks::parse_size)]
     min_growth: Option<u64>,
     /// The folder for the recording and the graphs
     #[arg(short, long, value_name = "FOLDER", default_value = ".")]
@@ -73,6 +76,11 @@ enum Stop {
 struct Outcome {
     #[serde(flatten)]
     findings: Findings,
+    verdict_from: Evidence,
+    /// Set if the heap was nearly full, or had run out, at the last census.
+    ending: Option<Ending>,
+    /// What `leaks` says of the recording, if the graphs leave the answer to that.
+    leaks: Option<leaks::Answer>,
     suspects_not_shown: usize,
     stopped: Stop,
     /// What went wrong on the way.
@@ -89,6 +97,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         pace: Pace::new(args.time, visit.needs_pause),
         warnings: visit.warnings.clone(),
         start: Instant::now(),
+        start_ms: now_ms(),
         series: Series::default(),
         args: &args,
         files,
@@ -97,15 +106,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     hunt.series.min_growth = args.min_growth;
     let stopped = hunt.watch(&interrupts);
     let outcome = hunt.finish(stopped);
-    if stopped == Stop::GraphsFailed && outcome.findings.graphs == 0 {
+    if stopped == Stop::GraphsFailed && outcome.findings.graphs == 0 && outcome.leaks.is_none() {
         bail!(outcome.warnings.join("; "));
     }
     match args.json {
         true => output::print_json(&outcome)?,
         false => output::print(|out| text::outcome(out, &outcome))?,
     }
-    let fails = args.fail_on_leak && outcome.findings.verdict == Verdict::Leak;
-    Ok(if fails { LEAK_FOUND.into() } else { ExitCode::SUCCESS })
+    Ok(leaks::exit_code(args.fail_on_leak && outcome.findings.verdict == Verdict::Leak))
 }
 
 /// Adds a graph to the series, if the memory for that can be spared.
@@ -123,6 +131,7 @@ struct Hunt<'a> {
     pace: Pace,
     series: Series,
     start: Instant,
+    start_ms: u64,
     warnings: Vec<String>,
 }
 
@@ -181,25 +190,50 @@ impl Hunt<'_> {
     fn finish(mut self, stopped: Stop) -> Outcome {
         let left = self.visit.end();
         self.warnings.extend(left.warnings);
-        let recording = left.recording.and_then(|source| {
-            let kept = self.files.keep_recording(&source);
-            kept.map_err(|cause| self.warnings.push(format!("{cause:#}"))).ok()
-        });
-        if let Some(graph) = self.files.near_death().filter(|_| stopped == Stop::JvmEnded) {
-            let added = add_if_later(&mut self.series, &graph);
-            self.warnings.extend(added.err().map(|cause| format!("{cause:#}")));
-        }
+        let kept = left.recording.map(|source| self.files.keep_recording(&source));
+        let recording = self.or_warn(kept);
+        let censuses = recording.as_deref().map(|path| Censuses::open(path, self.start_ms));
+        let censuses = self.or_warn(censuses);
+        let ending = censuses.as_ref().and_then(|it| it.ending);
+        let added = self.files.near_death().map(|graph| self.add_near_death(&graph, ending));
+        self.or_warn(added);
+
         let mut findings = self.series.findings().clone();
         let suspects_not_shown = text::cut(&mut findings, self.args.top);
-        let (warnings, graph_files) = (self.warnings, self.files.graphs());
-        Outcome { findings, suspects_not_shown, stopped, warnings, recording, graph_files }
+        let is_open = findings.graphs < 2 || ending.is_some() && findings.verdict != Verdict::Leak;
+        let Args { top, min_growth, .. } = *self.args;
+        let leaks = censuses.filter(|_| is_open).map(|it| it.answer(top, min_growth));
+        let leaks = self.or_warn(leaks).flatten();
+        if is_open {
+            findings.verdict = censuses::verdict(leaks.as_ref());
+        }
+        Outcome {
+            findings,
+            verdict_from: leaks.as_ref().map_or(Evidence::Graphs, |it| it.verdict_from),
+            ending,
+            leaks,
+            suspects_not_shown,
+            stopped,
+            warnings: self.warnings,
+            recording,
+            graph_files: self.files.graphs(),
+        }
     }
-}
 
-fn add_if_later(series: &mut Series, path: &Path) -> Result<()> {
-    let file = GraphFile::open(path)?;
-    let is_later = series.findings().series.iter().all(|it| it.time_ms < file.head.time_ms);
-    if is_later { analyse(series, &file) } else { Ok(()) }
+    /// The agent's own graph counts if it is the latest, whether or not the JVM has outlived it.
+    fn add_near_death(&mut self, path: &Path, ending: Option<Ending>) -> Result<()> {
+        let file = GraphFile::open(path)?;
+        let latest = self.series.findings().series.last().map_or(self.start_ms, |it| it.time_ms);
+        if file.head.time_ms <= latest {
+            return Ok(());
+        }
+        self.series.ended_full = leaks::graphs::shows_ending(&file, ending);
+        analyse(&mut self.series, &file)
+    }
+
+    fn or_warn<T>(&mut self, result: Option<Result<T>>) -> Option<T> {
+        result?.map_err(|cause| self.warnings.push(format!("{cause:#}"))).ok()
+    }
 }
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {

@@ -6,6 +6,7 @@ use hookspot::analysis::growth::{Allocation, Findings, Gain, Pile, Suspect, Tren
 use hookspot::analysis::names::simple_name;
 
 use super::{Outcome, Stop};
+use crate::cli::leaks::wording;
 use crate::cli::output::{count, duration, signed, size, text};
 use crate::cli::why::text::{path, title};
 
@@ -27,7 +28,7 @@ pub fn cut(findings: &mut Findings, top: usize) -> usize {
 pub(super) fn progress(findings: &Findings) -> String {
     let Findings { graphs, live_bytes, growth_bytes, .. } = findings;
     let rising = findings.suspects.iter().chain(&findings.undecided).next();
-    let rising = rising.map(|it| format!(", most in {:.24}", simple_field(&it.owner.holder)));
+    let rising = rising.map(|it| format!(", most in {:.20}", simple_field(&it.owner.holder)));
     let (live, growth) = (size(*live_bytes), signed(*growth_bytes, size));
     format!("graph {graphs}: {live} live, {growth}{};", rising.unwrap_or_default())
 }
@@ -43,7 +44,12 @@ pub(super) fn outcome(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> 
         Stop::GraphsFailed => writeln!(out, "The hunt ended early, because graphs kept failing.")?,
         Stop::Sure | Stop::TimeUp | Stop::Interrupted => {}
     }
-    write(out, &outcome.findings, outcome.suspects_not_shown)?;
+    if let Some(answer) = &outcome.leaks {
+        answer.write(out)?;
+    } else {
+        outcome.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
+        write(out, &outcome.findings, outcome.suspects_not_shown)?;
+    }
     for warning in &outcome.warnings {
         writeln!(out, "NOTE: {}", text(warning))?;
     }

@@ -6,13 +6,14 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hookspot::analysis::growth::{self, Series};
-use hookspot::analysis::leaks::{Findings, Verdict};
+use hookspot::analysis::growth::{self, LEAST_GRAPHS, Series};
+use hookspot::analysis::leaks::{Ending, Findings, Verdict};
 use hookspot::analysis::owners::{Answer, Question};
 use hookspot::graph::{GraphFile, Head};
 use hookspot::recording::Origin;
 use serde::Serialize;
 
+use super::wording;
 use crate::cli::hunt;
 use crate::cli::output::text;
 use crate::cli::why::{self, Analysis};
@@ -77,30 +78,26 @@ impl Graphs {
         let mut series = Series::default();
         series.min_growth = min_growth;
         for (at, Found { path, file }) in found.iter().enumerate() {
-            series.ended_full = findings.ending.is_some() && at == found.len() - 1;
+            series.ended_full = at == found.len() - 1 && shows_ending(file, findings.ending);
             self.or_note(path, hunt::analyse(&mut series, file));
         }
         self.growth = Some(series.findings().clone()).filter(|it| it.graphs > 1);
         self.more = self.growth.as_mut().map_or(0, |it| hunt::text::cut(it, top));
     }
 
-    /// Whether the graphs give a verdict that the censuses, whose owners are guesses, add nothing to.
-    /// They clear a recording only if they span nearly all of it.
-    pub fn decide(&self, findings: &Findings) -> bool {
-        let growth = self.growth.as_ref().filter(|_| findings.ending.is_none());
-        growth.is_some_and(|it| match it.verdict {
-            growth::Verdict::Leak => true,
-            growth::Verdict::NoLeak => it.seconds >= 0.8 * findings.seconds,
-            _ => false,
-        })
+    /// Their verdict, if they are better evidence than the censuses.
+    pub fn decide(&self, findings: &Findings) -> Option<Verdict> {
+        let growth = self.growth.as_ref()?;
+        let last_ms = growth.series.last()?.time_ms;
+        weigh(growth, findings.time_ms.saturating_sub(last_ms) as f64 / 1000.0, findings)
     }
 
-    /// Their verdict in words, if they [`decide`](Self::decide).
+    /// With its words, if they [`decide`](Self::decide).
     pub fn verdict(&self, findings: &Findings) -> Option<(Verdict, String)> {
-        let growth = self.growth.as_ref().filter(|_| self.decide(findings))?;
-        let verdict =
-            if growth.verdict == growth::Verdict::Leak { Verdict::Leak } else { Verdict::NoLeak };
-        Some((verdict, hunt::text::verdict(growth, self.more)))
+        let (verdict, growth) = self.decide(findings).zip(self.growth.as_ref())?;
+        let ending = findings.ending.iter().map(wording::ending);
+        let words: Vec<_> = ending.chain([hunt::text::verdict(growth, self.more)]).collect();
+        Some((verdict, words.join(" ")))
     }
 
     pub fn write_growth(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -169,6 +166,35 @@ impl Owners {
     }
 }
 
+/// Whether a graph is of the heap as it was when it ended full, and not of an earlier, emptier one.
+pub fn shows_ending(file: &GraphFile, ending: Option<Ending>) -> bool {
+    ending.is_some_and(|it| file.end.bytes >= it.used_bytes / 4 * 3)
+}
+
+/// Graphs know the owners, which censuses guess. But censuses may cover more time, or be so many
+/// more that they show a trend better. `seconds_after` is how long they go on after the last graph.
+fn weigh(graphs: &growth::Findings, seconds_after: f64, censuses: &Findings) -> Option<Verdict> {
+    let is_outdated = seconds_after > graphs.seconds;
+    let spans_all = graphs.seconds >= 0.8 * censuses.seconds && graphs.graphs >= LEAST_GRAPHS;
+    let has_lead = !graphs.undecided.is_empty() || graphs.unexplained_grows;
+    let are_few = 4 * graphs.graphs <= censuses.snapshots;
+    let is_better = match (graphs.verdict, censuses.verdict) {
+        _ if censuses.ending.is_some() => {
+            graphs.verdict == growth::Verdict::Leak && graphs.nearly_full
+        }
+        (growth::Verdict::Leak, _) => !is_outdated,
+        (growth::Verdict::NoLeak, _) => spans_all && censuses.ran_out_earlier.is_none(),
+        (_, Verdict::Leak) => spans_all && !are_few,
+        (_, Verdict::NoLeak) => has_lead && !is_outdated && (spans_all || !are_few),
+        _ => spans_all,
+    };
+    is_better.then_some(match graphs.verdict {
+        growth::Verdict::Leak => Verdict::Leak,
+        growth::Verdict::NoLeak => Verdict::NoLeak,
+        _ => Verdict::Inconclusive,
+    })
+}
+
 /// For `app.hks`, those of `app.hkg`, `app.1.hkg`, `app.2.hkg` and so on that exist.
 fn paths(recording: &Path) -> Vec<PathBuf> {
     let only = recording.with_extension("hkg");
@@ -186,4 +212,59 @@ fn paths(recording: &Path) -> Vec<PathBuf> {
     paths.push(only);
     paths.retain(|path| path.is_file());
     paths
+}
+
+#[cfg(test)]
+mod tests {
+    use hookspot::analysis::leaks::Fullness;
+
+    use super::*;
+
+    /// Six graphs over a minute.
+    fn graphs(verdict: growth::Verdict) -> growth::Findings {
+        let mut graphs = growth::Findings::default();
+        (graphs.verdict, graphs.graphs, graphs.seconds) = (verdict, 6, 60.0);
+        graphs.unexplained_grows = verdict == growth::Verdict::Inconclusive;
+        graphs
+    }
+
+    #[test]
+    fn the_better_evidence_decides() {
+        use Verdict::*;
+        use growth::Verdict as Graphs;
+        // The censuses' verdict, number and seconds, and how many of those follow the last graph.
+        for (of_graphs, (verdict, snapshots, seconds, after), expected) in [
+            (Graphs::Leak, (NoLeak, 10, 60.0, 0.0), Some(Leak)),
+            (Graphs::Leak, (NoLeak, 500, 3600.0, 0.0), Some(Leak)),
+            (Graphs::Leak, (NoLeak, 500, 3600.0, 3500.0), None),
+            (Graphs::NoLeak, (Leak, 10, 60.0, 0.0), Some(NoLeak)),
+            (Graphs::NoLeak, (Leak, 500, 3600.0, 0.0), None),
+            (Graphs::Inconclusive, (NoLeak, 10, 60.0, 0.0), Some(Inconclusive)),
+            (Graphs::Inconclusive, (NoLeak, 500, 3600.0, 0.0), None),
+            (Graphs::Inconclusive, (Leak, 10, 60.0, 0.0), Some(Inconclusive)),
+            (Graphs::Inconclusive, (Leak, 50, 60.0, 0.0), None),
+        ] {
+            let censuses = Findings { verdict, snapshots, seconds, ..Findings::default() };
+            let decided = weigh(&graphs(of_graphs), after, &censuses);
+            assert_eq!(decided, expected, "{of_graphs:?} against {verdict:?} over {seconds} s");
+        }
+    }
+
+    #[test]
+    fn a_full_heap_is_explained_only_by_graphs_that_saw_it_full() {
+        let ending = Some(Ending {
+            state: Fullness::RanOut,
+            snapshot: 9,
+            time_ms: 0,
+            used_bytes: 99,
+            heap_max: 100,
+            futile_collections: 2,
+        });
+        let censuses = Findings { verdict: Verdict::Full, ending, ..Findings::default() };
+        assert_eq!(weigh(&graphs(growth::Verdict::NoLeak), 0.0, &censuses), None);
+        let mut leak = graphs(growth::Verdict::Leak);
+        assert_eq!(weigh(&leak, 0.0, &censuses), None);
+        leak.nearly_full = true;
+        assert_eq!(weigh(&leak, 0.0, &censuses), Some(Verdict::Leak));
+    }
 }

@@ -1,22 +1,20 @@
 //! `hookspot leaks`: what keeps growing, and which field holds it.
 
+mod answer;
 pub mod graphs;
 pub mod wording;
 
-use std::io::{self, Write};
+use std::process::ExitCode;
 
+pub use answer::{Answer, Evidence};
 use anyhow::Result;
-use graphs::Graphs;
-use hookspot::analysis::leaks::{self, Findings};
-use hookspot::analysis::owners::Question;
-use hookspot::probes::now_ms;
-use serde::Serialize;
+use hookspot::analysis::leaks::Verdict;
 
-use super::output::{self, text};
-use super::select;
 use super::target::Target;
+use super::{output, select};
 
-const DEFAULT_TOP: usize = 10;
+/// The exit code of `--fail-on-leak`. 1 is any failure, and 2 a mistake in the arguments.
+const LEAK_FOUND: u8 = 3;
 /// How many owners a graph gives by default.
 pub const OWNERS: usize = 3;
 
@@ -26,6 +24,9 @@ pub struct Args {
     target: Target,
     #[command(flatten)]
     view: View,
+    /// Exit with 3 if there is a leak
+    #[arg(long)]
+    fail_on_leak: bool,
 }
 
 /// What to look at, and how to show it.
@@ -46,85 +47,26 @@ pub struct View {
     pub json: bool,
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    #[serde(flatten)]
-    findings: &'a Findings,
-    suspects_not_shown: usize,
-    /// The time since the last snapshot.
-    age_seconds: f64,
-    #[serde(flatten)]
-    graphs: &'a Graphs,
+pub fn run(args: Args) -> Result<ExitCode> {
+    let verdict = print(&args.target, &args.view)?;
+    Ok(exit_code(args.fail_on_leak && verdict == Verdict::Leak))
 }
 
-pub fn run(args: Args) -> Result<()> {
-    print(&args.target, &args.view)
+pub fn exit_code(fails_on_leak: bool) -> ExitCode {
+    if fails_on_leak { LEAK_FOUND.into() } else { ExitCode::SUCCESS }
 }
 
-pub fn print(target: &Target, view: &View) -> Result<()> {
+pub fn print(target: &Target, view: &View) -> Result<Verdict> {
     let path = target.path()?;
     let recording = Target::File(path.clone()).open()?;
-    let (range, filter) = (view.range.snapshots(&recording)?, view.classes.filter());
-    let mut findings = leaks::find(&recording, range, &filter, view.min_growth)?;
-    let top = view.top.unwrap_or(OWNERS);
-    let question = Question { top, classes: filter.classes, ..Question::default() };
-    let times = view.range.times(recording.snapshots());
-    let graphs =
-        Graphs::beside(&path, recording.origin(), times, &findings, &question, view.min_growth);
-
-    let age_seconds = now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0;
-    let verdict = wording::verdict(&findings);
-    let notes = wording::notes(&findings, Some(age_seconds), &graphs);
-    let more = findings.suspects.len().saturating_sub(view.top.unwrap_or(DEFAULT_TOP));
-    findings.suspects.truncate(findings.suspects.len() - more);
-    if view.json {
-        let (findings, graphs) = (&findings, &graphs);
-        return output::print_json(&Json {
-            findings,
-            suspects_not_shown: more,
-            age_seconds,
-            graphs,
-        });
+    let (snapshots, times) =
+        (view.range.snapshots(&recording)?, view.range.times(recording.snapshots()));
+    let answer = Answer::new(&path, &recording, snapshots, times, view)?;
+    match view.json {
+        true => output::print_json(&answer)?,
+        false => output::print(|out| answer.write(out))?,
     }
-    output::print(|out| {
-        if graphs.decide(&findings) {
-            graphs.write_growth(out)?;
-            let age = output::duration(age_seconds);
-            writeln!(
-                out,
-                "This is from the graphs beside the recording, whose last snapshot is {age} old."
-            )?;
-            return graphs.graph_notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)));
-        }
-        writeln!(out, "{}", text(&verdict))?;
-        graphs.write(out)?;
-        if graphs.graph.is_some() && !findings.suspects.is_empty() {
-            writeln!(out, "\nWhat grew, from the censuses:")?;
-        }
-        write_suspects(out, &findings, more)?;
-        writeln!(out)?;
-        notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
-    })
-}
-
-fn write_suspects(out: &mut dyn Write, findings: &Findings, more: usize) -> io::Result<()> {
-    for (rank, suspect) in (1..).zip(&findings.suspects) {
-        writeln!(out, "\n{rank}. {}", text(&wording::headline(suspect, "`")))?;
-        let mut previous = "";
-        for (label, line) in wording::evidence(suspect) {
-            let shown = if label == previous { "" } else { label };
-            writeln!(out, "   {shown:13} {}", text(&line))?;
-            previous = label;
-        }
-    }
-    if more > 0 {
-        writeln!(out, "\n{more} more grow more slowly; --top shows them.")?;
-    }
-    let leads = wording::leads(findings);
-    if !leads.is_empty() {
-        writeln!(out)?;
-    }
-    leads.iter().try_for_each(|lead| writeln!(out, "- {}", text(lead)))
+    Ok(answer.findings.verdict)
 }
 
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {

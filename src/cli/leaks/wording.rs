@@ -91,6 +91,24 @@ pub fn ending(ending: &Ending) -> String {
     }
 }
 
+/// What the censuses alone would say, if the graphs have overruled that.
+pub fn dissent(of_censuses: Verdict, findings: &Findings) -> Option<String> {
+    let theirs = match of_censuses {
+        _ if of_censuses == findings.verdict => return None,
+        Verdict::TooFewSnapshots => return None,
+        Verdict::Leak => match findings.suspects.first() {
+            Some(first) => format!("suggest a leak: {}", headline(first, "`")),
+            None => "suggest a leak".into(),
+        },
+        Verdict::NoLeak => "show no leak".into(),
+        Verdict::Full | Verdict::Inconclusive => "name no suspect".into(),
+    };
+    Some(format!(
+        "The censuses alone {theirs}. The graphs overrule them, because a graph shows who holds \
+         each object, and a census only counts by class and field."
+    ))
+}
+
 /// What is known short of a suspect.
 pub fn leads(findings: &Findings) -> Vec<String> {
     let doubts = findings.doubts.iter().take(LEADS).map(|Doubt { reason, suspect }| {

@@ -5,6 +5,8 @@ import java.util.concurrent.locks.LockSupport;
 final class Background {
     interface Work { void run() throws Exception; }
 
+    /** With -Dscale=N, a server's sessions or messages are so many times as large. */
+    static final int SCALE = Integer.getInteger("scale", 1);
     static final Map<String, byte[]> catalogue = new HashMap<>();
     static final Deque<String> recent = new ArrayDeque<>();
     static volatile Object sink;

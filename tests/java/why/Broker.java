@@ -33,7 +33,7 @@ public class Broker {
         Object producer = Reflect.call(session, "createProducer", Reflect.call(session, "createQueue", queue));
         return () -> {
             Object message = Reflect.call(session, "createBytesMessage");
-            Reflect.call(message, "writeBytes", (Object) new byte[1000]);
+            Reflect.call(message, "writeBytes", (Object) new byte[1000 * Background.SCALE]);
             Reflect.call(producer, "send", message);
         };
     }

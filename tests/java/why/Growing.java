@@ -131,6 +131,15 @@ public class Growing {
         }
     }
 
+    /** Fills the heap at once, when there is a file called `burst`. */
+    public static class Burst implements Background.Work {
+        static final List<Order> backlog = new LinkedList<>();
+
+        public void run() {
+            if (new File("burst").exists()) for (;;) backlog.add(new Order());
+        }
+    }
+
     // What follows is no leak.
 
     /** Fills for four seconds. */

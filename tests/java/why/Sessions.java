@@ -27,7 +27,7 @@ public class Sessions {
         Class<?>[] types = {Class.forName("javax.servlet.Servlet")};
         return java.lang.reflect.Proxy.newProxyInstance(Sessions.class.getClassLoader(), types, (self, method, arguments) -> {
             if (method.getName().equals("service")) {
-                Reflect.call(Reflect.call(arguments[0], "getSession"), "setAttribute", "cart", new long[400]);
+                Reflect.call(Reflect.call(arguments[0], "getSession"), "setAttribute", "cart", new long[400 * Background.SCALE]);
             }
             return method.getReturnType() == int.class ? (Object) 0 : method.getReturnType() == boolean.class ? false : null;
         });
