@@ -2,7 +2,7 @@ import java.util.Random;
 
 /** Has so many references that its graph is large. After a line of input it runs one full GC. */
 public class Crowd {
-    static final Object[][] members = new Object[1_000_000][8];
+    static final Object[][] members = new Object[200_000][24];
 
     public static void main(String[] arguments) throws Exception {
         Random random = new Random(1);

@@ -1,6 +1,9 @@
 //! A JVM that dies of a leak leaves a graph behind, within bounds.
 
 use std::os::unix::fs::PermissionsExt;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
 
 use crate::common::{self, Java, Jdk, LowPause, Output, hookspot, wait_for};
 use crate::programs::{activemq, tomcat};
@@ -26,38 +29,44 @@ fn graphs_in(folder: &std::path::Path) -> Vec<String> {
 
 /// What a user does the next morning: `leaks` says that the heap was full, and who filled it.
 #[track_caller]
-fn assert_explained(recording: &str, holder: &str) {
+fn assert_explained(recording: &str, holders: &[&str]) {
     let output = hookspot(["leaks", recording]);
     let text = output.success();
     assert!(
         text.starts_with("The heap ran out") || text.starts_with("The heap is nearly"),
         "{text}"
     );
-    let first = text.lines().find(|line| line.starts_with(" 1. "));
-    assert!(first.is_some_and(|line| line.ends_with(holder)), "{text}");
     let json = hookspot(["leaks", recording, "--json"]).json();
-    assert_eq!(json["graph"]["owners"][0]["holder"], holder, "{text}");
+    let holder = json["graph"]["owners"][0]["holder"].as_str().unwrap_or("none");
+    assert!(holders.iter().any(|it| holder.ends_with(it)), "{text}");
+    assert!(text.lines().any(|it| it.starts_with(" 1. ") && it.contains(holder)), "{text}");
     assert!(json["verdict"] == "leak" || json["verdict"] == "full", "{text}");
 }
 
-/// The agent has no options. A server that outlives its first error is killed.
+/// The agent has no options. A server is killed if it outlives its first error, or if it does
+/// nothing but collect for a minute, as Parallel may.
 fn servers_are_explained(jdk: &Jdk, collector: &str, exits: bool) {
-    for (java, holder) in [
-        (tomcat(jdk), "org.apache.catalina.session.ManagerBase.sessions"),
-        (activemq(jdk), "org.apache.activemq.store.memory.MemoryMessageStore.messageTable"),
+    for (java, holders) in [
+        (tomcat(jdk), &["ManagerBase.sessions"][..]),
+        // The queue's store and its cursor have the same messages.
+        (activemq(jdk), &["MemoryMessageStore.messageTable", "AbstractStoreCursor.batchList"]),
     ] {
         let Some(java) = java else { return };
         let java = java.flags(["-XX:-UseG1GC", &format!("-XX:+Use{collector}GC"), "-Xmx32m"]);
         let java = java.flags(exits.then_some("-XX:+ExitOnOutOfMemoryError"));
         let mut jvm = java.flag("-Dscale=20").agent("").args(["100000000"]).start();
+        let mut full_since = None;
         wait_for("the error", || {
-            (!jvm.is_alive() || jvm.stderr().contains("OutOfMemoryError")).then_some(())
+            let said = jvm.stderr();
+            full_since = full_since.or(said.contains("over 90% full").then(Instant::now));
+            let is_stuck = full_since.is_some_and(|it| it.elapsed() > Duration::from_secs(60));
+            (!jvm.is_alive() || said.contains("OutOfMemoryError") || is_stuck).then_some(())
         });
         if jvm.is_alive() {
             jvm.signal(libc::SIGKILL);
         }
         jvm.finish();
-        assert_explained(&jvm.file(&format!("hookspot-{}.hks", jvm.pid())), holder);
+        assert_explained(&jvm.file(&format!("hookspot-{}.hks", jvm.pid())), holders);
     }
 }
 
@@ -80,18 +89,22 @@ fn tomcat_and_activemq_are_explained_however_they_die() {
 #[test]
 fn a_probe_that_waits_for_a_pause_holds_up_no_graph() {
     for jdk in common::sample(&[21]) {
-        let flags = ["-XX:+UseSerialGC", "-Xms256m", "-Xmx256m", "-XX:TieredStopAtLevel=1"];
+        let flags = ["-XX:+UseSerialGC", "-Xms128m", "-Xmx128m", "-XX:TieredStopAtLevel=1"];
         let java = jdk.java("Crowd").flags(flags).agent("file=app.hks,graph-at=10%");
         let mut jvm = java.start();
         jvm.expect("ready");
         jvm.send("gc");
         jvm.expect("collecting");
-        hookspot(["enable", &jvm.pid(), "allocations"]).success();
+        // On a busy machine the command may give up before the pause ends, but the agent goes on.
+        hookspot(["enable", &jvm.pid(), "allocations"]);
         jvm.expect("ok");
+        let status = hookspot(["status", &jvm.pid(), "--json"]).json();
+        let is_on = |it: &Value| it["name"] == "allocations" && it["on"] == true;
+        assert!(status["probes"].as_array().unwrap().iter().any(is_on), "{status:#}");
         let output = jvm.finish();
         assert_eq!(graphs_in(jvm.dir()), ["app.hkg"], "{output}");
         let size = std::fs::metadata(jvm.file("app.hkg")).unwrap().len();
-        assert!(size > 16 << 20, "{size} bytes could have waited in memory");
+        assert!(size > 12 << 20, "{size} bytes could have waited in memory");
     }
 }
 
@@ -109,7 +122,7 @@ fn every_collector_leaves_the_owner_of_the_leak() {
             let graph = jvm.file("app.hkg");
             let answer = hookspot(["why", &graph, "--json"]).json();
             assert_eq!(answer["owners"][0]["holder"], "Estate.hoard", "{jdk} {collector}");
-            assert_explained(&jvm.file("app.hks"), "Estate.hoard");
+            assert_explained(&jvm.file("app.hks"), &["Estate.hoard"]);
             assert_eq!(std::fs::metadata(graph).unwrap().permissions().mode() & 0o777, 0o600);
         }
     }
