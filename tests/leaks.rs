@@ -220,7 +220,8 @@ fn a_graph_beside_the_recording_names_the_owner_first() {
     let text = leaks(&[]).success().to_owned();
     let at = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words}: {text}"));
     assert!(at("Who owns the heap") < at("Dispatcher.queue") && at("* ") < at("What grew"));
-    assert!(hookspot(["report", &recording, "-o-"]).success().contains("Who owns the heap"));
+    let owner = r#""headline":["","Leaks$Dispatcher.queue"]"#;
+    assert!(hookspot(["report", &recording, "-o-"]).success().contains(owner));
     assert!(leaks(&["--to", "5", "--json"]).json()["graph"].is_null());
 
     // A damaged graph leaves a note, and an older one stands in for it.

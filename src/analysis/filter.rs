@@ -7,15 +7,26 @@ use super::names::source_name;
 use crate::recording::{Census, Class};
 
 /// A name in which `*` stands for any text. ASCII case does not matter, the package and an outer
-/// class may be left out, and an array may be spelled `[B` or `byte[]`.
+/// class may be left out, and an array may be spelled `[B` or `byte[]`. Only where case alone
+/// tells an array of primitives from one of their wrappers, as in `Byte[]`, does it matter.
 #[derive(Clone, Debug)]
-pub struct Pattern(String);
+pub struct Pattern {
+    text: String,
+    minds_case: bool,
+}
+
+const ALIKE_BUT_FOR_CASE: [&str; 14] = [
+    "boolean", "byte", "char", "double", "float", "int", "long", "short", "Boolean", "Byte",
+    "Double", "Float", "Long", "Short",
+];
 
 impl FromStr for Pattern {
     type Err = Infallible;
 
     fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.trim().replace('/', ".").to_ascii_lowercase()))
+        let text = text.trim().replace('/', ".");
+        let minds_case = text.split_once("[]").is_some_and(|it| ALIKE_BUT_FOR_CASE.contains(&it.0));
+        Ok(Self { text: if minds_case { text } else { text.to_ascii_lowercase() }, minds_case })
     }
 }
 
@@ -23,7 +34,10 @@ impl Pattern {
     pub fn matches(&self, class: &str) -> bool {
         let source = source_name(class);
         [class, &source].iter().any(|name| {
-            let name = name.replace('/', ".").to_ascii_lowercase();
+            let mut name = name.replace('/', ".");
+            if !self.minds_case {
+                name.make_ascii_lowercase();
+            }
             let covers_after =
                 |mark| name.rsplit_once(mark).is_some_and(|name| self.covers(name.1));
             self.covers(&name) || covers_after('.') || covers_after('$')
@@ -31,7 +45,7 @@ impl Pattern {
     }
 
     fn covers(&self, text: &str) -> bool {
-        let mut parts = self.0.split('*');
+        let mut parts = self.text.split('*');
         let Some(mut rest) = text.strip_prefix(parts.next().unwrap_or_default()) else {
             return false;
         };
@@ -77,7 +91,7 @@ impl Filter {
     pub fn admits_loader(&self, name: &str, id: u64) -> bool {
         self.loader
             .as_ref()
-            .is_none_or(|pattern| pattern.matches(name) || pattern.0.parse() == Ok(id))
+            .is_none_or(|pattern| pattern.matches(name) || pattern.text.parse() == Ok(id))
     }
 }
 
@@ -97,6 +111,13 @@ mod tests {
             ("byte[]", "[B", true),
             ("[B", "[B", true),
             ("byte[]", "[[B", false),
+            ("byte[]", "[Ljava.lang.Byte;", false),
+            ("long[][]", "[[Ljava.lang.Long;", false),
+            ("int[]", "[Lscala.Int;", false),
+            ("Byte[]", "[Ljava.lang.Byte;", true),
+            ("Byte[]", "[B", false),
+            ("BYTE[]", "[B", true),
+            ("java.lang.byte[]", "[Ljava.lang.Byte;", true),
             ("com.example.*", "com.example.a.B", true),
             ("com.example.*", "org.com.example.B", false),
             ("*Map*Node", "java.util.HashMap$Node", true),

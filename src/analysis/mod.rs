@@ -10,5 +10,6 @@ pub mod jit;
 pub mod leaks;
 pub mod names;
 pub mod owners;
+pub mod picture;
 pub mod place;
 pub mod references;

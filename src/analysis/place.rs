@@ -79,6 +79,17 @@ impl<'a> Place<&'a str> {
     }
 }
 
+impl Place {
+    pub fn borrowed(&self) -> Place<&str> {
+        Place {
+            kind: self.kind,
+            class: self.class.as_deref(),
+            field: self.field.as_deref(),
+            declared_in: self.declared_in.as_deref(),
+        }
+    }
+}
+
 impl<T: AsRef<str>> Place<T> {
     /// `static field a.Registry.sessions`.
     pub fn describe(&self) -> String {

@@ -62,7 +62,7 @@ enum Command {
     Refs(refs::Args),
     /// Rank what kept growing in a recording, and name the field that holds it
     Leaks(leaks::Args),
-    /// Write a report as one HTML file
+    /// Write one HTML page on a recording, a hunt, a graph or a heap dump
     Report(report::Args),
     /// Write a recording, a graph or a heap dump in another format
     Export(export::Args),

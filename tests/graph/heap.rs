@@ -18,6 +18,7 @@ struct Entry {
 /// Objects are numbered in the order of their making, far enough apart for any size.
 pub struct Heap {
     pub source: Source,
+    pub time_ms: u64,
     pub classes: Vec<Class>,
     shapes: Vec<Shape>,
     objects: Vec<Entry>,
@@ -31,7 +32,8 @@ impl Heap {
     pub fn new() -> Self {
         let (classes, shapes, objects, links, roots, threads, labels) = Default::default();
         let source = Source::ConcurrentCycle;
-        let mut heap = Self { source, classes, shapes, objects, links, roots, threads, labels };
+        let mut heap =
+            Self { source, time_ms: 0, classes, shapes, objects, links, roots, threads, labels };
         heap.shaped("java.lang.Class", Shape::Mirror { slots: 0 }, &[]);
         heap
     }
@@ -161,8 +163,12 @@ impl Heap {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut encoder =
-            Encoder::new(&Head { alignment: 8, source: self.source, ..Head::default() });
+        let mut encoder = Encoder::new(&Head {
+            alignment: 8,
+            source: self.source,
+            time_ms: self.time_ms,
+            ..Head::default()
+        });
         for (&shape, class) in self.shapes.iter().zip(&self.classes) {
             let id = encoder.shape(shape);
             encoder.class(id, class);

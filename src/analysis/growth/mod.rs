@@ -6,10 +6,10 @@
 //! are one leak, and describes them by the latest graph.
 
 mod answer;
-mod fold;
+pub(super) mod fold;
 mod sites;
 mod size;
-mod stacks;
+pub(super) mod stacks;
 mod summary;
 mod suspects;
 mod trend;
@@ -77,6 +77,12 @@ impl Series {
     /// As of the latest graph that is fit for use.
     pub fn findings(&self) -> &Findings {
         &self.findings
+    }
+
+    /// The time of the first graph, and the share of each branch's own bytes that is new since.
+    pub(super) fn new_shares(&self, heap: &Heap, folded: &Folded) -> Option<(u64, Vec<f64>)> {
+        let first = self.summaries.first().filter(|it| it.time_ms < heap.file.head.time_ms)?;
+        Some((first.time_ms, first.new_shares(folded)))
     }
 
     fn times(&self) -> Vec<u64> {

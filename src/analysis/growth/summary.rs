@@ -74,6 +74,22 @@ impl Summary {
         }
         keys.iter().map(|key| self.measures.get(key)).collect()
     }
+
+    /// The share of its own bytes that each branch of a later graph has gained. One that is not
+    /// found here is new if its parent has gained as much as that takes, and has otherwise moved.
+    pub fn new_shares(&self, later: &Folded) -> Vec<f64> {
+        let (mut gains, mut shares) = (Vec::<i64>::new(), Vec::new());
+        for (branch, before) in later.branches.iter().zip(self.measures_of(later)) {
+            let Measure { own, all, .. } = branch.measure;
+            let is_new = branch.parent.is_some_and(|it| 2 * gains[it as usize] >= all.bytes)
+                && all.weight() > self.cutoff;
+            let unknown = if is_new { Measure::default() } else { branch.measure };
+            let before = before.copied().unwrap_or(unknown);
+            gains.push(all.bytes - before.all.bytes);
+            shares.push((own.bytes - before.own.bytes) as f64 / own.bytes.max(1) as f64);
+        }
+        shares
+    }
 }
 
 fn largest_of_each_class(folded: &Folded, cutoff: i64) -> FxHashMap<u64, BranchId> {

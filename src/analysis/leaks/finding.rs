@@ -6,7 +6,7 @@ use super::ending::Ending;
 use super::outlook::{Confidence, Course, Growth};
 use super::trend::Trend;
 use crate::analysis::place::Place;
-use crate::recording::Snapshot;
+use crate::recording::{Census, Snapshot};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
@@ -51,6 +51,18 @@ pub struct Findings {
     pub largest: Vec<Content>,
     /// The snapshots read that have a mismatch or a note.
     pub marked: Vec<Snapshot>,
+    /// The censuses with holders that the suspects rest on.
+    #[serde(skip)]
+    pub charges: Option<Charges>,
+}
+
+/// The first and the last census with holders, with their charges mended.
+#[derive(Debug)]
+pub struct Charges {
+    pub first: Option<Census>,
+    pub last: Census,
+    /// The number of the last.
+    pub snapshot: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -119,6 +131,9 @@ pub struct Suspect {
     pub loaders: Option<LeakedLoaders>,
     /// For a class, the fields with the most of it in the latest snapshot that has holders.
     pub largest_holders: Vec<Share>,
+    /// For a field, the fields of which `bytes` is the sum, each with the share that it counts.
+    #[serde(skip)]
+    pub shares: Vec<(Holder, f64)>,
 }
 
 impl Suspect {
@@ -152,6 +167,7 @@ impl Suspect {
         self.growth_bytes += part.growth_bytes;
         self.bytes_per_hour += part.bytes_per_hour;
         self.estimated |= part.estimated;
+        self.shares.extend(part.shares);
         if self.series.iter().map(|it| it.snapshot).eq(part.series.iter().map(|it| it.snapshot)) {
             self.series.iter_mut().zip(&part.series).for_each(|(sum, it)| sum.bytes += it.bytes);
         }

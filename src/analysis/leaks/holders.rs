@@ -163,8 +163,11 @@ impl Case<'_> {
             through: flow.chain.iter().rev().skip(1).map(|&id| holder(history, id)).collect(),
             bytes_per_hour: per_hour(history, flow),
         };
+        let shares = self.flows.iter().map(|flow| (flow.chain[0], self.stock(flow)));
+        let shares = shares.chain(own.trend.is_none().then_some((self.field, 1.0)));
         Some(Suspect {
             holder: Some(holder(history, self.field)),
+            shares: shares.map(|(field, share)| (holder(history, field), share)).collect(),
             instances: headline.instances,
             bytes: values[values.len() - 1].round() as u64,
             bytes_per_hour: self.flows.iter().map(|flow| per_hour(history, flow)).sum(),

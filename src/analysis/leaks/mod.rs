@@ -155,6 +155,9 @@ impl Findings {
         let jumps = holders::jumps(&history, snapshots, least.max(self.live_bytes as f64 / 20.0));
         self.doubts
             .extend(jumps.into_iter().map(|it| Doubt { reason: Reason::Jumped, suspect: it }));
+        let first = (snapshots.len() > 1).then(|| recording.census(snapshots[0]).map(mend));
+        self.charges =
+            Some(Charges { first: first.transpose()?, last: latest, snapshot: last.number });
         Ok(())
     }
 }

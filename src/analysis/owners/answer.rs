@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::analysis::dominators::Node;
+
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Answer {
@@ -70,6 +72,9 @@ pub struct Owner {
     /// Other ways in, which must be cut too before the owner is freed.
     pub other_paths: Vec<Vec<Step>>,
     pub parts: Vec<Part>,
+    /// The objects at its top, if it is one of an [`Answer`].
+    #[serde(skip)]
+    pub(in crate::analysis) tops: Vec<Node>,
 }
 
 #[derive(Clone, Debug, Serialize)]

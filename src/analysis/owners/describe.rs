@@ -36,7 +36,7 @@ pub struct Describer<'a> {
 
 impl Describer<'_> {
     /// A row that is not among the `top` goes back into the nearest one around it that is.
-    pub fn owners(&self, rows: Vec<Row>, top: usize) -> Vec<Owner> {
+    pub fn owners(&self, mut rows: Vec<Row>, top: usize) -> Vec<Owner> {
         let least = rows::least_weight(self.weights);
         let mut shown: Vec<_> =
             (0..rows.len()).filter(|&it| rows[it].net_weight >= least).collect();
@@ -54,6 +54,11 @@ impl Describer<'_> {
         apart.values_mut().for_each(|tops| tops.sort_unstable());
         let mut owners: Vec<_> =
             shown.iter().map(|it| self.owner(&rows[*it], &apart[it])).collect();
+        for ((_, owner), &index) in owners.iter_mut().zip(&shown) {
+            let Group { members, dependents, .. } = std::mem::take(&mut rows[index].group);
+            owner.tops = members;
+            owner.tops.extend(dependents);
+        }
         owners.sort_by_key(|&(weight, _)| Reverse(weight));
         owners.into_iter().map(|(_, owner)| owner).collect()
     }
@@ -101,6 +106,7 @@ impl Describer<'_> {
             path: path_steps,
             other_paths: if row.tier.is_some() { Vec::new() } else { self.others(to_top, blamed) },
             parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),
+            tops: Vec::new(),
         };
         (members.iter().chain(dependents).map(|&node| contents.weight(node)).sum(), owner)
     }

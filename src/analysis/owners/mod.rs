@@ -14,7 +14,7 @@ pub(super) mod heap;
 pub(super) mod labels;
 pub(super) mod paths;
 pub(super) mod rows;
-mod steps;
+pub(super) mod steps;
 pub(super) mod weights;
 
 pub use answer::*;

@@ -42,6 +42,7 @@ pub fn section(recording: &Recording) -> Result<Option<Section>> {
         title: "Counters".into(),
         columns: vec!["Counter", "Count", "Share, %", "Per second", "Meaning"],
         rows: counters.iter().zip(BarrierCounts::MEANINGS).map(row).collect(),
+        note: None,
     };
     Ok(Some(Section { title: "Write barriers".into(), notes, tables: vec![table] }))
 }

@@ -92,7 +92,11 @@ pub fn write(out: &mut dyn Write, findings: &Findings, more: usize) -> io::Resul
         writeln!(out)?;
     }
     lines.iter().try_for_each(|line| writeln!(out, "{}", text(line)))?;
-    notes(out, findings)
+    let notes = notes(findings);
+    if !notes.is_empty() {
+        writeln!(out)?;
+    }
+    notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
 }
 
 pub fn verdict(findings: &Findings, more: usize) -> String {
@@ -138,7 +142,7 @@ fn heap(findings: &Findings) -> String {
     line + "."
 }
 
-fn course(trend: Trend) -> &'static str {
+pub fn course(trend: Trend) -> &'static str {
     match trend {
         Trend::Slight => "grew steadily, but by no more than warm-up could explain",
         Trend::Slowing => "grew, but has slowed or just stopped",
@@ -236,7 +240,7 @@ fn stack(out: &mut dyn Write, allocation: &Allocation, is_whole: bool) -> io::Re
     Ok(())
 }
 
-fn notes(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
+pub fn notes(findings: &Findings) -> Vec<String> {
     let mut notes: Vec<_> = findings.notes.iter().map(|note| format!("NOTE: {note}")).collect();
     if findings.graphs_left_out > 0 {
         let graphs = number(findings.graphs_left_out as u64, "graph");
@@ -255,10 +259,7 @@ fn notes(out: &mut dyn Write, findings: &Findings) -> io::Result<()> {
         Verdict::Inconclusive if has_details => notes.push("A longer hunt will tell.".into()),
         _ => {}
     }
-    if !notes.is_empty() {
-        writeln!(out)?;
-    }
-    notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+    notes
 }
 
 fn number(number: u64, noun: &str) -> String {

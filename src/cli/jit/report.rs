@@ -1,13 +1,13 @@
 //! The JIT probes' sections of the HTML report.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use hookspot::analysis::jit::compiles::CompileTotals;
 use hookspot::analysis::jit::filter::MethodFilter;
 use hookspot::analysis::jit::sites::SiteTotals;
 use hookspot::analysis::jit::touched::TouchedSet;
-use hookspot::recording::{Compile, Outcome, Recording, Tag};
+use hookspot::recording::{Compile, MethodName, Outcome, Recording, Tag};
 use serde_json::{Value, json};
 
 use super::inline_caches;
@@ -30,17 +30,23 @@ pub fn sections(recording: &Recording, filter: &MethodFilter) -> Result<Vec<Sect
 
 fn compiles(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
     let (mut totals, mut failures) = (CompileTotals::default(), Vec::new());
+    let mut ids = HashMap::<MethodName, Vec<u32>>::new();
     let losses = each_batch::<Compile>(recording, filter, |batch| {
         totals.add(batch);
         for task in &batch.events {
-            if let (Outcome::Failed(reason), true) = (&task.outcome, failures.len() < RANKED) {
-                let method = batch.methods[task.method as usize].to_string();
-                failures.push(json!([method, task.id, task.tier, reason.as_deref().unwrap_or("")]));
+            let method = &batch.methods[task.method as usize];
+            if task.outcome != Outcome::Dropped {
+                ids.entry(method.clone()).or_default().push(task.id);
+            }
+            if let Outcome::Failed(reason) = &task.outcome {
+                let (id, reason) = (task.id.to_string(), reason.as_deref().unwrap_or(""));
+                failures.push(json!([method.to_string(), id, task.tier, reason]));
             }
         }
         Ok(())
     })?;
-    let summary = totals.summary(RANKED);
+    let ids: HashMap<_, _> = ids.into_iter().map(|it| (it.0.to_string(), it.1)).collect();
+    let summary = totals.summary(usize::MAX);
     let tiers = summary.tiers.iter().map(|tier| {
         json!([
             format!("Tier {}", tier.tier),
@@ -59,18 +65,28 @@ fn compiles(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
         })
     });
     let slowest = summary.slowest.iter().map(|slow| {
-        json!([slow.method, ms(slow.total_us), ms(slow.longest_us), slow.tier, slow.compiles])
+        let ids = ids.get(&slow.method).into_iter().flatten().map(u32::to_string);
+        let (total, longest) = (ms(slow.total_us), ms(slow.longest_us));
+        json!([
+            slow.method,
+            total,
+            longest,
+            slow.tier,
+            slow.compiles,
+            Vec::from_iter(ids).join(" ")
+        ])
     });
     let tasks = output::count(summary.tiers.iter().map(|tier| tier.tasks).sum());
+    let columns = ["Method", "Total ms", "Longest ms", "At tier", "Compiles", "Compile ids"];
     let tables = [
         table("Tasks", &["Tier", "Tasks", "Failed", "Dropped", "Bytes of code"], tiers),
         table("Times in ms", &["Stage", "p50", "p90", "p99", "Longest", "Total"], times),
-        table(
-            "Slowest methods",
-            &["Method", "Total ms", "Longest ms", "At tier", "Compiles"],
-            slowest,
+        cut(table("Slowest methods", &columns, slowest), RANKED, "compiles"),
+        cut(
+            table("Failures", &["Method", "Compile id", "Tier", "Reason"], failures),
+            RANKED,
+            "compiles",
         ),
-        table("Failures", &["Method", "Id", "Tier", "Reason"], failures),
     ];
     Ok(section("Compiles", format!("{tasks} compile tasks."), losses.notes(), tables))
 }
@@ -81,20 +97,21 @@ fn call_sites(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
         totals.add(batch);
         Ok(())
     })?;
-    let summary = totals.summary(RANKED);
+    let summary = totals.summary(usize::MAX);
     let rows = summary.callers.iter().flat_map(|caller| {
         caller.sites.iter().map(|site| {
             let (verdict, callees) = (inline_caches::verdict(site), site.callees.join(", "));
-            json!([caller.caller, site.caller_id, verdict, site.transitions, callees])
+            let (id, place) = (site.caller_id, inline_caches::site(site.direct, site.site));
+            json!([caller.caller, id.to_string(), place, verdict, site.transitions, callees])
         })
     });
-    let columns = ["Caller", "Compile id", "Site", "Transitions", "Bound to"];
-    let tables = [table("Sites by caller", &columns, rows.take(RANKED))];
+    let columns = ["Caller", "Compile id", "Site", "State", "Transitions", "Bound to"];
+    let tables = [cut(table("Sites by caller", &columns, rows), RANKED, "inline-caches")];
     Ok(section("Inline caches", inline_caches::totals(&summary) + ".", losses.notes(), tables))
 }
 
 fn touched(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
-    let TouchedSet { mut methods, mut notes, .. } = TouchedSet::read(recording)?;
+    let TouchedSet { mut methods, notes, .. } = TouchedSet::read(recording)?;
     methods.retain(|method, _| filter.admits(method));
     let mut packages = BTreeMap::<&str, u64>::new();
     for method in methods.keys() {
@@ -103,17 +120,11 @@ fn touched(recording: &Recording, filter: &MethodFilter) -> Result<Section> {
     }
     let mut packages = Vec::from_iter(packages);
     packages.sort_by_key(|package| std::cmp::Reverse(package.1));
-    if methods.len() > LISTED {
-        let listed = output::count(LISTED as u64);
-        notes.push(format!(
-            "only the first {listed} are listed here; `hookspot touched` prints all"
-        ));
-    }
     let packages = packages.iter().map(|(name, count)| json!([name.replace('/', "."), count]));
     let listed = methods.iter().map(|(method, evidence)| json!([method.to_string(), evidence]));
     let tables = [
-        table("Packages", &["Package", "Methods"], packages.take(RANKED)),
-        table("Methods", &["Method", "First seen by"], listed.take(LISTED)),
+        cut(table("Packages", &["Package", "Methods"], packages), RANKED, "touched"),
+        cut(table("Methods", &["Method", "First seen by"], listed), LISTED, "touched"),
     ];
     let headline = format!("{} methods ran or were compiled.", output::count(methods.len() as u64));
     Ok(section("Touched methods", headline, notes, tables))
@@ -134,7 +145,21 @@ fn section(
 }
 
 fn table(title: &str, columns: &[&'static str], rows: impl IntoIterator<Item = Value>) -> Table {
-    Table { title: title.into(), columns: columns.into(), rows: rows.into_iter().collect() }
+    let rows = rows.into_iter().collect();
+    Table { title: title.into(), columns: columns.into(), rows, note: None }
+}
+
+/// Keeps the first `most` rows, and says which `command` has the others.
+fn cut(mut table: Table, most: usize, command: &str) -> Table {
+    let [kept, all] = [most, table.rows.len()].map(|rows| output::count(rows as u64));
+    table.note = (table.rows.len() > most).then(|| {
+        format!(
+            "The report has only the first {kept} of {all} rows. `hookspot {command}` prints \
+             everything, and `hookspot report --method PATTERN` chooses among them."
+        )
+    });
+    table.rows.truncate(most);
+    table
 }
 
 fn ms(micros: u64) -> f64 {

@@ -100,7 +100,7 @@ impl Answer {
             out,
             "This is from the graphs beside the recording, whose last snapshot is {age} old."
         )?;
-        if let Some(dissent) = wording::dissent(*census_verdict, findings) {
+        if let Some(dissent) = wording::dissent(*census_verdict, findings.verdict, findings) {
             writeln!(out, "{}", text(&dissent))?;
         }
         graphs.graph_notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))

@@ -13,7 +13,6 @@ use hookspot::graph::{GraphFile, Head};
 use hookspot::recording::Origin;
 use serde::Serialize;
 
-use super::wording;
 use crate::cli::hunt;
 use crate::cli::output::text;
 use crate::cli::why::{self, Analysis};
@@ -27,7 +26,7 @@ pub struct Graphs {
     pub growth: Option<growth::Findings>,
     /// How many of its suspects are cut off.
     #[serde(skip)]
-    more: usize,
+    pub more: usize,
     /// Why a graph was not used.
     pub graph_notes: Vec<String>,
 }
@@ -42,9 +41,9 @@ pub struct Owners {
 }
 
 /// A graph of the recording's JVM.
-struct Found {
-    path: PathBuf,
-    file: GraphFile,
+pub struct Found {
+    pub path: PathBuf,
+    pub file: GraphFile,
 }
 
 impl Graphs {
@@ -68,13 +67,14 @@ impl Graphs {
         graphs
     }
 
-    fn compare(
+    /// `found` is oldest first.
+    pub fn compare(
         &mut self,
         found: &[Found],
         findings: &Findings,
         top: usize,
         min_growth: Option<u64>,
-    ) {
+    ) -> Series {
         let mut series = Series::default();
         series.min_growth = min_growth;
         for (at, Found { path, file }) in found.iter().enumerate() {
@@ -83,6 +83,7 @@ impl Graphs {
         }
         self.growth = Some(series.findings().clone()).filter(|it| it.graphs > 1);
         self.more = self.growth.as_mut().map_or(0, |it| hunt::text::cut(it, top));
+        series
     }
 
     /// Their verdict, if they are better evidence than the censuses.
@@ -90,14 +91,6 @@ impl Graphs {
         let growth = self.growth.as_ref()?;
         let last_ms = growth.series.last()?.time_ms;
         weigh(growth, findings.time_ms.saturating_sub(last_ms) as f64 / 1000.0, findings)
-    }
-
-    /// With its words, if they [`decide`](Self::decide).
-    pub fn verdict(&self, findings: &Findings) -> Option<(Verdict, String)> {
-        let (verdict, growth) = self.decide(findings).zip(self.growth.as_ref())?;
-        let ending = findings.ending.iter().map(wording::ending);
-        let words: Vec<_> = ending.chain([hunt::text::verdict(growth, self.more)]).collect();
-        Some((verdict, words.join(" ")))
     }
 
     pub fn write_growth(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -120,7 +113,7 @@ impl Graphs {
         }
     }
 
-    fn find(&mut self, recording: &Path, origin: Option<&Origin>) -> Vec<Found> {
+    pub fn find(&mut self, recording: &Path, origin: Option<&Origin>) -> Vec<Found> {
         let mut found = Vec::new();
         for path in paths(recording) {
             let Some(file) = self.or_note(&path, GraphFile::open(&path).map_err(Into::into)) else {
@@ -137,7 +130,7 @@ impl Graphs {
         found
     }
 
-    fn or_note<T>(&mut self, path: &Path, result: Result<T>) -> Option<T> {
+    pub fn or_note<T>(&mut self, path: &Path, result: Result<T>) -> Option<T> {
         let note = |error| format!("{} is not used: {error:#}.", path.display());
         result.map_err(|error| self.graph_notes.push(note(error))).ok()
     }

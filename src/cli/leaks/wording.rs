@@ -92,9 +92,9 @@ pub fn ending(ending: &Ending) -> String {
 }
 
 /// What the censuses alone would say, if the graphs have overruled that.
-pub fn dissent(of_censuses: Verdict, findings: &Findings) -> Option<String> {
+pub fn dissent(of_censuses: Verdict, of_graphs: Verdict, findings: &Findings) -> Option<String> {
     let theirs = match of_censuses {
-        _ if of_censuses == findings.verdict => return None,
+        _ if of_censuses == of_graphs => return None,
         Verdict::TooFewSnapshots => return None,
         Verdict::Leak => match findings.suspects.first() {
             Some(first) => format!("suggest a leak: {}", headline(first, "`")),

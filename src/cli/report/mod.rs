@@ -1,47 +1,70 @@
 //! `hookspot report`: one HTML file that needs nothing else.
 //!
-//! The page is `page.html` with the style, the scripts and one JSON object put in. The scripts make
-//! every element from that object, and give names to the browser only as text.
+//! The page is `page/page.html` with the styles, the scripts and one JSON object put in. The scripts
+//! make every element from that object, and give names to the browser only as text.
 
+mod advice;
+mod cards;
 mod counts;
-mod holders;
+mod inputs;
 pub mod section;
+mod study;
+mod summary;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use hookspot::analysis::filter::Filter;
-use hookspot::analysis::leaks::{self, Findings, Point, Suspect, Verdict};
-use hookspot::analysis::owners::Question;
-use hookspot::recording::{Origin, Recording, Snapshot};
-use section::Section;
+use anyhow::{Result, ensure};
+use hookspot::analysis::picture::Picture;
+use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
-use super::leaks::graphs::Graphs;
-use super::leaks::{OWNERS, wording};
+use self::counts::Counts;
+use self::inputs::Inputs;
+use self::section::Section;
+use self::study::Study;
+use self::summary::Summary;
+use super::graphs::Format;
 use super::target::Target;
-use super::{jit, output, select};
+use super::{causes, jit, output, select};
 
-const PAGE: &str = include_str!("page.html");
-const STYLE: &str = include_str!("style.css");
-const SCRIPTS: [&str; 6] = [
-    include_str!("elements.js"),
-    include_str!("chart.js"),
-    include_str!("table.js"),
-    include_str!("counts.js"),
-    include_str!("holders.js"),
-    include_str!("main.js"),
+const PAGE: &str = include_str!("page/page.html");
+const LICENCES: [&str; 4] = [
+    "uPlot",
+    include_str!("vendor/uPlot.LICENSE"),
+    "d3-hierarchy",
+    include_str!("vendor/d3-hierarchy.LICENSE"),
 ];
-const SUSPECTS: usize = 20;
+const LIBRARIES: [&str; 2] =
+    [include_str!("vendor/uPlot.iife.min.js"), include_str!("vendor/d3-hierarchy.min.js")];
+const STYLES: [&str; 2] = [include_str!("vendor/uPlot.min.css"), include_str!("page/style.css")];
+const SCRIPTS: [&str; 11] = [
+    include_str!("page/elements.js"),
+    include_str!("page/address.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/table.js"),
+    include_str!("page/counts.js"),
+    include_str!("page/cards.js"),
+    include_str!("page/picture.js"),
+    include_str!("page/overview.js"),
+    include_str!("page/classes.js"),
+    include_str!("page/lists.js"),
+    include_str!("page/main.js"),
+];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pid or a recording
+    /// A pid, a recording, a graph, an HPROF heap dump, or the folder of a hunt
     target: Target,
+    /// More graphs or heap dumps of the same run, to compare
+    #[arg(value_name = "FILE")]
+    more: Vec<PathBuf>,
     /// The file to write; '-' is standard output
     #[arg(short, long, value_name = "FILE", default_value = "hookspot-report.html")]
     output: PathBuf,
+    /// From a heap dump, show the short strings in fields whose names end in 'name'
+    #[arg(long)]
+    names: bool,
     #[command(flatten)]
     range: select::Range,
     #[command(flatten)]
@@ -52,67 +75,54 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Data<'a> {
-    origin: Option<&'a Origin>,
-    warnings: &'a [String],
+    #[serde(flatten)]
+    summary: Summary<'a>,
     filtered: bool,
+    picture: Option<&'a Picture>,
     snapshots: &'a [Snapshot],
-    leaks: Leaks<'a>,
-    counts: counts::Counts<'a>,
-    holders: Option<holders::Holders>,
+    /// What those of their causes mean that hookspot borrows.
+    causes: Vec<String>,
+    counts: Counts<'a>,
     sections: Vec<Section>,
 }
 
-#[derive(Serialize)]
-struct Leaks<'a> {
-    verdict: Verdict,
-    /// How full the heap ended, if that matters.
-    ending: Option<String>,
-    summary: String,
-    /// From a graph, as `why` prints them.
-    owners: Option<String>,
-    leads: Vec<String>,
-    notes: Vec<String>,
-    suspects: Vec<Card<'a>>,
-}
-
-#[derive(Serialize)]
-struct Card<'a> {
-    /// Prose and names in turn.
-    headline: Vec<String>,
-    evidence: Vec<(&'static str, String)>,
-    series: &'a [Point],
-}
-
 /// The sections of the probes other than `heap`.
-fn sections(recording: &Recording, args: &Args) -> Result<Vec<Section>> {
+fn sections(recording: Option<&Recording>, args: &Args) -> Result<Vec<Section>> {
+    let Some(recording) = recording else { return Ok(Vec::new()) };
     let mut sections = jit::report::sections(recording, &args.methods.filter())?;
     sections.extend(super::barriers::exports::section(recording)?);
     Ok(sections)
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
-    let sections = sections(&recording, &args)?;
-    let has_only_sections = recording.snapshots().is_empty() && !sections.is_empty();
-    let snapshots = if has_only_sections { &[] } else { args.range.snapshots(&recording)? };
-    let filter: Filter = args.classes.filter();
-    let (findings, counts) = std::thread::scope(|scope| {
-        let findings = scope.spawn(|| leaks::find(&recording, snapshots, &filter, None));
-        let counts = counts::Counts::read(&recording, snapshots, &filter);
-        (findings.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
+    ensure!(
+        Format::of(&args.output).is_none(),
+        "{} is a graph or a heap dump; choose another name for the output",
+        args.output.display()
+    );
+    let Inputs { recording, found, graphs } = Inputs::open(&args)?;
+    let (recording, filter) = (recording.as_ref(), args.classes.filter());
+    let sections = sections(recording, &args)?;
+    let snapshots = match recording {
+        Some(recording) if sections.is_empty() && found.is_empty() => {
+            args.range.snapshots(recording)?
+        }
+        _ => args.range.of(recording.map_or(&[], Recording::snapshots)),
+    };
+    let (study, counts) = std::thread::scope(|scope| {
+        let study = scope.spawn(|| Study::new(recording, snapshots, found, graphs, &filter));
+        let counts = recording.map(|recording| Counts::read(recording, snapshots, &filter));
+        (study.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
     });
-    let findings = findings?;
-    let question = Question { top: OWNERS, classes: filter.classes.clone(), ..Question::default() };
-    let (path, times) = (args.target.path()?, args.range.times(recording.snapshots()));
-    let graphs = Graphs::beside(&path, recording.origin(), times, &findings, &question, None);
+    let study = study?;
+    let all_causes = snapshots.iter().map(|snapshot| &*snapshot.summary.cause);
     let data = Data {
-        origin: recording.origin(),
-        warnings: recording.warnings(),
+        summary: Summary::new(recording, snapshots, &study),
         filtered: !filter.is_empty(),
+        picture: study.picture.as_ref().map(|it| &it.1),
         snapshots,
-        leaks: Leaks::new(&findings, &graphs)?,
-        counts: counts?,
-        holders: holders::Holders::read(&recording, snapshots, &filter)?,
+        causes: recording.map_or(Vec::new(), |it| causes::notes(it, all_causes)),
+        counts: counts.transpose()?.unwrap_or_default(),
         sections,
     };
     output::save(&args.output, |out| write(out, &data))?;
@@ -123,33 +133,12 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn write(out: &mut dyn Write, data: &Data) -> Result<()> {
-    let page = PAGE.replace("/*STYLE*/", STYLE).replace("/*SCRIPTS*/", &SCRIPTS.join("\n"));
+    let page = (PAGE.replace("/*STYLES*/", &STYLES.join("\n")))
+        .replace("LICENCES", &LICENCES.join("\n\n"))
+        .replace("/*LIBRARIES*/", &LIBRARIES.join("\n"))
+        .replace("/*SCRIPTS*/", &SCRIPTS.join("\n"));
     let (before, after) = page.split_once("/*DATA*/").unwrap_or_default();
     // Only `<` can end a script element, and JSON has it only inside strings.
     let json = serde_json::to_string(data)?.replace('<', "\\u003c");
     Ok(write!(out, "{before}{json}{after}")?)
-}
-
-impl<'a> Leaks<'a> {
-    fn new(findings: &'a Findings, graphs: &Graphs) -> Result<Self> {
-        let mut owners = Vec::new();
-        graphs.write(&mut owners)?;
-        // No class name has a semicolon, once it is spelled as in source.
-        let card = |suspect: &'a Suspect| Card {
-            headline: wording::headline(suspect, ";").split(';').map(String::from).collect(),
-            evidence: wording::evidence(suspect),
-            series: &suspect.series,
-        };
-        let by_censuses = || (findings.verdict, wording::verdict(findings));
-        let (verdict, summary) = graphs.verdict(findings).unwrap_or_else(by_censuses);
-        Ok(Self {
-            verdict,
-            ending: findings.ending.as_ref().map(wording::ending),
-            owners: (!owners.is_empty()).then(|| String::from_utf8_lossy(&owners).trim().into()),
-            leads: wording::leads(findings),
-            summary,
-            notes: wording::notes(findings, None, graphs),
-            suspects: findings.suspects.iter().take(SUSPECTS).map(card).collect(),
-        })
-    }
 }

@@ -163,7 +163,7 @@ pub fn path(out: &mut dyn Write, indent: &str, owner: &Owner) -> io::Result<()> 
 }
 
 /// The root, the last named object before the blamed reference, and all from that reference on.
-fn in_one_line(path: &[Step]) -> String {
+pub fn in_one_line(path: &[Step]) -> String {
     let blamed = path.iter().position(|step| step.blamed).unwrap_or(0);
     let mut links: Vec<_> = path.iter().map(link).collect();
     if blamed > 2 {
@@ -242,7 +242,7 @@ fn objects(number: u64) -> String {
     format!("{} object{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-fn percent(part: u64, whole: u64) -> String {
+pub fn percent(part: u64, whole: u64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
         share if part > 0 && share < 0.5 => "<1%".into(),
         share => format!("{share:.0}%"),

@@ -36,7 +36,7 @@ class Counts {
         instances[index] += zigzag(unsigned());
         bytes[index] += zigzag(unsigned());
       }
-      visit?.(bytes);
+      visit?.(instances, bytes);
     }
     return { instances, bytes };
   }
@@ -50,20 +50,37 @@ class Counts {
     return this.kept.get(snapshot);
   }
 
-  // The chart lines of some classes.
-  trends(indices) {
-    const lines = indices.map((index) => ({ name: this.classes[index][0], values: [] }));
-    this.replay(this.snapshots.length - 1, (bytes) => {
-      indices.forEach((index, line) => lines[line].values.push(bytes[index]));
+  // For each group of classes, its {instances, bytes} in every snapshot.
+  trends(groups) {
+    const trends = groups.map(() => ({ instances: [], bytes: [] }));
+    this.replay(this.snapshots.length - 1, (instances, bytes) => {
+      groups.forEach((indices, at) => {
+        trends[at].instances.push(indices.reduce((sum, index) => sum + instances[index], 0));
+        trends[at].bytes.push(indices.reduce((sum, index) => sum + bytes[index], 0));
+      });
     });
-    return lines;
+    return trends;
   }
 
-  // A table row, ending in the class's index, for each class that `cells` has numbers for.
-  rows(cells) {
-    return this.classes.flatMap(([name, loader], index) => {
-      const numbers = cells(index);
-      return numbers ? [[name, this.loaders[loader], ...numbers, index]] : [];
-    });
+  // A row for every class, with its counts in a snapshot.
+  rows(snapshot) {
+    const { instances, bytes } = this.at(snapshot);
+    return this.classes.map(([name, loader], index) => ({ name, loader, instances: instances[index], bytes: bytes[index] }));
   }
+}
+
+const counts = new Counts(data.counts, data.snapshots);
+const latest = counts.snapshots.length - 1;
+
+function snapshotChart(snapshots, lines, options) {
+  const when = (at) => `in snapshot ${snapshots[at].number}, ${time(snapshots[at].time_ms)}`;
+  return chart(snapshots.map((snapshot) => snapshot.time_ms), lines, { when, ...options });
+}
+
+// The name without the address and serial number of a hidden class, as `analysis::names` has it.
+const family = (name) => (name.endsWith("[]") ? name : name.split("/")[0].replace(/(\$\$Lambda).*/s, "$1"));
+
+// A link to the page of a class.
+function classLink(name, text = name) {
+  return html("a", { href: href({ page: "class", name: family(name) }), title: text !== name && name }, code(text));
 }

@@ -1,0 +1,82 @@
+//! Opens what the user named: at most one recording, and the graphs of its run.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hookspot::graph::Source;
+use hookspot::recording::Recording;
+
+use super::Args;
+use crate::cli::graphs::{self, Format};
+use crate::cli::leaks::graphs::{Found, Graphs};
+use crate::cli::output;
+use crate::cli::target::Target;
+
+pub struct Inputs {
+    pub recording: Option<Recording>,
+    /// Those in range, oldest first. If none was named, they are the ones beside the recording.
+    pub found: Vec<Found>,
+    /// So far it only has notes on graphs that cannot be used.
+    pub graphs: Graphs,
+}
+
+impl Inputs {
+    pub fn open(args: &Args) -> Result<Self> {
+        let first = args.target.path()?;
+        let first = if first.is_dir() { latest_recording(&first)? } else { first };
+        let paths = [first].into_iter().chain(args.more.iter().cloned());
+        let (named, recordings): (Vec<_>, Vec<_>) = paths.partition(|it| Format::of(it).is_some());
+        let open = |path: &PathBuf| Target::File(path.clone()).open();
+        let mut opened = recordings.iter().map(open).collect::<Result<Vec<_>>>()?;
+        if let [one, other, ..] = &recordings[..] {
+            let (one, other) = (one.display(), other.display());
+            bail!(
+                "{one} and {other} are both recordings, and a report is of one; name one of them"
+            );
+        }
+        let (recording, mut graphs) = (opened.pop(), Graphs::default());
+        let origin = recording.as_ref().and_then(Recording::origin);
+        let mut found = match recordings.first() {
+            Some(path) if named.is_empty() => graphs.find(path, origin),
+            _ => of_one_run(named, origin.map(|it| it.pid), args.names)?,
+        };
+        let times = args.range.times(recording.as_ref().map_or(&[], Recording::snapshots));
+        found.retain(|graph| times.contains(&graph.file.head.time_ms));
+        found.sort_by_key(|graph| graph.file.head.time_ms);
+        ensure!(recording.is_some() || !found.is_empty(), "no graph is in that range of times");
+        Ok(Self { recording, found, graphs })
+    }
+}
+
+fn latest_recording(folder: &Path) -> Result<PathBuf> {
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()));
+    let paths = entries?.flatten().map(|entry| entry.path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "hks"));
+    let latest = paths.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok());
+    let latest = latest.with_context(|| {
+        format!("{} has no recording (.hks); name the files to report on", folder.display())
+    })?;
+    output::warn(format_args!("reading {}, the latest recording there", latest.display()));
+    Ok(latest)
+}
+
+fn of_one_run(paths: Vec<PathBuf>, mut pid: Option<u32>, names: bool) -> Result<Vec<Found>> {
+    let mut found = Vec::<Found>::new();
+    for path in paths {
+        let file = graphs::open(&path, names)?;
+        pid = pid.or(file.head.pid);
+        ensure!(
+            file.head.pid.is_none_or(|it| Some(it) == pid),
+            "{} is of another process than the other files; a report is of one run",
+            path.display()
+        );
+        let is_dump = file.head.source == Source::Hprof;
+        ensure!(
+            found.iter().all(|it| (it.file.head.source == Source::Hprof) == is_dump),
+            "a heap dump and a graph have different roots, and cannot be compared; name one kind"
+        );
+        found.push(Found { path, file });
+    }
+    Ok(found)
+}

@@ -1,0 +1,78 @@
+// Every choice that the reader makes is in the URL's fragment, as in `#page=classes&q=Session`, so
+// Back undoes it and a view can be linked. A control changes the address, and the page follows.
+
+const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
+
+// A link to these choices alone, or on top of others. An empty choice is left out.
+function href(choices, others = "") {
+  const all = new URLSearchParams(others);
+  for (const [name, value] of Object.entries(choices)) {
+    if (value === null || value === "") all.delete(name);
+    else all.set(name, value);
+  }
+  return `#${all}`;
+}
+
+const hrefWith = (choices) => href(choices, location.hash.slice(1));
+
+let watchers = [];
+
+// Runs `draw` now, and again whenever one of the named choices changes on this page.
+function watch(names, draw) {
+  let drawn;
+  const check = () => {
+    const now = JSON.stringify(names.map(chosen));
+    if (drawn !== now) draw();
+    drawn = now;
+  };
+  watchers.push(check);
+  check();
+}
+
+// A run of keystrokes in the field `typing` is one step of the history.
+function go(to, { link, typing } = {}) {
+  if (typing && history.state?.typing === typing) {
+    history.replaceState({ typing }, "", to);
+  } else {
+    history.replaceState({ scroll: scrollY, link }, "", location.hash || "#");
+    history.pushState({ typing, isJump: Boolean(link) }, "", to);
+  }
+  dispatchEvent(new CustomEvent("addresschange", { detail: { isJump: Boolean(link) } }));
+}
+
+// A list to choose from. `options` are [value, text].
+function chooser(name, label, options, usual) {
+  const values = new Map(options.map(([value]) => [String(value), value]));
+  const value = () => values.get(chosen(name)) ?? usual;
+  const change = () => go(hrefWith({ [name]: select.value === String(usual) ? "" : select.value }));
+  const select = html("select", { name, change }, options.map(([value, text]) => html("option", { value }, text)));
+  watch([name], () => (select.value = value()));
+  return { name, value, node: html("label", {}, html("span", {}, label), select) };
+}
+
+function searchBox(name, label) {
+  const input = () => go(hrefWith({ [name]: box.value }), { typing: name });
+  const box = html("input", { type: "search", name, placeholder: label, "aria-label": label, input });
+  watch([name], () => box.value !== (chosen(name) ?? "") && (box.value = chosen(name) ?? ""));
+  return box;
+}
+
+// Whether a name has the text, in which `*` stands for anything. An array may be spelled as the
+// JVM does, and `byte[]` is not `java.lang.Byte[]`.
+function matcher(text) {
+  const PRIMITIVES = { B: "byte", C: "char", D: "double", F: "float", I: "int", J: "long", S: "short", Z: "boolean" };
+  let wanted = text.trim().replaceAll("/", ".");
+  const [, brackets, letter, element] = wanted.match(/^(\[+)(?:([BCDFIJSZ])|L([^;]+);?)$/i) ?? [];
+  if (brackets) wanted = (element ?? PRIMITIVES[letter.toUpperCase()]) + "[]".repeat(brackets.length);
+  const [stem, ...dimensions] = wanted.split("[");
+  if (dimensions.length > 0 && Object.values(PRIMITIVES).includes(stem)) {
+    return (name) => (brackets ? name === wanted : name.startsWith(wanted));
+  }
+  const mindsCase = dimensions.length > 0 && /^(Boolean|Byte|Double|Float|Long|Short)$/.test(stem);
+  const fold = (name) => (mindsCase ? name : name.toLowerCase());
+  const parts = fold(wanted).split("*");
+  return (name) => {
+    let [rest, at] = [fold(name.replaceAll("/", ".")), 0];
+    return parts.every((part) => (at = rest.indexOf(part)) >= 0 && ((rest = rest.slice(at + part.length)), true));
+  };
+}

@@ -1,0 +1,60 @@
+// The first page: the verdict, what best explains it, the picture, and then all the rest.
+
+function overviewPage() {
+  const tile = ([label, value, of]) => card(html("span", { class: "soft" }, label), html("b", {}, value), html("small", { class: "soft" }, of));
+  const first = data[data.lead]?.[0];
+  const others = (list, id, title, explanation) => {
+    const cards = data[list].map((it, at) => it !== first && foldedCard(it, at + 1)).filter(Boolean);
+    return cards.length > 0 && section(id, title, explanation && note(explanation), cards);
+  };
+  const guesses = data.graph && "These come from counts by class and field, so their sizes are guesses, and of another moment than the graph's.";
+  // What qualifies the first card stands in it.
+  const qualifier = data.lead === "guesses" ? /are guesses/ : /^\* marks/;
+  const footnote = first && (data.notes.find((text) => qualifier.test(text)) ?? (first.path.length > 0 ? "* marks the reference to blame." : ""));
+  const notes = data.notes.filter((text) => text !== footnote && !data.warnings.includes(text));
+  return [
+    html("header", {}, heading(1, data.title), html("span", { class: "soft" }, data.about.join(", "))),
+    data.ending && html("p", { class: "verdict full", id: "ending" }, prose(data.ending)),
+    data.summary && html("p", { class: `verdict ${data.verdict}`, id: "verdict" }, prose(data.summary)),
+    data.warnings.map(mark),
+    filterMark(),
+    html("div", { class: "tiles" }, data.tiles.map(tile)),
+    first && html("div", { id: "lead" }, leadCard(first, footnote)),
+    data.leads.map(mark),
+    data.picture && pictureSection(),
+    others("growth", "growth", data.lead === "growth" ? "What else grew" : "What grew, from the graphs"),
+    others("guesses", "suspects", data.lead === "guesses" ? "More suspects" : "What grew, from the censuses", guesses),
+    others("owners", "owners", data.lead === "owners" ? "The other owners" : "The paths to the owners"),
+    trends(),
+    !data.picture && data.sections.map(probeSummary),
+    notes.length > 0 && section("notes", "Notes", notes.map((text) => (/^(INEXACT|NOTE)/.test(text) ? mark(text) : note(text)))),
+  ];
+}
+
+function filterMark() {
+  return data.filtered && mark("The report is filtered: suspects and tables have only some classes. The picture and the totals are of the whole heap.");
+}
+
+function probeSummary({ title, notes }) {
+  return card(html("h3", {}, html("a", { href: href({ page: pageOf(title) }) }, title)), notes.map(note));
+}
+
+function trends() {
+  if (data.snapshots.length < 2) {
+    const [times, values] = ["time_ms", "bytes"].map((name) => data.graph_series.map((point) => point[name]));
+    return times.length > 1 && section("trends", "Trends", card(html("h3", {}, "Heap"), chart(times, [{ name: "Reachable", values }])));
+  }
+  const values = (name) => data.snapshots.map((snapshot) => snapshot[name]);
+  const lines = [{ name: "Live", values: values("bytes") }, { name: "In use", values: values("heap_used"), dashed: true }];
+  const heap = card(html("h3", {}, "Heap"), snapshotChart(data.snapshots, lines));
+
+  const [before, after] = [counts.at(0).bytes, counts.at(latest).bytes];
+  const growth = (index) => after[index] - before[index];
+  const grown = [...counts.classes.keys()].filter((index) => growth(index) > 0).sort((a, b) => growth(b) - growth(a)).slice(0, 6);
+  const classLines = counts.trends(grown.map((index) => [index])).map(({ bytes }, at) => {
+    const [name] = counts.classes[grown[at]];
+    return { name: classLink(name, withoutPackages(name)), values: bytes };
+  });
+  const classes = grown.length > 0 && card(html("h3", {}, "The classes that grew most"), snapshotChart(counts.snapshots, classLines));
+  return section("trends", "Trends", html("div", { class: "pair" }, heap, classes));
+}

@@ -1,0 +1,160 @@
+//! Every view adds up to the live heap, and has the numbers that the commands print.
+
+use std::collections::BTreeMap;
+
+use hookspot::analysis::picture::{self, Picture};
+use hookspot::recording::Recording;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::{Value, json};
+
+use crate::browser::Browser;
+use crate::common::{self, hookspot};
+use crate::synthetic::{self, Sample};
+use crate::text;
+
+const STEPS: u64 = 5;
+/// What `Nested.java` adds in a step to each of its two maps.
+const LEAVES: u64 = 4000;
+const TOP: &str = "#picture > .card:has(.icicle)";
+
+fn top_row(browser: &mut Browser) -> Vec<Value> {
+    browser.get(&format!("addUp('{TOP}').parts")).as_array().unwrap().clone()
+}
+
+/// The owner and the instances in each row of the page of `long[]`.
+fn owners_of_leaves(browser: &mut Browser) -> Value {
+    browser.run(
+        r##"press("nav a", "Classes");
+        set("q", "[J");
+        press("tbody a", "long[]");
+        addUp("#keepers");
+        const cells = (row) => [textOf(row.querySelector("a")), textOf(row.cells[1])];
+        return all("#keepers tbody tr").slice(0, 2).map(cells).sort();"##,
+    )
+}
+
+#[test]
+fn nested_maps_add_up_from_a_recording_a_graph_and_a_dump() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let mut jvm =
+        jdk.java("Nested").flag("-XX:+UseG1GC").agent("file=a.hks,detail=holders").start();
+    jvm.expect("ready");
+    for _ in 0..STEPS {
+        jvm.ask("step");
+    }
+    let [recording, graph, dump] = ["a.hks", "b.hkg", "c.hprof"].map(|name| jvm.file(name));
+    let last = STEPS.to_string();
+    hookspot(["dump", &jvm.pid(), "-o", &graph]).success();
+    jvm.jcmd(&format!("GC.heap_dump {dump}"));
+    jvm.finish();
+    let leaves = format!("{},000", STEPS * LEAVES / 1000);
+
+    let Some(mut browser) = Browser::of(&[&recording, "--to", &last]) else { return };
+    let histo = hookspot(["histo", &recording, "--snapshot", &last, "--json"]).json();
+    let leaks = hookspot(["leaks", &recording, "--to", &last, "--json"]).json();
+    let top = top_row(&mut browser);
+    let mut suspects: Vec<_> = leaks["suspects"].as_array().unwrap().iter().collect();
+    suspects.sort_by_key(|it| std::cmp::Reverse(it["bytes"].as_u64()));
+    assert_eq!([&top[0], &top[1]], [&suspects[0]["bytes"], &suspects[1]["bytes"]], "{leaks:#}");
+    assert_eq!(browser.get("addUpPicture()"), histo["bytes"]);
+    let fields = ["static field Nested.byRegion", "static field Nested.trie"];
+    assert_eq!(owners_of_leaves(&mut browser), json!(fields.map(|it| [it, &leaves])));
+    assert_eq!(browser.get("(press('nav a', 'Classes'), addUp('main').total)"), histo["bytes"]);
+
+    // With no trend there is no suspect, and the cycle of classes in the trie is still drawn once.
+    browser.report(&[&recording, "--from", &last, "--to", &last]);
+    assert_eq!(browser.get("addUpPicture()"), histo["bytes"]);
+
+    for file in [graph, dump] {
+        browser.report(&[&file]);
+        let why = hookspot(["why", &file, "--json"]).json();
+        let owners = why["owners"].as_array().unwrap().iter().map(|it| &it["retained_bytes"]);
+        let sizes: Vec<_> = owners.chain([&why["unattributed_bytes"]]).cloned().collect();
+        assert_eq!(top_row(&mut browser), sizes, "{file}");
+        assert_eq!(browser.get("addUpPicture()"), why["live_bytes"]);
+        let fields = ["Nested.byRegion", "Nested.trie"];
+        assert_eq!(owners_of_leaves(&mut browser), json!(fields.map(|it| [it, &leaves])));
+        let total = browser.get("(press('nav a', 'Classes'), addUp('main').total)");
+        assert_eq!(total, why["live_bytes"]);
+    }
+}
+
+#[test]
+fn the_broker_that_died_has_its_suspect_at_one_size() {
+    let (dir, name) = (tempfile::tempdir().unwrap(), "tests/fixtures/activemq-oom.hks.xz");
+    let packed = std::fs::File::open(format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let path = dir.path().join("a.hks").display().to_string();
+    let mut unpacked = std::fs::File::create(&path).unwrap();
+    std::io::copy(&mut lzma_rust2::XzReader::new(packed, true), &mut unpacked).unwrap();
+
+    let Some(mut browser) = Browser::of(&[&path]) else { return };
+    let suspect = &hookspot(["leaks", &path, "--json"]).json()["suspects"][0];
+    let drawn = top_row(&mut browser)[0].as_u64().unwrap();
+    assert!(drawn.abs_diff(suspect["bytes"].as_u64().unwrap()) < 100, "{drawn}: {suspect:#}");
+    let seen = browser.get("[texts('#lead h3')[0], texts('.icicle a[style$=\"level: 1\"] b')]");
+    let sizes = seen[1].as_array().unwrap().iter().map(|it| text(it).trim_start_matches("≈ "));
+    assert!(sizes.into_iter().any(|size| text(&seen[0]).contains(size)), "{seen}");
+    assert!(text(&browser.get("texts('#ending')[0]")).starts_with("The heap ran out"));
+
+    let (total, recording) = (browser.get("addUpPicture()"), Recording::open(&path).unwrap());
+    assert!(recording.snapshots().iter().any(|it| it.has_holders && total == it.bytes));
+    assert!(10 * drawn > 7 * total.as_u64().unwrap(), "{drawn} of {total}");
+}
+
+/// Checks that no cell has less than its children, and gives the bytes of each class.
+fn checked(picture: &Picture) -> BTreeMap<&str, u64> {
+    let mut left: Vec<_> = picture.cells.iter().map(|cell| cell.bytes).collect();
+    for cell in &picture.cells[1..] {
+        let parent = &mut left[cell.parent as usize];
+        *parent = parent.checked_sub(cell.bytes).expect("children fit in their parent");
+    }
+    picture.classes.iter().map(|it| (&*picture.names[it.name as usize], it.bytes)).collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    /// Each field is its class, whether it is static, the class that it holds, how many, and how
+    /// many more in each snapshot. Among so few classes there are many cycles.
+    #[test]
+    fn every_byte_of_a_census_is_drawn_once(
+        fields in prop::collection::vec((0..6, any::<bool>(), 0..6, 1..5000u64, 0..3u64), 1..20),
+    ) {
+        let sample = Sample::new((1..=6).map(|step| {
+            let mut heap = synthetic::Heap::at(step);
+            heap.add("a.C0", 3, 104);
+            for (at, &(owner, is_static, held, count, pace)) in fields.iter().enumerate() {
+                let field = format!("a.C{owner}{}f{at}", if is_static { "::" } else { "#" });
+                heap.hold(&field, &[(&format!("a.C{held}"), count + 777 * pace * step, 104)]);
+            }
+            heap.0
+        }));
+        let recording = Recording::open(&sample.path).unwrap();
+        let all = recording.snapshots();
+        let findings = hookspot::analysis::leaks::find(&recording, all, &Default::default(), None).unwrap();
+        let census = &findings.charges.as_ref().unwrap().last;
+        let picture = picture::of_holders(census, None, &findings.suspects);
+        let classes = census.classes.iter().filter(|it| it.bytes > 0).map(|it| (&*it.name, it.bytes));
+        prop_assert_eq!(picture.cells[0].bytes, all[5].bytes);
+        prop_assert_eq!(checked(&picture), classes.collect());
+    }
+}
+
+#[test]
+fn a_heap_of_more_parts_than_the_page_takes_still_adds_up() {
+    let mut heap = synthetic::Heap::at(0);
+    for index in 1..=4000 {
+        heap.hold(&format!("a.Shop::f{index}"), &[("[B", 1, 8 * index)]);
+    }
+    let picture = picture::of_holders(&heap.0, None, &[]);
+    let top: Vec<_> = picture.cells[1..].iter().filter(|it| it.parent == 0).collect();
+    assert!(top.len() < 4000);
+    assert_eq!(top.iter().map(|it| it.bytes).sum::<u64>(), 8 * 4000 * 4001 / 2);
+    assert_eq!(checked(&picture), [("byte[]", 8 * 4000 * 4001 / 2)].into());
+}
