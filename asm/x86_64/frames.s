@@ -1,5 +1,5 @@
 # The frames from which hooks call Rust (Intel syntax). src/arch/x86_64/frames.rs includes this
-# file and supplies the values in braces.
+# file, and with src/patch/link.rs supplies the values in braces.
 #
 # A generated stub jumps here with the stack as the hooked function would have found it, the hook's
 # `Link` in r11, and the caller's r11 at [rsp - 16].

@@ -1,10 +1,17 @@
 //! What differs between processors: instructions, registers and calling conventions.
 //!
 //! Each processor has a folder that gives the same names, and only the one that is being built for is
-//! compiled. The types here are how the rest of the crate describes its data to generated code.
+//! compiled. `x86_64` has more, for the parts of the crate that exist only there.
+//!
+//! The types here are how the rest of the crate describes its data to generated code.
 
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 

@@ -43,8 +43,7 @@ impl EdenPaths {
                 std::slice::from_raw_parts(code.start as *const u8, code.len())
             };
             let new: usize = read(bytecodes.address + bytecodes.size - NEW_FROM_END);
-            let mut conditions =
-                Vec::from_iter(arch::eden_branch_in_interpreter(bytes(new..new + NEW_BYTES)));
+            let mut chosen = Vec::new();
             for entry in (stubs.address..stubs.address + stubs.size).step_by(WORD) {
                 let blob: usize = read(entry);
                 let Some(name) = (blob != 0).then(|| text_at(blob + name)).flatten() else {
@@ -53,11 +52,12 @@ impl EdenPaths {
                 if names.split(' ').any(|start| name.to_bytes().starts_with(start.as_bytes())) {
                     let within = |field| blob + read::<u32>(blob + field) as usize;
                     let start = if is_offset { within(code) } else { read(blob + code) };
-                    let both = arch::eden_branches_in_stub(bytes(start..within(data)), waste_limit);
-                    conditions.extend(both.into_iter().flatten());
+                    chosen.push(bytes(start..within(data)));
                 }
             }
-            Ok(Self(conditions))
+            let found = arch::eden_branches(bytes(new..new + NEW_BYTES), &chosen, waste_limit);
+            let unknown = || format!("this JDK's allocation code is not known on {}", arch::NAME);
+            found.map(Self).ok_or_else(|| Error::Unsupported(unknown()))
         }
     }
 

@@ -109,7 +109,10 @@ impl Frames {
         let start = pointer(queue + field("StubQueue::_stub_buffer")?);
         // SAFETY: an `int` of the interpreter's queue, which is never freed.
         let length = unsafe { read::<u32>(queue + field("StubQueue::_buffer_limit")?) };
-        let call_wrapper = structs.constant("frame::entry_frame_call_wrapper_offset")?;
+        let call_wrapper = match structs.constant("frame::entry_frame_call_wrapper_offset") {
+            Ok(words) => words.unsigned_abs() as usize * WORD,
+            Err(_) => below("roots.entry-call-wrapper")?,
+        };
         Ok(Self {
             code_cache: CodeCache::new(structs)?,
             methods: Methods::new(structs)?,
@@ -121,7 +124,7 @@ impl Frames {
             method: below("roots.interpreter-method")?,
             locals: below("roots.interpreter-locals")?,
             entry_return: pointer(field("StubRoutines::_call_stub_return_address")?),
-            call_wrapper: call_wrapper.unsigned_abs() as usize * WORD,
+            call_wrapper,
             wrapper_anchor: field("JavaCallWrapper::_anchor")?,
             return_barrier: optional("roots.return-barrier")?,
             continuation_return: optional("roots.continuation-return")?,

@@ -28,8 +28,10 @@ pub struct Call {
 }
 
 impl Call {
-    /// An integer or pointer argument: 0 to 5 from registers, with `this` first, and then the
-    /// declared stack arguments. At `exit` it is still the value that the function was given.
+    /// An integer or pointer argument: first those in registers, 6 on x86-64 and 8 on aarch64, with
+    /// `this` as 0, and then the declared stack arguments.
+    ///
+    /// At `exit` it is still the value that the function was given.
     ///
     /// The bits above an argument's own width are arbitrary: cast it down.
     ///

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::Error;
-use crate::arch::JUMP_REACH as REACH;
+use crate::arch::{self, JUMP_REACH as REACH};
 
 /// Maps zeroed, writable pages: at `hint` if that is free, and otherwise anywhere.
 pub(super) fn map(hint: usize, len: usize) -> Result<usize, Error> {
@@ -27,7 +27,10 @@ pub(super) unsafe fn seal(address: usize, bytes: &[u8]) -> Result<(), Error> {
         ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len());
         region::protect(address as *const u8, bytes.len().max(1), region::Protection::READ_EXECUTE)
     }
-    .map_err(|_| Error::last("make a stub executable"))
+    .map_err(|_| Error::last("make a stub executable"))?;
+    // SAFETY: they are still readable.
+    unsafe { arch::publish_code(address..address + bytes.len()) };
+    Ok(())
 }
 
 /// Maps pages that a jump reaches from anywhere in the library that holds `address`.

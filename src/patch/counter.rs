@@ -3,7 +3,8 @@
 //! A thread's pointer picks its stripe. The first thread to come owns the stripe for good
 //! and adds to `owned` with one plain instruction, which no signal can split. Any other thread adds
 //! to `shared` atomically. No two living threads have the same pointer, so `owned` has one writer
-//! at a time, and a thread that inherits a pointer carries the count on.
+//! at a time, and a thread that inherits a pointer carries the count on. A processor that has no such
+//! instruction uses `shared` alone.
 
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};

@@ -52,6 +52,8 @@ pub struct Signature {
     /// Whether the function and its callers keep nothing in vector registers beyond `xmm0` to `xmm15`
     /// across the call, as in a library that is compiled without AVX. A handler then saves only those,
     /// which is much quicker, and must leave the x87 stack and `mxcsr` as they are.
+    ///
+    /// On aarch64 it says the same of SVE: a handler then saves 128 bits of each vector register.
     pub sse_only: bool,
 }
 
@@ -77,7 +79,7 @@ impl Hook {
     /// Prepares a hook, and changes nothing yet.
     ///
     /// # Safety
-    /// - The site must be a function that follows the System V calling convention, or a slot that
+    /// - The site must be a function that follows the platform's C calling convention, or a slot that
     ///   holds one. A slot must stay mapped while the hook lives, and an entry for good, as it does
     ///   in an [`Image::loaded`](crate::symbols::Image::loaded).
     /// - The function must suit the action and the signature, as [`Action`] describes.

@@ -26,6 +26,8 @@ mod error;
 mod hook;
 mod link;
 mod memory;
+#[cfg(any(target_arch = "aarch64", test))]
+mod page;
 mod protection;
 mod set;
 mod site;

@@ -171,6 +171,7 @@ impl<E> Events<E> {
 
 impl Names {
     /// The index of a method's name.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub fn of(&mut self, method: Method) -> u32 {
         self.add(method.address(), &method.name())
     }

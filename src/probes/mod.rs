@@ -1,6 +1,7 @@
 //! The probes: what hooks do, one module each.
 
 mod allocations;
+#[cfg(target_arch = "x86_64")]
 mod barriers;
 mod collections;
 mod compiles;
@@ -8,11 +9,14 @@ mod context;
 mod events;
 pub mod heap;
 mod hooks;
+#[cfg(target_arch = "x86_64")]
 mod inline_caches;
 mod marking;
 mod pages;
 mod signal;
 mod touched;
+#[cfg(not(target_arch = "x86_64"))]
+mod unported;
 pub mod user;
 
 use std::sync::Arc;
@@ -22,6 +26,8 @@ pub use context::{Context, Detail, Phase};
 pub use hooks::{HookStatus, Hooks};
 pub use signal::Signal;
 
+#[cfg(not(target_arch = "x86_64"))]
+use self::unported::{barriers, inline_caches};
 use crate::recording::Entry;
 
 /// Every probe.

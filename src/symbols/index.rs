@@ -26,9 +26,13 @@ struct Keys {
 /// Whether the entry stands for code or data at an address in the image.
 pub(super) fn is_defined(symbol: &Sym) -> bool {
     const FIRST_RESERVED_SECTION: u16 = 0xff00;
+    const LOCAL_LABEL: u8 = sym::STB_LOCAL << 4 | sym::STT_NOTYPE;
     (1..FIRST_RESERVED_SECTION).contains(&symbol.st_shndx)
         && symbol.st_name != 0
         && sym::st_type(symbol.st_info) <= sym::STT_FUNC
+        && !(crate::arch::HAS_MAPPING_SYMBOLS
+            && symbol.st_info == LOCAL_LABEL
+            && symbol.st_size == 0)
 }
 
 impl Index {

@@ -44,4 +44,6 @@ mod symbol;
 
 pub use error::Error;
 pub use image::Image;
+#[cfg(any(target_arch = "aarch64", test))]
+pub(crate) use process::MapsLine;
 pub use symbol::Symbol;

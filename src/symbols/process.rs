@@ -99,23 +99,28 @@ impl Loaded {
     }
 }
 
-struct MapsLine<'a> {
-    range: Range<usize>,
+/// One mapping in `/proc/self/maps`.
+pub(crate) struct MapsLine<'a> {
+    pub range: Range<usize>,
+    /// Where in its file it starts.
+    #[cfg_attr(target_arch = "x86_64", allow(dead_code))]
+    pub offset: usize,
     /// Device and inode.
     file: (&'a [u8], &'a [u8]),
-    path: &'a Path,
+    pub path: &'a Path,
 }
 
 impl MapsLine<'_> {
-    fn holding(maps: &[u8], address: usize) -> Option<MapsLine<'_>> {
+    pub fn holding(maps: &[u8], address: usize) -> Option<MapsLine<'_>> {
         maps.split(|&byte| byte == b'\n').find_map(|line| {
             let mut fields = line.splitn(6, |&byte| byte == b' ');
             let (start, end) = str::from_utf8(fields.next()?).ok()?.split_once('-')?;
             let hex = |text| usize::from_str_radix(text, 16).ok();
             let range = Some(hex(start)?..hex(end)?).filter(|it| it.contains(&address))?;
-            let file = (fields.nth(2)?, fields.next()?);
+            let offset = hex(str::from_utf8(fields.nth(1)?).ok()?)?;
+            let file = (fields.next()?, fields.next()?);
             let path = Path::new(OsStr::from_bytes(fields.next()?.trim_ascii_start()));
-            Some(MapsLine { range, file, path })
+            Some(MapsLine { range, offset, file, path })
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
@@ -58,13 +58,17 @@ impl std::fmt::Display for Output {
     }
 }
 
+fn executable() -> PathBuf {
+    super::emulated().map_or(env!("CARGO_BIN_EXE_hookspot").into(), |it| it.join("hookspot"))
+}
+
 /// The library that was built with this test. Only the copy in `deps` is sure to be fresh.
 pub fn agent_path() -> PathBuf {
-    Path::new(env!("CARGO_BIN_EXE_hookspot")).with_file_name("deps/libhookspot.so")
+    executable().with_file_name("deps/libhookspot.so")
 }
 
 pub fn hookspot_command() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_hookspot"))
+    Command::new(executable())
 }
 
 /// Runs `hookspot` to its end.

@@ -26,7 +26,10 @@ pub struct Jdk {
 impl Jdk {
     /// `java`, `javac`, `jcmd` and so on.
     pub fn tool(&self, name: &str) -> PathBuf {
-        self.home.join("bin").join(name)
+        match super::emulated().filter(|_| name == "java") {
+            Some(folder) => folder.join(format!("jdk-{}/bin/java", self.release)),
+            None => self.home.join("bin").join(name),
+        }
     }
 
     pub fn libjvm(&self) -> PathBuf {

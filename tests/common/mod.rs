@@ -72,6 +72,11 @@ pub fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
 }
 
+/// Where `scripts/test-aarch64` has put the programs that are tested in place of this build's.
+pub fn emulated() -> Option<PathBuf> {
+    std::env::var_os("HOOKSPOT_EMULATED").map(PathBuf::from)
+}
+
 /// A program on `PATH`.
 pub fn which(program: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;

@@ -155,7 +155,7 @@ fn cargo_install_needs_no_checkout_afterwards() {
 #[test]
 #[ignore = "makes a release build, and fetches glibc 2.17"]
 fn the_release_archive_works_on_glibc_2_17() {
-    build(&mut Command::new(format!("{ROOT}/scripts/release")));
+    build(Command::new(format!("{ROOT}/scripts/release")).arg("x86_64"));
     let (dir, name) =
         (private_folder(), concat!("hookspot-", env!("CARGO_PKG_VERSION"), "-x86_64-linux"));
     let archive = format!("{ROOT}/target/dist/{name}.tar.gz");

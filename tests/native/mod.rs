@@ -28,7 +28,7 @@ pub fn compile(source: &str, library: PathBuf, flags: &[&str]) -> PathBuf {
     let mut arguments: Vec<&dyn AsRef<OsStr>> =
         vec![&"-shared", &"-fPIC", &"-O2", &"-Wl,-z,relro,-z,now", &source, &"-o", &library];
     arguments.extend(flags.iter().map(|flag| flag as &dyn AsRef<OsStr>));
-    run("g++", &arguments);
+    run(std::env::var_os("CXX").unwrap_or("g++".into()), &arguments);
     library
 }
 

@@ -1,4 +1,4 @@
-// Functions, vtables and dispatch tables to hook. Those that need exact bytes are in subjects.s.
+// Functions, vtables and dispatch tables to hook. Those that need exact bytes are in subjects-*.s.
 #include <cerrno>
 #include <cstdarg>
 

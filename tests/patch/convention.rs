@@ -2,71 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use hookspot::patch::{Action, Hook, Signature, Site};
+use hookspot::patch::Action;
 
 use crate::subject::{Subject, armed, around, each_action, enter, try_hook};
 
-#[test]
-fn every_caller_saved_register_survives() {
-    const WORDS: usize = 280;
-    static RUBBISH: [usize; WORDS] = [0x5a5a_5a5a_5a5a_5a5a; WORDS];
-    let subject = Subject::load();
-    let kinds = [
-        ("xmm", true),
-        ("ymm", is_x86_feature_detected!("avx")),
-        ("zmm", is_x86_feature_detected!("avx512f")),
-    ];
-    let kinds = kinds.into_iter().filter(|(_, present)| *present);
-    // Clear upper halves are saved in another way.
-    for (kind, clear) in kinds.flat_map(|(kind, _)| [(kind, 0), (kind, 1)]) {
-        // SAFETY: this is the function's type.
-        let round_trip: extern "C" fn(usize, usize, u32) =
-            unsafe { std::mem::transmute(subject.address(&format!("round_trip_{kind}"))) };
-        let clobber = subject.function(&format!("clobber_{kind}"));
-        let registers = || {
-            let before: [usize; WORDS] = std::array::from_fn(|at| !(at * 0x0101_0101_0101));
-            let mut after = [0usize; WORDS];
-            round_trip(before.as_ptr() as usize, after.as_mut_ptr() as usize, clear);
-            assert_eq!(before[256..265], after[256..265]);
-            after
-        };
-        let unhooked = registers();
-        for site in [subject.entry("nothing"), Site::slot(subject.address("nothing_slot"))] {
-            for action in each_action(move |_| _ = clobber(RUBBISH.as_ptr() as usize, 0)) {
-                let hook = armed(site, action);
-                // A thread's first count takes another path than its later ones.
-                assert_eq!([registers(), registers()], [unhooked; 2], "{kind}");
-                hook.disarm().unwrap();
-                assert_eq!(registers(), unhooked, "{kind}");
-                assert_eq!(hook.hits(), 2);
-            }
-        }
-    }
-}
-
-#[test]
-fn a_hook_for_sse_alone_keeps_general_and_xmm_registers() {
-    const WORDS: usize = 280;
-    static RUBBISH: [usize; WORDS] = [0x5a5a_5a5a_5a5a_5a5a; WORDS];
-    let subject = Subject::load();
-    // SAFETY: this is the function's type.
-    let round_trip: extern "C" fn(&[usize; WORDS], &mut [usize; WORDS], u32) =
-        unsafe { std::mem::transmute(subject.address("round_trip_xmm")) };
-    let registers = || {
-        let mut after = [0; WORDS];
-        round_trip(&std::array::from_fn(|at| !(at * 0x0101_0101_0101)), &mut after, 0);
-        after
-    };
-    let (unhooked, clobber) = (registers(), subject.function("clobber_xmm"));
-    let mut signature = Signature::default();
-    signature.sse_only = true;
-    for action in each_action(move |_| _ = clobber(RUBBISH.as_ptr() as usize, 0)) {
-        // SAFETY: the function takes nothing, and its caller uses no wider register.
-        let hook = unsafe { Hook::new(subject.entry("nothing"), action, signature) }.unwrap();
-        hook.arm().unwrap();
-        assert_eq!((registers(), hook.hits()), (unhooked, 1));
-    }
-}
+/// How many of the arguments of `digits`.
+const ON_STACK: usize = 9 - crate::processor::REGISTER_ARGUMENTS;
 
 type Digits = extern "C" fn(i64, i64, i64, i64, i64, i64, i64, i64, i64) -> i64;
 
@@ -79,7 +20,7 @@ fn call_digits(subject: &Subject) -> i64 {
 #[test]
 fn stack_arguments_survive() {
     let subject = Subject::load();
-    for declared in [3, 4, 64] {
+    for declared in [ON_STACK, ON_STACK + 1, 64] {
         for action in each_action(|_| {}) {
             let hook = try_hook(subject.entry("digits"), action, declared).unwrap();
             hook.arm().unwrap();
@@ -105,7 +46,7 @@ fn a_handler_reads_and_changes_arguments_and_sees_the_result() {
             log.lock().unwrap().extend(arguments.chain(call.scratch).chain([call.result()]));
         },
     );
-    let hook = try_hook(subject.entry("digits"), action, 3).unwrap();
+    let hook = try_hook(subject.entry("digits"), action, ON_STACK).unwrap();
     hook.arm().unwrap();
     assert_eq!(call_digits(&subject), 723_456_780);
     assert_eq!(*seen.lock().unwrap(), [7, 2, 3, 4, 5, 6, 7, 8, 0, 1, 9, 723_456_780]);

@@ -86,7 +86,7 @@ fn a_panic_ends_the_handler_and_nothing_else() {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     let fail = |call: &mut hookspot::patch::Call| {
         CALLS.fetch_add(1, SeqCst);
-        call.arg(6);
+        call.arg(crate::processor::REGISTER_ARGUMENTS);
     };
     for action in [enter(fail), around(fail, fail), around(|_| {}, fail)] {
         let hook = armed(site, action);

@@ -7,10 +7,11 @@ use crate::subject::{Subject, armed, each_action, hook, overwrite, try_hook};
 
 #[test]
 fn moved_prologues_behave_as_before_and_are_restored() {
-    let subject = Subject::load();
-    let names = "framed misaligned across_pages with_endbr rip_load rip_compare own_address \
-        short_branch near_branch short_jump tail_jump exactly_five early_call one_byte_first many_pushes";
-    for name in names.split(' ') {
+    assert_moved(&Subject::load());
+}
+
+pub fn assert_moved(subject: &Subject) {
+    for name in crate::processor::MOVABLE.split(' ') {
         let (site, function) = (subject.entry(name), subject.function(name));
         let results = || [function(0, 5), function(3, 4)];
         let (bytes, expected) = (subject.word(site), results());
@@ -31,20 +32,6 @@ fn moved_prologues_behave_as_before_and_are_restored() {
 }
 
 #[test]
-fn each_refusal_is_named() {
-    let subject = Subject::load();
-    let refusal = |name| try_hook(subject.entry(name), Action::Count, 0).unwrap_err();
-    assert!(matches!(refusal("too_short"), Error::TooShort(3)));
-    assert!(matches!(refusal("early_indirect_call"), Error::CallInPrologue));
-    assert!(matches!(refusal("loop_into_prologue"), Error::BranchIntoPrologue(8)));
-    assert!(matches!(refusal("loop_to_entry"), Error::BranchIntoPrologue(7)));
-    assert!(matches!(refusal("with_jrcxz"), Error::Unrelocatable(2)));
-    assert!(matches!(refusal("with_syscall"), Error::Unrelocatable(3)));
-    assert!(matches!(refusal("undecodable"), Error::Unrelocatable(1)));
-    assert!(matches!(refusal("framed_slot"), Error::NotAFunction(_)));
-}
-
-#[test]
 fn a_function_on_disk_is_refused() {
     let on_disk = Image::open(Image::loaded("libc.so.6").unwrap().path()).unwrap();
     let site = Site::entry(&on_disk.find("getenv").unwrap());
@@ -55,8 +42,9 @@ fn a_function_on_disk_is_refused() {
 fn an_entry_that_another_tool_has_patched_is_left_alone() {
     let subject = Subject::load();
     let [before, between, after] =
-        ["with_endbr", "framed", "rip_load"].map(|name| subject.entry(name));
+        ["with_pad", "framed", "relative_load"].map(|name| subject.entry(name));
     let (prepared, applied) = (hook(between, Action::Count), armed(after, Action::Count));
+    // On any processor, these are bytes that we did not put there.
     let foreign_jump = 0x9090_9000_0010_00e9;
     for site in [before, between, after] {
         overwrite(site, foreign_jump);

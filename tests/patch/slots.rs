@@ -82,7 +82,7 @@ fn a_set_that_fails_leaves_nothing_behind() {
     let sites = [
         subject.adder_slot("Adder::add"),
         subject.entry("framed"),
-        subject.entry("with_endbr"),
+        subject.entry("with_pad"),
         subject.adder_slot("Adder::negate"),
     ];
     let set = PatchSet::new(sites.iter().map(|site| hook(*site, Action::Count)).collect());
@@ -104,9 +104,10 @@ fn hooks_on_one_site_come_and_go_in_any_order() {
     let subject = Subject::load();
     let config = Config { cases: 24, rng_seed: RngSeed::Fixed(1), ..Config::default() };
     let config = Config { failure_persistence: None, ..config };
-    for (site, caller) in
-        [(subject.adder_slot("Adder::add"), "add"), (subject.entry("rip_load"), "rip_load")]
-    {
+    for (site, caller) in [
+        (subject.adder_slot("Adder::add"), "add"),
+        (subject.entry("relative_load"), "relative_load"),
+    ] {
         let (original, function) = (subject.word(site), subject.function(caller));
         let steps = prop::collection::vec((0..6usize, 0..3), 1..40);
         let outcome = TestRunner::new(config.clone()).run(&steps, |steps| {

@@ -16,15 +16,22 @@ pub struct Subject {
 
 impl Subject {
     pub fn load() -> Subject {
-        static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {
-            let (folder, source) = (native::scratch(), "tests/native/subjects.cpp");
-            let assembly = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/native/subjects.s");
-            let flags = [assembly, "-fvisibility=hidden", "-fno-devirtualize"];
-            std::fs::read(native::compile(source, folder.path().join("lib.so"), &flags)).unwrap()
-        });
+        static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| Subject::compile(&[]));
+        Subject::of(&BYTES)
+    }
+
+    pub fn compile(flags: &[&str]) -> Vec<u8> {
+        let (folder, source) = (native::scratch(), "tests/native/subjects.cpp");
+        let (root, arch) = (env!("CARGO_MANIFEST_DIR"), std::env::consts::ARCH);
+        let assembly = format!("{root}/tests/native/subjects-{arch}.s");
+        let flags = [&[&assembly, "-fvisibility=hidden", "-fno-devirtualize"], flags].concat();
+        std::fs::read(native::compile(source, folder.path().join("lib.so"), &flags)).unwrap()
+    }
+
+    pub fn of(library: &[u8]) -> Subject {
         let folder = native::scratch();
         let path = folder.path().join("libsubjects.so");
-        std::fs::write(&path, &*BYTES).unwrap();
+        std::fs::write(&path, library).unwrap();
         Subject { image: native::load(&path) }
     }
 
@@ -120,7 +127,9 @@ pub fn in_own_process(wrapper: &[&str]) -> Option<String> {
         return None;
     }
     let mut command = Command::new("env");
-    command.args(wrapper).arg(std::env::current_exe().unwrap()).env(MARK, "1");
+    // Without `binfmt_misc`, an emulated program must start its like through the emulator.
+    command.args(wrapper).args(std::env::var_os("HOOKSPOT_EMULATOR"));
+    command.arg(std::env::current_exe().unwrap()).env(MARK, "1");
     command.args(["--exact", "--include-ignored", "--nocapture"]);
     let output = command.arg(std::thread::current().name().unwrap()).output().unwrap();
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();

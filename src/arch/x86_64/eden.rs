@@ -8,16 +8,15 @@ use crate::arch::Condition;
 const NEVER: u8 = 0x80;
 const ALWAYS: u8 = 0x81;
 
-/// `code` starts at the interpreter's `new`.
-pub fn eden_branch_in_interpreter(code: &[u8]) -> Option<Condition> {
-    let template = decode(code).take_while(|it| it.flow_control() != FlowControl::IndirectBranch);
-    to_eden(&Vec::from_iter(template))
-}
-
-/// `code` is one of C1's stubs, and `waste_limit` the offset of that field in a thread.
-pub fn eden_branches_in_stub(code: &[u8], waste_limit: usize) -> Option<[Condition; 2]> {
-    let stub = Vec::from_iter(decode(code));
-    Some([to_refill(&stub, waste_limit)?, to_eden(&stub)?])
+/// `new` starts at the interpreter's code for that bytecode, `stubs` are C1's, and `waste_limit` is the
+/// offset of that field in a thread. `None` is for a processor on which such code is not known.
+pub fn eden_branches(new: &[u8], stubs: &[&[u8]], waste_limit: usize) -> Option<Vec<Condition>> {
+    let template = decode(new).take_while(|it| it.flow_control() != FlowControl::IndirectBranch);
+    let in_stubs = stubs.iter().filter_map(|stub| {
+        let stub = Vec::from_iter(decode(stub));
+        Some([to_refill(&stub, waste_limit)?, to_eden(&stub)?])
+    });
+    Some(to_eden(&Vec::from_iter(template)).into_iter().chain(in_stubs.flatten()).collect())
 }
 
 fn decode(code: &[u8]) -> impl Iterator<Item = Instruction> {

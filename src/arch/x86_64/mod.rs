@@ -9,7 +9,7 @@ mod witness;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
-pub use eden::{eden_branch_in_interpreter, eden_branches_in_stub};
+pub use eden::eden_branches;
 pub use frames::Registers;
 pub(crate) use frames::handler_frames;
 use goblin::elf64::{header, reloc};
@@ -24,6 +24,8 @@ pub const ELF_MACHINE: u16 = header::EM_X86_64;
 /// The relocations that give a word an address in its own object, and a symbol's.
 pub const RELOCATION_RELATIVE: u32 = reloc::R_X86_64_RELATIVE;
 pub const RELOCATION_ABSOLUTE: u32 = reloc::R_X86_64_64;
+/// Whether the assembler adds local labels, such as `$x`, to tell code from data.
+pub const HAS_MAPPING_SYMBOLS: bool = false;
 /// No mapping lies higher unless a program asks for it.
 pub const ADDRESS_LIMIT: usize = 1 << 47;
 /// How many integer and floating-point arguments HotSpot's compiled code takes in registers.
@@ -47,6 +49,12 @@ macro_rules! pass_symbol {
     };
 }
 pub(crate) use pass_symbol;
+
+/// Makes every core fetch the code that has been written to a range, which here they do unasked.
+///
+/// # Safety
+/// The range must be readable.
+pub unsafe fn publish_code(_: std::ops::Range<usize>) {}
 
 /// Asks for memory that will soon be read.
 #[inline(always)]

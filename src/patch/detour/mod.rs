@@ -7,6 +7,8 @@
 //!
 //! How the jump is written under running threads depends on the processor, and is up to `writer`.
 
+#[cfg(target_arch = "aarch64")]
+mod by_copy;
 #[cfg(target_arch = "x86_64")]
 mod in_place;
 #[cfg(target_arch = "x86_64")]
@@ -22,6 +24,8 @@ use std::{iter, slice};
 
 use region::Protection;
 
+#[cfg(target_arch = "aarch64")]
+use self::by_copy as writer;
 #[cfg(target_arch = "x86_64")]
 use self::in_place as writer;
 use super::{Error, code, lock, protection};

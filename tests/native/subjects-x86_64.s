@@ -43,16 +43,16 @@ begin across_pages, 4094
     framed_sum
 end across_pages
 
-begin with_endbr
+begin with_pad
     endbr64
     framed_sum
-end with_endbr
+end with_pad
 
-begin rip_load
+begin relative_load
     mov rax, [rip + forty]
     add rax, rdi
     ret
-end rip_load
+end relative_load
 
 begin rip_compare
     cmp qword ptr [rip + forty], 40
@@ -92,7 +92,7 @@ begin short_jump
 end short_jump
 
 begin tail_jump
-    {disp32} jmp with_endbr
+    {disp32} jmp with_pad
 end tail_jump
 
 begin exactly_five
