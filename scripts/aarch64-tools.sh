@@ -5,8 +5,9 @@
 aarch64_cache=${XDG_CACHE_HOME:-$HOME/.cache}/hookspot/aarch64
 aarch64_target=aarch64-unknown-linux-gnu
 
+# Its arguments are further Debian packages.
 install_aarch64_tools() {
-  local packages=(g++ g++-aarch64-linux-gnu qemu-user patchelf) rust=$aarch64_cache/rust
+  local packages=(g++ g++-aarch64-linux-gnu qemu-user patchelf "$@") rust=$aarch64_cache/rust
   if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends --no-upgrade "${packages[@]}"

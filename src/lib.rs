@@ -1,4 +1,4 @@
-//! A hook runtime for stock HotSpot JVMs on x86-64 Linux.
+//! A hook runtime for stock HotSpot JVMs on Linux, for x86-64 and aarch64.
 //!
 //! [`symbols`], [`patch`] and [`table`] hook any C++ shared object; [`recording`] reads what the
 //! agent wrote. Modules hidden from this documentation serve the `hookspot` command and may change.

@@ -28,6 +28,25 @@ fn read(folder: &Path, module: &Module, sources: &mut Sources) {
     }
 }
 
+#[test]
+fn only_arch_knows_instructions_and_registers() {
+    let mut sources = Sources::new();
+    read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &Module::new(), &mut sources);
+    let marks = [
+        "iced_x86",
+        "dynasm",
+        " asm!",
+        "::asm!",
+        "arch::x86_64",
+        "arch::aarch64",
+        "target_feature",
+    ];
+    let knowing = sources.iter().filter(|(_, text)| marks.iter().any(|mark| text.contains(mark)));
+    let (inside, outside): (Vec<_>, Vec<_>) = (knowing.map(|(module, _)| module.join("/")))
+        .partition(|path| path.starts_with("arch/") || path.starts_with("probes/barriers/"));
+    assert!(!inside.is_empty() && outside.is_empty(), "{outside:?}");
+}
+
 /// Finds the files that one file names, in `use` or in any other path. Its unit tests do not count.
 struct Imports<'a> {
     sources: &'a Sources,

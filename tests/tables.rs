@@ -61,6 +61,17 @@ fn rows_are_chosen_by_processor() {
 }
 
 #[test]
+fn on_aarch64_only_the_releases_that_were_run_there_are_covered() {
+    let table = Table::built_in();
+    let is_covered = |&version: &u32| {
+        let mut target = target(version, Collector::G1, &[]);
+        target.arch = Arch::Aarch64;
+        table.select(&target).release().is_some()
+    };
+    assert_eq!(Vec::from_iter((7..40).filter(is_covered)), [17, 21, 25]);
+}
+
+#[test]
 fn a_later_table_replaces_and_removes_rows_only_where_it_applies() {
     let mut table = Table::built_in();
     let own = "[[hook]]\nname = 'full-end'\njdk = 21\nenabled = false\n\
@@ -164,8 +175,9 @@ proptest! {
 /// each further column a probe. `doctor` must agree with every cell that can be run here.
 #[test]
 fn the_table_of_what_is_supported_is_true() {
-    let lines =
-        include_str!("../docs/support.md").lines().skip_while(|line| !line.starts_with('|'));
+    let (x86, arm) = include_str!("../docs/support.md").split_once("## aarch64").unwrap();
+    let page = if common::emulated().is_some() { arm } else { x86 };
+    let lines = page.lines().skip_while(|line| !line.starts_with('|'));
     let cells =
         |line: &'static str| line.trim_matches('|').split('|').map(str::trim).collect::<Vec<_>>();
     let table: Vec<_> = lines.take_while(|line| line.starts_with('|')).map(cells).collect();
@@ -194,7 +206,8 @@ fn the_table_of_what_is_supported_is_true() {
                 .find(is_for_it)
                 .unwrap_or_else(|| panic!("no row for {jdk} {collector}"));
 
-            let home = jdk.home.to_str().unwrap();
+            let java = jdk.tool("java");
+            let home = common::emulated().map_or(&jdk.home, |_| &java).to_str().unwrap();
             let report =
                 common::hookspot([&["doctor", home, "--json", "--"], &flags[..]].concat()).json();
             let report = report["probes"].as_array().unwrap();

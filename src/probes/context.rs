@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Signal};
 use crate::hotspot::Vm;
-use crate::table::{Selection, Table, Value};
+use crate::table::{Arch, Collector, Selection, Table, Target, Value};
 
 /// How far the VM has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,6 +71,14 @@ impl Context {
         signal: Arc<Signal>,
     ) -> Result<Self, Error> {
         let rows = table.select(&vm.target(table));
+        let on_x86 = || table.select(&Target { arch: Arch::X86_64, ..vm.target(table) });
+        if rows.release().is_none() && on_x86().release().is_some() {
+            return Err(Error::Refused(format!(
+                "JDK {} is supported only on x86-64, and this JVM is for {}",
+                vm.release,
+                Arch::default()
+            )));
+        }
         if rows.release().is_none() {
             return Err(Error::Refused(format!(
                 "no hook table covers JDK {}; upgrade hookspot, or give your own with {}",
@@ -79,6 +87,19 @@ impl Context {
             )));
         }
         Ok(Self { vm, rows, table: table.clone(), phase, detail, signal })
+    }
+
+    /// Refuses `probe` under a collector that moves objects beside the program, except on x86-64.
+    /// Reading such a heap depends on the order of memory accesses, and on how references are coloured.
+    pub fn require_known_collector(&self, probe: &str) -> Result<(), Error> {
+        match (self.vm.collector(), Arch::default()) {
+            (Some(collector @ (Collector::Z | Collector::Shenandoah)), arch @ Arch::Aarch64) => {
+                Err(Error::Refused(format!(
+                    "{probe} does not work with {collector} on {arch}; use G1, Serial or Parallel"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The address of the function or variable that the `[[symbol]]` row `name` stands for.

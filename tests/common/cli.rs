@@ -3,11 +3,11 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use super::DEADLINE;
+use super::{deadline, emulated};
 
 /// What a program left behind.
 #[derive(Debug)]
@@ -59,12 +59,14 @@ impl std::fmt::Display for Output {
 }
 
 fn executable() -> PathBuf {
-    super::emulated().map_or(env!("CARGO_BIN_EXE_hookspot").into(), |it| it.join("hookspot"))
+    let other = emulated().map(|folder| folder.join("hookspot")).filter(|it| it.exists());
+    other.unwrap_or(env!("CARGO_BIN_EXE_hookspot").into())
 }
 
 /// The library that was built with this test. Only the copy in `deps` is sure to be fresh.
 pub fn agent_path() -> PathBuf {
-    executable().with_file_name("deps/libhookspot.so")
+    let built = Path::new(env!("CARGO_BIN_EXE_hookspot")).parent().unwrap();
+    emulated().as_deref().unwrap_or(built).join("deps/libhookspot.so")
 }
 
 pub fn hookspot_command() -> Command {
@@ -82,7 +84,7 @@ pub fn run(command: &mut Command) -> Output {
     let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().unwrap());
     command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
     let mut child = command.stdin(Stdio::null()).spawn().unwrap_or_else(|e| panic!("{what}: {e}"));
-    let status = wait(&mut child, DEADLINE);
+    let status = wait(&mut child, deadline());
     Output { what, status, stdout: text(stdout), stderr: text(stderr) }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use super::{DEADLINE, Jdk, Output, agent_path, cli, compile, jdks, run};
+use super::{Jdk, Output, agent_path, cli, compile, jdks, run};
 
 impl Jdk {
     /// Prepares to run `tests/java/{program}.java`, or a `.java` file by its path in the package,
@@ -42,7 +42,7 @@ impl Jdk {
             classpath: Vec::new(),
             arguments: vec![class.into()],
             environment: Vec::new(),
-            deadline: DEADLINE,
+            deadline: super::deadline(),
             dir: tempfile::Builder::new().prefix("hookspot-test-").tempdir().unwrap(),
         }
     }

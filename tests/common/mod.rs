@@ -40,6 +40,11 @@ pub use low_pause::{LowPause, Mode};
 /// How long anything may take, on a loaded machine.
 pub const DEADLINE: Duration = Duration::from_secs(120);
 
+/// The same, or longer where the JVMs are emulated.
+fn deadline() -> Duration {
+    DEADLINE * if emulated().is_some() { 5 } else { 1 }
+}
+
 /// Waits until `check` gives something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
@@ -48,7 +53,7 @@ pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = check() {
             return value;
         }
-        assert!(start.elapsed() < DEADLINE, "timed out waiting for {what}");
+        assert!(start.elapsed() < deadline(), "timed out waiting for {what}");
         std::thread::sleep(
             (start.elapsed() / 4).clamp(Duration::from_millis(2), Duration::from_millis(200)),
         );

@@ -67,7 +67,7 @@ pub fn leaking(jdk: &Jdk, names: &[&str], is_busy: bool) -> Option<Jvm> {
 fn leaking_with(jdk: &Jdk, names: &[&str], is_busy: bool, flags: &[&str]) -> Option<Jvm> {
     let java = program(jdk, "Leaking", &["guava"])?.flags(flags).args(names);
     if names.contains(&"JniGlobal") {
-        let mut cc = Command::new("cc");
+        let mut cc = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
         cc.args([
             "-shared",
             "-fPIC",

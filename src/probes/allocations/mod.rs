@@ -56,6 +56,7 @@ pub fn weak_slots() -> Arc<[usize]> {
 }
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
+    context.require_known_collector(KIND.name)?;
     let vm = context.vm;
     let humongous = match vm.collector() {
         Some(Collector::G1) => {

@@ -59,6 +59,7 @@ struct HeapProbe {
 }
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
+    context.require_known_collector(KIND.name)?;
     let (make_adapter, vm) = (collectors::maker_for(context)?, context.vm);
     let [max, used, iterate] =
         ["heap-max", "heap-used", "heap-iterate"].map(|it| context.symbol(it));

@@ -42,6 +42,8 @@ impl Remarked {
             // If marking has overflowed, the bit may be left from the last cycle, and the object so
             // new that its class is still null.
             let first = first.filter(|&oop| objects.key(oop) != 0);
+            // The partner of the releasing store with which the VM sets the class, after the length.
+            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
             let size = first.map_or(0, |oop| objects.size(oop));
             if size > regions.size() as u64 / 2 {
                 padding += size.next_multiple_of(regions.size() as u64) - size;
