@@ -209,7 +209,9 @@ impl<'a> Summary<'a> {
         };
         self.tiles.push(("Live heap", size(bytes), of));
         if let Some(max) = max.filter(|&max| max > 0) {
-            self.tiles.push(("Heap limit", size(max), format!("{} is live", percent(bytes, max))));
+            // The ending has its own figure for how full the heap is.
+            let share = self.ending.is_none().then(|| format!("{} is live", percent(bytes, max)));
+            self.tiles.push(("Heap limit", size(max), share.unwrap_or_default()));
         }
         self.tiles.push(("Live objects", count(objects), String::new()));
         let (change, until_full) = match (&graphs.growth, snapshots) {

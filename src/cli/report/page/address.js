@@ -57,22 +57,29 @@ function searchBox(name, label) {
   return box;
 }
 
-// Whether a name has the text, in which `*` stands for anything. An array may be spelled as the
-// JVM does, and `byte[]` is not `java.lang.Byte[]`.
-function matcher(text) {
+// Whether a name has the text, in which `*` stands for anything.
+function matcher(text, mindsCase = false) {
+  const fold = (name) => (mindsCase ? name : name.toLowerCase()).replaceAll("/", ".");
+  const parts = fold(text.trim()).split("*");
+  return (name) => {
+    let rest = fold(name);
+    return parts.every((part) => {
+      const at = rest.indexOf(part);
+      rest = rest.slice(at + part.length);
+      return at >= 0;
+    });
+  };
+}
+
+// The same for classes. An array may be spelled as the JVM does, and `byte[]` is not `java.lang.Byte[]`.
+function classMatcher(text) {
   const PRIMITIVES = { B: "byte", C: "char", D: "double", F: "float", I: "int", J: "long", S: "short", Z: "boolean" };
-  let wanted = text.trim().replaceAll("/", ".");
+  let wanted = text.trim();
   const [, brackets, letter, element] = wanted.match(/^(\[+)(?:([BCDFIJSZ])|L([^;]+);?)$/i) ?? [];
   if (brackets) wanted = (element ?? PRIMITIVES[letter.toUpperCase()]) + "[]".repeat(brackets.length);
   const [stem, ...dimensions] = wanted.split("[");
   if (dimensions.length > 0 && Object.values(PRIMITIVES).includes(stem)) {
     return (name) => (brackets ? name === wanted : name.startsWith(wanted));
   }
-  const mindsCase = dimensions.length > 0 && /^(Boolean|Byte|Double|Float|Long|Short)$/.test(stem);
-  const fold = (name) => (mindsCase ? name : name.toLowerCase());
-  const parts = fold(wanted).split("*");
-  return (name) => {
-    let [rest, at] = [fold(name.replaceAll("/", ".")), 0];
-    return parts.every((part) => (at = rest.indexOf(part)) >= 0 && ((rest = rest.slice(at + part.length)), true));
-  };
+  return matcher(wanted, dimensions.length > 0 && /^(Boolean|Byte|Double|Float|Long|Short)$/.test(stem));
 }

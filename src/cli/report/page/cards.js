@@ -57,7 +57,7 @@ function cardBody({ facts, path, sites, series, rank, is_leak }) {
 }
 
 function leadCard(suspect, footnote) {
-  const title = heading(3, "1. ", headline(suspect.headline));
+  const title = heading(3, data.lead === "owners" ? `The largest owner in ${pictureMoment()}: ` : "1. ", headline(suspect.headline));
   return html("div", { class: `card suspect${suspect.is_leak ? " leak" : ""}` }, title, cardBody(suspect), html("p", { class: "footnote" }, prose(footnote)));
 }
 

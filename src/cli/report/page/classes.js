@@ -2,7 +2,7 @@
 
 const CLASS = { title: "Class", value: (row) => row.name, show: (row) => classLink(row.name) };
 const LOADER = { title: "Loader", value: (row) => counts.loaders[row.loader], extra: true };
-const CLASS_SEARCH = { label: "Search class names, such as Session, byte[] or [B", texts: (row) => [row.name] };
+const CLASS_SEARCH = { label: "Search class names, such as Session, byte[] or [B", texts: (row) => [row.name], matcher: classMatcher };
 
 // It gives a place in `counts.snapshots`, though the address has the snapshot's number.
 function snapshotChooser(name, label, usual) {

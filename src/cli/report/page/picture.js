@@ -151,7 +151,7 @@ function finder(label) {
   const { names, cells, classes } = data.picture;
   const matching = (list, name) => {
     const wanted = chosen("find")?.trim();
-    const matches = wanted && matcher(wanted);
+    const matches = wanted && classMatcher(wanted);
     return wanted ? list.filter((it) => matches(name(it))) : [];
   };
   const bytes = byteColumns(() => cells[0].bytes);

@@ -7,7 +7,7 @@
 //
 // `contents()` gives {rows, whole, rest}, and is asked again when a choice in `after` changes.
 // `whole` is [label, a row that has the totals], and `rest` labels what the rows lack of it.
-// `search` is {label, texts(row)}. The table's own choices have `id` before their names.
+// `search` is {label, texts(row), matcher}. The table's own choices have `id` before their names.
 function table(id, columns, contents, { after = [], sortBy = null, search = null, controls = [], page = 20 } = {}) {
   const [Q, SORT, ROWS] = ["q", "sort", "rows"].map((name) => (id ? `${id}-${name}` : name));
   const slug = (column) => column.title.toLowerCase().replace(/\W+/g, "-").replace(/^-|-$/g, "");
@@ -49,7 +49,7 @@ function table(id, columns, contents, { after = [], sortBy = null, search = null
   function draw() {
     const { rows, whole, rest } = current;
     const wanted = search && chosen(Q)?.trim();
-    const matches = wanted && matcher(wanted);
+    const matches = wanted && (search.matcher ?? matcher)(wanted);
     const found = rows.filter((row) => !wanted || search.texts(row).some(matches));
     const { column, descends } = order();
     heads.forEach((head, at) => (head.ariaSort = columns[at] === column ? (descends ? "descending" : "ascending") : null));
