@@ -75,9 +75,9 @@ fn on_aarch64_only_the_releases_that_were_run_there_are_covered() {
 fn a_later_table_replaces_and_removes_rows_only_where_it_applies() {
     let mut table = Table::built_in();
     let own = "[[hook]]\nname = 'full-end'\njdk = 21\nenabled = false\n\
-               [[value]]\nname = 'gate-mask'\njdk = 21\nvalue = 1\n[[release]]\nname = 'new'\njdk = 26";
+               [[value]]\nname = 'gate-mask'\njdk = 21\nvalue = 1\n[[release]]\nname = 'new'\njdk = 99";
     table.overlay(Table::parse("own.toml", own).unwrap());
-    for (version, has_hook, mask) in [(21, false, 1), (25, true, 255), (26, true, 255)] {
+    for (version, has_hook, mask) in [(21, false, 1), (25, true, 255), (99, true, 255)] {
         let rows = table.select(&target(version, Collector::G1, &[]));
         assert_eq!(rows.hooks().iter().any(|row| row.name == "full-end"), has_hook);
         assert_eq!(rows.value("gate-mask"), Some(&Value::Integer(mask)));
@@ -86,13 +86,13 @@ fn a_later_table_replaces_and_removes_rows_only_where_it_applies() {
 }
 
 #[test]
-fn the_built_in_tables_cover_8_to_25_and_no_other() {
+fn the_built_in_tables_cover_8_to_27_and_no_other() {
     let table = Table::built_in();
-    for version in 7..=27 {
+    for version in 7..=29 {
         for collector in [Collector::G1, Collector::Serial, Collector::Parallel] {
             let rows = table.select(&target(version, collector, &[]));
             let untested = matches!(version, 12..=16 | 18 | 19);
-            let expected = (8..=25).contains(&version).then_some(!untested);
+            let expected = (8..=27).contains(&version).then_some(!untested);
             assert_eq!(rows.release().map(|row| row.tested), expected, "{version}");
             let has =
                 |actions: &[&str]| rows.hooks().iter().any(|row| actions.contains(&&*row.action));

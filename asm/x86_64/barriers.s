@@ -72,4 +72,28 @@ BARRIERS_BEGIN hookspot_barrier_first_store
     .endr
 BARRIERS_END hookspot_barrier_first_store
 
+# Counts the word above the return address as elements. This changes no register but the flags.
+BARRIERS_BEGIN hookspot_barrier_bulk_store
+    .irp register, rax, rcx, rdx
+    push \register
+    .cfi_adjust_cfa_offset 8
+    .endr
+    movsxd rax, dword ptr [rip + {counters} + {word}]
+    mov rax, fs:[rax]
+    imul rax, rax, -8
+    test rax, rax
+    jnz 2f
+    call hookspot_barrier_claim
+2:  mov rcx, [rsp + 32]
+    test rax, rax
+    jz 3f
+    add [rax + {elements}], rcx
+    jmp 4f
+3:  lock add [rip + {counters} + {shared} + {elements}], rcx
+4:  .irp register, rdx, rcx, rax
+    pop \register
+    .cfi_adjust_cfa_offset -8
+    .endr
+BARRIERS_END hookspot_barrier_bulk_store
+
 .popsection

@@ -8,13 +8,15 @@ use super::{Bitmap, Error, Objects, Regions, Vm, read, try_read};
 /// rest, and into a marking task.
 const HEAP_WORDS: usize = 400;
 const BITMAP_WORDS: usize = 96;
+const LIST_WORDS: usize = 5;
 const MARKER_WORDS: usize = 400;
-const TASK_WORDS: usize = 12;
+const TASK_WORDS: usize = 24;
 /// How far to look into a VM operation for its message.
 const OPERATION_WORDS: usize = 10;
 
 pub struct G1Marker {
     address: usize,
+    /// Its start, as it was when it was found.
     words: Vec<usize>,
     bitmaps: Bitmaps,
 }
@@ -36,6 +38,14 @@ pub enum MarkedBytes {
     InRegions { offset: usize },
 }
 
+/// G1's list of root regions: a pointer, the number of regions that there can be, and its own length.
+#[derive(Clone, Copy)]
+pub struct RootRegionList {
+    address: usize,
+    /// Whether those two numbers share a word.
+    is_packed: bool,
+}
+
 fn may_be_native_pointer(word: usize, objects: &Objects) -> bool {
     word.is_multiple_of(8)
         && (1 << 16..crate::arch::ADDRESS_LIMIT).contains(&word)
@@ -46,14 +56,25 @@ impl G1Marker {
     /// `which` says which bitmap is complete after Remark: the `only`, the `previous` or the `next`.
     pub fn find(heap: usize, objects: &Objects, which: &str) -> Result<Self, Error> {
         let pointers = try_read(heap, HEAP_WORDS).into_iter();
-        let found = pointers.filter(|&it| may_be_native_pointer(it, objects)).find_map(|address| {
-            let words = try_read(address, MARKER_WORDS);
-            // It points back at the heap.
-            words.iter().take(4).find(|&&word| word == heap)?;
-            let head = &words[..words.len().min(BITMAP_WORDS)];
-            Some(Self { address, bitmaps: find_bitmaps(address, head, objects, which)?, words })
-        });
-        found.ok_or_else(|| Error::Unsupported("G1's mark bitmap has an unknown layout".into()))
+        let found =
+            pointers.filter(|&it| may_be_native_pointer(it, objects)).filter_map(|address| {
+                let words = try_read(address, BITMAP_WORDS + LIST_WORDS);
+                // It points back at the heap.
+                words.iter().take(4).find(|&&word| word == heap)?;
+                let head = &words[..words.len().min(BITMAP_WORDS)];
+                let is_bitmap =
+                    |&index: &usize| Bitmap::recognise(&head[index..], objects, true).is_some();
+                let distance = (0..head.len()).find(is_bitmap)?;
+                Some((
+                    distance,
+                    Self { address, bitmaps: find_bitmaps(address, head, objects, which)?, words },
+                ))
+            });
+        // An object that lies just before the marker may point back too, and seem to hold its bitmaps.
+        found
+            .min_by_key(|it| it.0)
+            .map(|it| it.1)
+            .ok_or_else(|| Error::Unsupported("G1's mark bitmap has an unknown layout".into()))
     }
 
     /// The bitmap that is complete from the end of Remark until Cleanup.
@@ -68,45 +89,42 @@ impl G1Marker {
     }
 
     /// Finds the statistics, whose entries have `stride` bytes. The marker has an array of tasks.
-    /// Each points at the heap, the marker, a bitmap and a queue, and then at the statistics, as the
-    /// marker itself does.
-    pub fn statistics(&self, heap: usize, objects: &Objects, stride: usize) -> Option<MarkedBytes> {
+    /// Each points at the heap and the marker, and `distance` words after the first of those at the
+    /// statistics, as the marker itself does. From JDK 27 the tasks are made for the first cycle.
+    pub fn statistics(
+        &self,
+        heap: usize,
+        objects: &Objects,
+        [stride, distance]: [usize; 2],
+    ) -> Option<MarkedBytes> {
         let is_pointer = |word: &usize| may_be_native_pointer(*word, objects);
-        self.words.iter().copied().filter(is_pointer).find_map(|tasks| {
+        let words = try_read(self.address, MARKER_WORDS);
+        words.iter().copied().filter(is_pointer).find_map(|tasks| {
             let task = try_read(try_read(tasks, 1).into_iter().find(is_pointer)?, TASK_WORDS);
-            let array = task.windows(5).find(|it| it[..2] == [heap, self.address])?[4];
-            (is_pointer(&array) && self.words.contains(&array))
+            let first = task.windows(2).position(|it| it == [heap, self.address])?;
+            let array = *task.get(first.checked_add(distance)?)?;
+            (is_pointer(&array) && words.contains(&array))
                 .then_some(MarkedBytes::Statistics { array, stride })
         })
     }
 
     /// Finds the list of root regions that JDK 13 and later have. It follows the last copy of the
-    /// heap's bounds, as a pointer, the number of regions that there can be, and its own length.
-    pub fn root_region_list(&self, objects: &Objects, regions: &Regions) -> Option<usize> {
+    /// heap's bounds.
+    pub fn root_region_list(
+        &self,
+        objects: &Objects,
+        regions: &Regions,
+        is_packed: bool,
+    ) -> Option<RootRegionList> {
         let bounds = [objects.heap.start, objects.heap.len() / 8];
-        let index = self.words.windows(5).take(BITMAP_WORDS).position(|it| {
+        let index = self.words.windows(LIST_WORDS).position(|it| {
+            let [room, length] = room_and_length([it[3], it[4]], is_packed);
             it[..2] == bounds
                 && may_be_native_pointer(it[2], objects)
-                && it[3] == regions.count()
-                && it[4] <= regions.count()
+                && room == regions.count()
+                && length <= room
         })?;
-        Some(self.address + 8 * (index + 2))
-    }
-
-    /// What the cycle's first pause has left for the root region scan.
-    ///
-    /// # Safety
-    /// `list` must come from [`root_region_list`](Self::root_region_list), and no pause may be
-    /// starting a cycle.
-    pub unsafe fn root_regions(list: usize) -> impl Iterator<Item = Range<usize>> {
-        // SAFETY: the caller's contract. An entry is a `MemRegion`: a start and a number of words.
-        unsafe {
-            let [entries, _, length]: [usize; 3] = read(list);
-            (0..length).map(move |index| {
-                let [start, words]: [usize; 2] = read(entries + 16 * index);
-                start..start + 8 * words
-            })
-        }
+        Some(RootRegionList { address: self.address + 8 * (index + 2), is_packed })
     }
 
     /// Whether the VM operation at `operation` has the C string `message` as its description.
@@ -119,6 +137,27 @@ impl G1Marker {
             let pointer = unsafe { read(operation + index * 8) };
             vm.image.read(pointer, message.len()) == Some(message)
         })
+    }
+}
+
+fn room_and_length(words: [usize; 2], is_packed: bool) -> [usize; 2] {
+    if is_packed { [words[0] as u32 as usize, words[0] >> 32] } else { words }
+}
+
+impl RootRegionList {
+    /// What the cycle's first pause has left for the root region scan.
+    ///
+    /// # Safety
+    /// No pause may be adding to the list.
+    pub unsafe fn spans(self) -> impl Iterator<Item = Range<usize>> {
+        // SAFETY: the caller's contract. An entry is a `MemRegion`: a start and a number of words.
+        unsafe {
+            let [entries, numbers @ ..]: [usize; 3] = read(self.address);
+            (0..room_and_length(numbers, self.is_packed)[1]).map(move |index| {
+                let [start, words]: [usize; 2] = read(entries + 16 * index);
+                start..start + 8 * words
+            })
+        }
     }
 }
 

@@ -6,8 +6,19 @@ use super::{Error, Vm, read, try_read};
 /// How far to look into `G1CollectedHeap` for its policy.
 const HEAP_WORDS: usize = 400;
 
+pub enum G1Phase {
+    Flags(Flags),
+    /// From JDK 27: the address of one number, and the values of it that matter.
+    Numbered {
+        address: usize,
+        starting_cycle: u32,
+        before_mixed: u32,
+        mixed: u32,
+    },
+}
+
 /// The addresses of G1's flags.
-pub struct G1Phase {
+pub struct Flags {
     young_only: usize,
     before_mixed: usize,
     wants_cycle: usize,
@@ -15,15 +26,38 @@ pub struct G1Phase {
 }
 
 impl G1Phase {
-    /// From JDK 11 the four flags lie together in the heap object. `force_cycle` sets the last.
+    /// `names` has the phases in the order of their numbers. The number lies just before the flag that
+    /// `force_cycle` sets in the heap object.
+    pub fn numbered(
+        vm: &Vm,
+        heap: usize,
+        force_cycle: &str,
+        names: &str,
+    ) -> Result<Option<Self>, Error> {
+        let names = Vec::from_iter(names.split_whitespace());
+        let number = |name| Some(names.iter().position(|&it| it == name)? as u32);
+        Ok(vm.field_set_by(force_cycle)?.and_then(|offset| {
+            let address = heap + offset - 4;
+            let word = *try_read(address, 1).first()?;
+            let looks_right = (word as u32 as usize) < names.len() && (word >> 32) as u8 <= 1;
+            looks_right.then_some(Self::Numbered {
+                address,
+                starting_cycle: number("starting-cycle")?,
+                before_mixed: number("before-mixed")?,
+                mixed: number("mixed")?,
+            })
+        }))
+    }
+
+    /// On JDK 11 to 26 the four flags lie together in the heap object. `force_cycle` sets the last.
     pub fn in_heap(vm: &Vm, heap: usize, force_cycle: &str) -> Result<Option<Self>, Error> {
-        let phase = vm.field_set_by(force_cycle)?.map(|offset| heap + offset).map(|last| Self {
+        let phase = vm.field_set_by(force_cycle)?.map(|offset| heap + offset).map(|last| Flags {
             young_only: last - 3,
             before_mixed: last - 2,
             starting_cycle: last - 1,
             wants_cycle: last,
         });
-        Ok(phase.filter(Self::looks_right))
+        Ok(phase.filter(Flags::looks_right).map(Self::Flags))
     }
 
     /// On JDK 8 they are fields of the policy, an instance of a class with one of `vtables`.
@@ -47,34 +81,52 @@ impl G1Phase {
         else {
             return Ok(None);
         };
-        let phase = Self {
+        let phase = Flags {
             young_only: policy + young_only,
             before_mixed: policy + before_mixed,
             // A pause is announced before the policy decides on it.
             starting_cycle: policy + wants_cycle,
             wants_cycle: policy + wants_cycle,
         };
-        Ok(Some(phase).filter(Self::looks_right))
-    }
-
-    fn looks_right(&self) -> bool {
-        let flags = [self.young_only, self.before_mixed, self.wants_cycle, self.starting_cycle];
-        flags.into_iter().all(|flag| try_read(flag, 1).first().is_some_and(|&it| it as u8 <= 1))
-    }
-
-    fn is_set(flag: usize) -> bool {
-        // SAFETY: `looks_right` has read it, and its object lives as long as the VM.
-        unsafe { read::<u8>(flag) != 0 }
+        Ok(Some(phase).filter(Flags::looks_right).map(Self::Flags))
     }
 
     /// Whether mixed GCs have yet to free what the last cycle found dead.
     pub fn has_mixed_gcs_to_do(&self) -> bool {
-        !Self::is_set(self.young_only) || Self::is_set(self.before_mixed)
+        match *self {
+            Self::Flags(ref flags) => !is_set(flags.young_only) || is_set(flags.before_mixed),
+            Self::Numbered { address, before_mixed, mixed, .. } => {
+                [before_mixed, mixed].contains(&number_at(address))
+            }
+        }
     }
 
-    /// At the start of a young GC: whether it is to start a cycle.
+    /// At the start of a young GC: whether it is to start a cycle. Flags may say so of one that
+    /// finds the last cycle unfinished, and does not.
     pub fn is_starting_cycle(&self) -> bool {
-        Self::is_set(self.starting_cycle)
-            || Self::is_set(self.wants_cycle) && !self.has_mixed_gcs_to_do()
+        match *self {
+            Self::Flags(ref flags) => {
+                is_set(flags.starting_cycle)
+                    || is_set(flags.wants_cycle) && !self.has_mixed_gcs_to_do()
+            }
+            Self::Numbered { address, starting_cycle, .. } => number_at(address) == starting_cycle,
+        }
     }
+}
+
+impl Flags {
+    fn looks_right(&self) -> bool {
+        let flags = [self.young_only, self.before_mixed, self.wants_cycle, self.starting_cycle];
+        flags.into_iter().all(|flag| try_read(flag, 1).first().is_some_and(|&it| it as u8 <= 1))
+    }
+}
+
+fn is_set(flag: usize) -> bool {
+    // SAFETY: `looks_right` has read it, and its object lives as long as the VM.
+    unsafe { read::<u8>(flag) != 0 }
+}
+
+fn number_at(address: usize) -> u32 {
+    // SAFETY: `numbered` has read it, and the heap object lives as long as the VM.
+    unsafe { read(address) }
 }

@@ -1,8 +1,9 @@
 //! Walks the objects that a mark bitmap says are live.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::{Bitmap, NoGc, Oop};
+use super::{Bitmap, Humongous, NoGc, Oop, Vacancies};
 use crate::arch::prefetch;
 
 /// The bitmap words in a batch. That is 32 KB of heap: a few microseconds between two looks for a
@@ -26,6 +27,10 @@ pub struct Marks {
     runs: Vec<Range<usize>>,
     /// The bits of the spans that do not read the collector's own.
     copies: Vec<Box<[u64]>>,
+    /// Where the collector may free a span meanwhile: those that it has freed, which no longer count,
+    /// and the marked objects that it may free, in the order of their addresses.
+    vacancies: Option<Arc<Vacancies>>,
+    humongous: Vec<Humongous>,
 }
 
 struct Span {
@@ -60,7 +65,16 @@ impl Marks {
     pub fn empty(start: usize, granules: usize, granule_shift: u32) -> Self {
         let spans = vec![Span { range: 0..0, bitmap: Bitmap::new(0, 0, 0), segments: 0 }];
         let (granules, runs, copies) = (vec![0; granules], Vec::new(), Vec::new());
-        Self { start, granule_shift, granules, spans, runs, copies }
+        Self {
+            start,
+            granule_shift,
+            granules,
+            spans,
+            runs,
+            copies,
+            vacancies: None,
+            humongous: Vec::new(),
+        }
     }
 
     /// With as many granules as `spans`, from the bitmap's start.
@@ -80,7 +94,8 @@ impl Marks {
     ///
     /// # Safety
     /// While this value is used, the bitmap must be committed for the span, and each bit in those
-    /// segments must mark the start of a whole object that does not move.
+    /// segments must mark the start of a whole object that does not move. A span that is
+    /// [freed](Self::heed) is exempt from then on.
     pub unsafe fn add(&mut self, range: Range<usize>, bitmap: Bitmap, segments: u64) {
         if !range.is_empty() {
             let granules = self.granule(range.start)..=self.granule(range.end - 1);
@@ -115,6 +130,35 @@ impl Marks {
         bitmap.bits = self.copies[self.copies.len() - 1].as_ptr() as usize;
     }
 
+    /// Leaves out each span once `vacancies` says that it is freed. Such a span has no marks, or just
+    /// that of one of `humongous`.
+    pub fn heed(&mut self, vacancies: Arc<Vacancies>, humongous: Vec<Humongous>) {
+        (self.vacancies, self.humongous) = (Some(vacancies), humongous);
+    }
+
+    #[inline(always)]
+    pub fn vacancies(&self) -> Option<&Vacancies> {
+        self.vacancies.as_deref()
+    }
+
+    #[inline(always)]
+    fn is_freed(&self, address: usize) -> bool {
+        self.vacancies().is_some_and(|it| it.has_freed(address, 0))
+    }
+
+    /// The first address that `piece` stands for.
+    #[inline(always)]
+    pub fn start_of(&self, piece: &Piece) -> usize {
+        piece.1.start + ((piece.0.start * 64) << piece.1.shift)
+    }
+
+    /// The marked object that was at `address`, if it has been freed.
+    #[inline(always)]
+    pub fn lost(&self, address: usize) -> Option<Humongous> {
+        let find = || self.humongous.binary_search_by_key(&address, |it| it.address).ok();
+        Some(self.humongous[self.is_freed(address).then(find)??])
+    }
+
     /// Adds all the objects of `run`, which have no marks. It is the only one in its granule.
     ///
     /// # Safety
@@ -142,8 +186,8 @@ impl Marks {
         let Span { range, bitmap, segments } = &self.spans[index as usize];
         let segment = (address - self.start) >> (self.granule_shift - 6) & 63;
         let counts = range.contains(&address) && segments >> segment & 1 != 0;
-        // SAFETY: the bitmap is committed for its span.
-        counts && unsafe { bitmap.is_marked(address) }
+        // SAFETY: the bitmap is committed for its span, unless that has been freed.
+        counts && !self.is_freed(address) && unsafe { bitmap.is_marked(address) }
             || self.runs.get(granule).is_some_and(|run| run.contains(&address))
     }
 
@@ -164,8 +208,9 @@ impl Marks {
     /// # Safety
     /// `piece` must be one of the [`batches`](Piece::batches) of a piece of these marks.
     #[inline(always)]
-    pub unsafe fn batch<'a>(&self, Piece(words, bitmap): Piece, no_gc: NoGc<'a>) -> Batch<'a> {
-        Batch { bitmap, words, no_gc }
+    pub unsafe fn batch<'a>(&self, piece: Piece, no_gc: NoGc<'a>) -> Batch<'a> {
+        let words = if self.is_freed(self.start_of(&piece)) { 0..0 } else { piece.0 };
+        Batch { bitmap: piece.1, words, no_gc }
     }
 }
 

@@ -5,6 +5,9 @@ use std::ops::Range;
 
 use super::{Error, Klass, Pointers, Vm, read};
 
+/// Where a compact header has its class, in every release so far.
+const COMPACT_KEY_SHIFT: u32 = 42;
+
 /// Proof that no collection moves or frees an object during `'a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoGc<'a>(PhantomData<&'a ()>);
@@ -83,6 +86,9 @@ pub struct Objects {
     length_offset: u8,
     layout_helper: usize,
     size_slot: usize,
+    /// How far to shift a layout helper for its tag, and the tag of an array of references.
+    tag_shift: u32,
+    references_tag: i32,
 }
 
 impl Objects {
@@ -101,20 +107,20 @@ impl Objects {
             // SAFETY: static variables, a pointer and an int, that are final once the heap exists.
             Ok(if used { unsafe { (read(base), read(shift)) } } else { (0, 0) })
         };
-        let narrow_oops = vm.flag("UseCompressedOops");
-        let narrow_klasses = vm.flag("UseCompressedClassPointers");
+        let narrow_oops = vm.flag("UseCompressedOops")?;
+        let narrow_klasses = vm.flag("UseCompressedClassPointers")?;
         let (oop_base, oop_shift) = decoding(narrow_oops, "CompressedOops", "oop")?;
         let (klass_base, klass_shift) =
             decoding(narrow_klasses, "CompressedKlassPointers", "klass")?;
-        let (key_offset, key_shift, key_mask, length_offset) = if vm.flag("UseCompactObjectHeaders")
-        {
-            (0, structs.constant("markWord::klass_shift")? as u32, u64::MAX, 8)
-        } else if narrow_klasses {
-            (8, 0, u32::MAX.into(), 12)
-        } else {
-            (8, 0, u64::MAX, 16)
-        };
-        let alignment = vm.small_flag("ObjectAlignmentInBytes").unwrap_or(8);
+        let (key_offset, key_shift, key_mask, length_offset) =
+            if vm.flag("UseCompactObjectHeaders")? {
+                (0, structs.constant("markWord::klass_shift")? as u32, u64::MAX, 8)
+            } else if narrow_klasses {
+                (8, 0, u32::MAX.into(), 12)
+            } else {
+                (8, 0, u64::MAX, 16)
+            };
+        let alignment = vm.small_flag("ObjectAlignmentInBytes")?;
         // SAFETY: two words of the heap object, which lives as long as the VM.
         let (start, words) = unsafe {
             let field = |name| structs.field(name).map(|offset| read::<usize>(reserved + offset));
@@ -136,6 +142,10 @@ impl Objects {
             length_offset,
             layout_helper: structs.field("Klass::_layout_helper")?,
             size_slot,
+            tag_shift: structs.constant("Klass::_lh_array_tag_shift")? as u32,
+            references_tag: structs
+                .constant("Klass::_lh_array_tag_ref_value|Klass::_lh_array_tag_obj_value")?
+                as i32,
         })
     }
 
@@ -158,10 +168,12 @@ impl Objects {
             length_offset: 12,
             layout_helper,
             size_slot: 0,
+            tag_shift: 30,
+            references_tag: -2,
         }
     }
 
-    /// Whether headers and alignment are as they are by default.
+    /// Whether headers and alignment are as they are by default up to JDK 26.
     pub fn is_usual(&self) -> bool {
         self.length_offset == 12 && self.alignment_shift == 3
     }
@@ -179,6 +191,28 @@ impl Objects {
             key_shift: 0,
             key_mask: u32::MAX.into(),
             length_offset: 12,
+            ..self.clone()
+        }
+    }
+
+    /// Whether they are as they are by default from JDK 27, with compact headers.
+    pub fn is_compact(&self) -> bool {
+        (self.key_offset, self.key_shift, self.alignment_shift) == (0, COMPACT_KEY_SHIFT, 3)
+    }
+
+    /// As [`usual`](Self::usual), for those defaults.
+    ///
+    /// # Safety
+    /// [`is_compact`](Self::is_compact) must hold.
+    #[inline(always)]
+    pub unsafe fn compact(&self) -> Self {
+        Self {
+            alignment_shift: 3,
+            alignment_mask: 7,
+            key_offset: 0,
+            key_shift: COMPACT_KEY_SHIFT,
+            key_mask: u64::MAX,
+            length_offset: 8,
             ..self.clone()
         }
     }
@@ -245,9 +279,8 @@ impl Objects {
 
     /// Where the elements start, if `klass` is a class of arrays of references.
     pub fn reference_elements(&self, klass: Klass) -> Option<usize> {
-        const OBJECT_ARRAY_TAG: i32 = -2;
         let helper = self.layout_helper(klass);
-        (helper >> 30 == OBJECT_ARRAY_TAG).then_some((helper >> 16) as u8 as usize)
+        (helper >> self.tag_shift == self.references_tag).then_some((helper >> 16) as u8 as usize)
     }
 
     /// The bytes of the header and of an element, if `klass` is a class of arrays.

@@ -65,14 +65,18 @@ impl Regions {
         }
         let table = manager + field("Manager::_regions")?;
         let mask = |name| structs.constant(&own(&format!("Type::{name}Mask"))).map(|m| m as u32);
-        let tags = match field("::_type") {
-            Ok(offset) => Some(Tags {
+        let tags = match vm.field_from(10, &own("::_type"))? {
+            Some(offset) => Some(Tags {
                 offset: offset + field("Type::_tag")?,
                 young: mask("Young")?,
                 humongous: mask("Humongous")?,
-                archive: mask("Archive").unwrap_or(0),
+                archive: if (11..=20).contains(&vm.release) {
+                    mask("Archive")?
+                } else {
+                    mask("Archive").unwrap_or(0)
+                },
             }),
-            Err(_) => None,
+            None => None,
         };
         let top = "G1ContiguousSpace::_top|G1OffsetTableContigSpace::_top|ContiguousSpace::_top";
         // SAFETY: a static int, and fields of the heap object. None changes once the heap exists.
@@ -86,9 +90,11 @@ impl Regions {
         if Some(count) != reserved.len().checked_shr(shift) {
             return Err(Error::Unsupported("G1's table of regions has an unknown layout".into()));
         }
-        let length = field("SetBase::_length").or_else(|_| -> Result<_, Error> {
-            Ok(field("SetBase::_count")? + field("SetCount::_length")?)
-        })?;
+        let length = field("SetBase::_length")
+            .or_else(|_| field("SetBase::_num_regions"))
+            .or_else(|_| -> Result<_, Error> {
+                Ok(field("SetBase::_count")? + field("SetCount::_length")?)
+            })?;
         let monitoring =
             heap + structs.field("G1CollectedHeap::_monitoring_support|G1CollectedHeap::_g1mm")?;
         let survivors = structs.field(
@@ -105,7 +111,7 @@ impl Regions {
             count,
             bottom: field("::_bottom").or_else(|_| structs.field("Space::_bottom"))?,
             top: field("::_top").or_else(|_| structs.field(top))?,
-            pins: field("::_pinned_object_count").ok(),
+            pins: vm.field_from(22, &own("::_pinned_object_count"))?,
             tags,
         })
     }

@@ -91,7 +91,7 @@ impl RootPlaces {
     pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
         let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
         Ok(Self {
-            threads: Threads::new(&vm.structs)?,
+            threads: Threads::new(vm)?,
             frames: Frames::new(private)?,
             handles: Handles::new(private)?,
             library: vm.image.range(),

@@ -42,12 +42,13 @@ impl Space {
     }
 
     /// Parallel's spaces: old, eden, from and to.
-    pub fn parallel(vm: &Vm) -> Result<[Self; 4], Error> {
+    pub fn parallel(vm: &Vm, heap: usize) -> Result<[Self; 4], Error> {
         let field = |names: &str| vm.structs.field(names);
         let space = |generation: &str, space: &str| -> Result<Self, Error> {
-            let generation = field(&format!("ParallelScavengeHeap::_{generation}_gen"))?;
+            let generation =
+                vm.structs.field_in(heap, &format!("ParallelScavengeHeap::_{generation}_gen"))?;
             Ok(Self {
-                // SAFETY: a static pointer, which is final once the heap exists.
+                // SAFETY: a pointer that is final once the heap exists.
                 pointer: unsafe { read::<usize>(generation) } + field(space)?,
                 bottom: field("MutableSpace::_bottom|ImmutableSpace::_bottom")?,
                 top: field("MutableSpace::_top")?,

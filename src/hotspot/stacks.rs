@@ -75,7 +75,7 @@ impl Stacks {
         let line_number = line_number.ok_or(Error::Undescribed("line numbers".into()))?.address;
         let in_pool = field("ConstantPool::_source_file_name_index");
         Ok(Self {
-            threads: Threads::new(structs)?,
+            threads: Threads::new(vm)?,
             frames: Frames::new(private)?,
             scopes: Scopes::new(structs, private.offset("stacks.unused-bytes")? as u8)?,
             bytecode: private.offset("stacks.interpreter-bytecode")? * WORD,

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Error;
 use super::memory::{read, text_at};
@@ -15,6 +15,7 @@ use crate::symbols::Image;
 pub struct Structs {
     /// The offset of a field, or the address of a static one, and where its type's name is kept.
     fields: FxHashMap<(&'static str, &'static str), (usize, usize)>,
+    statics: FxHashSet<usize>,
     sizes: FxHashMap<&'static str, usize>,
     constants: FxHashMap<&'static str, i64>,
 }
@@ -26,15 +27,21 @@ impl Structs {
         let (mut fields, mut sizes, mut constants) =
             <(FxHashMap<_, _>, FxHashMap<_, _>, FxHashMap<_, _>)>::default();
 
+        let mut statics = FxHashSet::default();
         let columns = ["TypeName", "FieldName", "IsStatic", "Offset", "Address", "TypeString"];
         for (name, [_, field, is_static, offset, address, kind]) in
             exports.rows("Struct", columns)?
         {
             // SAFETY: these are the columns of a `VMStructEntry`, read as their own types.
-            let (field, value) = unsafe {
-                let value = read(if read::<i32>(is_static) != 0 { address } else { offset });
-                (text_at(field).map_or("", as_str), value)
+            let (field, value, is_static) = unsafe {
+                let is_static = read::<i32>(is_static) != 0;
+                (
+                    text_at(field).map_or("", as_str),
+                    read(if is_static { address } else { offset }),
+                    is_static,
+                )
             };
+            statics.extend(is_static.then_some(value));
             fields.insert((name, field), (value, kind));
         }
         for (name, [_, size]) in exports.rows("Type", ["TypeName", "Size"])? {
@@ -49,12 +56,17 @@ impl Structs {
             // SAFETY: the value of a `VMLongConstantEntry` is a `uint64_t`.
             constants.insert(name, unsafe { read(value) });
         }
-        Ok(Self { fields, sizes, constants })
+        Ok(Self { fields, statics, sizes, constants })
     }
 
     /// The offset of `Type::field`, or its address if it is static.
     pub fn field(&self, names: &str) -> Result<usize, Error> {
         Ok(self.entry(names)?.0)
+    }
+
+    /// The address of `Type::field` in the one `object` of that type, whether or not it is static.
+    pub fn field_in(&self, object: usize, names: &str) -> Result<usize, Error> {
+        self.field(names).map(|it| if self.statics.contains(&it) { it } else { object + it })
     }
 
     /// The declared type of `Type::field`.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::memory::read;
-use super::{Error, Structs};
+use super::{Error, Vm};
 
 /// Any further threads are left out.
 const MAX_THREADS: usize = 1 << 16;
@@ -46,7 +46,8 @@ pub struct JavaThread {
 }
 
 impl Threads {
-    pub fn new(structs: &Structs) -> Result<Self, Error> {
+    pub fn new(vm: &Vm) -> Result<Self, Error> {
+        let structs = &vm.structs;
         let field = |names| structs.field(names);
         Ok(Self {
             list: match field("Threads::_thread_list") {
@@ -64,7 +65,7 @@ impl Threads {
             handles: field("JavaThread::_active_handles|Thread::_active_handles")?,
             object: field("JavaThread::_threadObj")?,
             has_oop_handles: structs.field_type("JavaThread::_threadObj")? == "OopHandle",
-            mounted: field("JavaThread::_vthread").ok(),
+            mounted: vm.field_from(21, "JavaThread::_vthread")?,
         })
     }
 

@@ -18,7 +18,7 @@ pub struct Tlabs {
     true_end: Option<usize>,
     desired_size: usize,
     waste_limit: usize,
-    /// The words that a buffer has past its end.
+    /// Before JDK 11, the words that a buffer has past its end.
     reserve: usize,
     alignment: usize,
 }
@@ -38,6 +38,18 @@ pub struct Override {
     given: usize,
 }
 
+/// The words that a buffer needs past its end.
+fn reserve(vm: &Vm) -> Result<usize, Error> {
+    let prefetch = vm.structs.field(
+        "ThreadLocalAllocBuffer::_reserve_for_allocation_prefetch|\
+         Abstract_VM_Version::_reserve_for_allocation_prefetch",
+    )?;
+    let filler =
+        if vm.flag("UseCompressedClassPointers")? { FILLER_WORDS.0 } else { FILLER_WORDS.1 };
+    // SAFETY: an `int` of the library, which is final once the VM is up.
+    Ok(filler.max(unsafe { read::<u32>(prefetch) } as usize))
+}
+
 impl Tlabs {
     /// `true_end` is the offset in a buffer of the end that its `_end` may be lowered from.
     pub fn new(vm: &Vm, true_end: Option<usize>) -> Result<Self, Error> {
@@ -48,13 +60,7 @@ impl Tlabs {
         if true_end.is_some_and(|it| it != end + WORD || desired_size != it + WORD) {
             return Err(Error::Unsupported("allocation buffers have an unknown layout".into()));
         }
-        let prefetch = field("_reserve_for_allocation_prefetch")
-            .or_else(|_| structs.field("Abstract_VM_Version::_reserve_for_allocation_prefetch"))?;
-        // SAFETY: an `int` of the library, which is final once the VM is up.
-        let prefetch = unsafe { read::<u32>(prefetch) } as usize;
-        let filler =
-            if vm.flag("UseCompressedClassPointers") { FILLER_WORDS.0 } else { FILLER_WORDS.1 };
-        let alignment = (vm.small_flag("ObjectAlignmentInBytes").unwrap_or(0) as usize).max(WORD);
+        let alignment = vm.small_flag("ObjectAlignmentInBytes")? as usize;
         Ok(Self {
             allocated: structs.field("Thread::_allocated_bytes")?,
             start: tlab + field("_start")?,
@@ -63,7 +69,11 @@ impl Tlabs {
             true_end: true_end.map(|offset| tlab + offset),
             desired_size: tlab + desired_size,
             waste_limit: tlab + field("_refill_waste_limit")?,
-            reserve: prefetch.max(filler).next_multiple_of(alignment / WORD),
+            reserve: if true_end.is_some() {
+                0
+            } else {
+                reserve(vm)?.next_multiple_of(alignment / WORD)
+            },
             alignment,
         })
     }
@@ -100,8 +110,9 @@ impl Tlab<'_> {
         }
     }
 
-    /// For an object that does not fit: has the thread go on with a buffer that has room for at most
-    /// `bytes` more. [`restore`](Self::restore) the result once the VM has dealt with that object.
+    /// For an object that does not fit, where buffers have only one end: has the thread go on with a
+    /// buffer that has room for at most `bytes` more. [`restore`](Self::restore) the result once the VM
+    /// has dealt with that object.
     pub fn limit_next(self, bytes: u64) -> [Option<Override>; 2] {
         let (layout, bytes) = (self.layout, self.whole_objects(bytes));
         let words = bytes / WORD + layout.reserve;

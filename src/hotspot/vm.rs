@@ -1,5 +1,6 @@
 //! The VM in this process: its library, version and flags.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -18,6 +19,17 @@ const COLLECTORS: [(&str, Collector); 7] = [
     ("UseShenandoahGC", Collector::Shenandoah),
     ("UseEpsilonGC", Collector::Epsilon),
     ("UseSerialGC", Collector::Serial),
+];
+
+/// The boolean flags that some releases lack: those releases, and what holds in them.
+const IMPLIED: [(&str, RangeInclusive<u32>, bool); 6] = [
+    ("UseCompressedClassPointers", 27..=u32::MAX, true),
+    ("UseCompactObjectHeaders", 8..=23, false),
+    ("LogTouchedMethods", 8..=8, false),
+    ("LogTouchedMethods", 20..=u32::MAX, false),
+    // Before update 92.
+    ("ExitOnOutOfMemoryError", 8..=8, false),
+    ("CrashOnOutOfMemoryError", 8..=8, false),
 ];
 
 /// The HotSpot VM that this process runs.
@@ -62,24 +74,44 @@ impl Vm {
         self.flags.get(name.as_bytes()).copied()
     }
 
-    /// Whether the boolean flag `name` exists and is on. Until the VM has set up its heap, flags
-    /// that it chooses by itself still have their defaults.
-    pub fn flag(&self, name: &str) -> bool {
-        // SAFETY: every flag is a variable of the library, at least a byte long.
-        self.flag_address(name).is_some_and(|address| unsafe { read::<u8>(address) } != 0)
+    fn required_flag(&self, name: &str) -> Result<usize, Error> {
+        self.flag_address(name).ok_or_else(|| Error::Undescribed(format!("the flag {name}")))
+    }
+
+    /// Whether the boolean flag `name` is on. It fails if the VM lacks the flag, unless it is known what
+    /// that means in this release. Until the VM has set up its heap, flags that it chooses by itself
+    /// still have their defaults.
+    pub fn flag(&self, name: &str) -> Result<bool, Error> {
+        match self.required_flag(name) {
+            // SAFETY: every flag is a variable of the library, at least a byte long.
+            Ok(address) => Ok(unsafe { read::<u8>(address) } != 0),
+            Err(missing) => implied(name, self.release).ok_or(missing),
+        }
+    }
+
+    /// As [`flag`](Self::flag), for one that selects a part, such as a collector, which a build that
+    /// lacks the flag does not have.
+    pub fn has_feature(&self, name: &str) -> bool {
+        self.flag(name).unwrap_or(false)
+    }
+
+    /// The offset of a field that JDK `first` and all later ones must have.
+    pub fn field_from(&self, first: u32, names: &str) -> Result<Option<usize>, Error> {
+        let offset = self.structs.field(names);
+        if self.release >= first { offset.map(Some) } else { Ok(offset.ok()) }
     }
 
     /// The value of a small, non-negative integer flag. The width of many changes between
     /// releases, so this reads the low 32 bits.
-    pub fn small_flag(&self, name: &str) -> Option<u32> {
+    pub fn small_flag(&self, name: &str) -> Result<u32, Error> {
         // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
-        self.flag_address(name).map(|address| unsafe { read(address) })
+        self.required_flag(name).map(|address| unsafe { read(address) })
     }
 
     /// The small, non-negative integer flag `name`, to be changed.
-    pub fn setting(&self, name: &str) -> Option<Setting> {
+    pub fn setting(&self, name: &str) -> Result<Setting, Error> {
         // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
-        self.flag_address(name).map(|address| unsafe { Setting::new(address) })
+        self.required_flag(name).map(|address| unsafe { Setting::new(address) })
     }
 
     /// The string flag `name`, if it exists and is set.
@@ -90,17 +122,18 @@ impl Vm {
             .map(|it| it.to_bytes())
     }
 
-    /// Whether the string flag `name` exists and has any text.
-    pub fn has_text_flag(&self, name: &str) -> bool {
-        self.text_flag(name).is_some_and(|text| !text.is_empty())
+    /// Whether the string flag `name` has any text.
+    pub fn has_text_flag(&self, name: &str) -> Result<bool, Error> {
+        self.required_flag(name)?;
+        Ok(self.text_flag(name).is_some_and(|text| !text.is_empty()))
     }
 
-    /// The collector in use, once the VM has made its heap.
+    /// The collector in use, once the VM has made its heap, and if it is a known one.
     pub fn collector(&self) -> Option<Collector> {
         self.heap()?;
-        let chosen = COLLECTORS.iter().find(|(flag, _)| self.flag(flag));
+        let chosen = COLLECTORS.iter().find(|(flag, _)| self.has_feature(flag));
         // JDK 8 sets no flag when it falls back on Serial.
-        Some(chosen.map_or(Collector::Serial, |&(_, collector)| collector))
+        chosen.map(|&(_, collector)| collector).or((self.release == 8).then_some(Collector::Serial))
     }
 
     /// The address of the `CollectedHeap`, once the VM has made it.
@@ -121,7 +154,7 @@ impl Vm {
 
     /// This VM, as `table` needs to know it to choose rows.
     pub fn target(&self, table: &Table) -> Target {
-        let flags = table.flags().into_iter().filter(|flag| self.flag(flag));
+        let flags = table.flags().into_iter().filter(|flag| self.has_feature(flag));
         Target {
             version: self.release,
             collector: self.collector(),
@@ -129,6 +162,12 @@ impl Vm {
             ..Target::default()
         }
     }
+}
+
+fn implied(flag: &str, release: u32) -> Option<bool> {
+    let known =
+        IMPLIED.iter().find(|(name, lacking, _)| *name == flag && lacking.contains(&release));
+    known.map(|&(.., value)| value)
 }
 
 fn flag_addresses(structs: &Structs) -> Result<FxHashMap<&'static [u8], usize>, Error> {
@@ -158,7 +197,17 @@ fn parse_version(info: &str) -> Option<(u32, &str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::parse_version;
+    use super::{implied, parse_version};
+
+    #[test]
+    fn a_missing_flag_has_a_value_only_where_that_is_known() {
+        assert_eq!(
+            [26, 27].map(|it| implied("UseCompressedClassPointers", it)),
+            [None, Some(true)]
+        );
+        assert_eq!([21, 29].map(|it| implied("UseCompactObjectHeaders", it)), [Some(false), None]);
+        assert_eq!(implied("UseCompressedOops", 27), None);
+    }
 
     #[test]
     fn the_release_is_the_jdks_and_not_the_vms() {

@@ -81,7 +81,8 @@ impl Context {
         }
         if rows.release().is_none() {
             return Err(Error::Refused(format!(
-                "no hook table covers JDK {}; upgrade hookspot, or give your own with {}",
+                "no hook table covers JDK {}; upgrade hookspot, try the newest with `hookspot doctor \
+                 --self-test`, or give your own with {}",
                 vm.release,
                 crate::spelling::setting("table", "FILE")
             )));
@@ -141,6 +142,11 @@ impl Context {
     /// As [`integer`](Self::integer), but `None` if the rows are all for other VMs.
     pub fn optional_integer(&self, name: &str) -> Result<Option<i64>, Error> {
         self.optional_value(name)?.map(|_| self.integer(name)).transpose()
+    }
+
+    /// Whether there is a `[[value]]` row `name` for this VM, and it is not 0.
+    pub fn is_set(&self, name: &str) -> Result<bool, Error> {
+        Ok(self.optional_integer(name)?.is_some_and(|it| it != 0))
     }
 
     /// The offset or constant in the `[[value]]` row `name`.

@@ -108,7 +108,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
 }
 
 fn check_counting(vm: &Vm) -> Result<(), Error> {
-    let counts = vm.flag("UseCompiler") || vm.flag("LogTouchedMethods");
+    let counts = vm.flag("UseCompiler")? || vm.flag("LogTouchedMethods")?;
     if counts || MADE_TO_COUNT.load(Ordering::SeqCst) {
         return Ok(());
     }

@@ -11,10 +11,45 @@ pub struct Barriers {
     pub counted_ms: u64,
     /// Whether the probe was paused.
     pub paused: bool,
-    /// Why the counts may be too low.
+    /// Why the counts, or [some of them](Self::is_counted), may be too low.
     pub inexact: Option<String>,
     /// The counts since the JVM started.
     pub counts: BarrierCounts,
+}
+
+/// How `inexact` starts from JDK 26. It is part of the format: readers know it by its text.
+const NO_CARDS: &str = "this JDK's barrier does not tell young regions from old ones";
+const AND: &str = "; ";
+
+impl Barriers {
+    /// The counters that need a card to say whether its region is young.
+    pub(crate) const FROM_CARDS: [&str; 4] = [
+        "young_ref_writes",
+        "young_cross_region_ref_writes",
+        "old_cross_region_ref_writes",
+        "old_dirty_cross_ref_writes",
+    ];
+
+    pub(crate) fn why_inexact(reads_cards: bool, doubt: Option<&str>) -> Option<String> {
+        let reasons = Vec::from_iter((!reads_cards).then_some(NO_CARDS).into_iter().chain(doubt));
+        (!reasons.is_empty()).then(|| reasons.join(AND))
+    }
+
+    /// Why some counters have no meaning on this JVM, if that is so.
+    pub fn why_uncounted(&self) -> Option<&'static str> {
+        self.inexact.as_ref()?.starts_with(NO_CARDS).then_some(NO_CARDS)
+    }
+
+    /// Whether the counter of that name has a meaning on this JVM. One that has none stays 0.
+    pub fn is_counted(&self, name: &str) -> bool {
+        self.why_uncounted().is_none() || !Self::FROM_CARDS.contains(&name)
+    }
+
+    /// Why the counters that have a meaning may be too low.
+    pub fn doubt(&self) -> Option<&str> {
+        let why = self.inexact.as_deref()?;
+        why.strip_prefix(NO_CARDS).map_or(Some(why), |rest| rest.strip_prefix(AND))
+    }
 }
 
 macro_rules! counts {

@@ -53,6 +53,25 @@ fn generated_code_runs_on_after_a_detach_and_the_counts_stand() {
 }
 
 #[test]
+fn counters_without_a_meaning_are_marked_and_the_others_are_not() {
+    for jdk in common::releases(&[26, 27]) {
+        let mut jvm = start(java(&jdk, Tier::Tiered));
+        check(&mut jvm, "old-field", 1000, OLD_DIRTY);
+        let text = hookspot(["barriers", &jvm.pid()]).success().to_owned();
+        let json = hookspot(["barriers", &jvm.pid(), "--json"]).json();
+        for (index, line) in text.lines().take(NAMES.len()).enumerate() {
+            assert_eq!(!line.ends_with("not counted"), is_counted(&jdk, index), "{text}");
+            assert_eq!(json["counters"][index]["counted"], is_counted(&jdk, index));
+        }
+        assert!(text.contains("young regions from old") && !text.contains("INEXACT"), "{text}");
+
+        hookspot(["disable", &jvm.pid(), "barriers-stores"]).success();
+        assert!(hookspot(["barriers", &jvm.pid()]).success().contains("INEXACT: a hook was"));
+        jvm.finish().success();
+    }
+}
+
+#[test]
 fn jcmd_shows_the_counters_without_anyone_asking_the_agent() {
     for jdk in common::lts() {
         let mut jvm = start(java(&jdk, Tier::Interpreter));
@@ -61,7 +80,12 @@ fn jcmd_shows_the_counters_without_anyone_asking_the_agent() {
         }
         let published = || -> Counts {
             let text = jvm.jcmd("PerfCounter.print");
-            NAMES.map(|name| {
+            std::array::from_fn(|index| {
+                let name = NAMES[index];
+                if !is_counted(&jdk, index) {
+                    assert!(!text.contains(name), "{text}");
+                    return 0;
+                }
                 let line = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
                 line.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
             })

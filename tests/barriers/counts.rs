@@ -48,10 +48,10 @@ fn check_tier(jdk: &Jdk, tier: Tier) {
     jvm.finish().assert_quiet();
 }
 
-/// The long-term releases, and the machine's own builds.
+/// The long-term and the newest releases, and the machine's own builds.
 fn main_jdks() -> Vec<Jdk> {
     let mut jdks = common::jdks();
-    jdks.retain(|jdk| [8, 11, 17, 21, 25].contains(&jdk.release));
+    jdks.retain(|jdk| [8, 11, 17, 21].contains(&jdk.release) || jdk.release >= 25);
     jdks
 }
 
@@ -72,7 +72,7 @@ fn c2_counts_exactly() {
 
 #[test]
 fn counts_stay_exact_as_code_moves_through_the_tiers() {
-    common::jdks().iter().for_each(|jdk| check_tier(jdk, Tier::Tiered));
+    common::with_newest().iter().for_each(|jdk| check_tier(jdk, Tier::Tiered));
 }
 
 #[test]
@@ -101,8 +101,11 @@ fn virtual_threads_lose_no_count_as_they_change_carriers() {
         let mut jvm = start(java(&jdk, Tier::Tiered));
         // The scheduler has stores of its own, into young objects.
         measure(&mut jvm, "virtual", 8, 4);
-        let [.., old, dirty, _] = measure(&mut jvm, "virtual", 40, 40_000);
-        assert_eq!([old, dirty], [1_600_000; 2]);
+        let [_, _, across, _, old, dirty, _] = measure(&mut jvm, "virtual", 40, 40_000);
+        match reads_cards(&jdk) {
+            true => assert_eq!([old, dirty], [1_600_000; 2]),
+            false => assert!((1_600_000..1_650_000).contains(&across), "{across}"),
+        }
         jvm.finish().assert_quiet();
     }
 }

@@ -35,7 +35,8 @@ fn other_collectors_are_refused() {
 
 #[test]
 fn jvmci_is_refused() {
-    for jdk in common::releases(&[11, 25]) {
+    // JDK 27 has none.
+    for jdk in common::releases(&[11, 25]).into_iter().filter(|jdk| jdk.release <= 26) {
         let flags = ["-XX:+UnlockExperimentalVMOptions", "-XX:+EnableJVMCI"];
         let refusal = refusal(java(&jdk, Tier::Tiered).flags(flags), "");
         assert!(refusal.contains("-XX:+EnableJVMCI is on"), "{refusal}");

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use hookspot::symbols::Image;
 
 use crate::common::{self, H2, Java, Jvm};
-use crate::stores::{OPTIONS, read};
+use crate::stores::{OPTIONS, is_counted, read, reads_cards};
 
 fn verified(java: Java) -> Java {
     let java = java.flags(["-XX:+UseG1GC", "-Xmx96m", "-Xmn4m", "-XX:MaxTenuringThreshold=1"]);
@@ -23,7 +23,11 @@ fn a_database_under_load_answers_the_same_and_its_heap_verifies() {
         let eager = |java: Java| java.flag("-XX:CompileThresholdScaling=0.5");
         let mut h2 = H2::start(&jdk, |java| eager(verified(java))).unwrap();
         assert_eq!(h2.load(3, 600).checksum, expected);
-        assert!(read(&h2.server.pid()).iter().all(|&count| count > 1000));
+        let counts = read(&h2.server.pid());
+        assert!(
+            (0..counts.len()).all(|at| counts[at] > 1000 || !is_counted(&jdk, at)),
+            "{counts:?}"
+        );
         assert_every_c2_barrier_has_a_site(&h2.server);
         assert!(collections(&h2.server) >= 3);
         let output = h2.server.finish();
@@ -61,7 +65,8 @@ fn collections(jvm: &Jvm) -> u64 {
     line.unwrap().parse().unwrap()
 }
 
-/// Each of C2's barriers has one call of G1's slow path, so the two must be equal in number.
+/// Each of C2's barriers has one call of G1's slow path, so the two must be equal in number. From
+/// JDK 26 it has none, and is known by how it finds its card.
 fn assert_every_c2_barrier_has_a_site(jvm: &Jvm) {
     let maps = fs::read_to_string(format!("/proc/{}/maps", jvm.id())).unwrap();
     let hex = |text: &str| usize::from_str_radix(text.trim_start_matches("0x"), 16).unwrap();
@@ -69,8 +74,10 @@ fn assert_every_c2_barrier_has_a_site(jvm: &Jvm) {
     let text: Vec<_> = text.split_whitespace().collect();
     let base = hex(text[0].split('-').next().unwrap()) - hex(text[2]);
     let slow_path = "G1BarrierSetRuntime::write_ref_field_post_entry";
-    let slow_path = Image::open(jvm.jdk.libjvm()).unwrap().find(slow_path).unwrap().address;
-    let slow_path = base + slow_path;
+    let slow_path = reads_cards(&jvm.jdk)
+        .then(|| base + Image::open(jvm.jdk.libjvm()).unwrap().find(slow_path).unwrap().address);
+    // shr R, 9; add R, [r15 + N]
+    let finds_card = |code: &[u8]| matches!(code, [0x48 | 0x49, 0xc1, 0xe8..=0xef, 9, 0x49 | 0x4d, 3, how, _] if how & 0xc7 == 0x47);
     // The count itself: add qword [R * 8], 1
     let is_site = |code: &&[u8]| matches!(code, [0x48 | 0x4a, 0x83, 4, 0xc5..=0xfd, 0, 0, 0, 0, 1]);
 
@@ -83,6 +90,7 @@ fn assert_every_c2_barrier_has_a_site(jvm: &Jvm) {
             let mut code = vec![0; hex(end) - hex(start)];
             memory.read_exact_at(&mut code, hex(start) as u64).unwrap();
             let is_call = |&(at, code): &(usize, &[u8])| {
+                let Some(slow_path) = slow_path else { return finds_card(code) };
                 let distance = slow_path.wrapping_sub(hex(start) + at + 5) as i64;
                 let near = i32::try_from(distance).map(i32::to_le_bytes);
                 code == slow_path.to_le_bytes()

@@ -40,6 +40,16 @@ pub enum Tier {
     Tiered,
 }
 
+/// Whether its barrier tells young regions from old ones.
+pub fn reads_cards(jdk: &Jdk) -> bool {
+    jdk.release <= 25
+}
+
+/// Whether the counter with that index in [`NAMES`] has a meaning on `jdk`.
+pub fn is_counted(jdk: &Jdk, index: usize) -> bool {
+    reads_cards(jdk) || matches!(index, 0 | 2 | 6)
+}
+
 /// The program, in a heap where nothing collects or cleans a card of its own accord.
 pub fn java(jdk: &Jdk, tier: Tier) -> Java {
     let only_ours = [
@@ -53,7 +63,8 @@ pub fn java(jdk: &Jdk, tier: Tier) -> Java {
         "-XX:CompileCommand=exclude,Stores::loop",
     ];
     let java = jdk.java("Stores").flags(["-XX:+UseG1GC", "-Xms128m", "-Xmx128m", "-Xmn32m"]);
-    let java = java.flags(["-XX:G1UpdateBufferSize=16384", "-XX:TLABSize=16k", "-XX:-ResizeTLAB"]);
+    let java = java.flags(reads_cards(jdk).then_some("-XX:G1UpdateBufferSize=16384"));
+    let java = java.flags(["-XX:TLABSize=16k", "-XX:-ResizeTLAB"]);
     match tier {
         Tier::Interpreter => java.flag("-Xint"),
         Tier::C1 => java.flags(only_ours).flag("-XX:TieredStopAtLevel=1"),
@@ -79,10 +90,13 @@ pub fn counts_of(reading: &Value) -> Counts {
     })
 }
 
-/// The counts of a pid or recording, which must not be marked as inexact.
+/// The counts of a pid or recording, which must not be marked as inexact but for those that are not
+/// counted.
 pub fn read(target: &str) -> Counts {
     let reading = hookspot(["barriers", target, "--json"]).json();
-    assert_eq!(reading["inexact"], Value::Null);
+    let uncounted = "this JDK's barrier does not tell young regions from old ones";
+    let all_count = reading["counters"].as_array().unwrap().iter().all(|it| it["counted"] == true);
+    assert_eq!(reading["inexact"].as_str(), (!all_count).then_some(uncounted));
     counts_of(&reading)
 }
 
@@ -101,7 +115,8 @@ pub fn measure(jvm: &mut Jvm, kind: &str, threads: u64, count: u64) -> Counts {
 /// count too. So a run that is too high is repeated. One that is too low fails at once.
 #[track_caller]
 pub fn check_sum(jvm: &mut Jvm, kind: &str, count: u64, expected: Counts) {
-    let expected = expected.map(|each| each * THREADS);
+    let expected: Counts =
+        std::array::from_fn(|at| expected[at] * THREADS * u64::from(is_counted(&jvm.jdk, at)));
     let mut runs = Vec::new();
     while runs.last() != Some(&expected) {
         let none_low =

@@ -1,10 +1,11 @@
 //! The JDKs to test on.
 //!
-//! The matrix is fetched from conda-forge into `~/.cache/hookspot/jdks`. `HOOKSPOT_JDKS=8,21`
-//! narrows it and leaves out the machine's own JDKs; `HOOKSPOT_JDKS=all` widens it, and has the
-//! costly tests run on every long-term release.
+//! The matrix is fetched into `~/.cache/hookspot/jdks`, from conda-forge or else Debian unstable.
+//! `HOOKSPOT_JDKS=8,21` narrows it and leaves out the machine's own JDKs; `HOOKSPOT_JDKS=all` widens
+//! it, and has the costly tests run on every long-term release. A list without the newest long-term
+//! release has its later ones stand in for that, so `HOOKSPOT_JDKS=27` runs all that 25 would.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{LazyLock, Mutex};
@@ -13,8 +14,11 @@ use std::{env, fmt, fs};
 use super::{lock, run, skip, which};
 
 const MATRIX: [u32; 7] = [8, 9, 10, 11, 17, 21, 25];
-const ALL: [u32; 11] = [8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25];
+const ALL: [u32; 13] = [8, 9, 10, 11, 17, 20, 21, 22, 23, 24, 25, 26, 27];
 const LTS: [u32; 5] = [8, 11, 17, 21, 25];
+const NEWEST_LTS: u32 = LTS[LTS.len() - 1];
+/// conda-forge has none from here on.
+const FIRST_FROM_DEBIAN: u32 = 26;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Jdk {
@@ -36,6 +40,13 @@ impl Jdk {
         let places = ["lib/server/libjvm.so", "jre/lib/amd64/server/libjvm.so"];
         let found = places.iter().map(|place| self.home.join(place)).find(|path| path.exists());
         found.unwrap_or_else(|| panic!("{self} has no libjvm.so"))
+    }
+
+    /// The folder with its own C library, if it is a build from Debian unstable.
+    pub fn own_libraries(&self) -> Option<PathBuf> {
+        let root =
+            folder(self.release).canonicalize().ok().filter(|it| self.home.starts_with(it))?;
+        (self.release >= FIRST_FROM_DEBIAN).then(|| root.join("usr/lib/x86_64-linux-gnu"))
     }
 
     /// A copy of a JDK 17 or later, mostly links, whose `libjvm.so` has gone through `change`.
@@ -73,6 +84,14 @@ pub fn jdks() -> Vec<Jdk> {
     jdks
 }
 
+/// [`jdks`] and the newest release, for the tests that say most about a collector.
+pub fn with_newest() -> Vec<Jdk> {
+    let mut jdks = jdks();
+    let newest = exactly(ALL[ALL.len() - 1]).filter(|it| !jdks.contains(it));
+    jdks.extend(newest);
+    jdks
+}
+
 /// 8, 11, 17, 21 and 25.
 pub fn lts() -> Vec<Jdk> {
     releases(&LTS)
@@ -86,11 +105,28 @@ pub fn sample(usual: &[u32]) -> Vec<Jdk> {
 
 /// Those of these releases that are to be tested and can be had.
 pub fn releases(releases: &[u32]) -> Vec<Jdk> {
-    releases.iter().filter_map(|&release| jdk(release)).collect()
+    let mut all = Vec::from_iter(releases.iter().flat_map(|&release| stand_ins(release)));
+    let mut seen = BTreeSet::new();
+    all.retain(|&release| seen.insert(release));
+    all.into_iter().filter_map(exactly).collect()
+}
+
+/// One release or its stand-in.
+pub fn jdk(release: u32) -> Option<Jdk> {
+    releases(&[release]).pop()
+}
+
+fn stand_ins(release: u32) -> Vec<u32> {
+    match narrowed() {
+        Some(only) if release == NEWEST_LTS && !only.contains(&release) => {
+            only.into_iter().filter(|&later| later > release).collect()
+        }
+        _ => vec![release],
+    }
 }
 
 /// One release, unless `HOOKSPOT_JDKS` leaves it out or it cannot be had, which is then said.
-pub fn jdk(release: u32) -> Option<Jdk> {
+pub fn exactly(release: u32) -> Option<Jdk> {
     static FOUND: Mutex<BTreeMap<u32, Option<Jdk>>> = Mutex::new(BTreeMap::new());
     if narrowed().is_some_and(|only| !only.contains(&release)) {
         return None;
@@ -137,7 +173,9 @@ fn cached(release: u32) -> Option<Jdk> {
 fn fetch(release: u32) -> Result<Jdk, String> {
     let folder = folder(release);
     let _lock = lock(&folder);
-    if let Some(jdk) = cached(release) {
+    if release >= FIRST_FROM_DEBIAN {
+        return fetch_from_debian(release, &folder);
+    } else if let Some(jdk) = cached(release) {
         return Ok(jdk);
     }
     let micromamba = which("micromamba").ok_or("install micromamba to have it fetched")?;
@@ -149,6 +187,14 @@ fn fetch(release: u32) -> Result<Jdk, String> {
         .output()
         .map_err(|error| format!("cannot run micromamba: {error}"))?;
     cached(release).ok_or(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr)))
+}
+
+fn fetch_from_debian(release: u32, folder: &Path) -> Result<Jdk, String> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/fetch-debian-jdk");
+    let output = Command::new(script).args([&release.to_string(), "amd64"]).arg(folder).output();
+    let output = output.map_err(|error| format!("cannot run {script}: {error}"))?;
+    let home = folder.join("jdk").canonicalize();
+    home.map(|home| Jdk { release, home }).or(Err(String::from_utf8_lossy(&output.stderr).into()))
 }
 
 fn is_jdk(home: &Path) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Java, Jdk, jdks, releases};
+use super::{Java, Jdk, exactly, jdks};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -44,7 +44,7 @@ impl LowPause {
     }
 
     pub fn on(release: u32, mode: Mode) -> Option<Self> {
-        Some(Self { jdk: releases(&[release]).pop()?, mode, has_compact_headers: false })
+        Some(Self { jdk: exactly(release)?, mode, has_compact_headers: false })
     }
 
     fn of(jdk: &Jdk) -> Vec<Self> {

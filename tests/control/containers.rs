@@ -19,7 +19,12 @@ const CONTAINER: &str = r#"
     exec $AS_USER /tmp/jdk/bin/java -XX:+UseG1GC -Xmx64m $FLAGS -cp /tmp/classes Planted
 "#;
 
-/// The JVM, and its pid outside. Only root can give it another user.
+/// Only root can give a JVM another user, who cannot read a C library in root's home.
+fn has_other_user(jdk: &Jdk) -> bool {
+    is_root() && jdk.own_libraries().is_none()
+}
+
+/// The JVM, and its pid outside.
 fn contained(jdk: &Jdk, configure: impl FnOnce(Java) -> Java) -> Option<(Jvm, String)> {
     let mut unshare = vec!["unshare", "--mount", "--pid", "--net", "--kill-child", "--mount-proc"];
     unshare.extend((!is_root()).then_some("--map-root-user"));
@@ -31,8 +36,8 @@ fn contained(jdk: &Jdk, configure: impl FnOnce(Java) -> Java) -> Option<(Jvm, St
     {
         common::skip("containers, as this user cannot make namespaces");
         return None;
-    } else if !is_root() {
-        common::note("a container with another user, which needs root");
+    } else if !has_other_user(jdk) {
+        common::note("a container with another user, which needs root and a JDK that can be moved");
     }
     // conda's JDKs need the libraries two folders up.
     let root =
@@ -42,7 +47,7 @@ fn contained(jdk: &Jdk, configure: impl FnOnce(Java) -> Java) -> Option<(Jvm, St
         .env("JDK", root)
         .env("CLASSES", jdk.classes("Planted"))
         .env("LIBRARY", agent_path())
-        .env("AS_USER", if is_root() { user } else { "" });
+        .env("AS_USER", if has_other_user(jdk) { user } else { "" });
     let jvm = ready(configure(java));
     let children = run(Command::new("sh")
         .arg("-c")

@@ -13,6 +13,7 @@ mod install;
 mod jdk_variants;
 mod parsers;
 mod refusals;
+mod self_test;
 mod snapshots;
 mod switching;
 mod tracing;

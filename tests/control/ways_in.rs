@@ -20,6 +20,11 @@ pub fn embedded(jdk: &Jdk, linked: bool) -> Java {
         let folder = library.parent().unwrap().display();
         cc.arg("-DLINKED").arg(&library).arg(format!("-Wl,-rpath,{folder}"));
     }
+    if let Some(folder) = jdk.own_libraries() {
+        let folder = folder.display();
+        cc.arg(format!("-Wl,-I,{folder}/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,{folder}"));
+        cc.arg("-Wl,--allow-shlib-undefined");
+    }
     run(&mut cc).success();
     java.launcher([program, library])
 }

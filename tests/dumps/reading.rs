@@ -60,7 +60,8 @@ fn sizes_are_the_jvms_own() {
     for jdk in common::jdks() {
         let graph = assert_sizes(&jdk, &["-XX:+UseG1GC", "-Xshare:off"], "");
         let head = graph.head;
-        assert_eq!((head.alignment, head.reference_size, head.object_header), (8, 4, 12));
+        let header = if jdk.release >= 27 { 8 } else { 12 };
+        assert_eq!((head.alignment, head.reference_size, head.object_header), (8, 4, header));
     }
 }
 
@@ -79,6 +80,9 @@ fn other_layouts_and_collectors_are_recognised() {
     ];
     for (release, flags, dump_flags, layout) in cases {
         let Some(jdk) = common::jdk(release) else { continue };
+        if jdk.release >= 27 && flags.contains(&"-XX:-UseCompressedClassPointers") {
+            continue;
+        }
         let head = assert_sizes(&jdk, flags, dump_flags).head;
         assert_eq!((head.alignment, head.reference_size, head.object_header), layout, "{flags:?}");
     }

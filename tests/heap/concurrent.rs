@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use hookspot::recording::{Census, GcKind};
 
-use crate::common::{Jdk, Jvm, jdks, releases, sample, wait_for};
+use crate::common::{Jdk, Jvm, releases, sample, wait_for, with_newest};
 use crate::full_gc::layouts;
 use crate::oracle::*;
 
@@ -46,7 +46,7 @@ fn is_exact_on_an_idle_heap(jdk: &Jdk, collector: &str, flags: &[&str]) {
 
 #[test]
 fn g1_is_exact_on_an_idle_heap() {
-    jdks().iter().for_each(|jdk| is_exact_on_an_idle_heap(jdk, G1, &[]));
+    with_newest().iter().for_each(|jdk| is_exact_on_an_idle_heap(jdk, G1, &[]));
 }
 
 #[test]
@@ -116,7 +116,7 @@ pub fn gc_log(jvm: &Jvm) -> String {
 
 #[test]
 fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
-    for (collector, jdks) in [(G1, jdks()), (CMS, releases(&[8, 11]))] {
+    for (collector, jdks) in [(G1, with_newest()), (CMS, releases(&[8, 11]))] {
         for jdk in jdks {
             let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
             stays_exact_under_churn(&mut jvm, 8, |jvm| {

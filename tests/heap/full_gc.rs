@@ -2,7 +2,7 @@
 
 use hookspot::recording::{Census, GcKind};
 
-use crate::common::{H2, Jdk, Jvm, hookspot, jdks, releases, sample, wait_for};
+use crate::common::{H2, Jdk, Jvm, hookspot, releases, sample, wait_for, with_newest};
 use crate::oracle::*;
 
 /// With these, a full GC leaves no dead space and no archived objects. The last is for Parallel.
@@ -46,17 +46,17 @@ fn equals_jcmd_before_and_after_unloading(jdk: &Jdk, collector: &str, flags: &[&
 
 #[test]
 fn g1_equals_jcmd() {
-    jdks().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, G1, &[]));
+    with_newest().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, G1, &[]));
 }
 
 #[test]
 fn serial_equals_jcmd() {
-    jdks().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, SERIAL, &[]));
+    with_newest().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, SERIAL, &[]));
 }
 
 #[test]
 fn parallel_equals_jcmd() {
-    jdks().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, PARALLEL, &[]));
+    with_newest().iter().for_each(|jdk| equals_jcmd_before_and_after_unloading(jdk, PARALLEL, &[]));
     for jdk in releases(&[8, 11]) {
         equals_jcmd_before_and_after_unloading(&jdk, PARALLEL, &["-XX:-UseParallelOldGC"]);
     }
@@ -78,11 +78,13 @@ pub fn collectors(jdk: &Jdk) -> Vec<&'static str> {
 pub fn layouts(jdk: &Jdk) -> Vec<&'static [&'static str]> {
     let mut layouts: Vec<&[&str]> = vec![
         &["-XX:-UseCompressedOops"],
-        &["-XX:-UseCompressedClassPointers"],
         &["-XX:ObjectAlignmentInBytes=16", "-XX:HeapBaseMinAddress=100g"],
     ];
-    if jdk.release >= 25 {
-        layouts.push(&["-XX:+UseCompactObjectHeaders"]);
+    match jdk.release {
+        ..25 => layouts.push(&["-XX:-UseCompressedClassPointers"]),
+        25 | 26 => layouts
+            .extend([&["-XX:-UseCompressedClassPointers"][..], &["-XX:+UseCompactObjectHeaders"]]),
+        _ => layouts.push(&["-XX:-UseCompactObjectHeaders"]),
     }
     layouts
 }

@@ -165,9 +165,11 @@ fn other_modes_are_refused_by_name() {
         (25, "-XX:ShenandoahGCMode=passive", "Shenandoah is not supported in its passive mode"),
         (17, "-XX:-ShenandoahSuspendibleWorkers", "without -XX:+ShenandoahSuspendibleWorkers"),
         (11, "-XX:+UseZGC", "ZGC is not supported on JDK 11"),
+        (27, "-XX:+UseZGC", "ZGC is not supported on JDK 27"),
+        (27, "-XX:+UseShenandoahGC", "Shenandoah is not supported on JDK 27"),
     ];
     for (release, flag, why) in cases {
-        for jdk in releases(&[release]) {
+        for jdk in releases(&[release]).into_iter().filter(|jdk| jdk.release == release) {
             let collector = if flag.contains("Shenandoah") { "-XX:+UseShenandoahGC" } else { flag };
             let unlocks = ["-XX:+UnlockExperimentalVMOptions", "-XX:+UnlockDiagnosticVMOptions"];
             let doctor = ["doctor", jdk.home.to_str().unwrap(), "--"];

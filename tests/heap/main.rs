@@ -15,3 +15,4 @@ mod low_pause;
 mod low_pause_host;
 mod marking;
 mod oracle;
+mod young_gcs;

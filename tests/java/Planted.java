@@ -7,8 +7,10 @@ import java.util.concurrent.locks.LockSupport;
  * `gc` it collects before anything else can happen.
  */
 public class Planted {
+    /** 24 bytes, with a compact header too. */
     static class Seed {
         long value;
+        int more;
     }
 
     /** A store and a virtual call, for the compilers. `Rewriter` leaves this class alone. */

@@ -165,15 +165,25 @@ fn assert_matches(tasks: &[Value], jvm: &Jvm) {
 }
 
 /// Compares the text with that of `-XX:+PrintCompilation` and `-XX:+PrintCompilation2`.
-fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &str) {
+fn assert_printed(ours: &[String], tasks: &[Value], printed: &str, what: &Jdk) {
     let squeezed = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
     let all = squeezed(printed).replace("% size:", "size:");
     assert!(ours.len() >= tasks.len(), "{what}");
     for (line, task) in ours.iter().zip(tasks).filter(|(_, task)| task["outcome"] == "compiled") {
         let [id, total, instructions] =
             ["id", "total_size", "instructions_size"].map(|field| number(task, field));
+        let size = format!("(size {total}/{instructions})");
+        assert!(line.ends_with(&size), "{what}: {line}");
+        if what.release >= 27 {
+            // Its lines have the form of ours.
+            let is_same = |it: &str| it.split_whitespace().nth(4) == Some(&id.to_string());
+            let theirs = printed.lines().find(|it| it.ends_with(&size) && is_same(it));
+            let theirs = squeezed(theirs.unwrap_or_else(|| panic!("{what}: {line}")));
+            let is_ours = line.contains(" JitSubject$Hot");
+            assert!(!is_ours || theirs.ends_with(&squeezed(&line[32..])), "{line}: {theirs}");
+            continue;
+        }
         assert!(all.contains(&format!(" {id} size: {total}({instructions}) ")), "{what}: {line}");
-        assert!(line.ends_with(&format!("(size {total}/{instructions})")), "{what}: {line}");
         if line.contains(" JitSubject$Hot") {
             let (start, rest) = line[32..].split_once('(').unwrap();
             let end = &rest[rest.find(' ').unwrap()..rest.find(" (inlined").unwrap()];
@@ -201,7 +211,7 @@ fn matches_the_jdks_logs() {
             "-XX:NodeLimitFudgeFactor=400",
         ]));
         assert_matches(&tasks, &jvm);
-        assert_printed(&lines(&["compiles", &jvm.file(FILE)]), &tasks, &printed, &jdk.to_string());
+        assert_printed(&lines(&["compiles", &jvm.file(FILE)]), &tasks, &printed, &jdk);
         assert!(tasks.iter().any(|task| task["osr_bci"] == 4));
         assert!(tasks.iter().any(|task| task["outcome"] == "failed"));
     }

@@ -47,11 +47,18 @@ struct Table {
     paused: bool,
     inexact: Option<String>,
     counters: Vec<Counter>,
+    /// The two parts of `inexact`.
+    #[serde(skip)]
+    why_uncounted: Option<&'static str>,
+    #[serde(skip)]
+    doubt: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Counter {
     name: &'static str,
+    /// False if it has no meaning on this JVM.
+    counted: bool,
     count: u64,
     change: u64,
     /// Of all barriers on stores, which array elements are no part of.
@@ -67,16 +74,20 @@ impl Table {
         let total = change.total_write_barriers as f64;
         let counter = |((name, count), (_, change))| Counter {
             name,
+            counted: now.is_counted(name),
             count,
             change,
-            share: (total > 0.0 && name != "ref_array_writes").then(|| change as f64 / total),
-            per_second: (seconds > 0.0).then(|| change as f64 / seconds),
+            share: (total > 0.0 && name != "ref_array_writes" && now.is_counted(name))
+                .then(|| change as f64 / total),
+            per_second: (seconds > 0.0 && now.is_counted(name)).then(|| change as f64 / seconds),
         };
         Self {
             time: output::time(now.time_ms),
             seconds,
             paused: now.paused,
             inexact: now.inexact.clone(),
+            why_uncounted: now.why_uncounted(),
+            doubt: now.doubt().map(Into::into),
             counters: now.counts.named().into_iter().zip(change.named()).map(counter).collect(),
         }
     }
@@ -84,10 +95,17 @@ impl Table {
     fn write(&self, out: &mut dyn Write, changes: bool) -> io::Result<()> {
         for counter in &self.counters {
             let Counter { name, count, change, .. } = counter;
+            if !counter.counted {
+                writeln!(out, "{name:<29} {:>15}", "not counted")?;
+                continue;
+            }
             write!(out, "{name:<29} {count:>15} {:>7} {:>13}", counter.share(), counter.rate())?;
             if changes { writeln!(out, " {:>13}", format!("+{change}")) } else { writeln!(out) }?;
         }
-        if let Some(why) = &self.inexact {
+        if let Some(why) = self.why_uncounted {
+            writeln!(out, "Some are not counted, since {why}.")?;
+        }
+        if let Some(why) = &self.doubt {
             writeln!(out, "INEXACT: {}", output::text(why))?;
         }
         Ok(())

@@ -27,6 +27,8 @@ const RESEND: Duration = Duration::from_secs(2);
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 /// Where a copy of the library may go.
 const PLACES: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
+/// "Signal Dispatcher" in the 15 bytes that Linux keeps. From JDK 26 the cut is in the middle.
+const DISPATCHER: [&str; 2] = ["Signal Dispatch", "Signal ..atcher"];
 const INSTEAD: &str = "start it with -agentpath instead";
 
 /// Loads the agent on standby.
@@ -168,7 +170,7 @@ fn readiness(process: &Process) -> Result<Option<String>> {
     let threads = process.threads();
     let has_thread = |name| threads.iter().any(|thread| thread == name);
     let is_nameless = has("/amd64/server/libjvm.so") && !has_thread("VM Thread");
-    let is_hotspots = has_thread("Signal Dispatch")
+    let is_hotspots = DISPATCHER.into_iter().any(has_thread)
         || is_nameless && (has("/libjli.so") || allowed == Some(true));
     Ok((!has_handler || !is_hotspots).then(|| {
         format!(

@@ -10,6 +10,7 @@ pub mod options;
 pub mod progress;
 mod ps;
 mod run;
+mod self_test;
 mod snapshot;
 mod status;
 mod trace;

@@ -81,7 +81,7 @@ pub fn anchor_file(options: &mut Options) -> Result<()> {
 }
 
 /// The files for the agent to read, for a command that starts no session.
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args, Clone, Default)]
 pub struct Files {
     /// Your own hook table, laid over the built-in one
     #[arg(long, value_name = "FILE")]

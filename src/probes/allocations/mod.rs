@@ -81,7 +81,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         },
         None => Colouring::default(),
     };
-    if !vm.flag("UseTLAB") {
+    if !vm.flag("UseTLAB")? {
         return Err(Error::Refused("it needs allocation buffers; leave out -XX:-UseTLAB".into()));
     }
     let number = |name| positive(context, &format!("allocations-{name}"));

@@ -1,9 +1,12 @@
 //! Bulk barriers, which follow a copy between reference arrays.
 
 use std::mem::transmute;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
 use super::counters::Counters;
+use super::layout::Assembler;
+use super::shape::Operand;
 use super::state::State;
 use crate::hotspot::read;
 use crate::patch::{Call, Handler};
@@ -13,6 +16,8 @@ type Barrier = unsafe extern "C" fn(start: usize, count: usize);
 
 /// The VM's own bulk barrier, set once a stub has been pointed at [`count_elements`].
 static BARRIER: OnceLock<Barrier> = OnceLock::new();
+/// Whether a stub has been given a site instead.
+static HAS_SITE: AtomicBool = AtomicBool::new(false);
 
 fn add_elements(count: u64) {
     Counters::get().inspect(|counters| counters.add_elements(count));
@@ -28,7 +33,7 @@ unsafe extern "C" fn count_elements(start: usize, count: usize) {
 
 /// Whether any of the VM's copy stubs counts.
 pub fn stubs_count() -> bool {
-    BARRIER.get().is_some()
+    BARRIER.get().is_some() || HAS_SITE.load(SeqCst)
 }
 
 /// The hook on the assembly of any call into the VM. Compiled code copies arrays through stubs,
@@ -51,6 +56,33 @@ impl Handler for StubCall {
             BARRIER.get_or_init(|| unsafe { transmute::<usize, Barrier>(self.barrier) });
             call.set_arg(1, count_elements as Barrier as usize);
         }
+    }
+}
+
+/// From JDK 26 a stub has its barrier in line. This is the hook on the assembly of that.
+pub struct StubBarrier {
+    pub state: Arc<State>,
+    pub assembler: Assembler,
+}
+
+impl StubBarrier {
+    const ASSEMBLER: usize = 1;
+    const COUNT: usize = 4;
+}
+
+impl Handler for StubBarrier {
+    fn enter(&self, call: &mut Call) {
+        let Some(sites) = self.state.sites() else { return };
+        let Some(Operand::Register(count)) =
+            Operand::register(call.arg(Self::COUNT) as u32 as usize)
+        else {
+            return self.state.miss("a copy stub has its length in an unknown register");
+        };
+        // SAFETY: the hooked function is about to write to this assembler. The sites of all stubs
+        // come to less than the 200 bytes that HotSpot leaves free after them.
+        unsafe { self.assembler.cursor(call.arg(Self::ASSEMBLER)) }
+            .append(&sites.before_bulk(count));
+        HAS_SITE.store(true, SeqCst);
     }
 }
 

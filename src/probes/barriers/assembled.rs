@@ -1,4 +1,5 @@
-//! Barriers that one function of the VM assembles whole: the interpreter's, and C2's from JDK 24.
+//! Barriers that one function of the VM assembles whole: the interpreter's, C2's from JDK 24, and C1's
+//! from 26.
 
 use std::sync::Arc;
 

@@ -59,6 +59,7 @@ global_asm!(
     states = const offset_of!(Counters, states),
     shared = const offset_of!(Counters, shared),
     sink = const offset_of!(Counters, sink),
+    elements = const offset_of!(Slot, elements),
     slot_count = const SLOTS,
     slot_size = const size_of::<Slot>(),
     taken = const TAKEN,
@@ -68,11 +69,17 @@ global_asm!(
 unsafe extern "C" {
     fn hookspot_barrier_claim() -> Option<&'static Slot>;
     fn hookspot_barrier_first_store();
+    fn hookspot_barrier_bulk_store();
 }
 
 /// The address of what a site calls on a thread that has no slot.
 pub fn first_store() -> i64 {
     hookspot_barrier_first_store as *const () as i64
+}
+
+/// The address of what the site of a bulk barrier calls.
+pub fn bulk_store() -> i64 {
+    hookspot_barrier_bulk_store as *const () as i64
 }
 
 impl Counters {
@@ -151,16 +158,20 @@ impl Counters {
             }
             elements += slot.elements.load(Relaxed);
         }
-        let [young, dirty] = [geometry.young_card, geometry.dirty_card].map(usize::from);
-        let cross_region_ref_writes = across.iter().sum();
-        BarrierCounts {
+        let counts = BarrierCounts {
             total_write_barriers: across.iter().chain(&within).sum(),
-            young_ref_writes: within[young] + across[young],
-            cross_region_ref_writes,
-            young_cross_region_ref_writes: across[young],
-            old_cross_region_ref_writes: cross_region_ref_writes - across[young],
-            old_dirty_cross_ref_writes: across[dirty],
+            cross_region_ref_writes: across.iter().sum(),
             ref_array_writes: elements,
+            ..BarrierCounts::default()
+        };
+        let Some(cards) = geometry.cards else { return counts };
+        let [young, dirty] = [cards.young_card, cards.dirty_card].map(usize::from);
+        BarrierCounts {
+            young_ref_writes: within[young] + across[young],
+            young_cross_region_ref_writes: across[young],
+            old_cross_region_ref_writes: counts.cross_region_ref_writes - across[young],
+            old_dirty_cross_ref_writes: across[dirty],
+            ..counts
         }
     }
 }

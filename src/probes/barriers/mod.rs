@@ -19,7 +19,7 @@ mod state;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use self::arrays::{RuntimeCopy, StubCall};
+use self::arrays::{RuntimeCopy, StubBarrier, StubCall};
 use self::assembled::Assembled;
 use self::counters::Counters;
 use self::layout::Assembler;
@@ -73,6 +73,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
                 Action::Around(Arc::new(c2::Xor::new(context, state, assembler, true)?))
             }
             "stub-call" => Action::Enter(Arc::new(StubCall::new(context, state)?)),
+            "stub-barrier" => Action::Enter(Arc::new(StubBarrier { state, assembler })),
             "runtime-copy" => Action::Around(Arc::new(RuntimeCopy::new(context)?)),
             "thread-end" => Action::Enter(Arc::new(ThreadEnd)),
             _ => return Err(Error::unknown_action(row)),
@@ -149,14 +150,17 @@ impl Probe for BarrierProbe {
     fn drain(&mut self, entries: &mut Vec<Entry>) {
         let Some(Ok(started)) = self.state.outcome() else { return };
         let counted = self.counted + self.resumed.map_or(Duration::ZERO, |time| time.elapsed());
+        let doubt = self.removed.unwrap_or_else(|| self.state.doubt());
         let now = Barriers {
             time_ms: now_ms(),
             counted_ms: counted.as_millis() as u64,
             paused: self.resumed.is_none(),
-            inexact: self.removed.unwrap_or_else(|| self.state.doubt()).map(Into::into),
+            inexact: Barriers::why_inexact(started.reads_cards(), doubt),
             counts: self.reading(),
         };
-        started.published.iter().zip(now.counts.named()).for_each(|(it, (_, count))| it.set(count));
+        for (published, (_, count)) in started.published.iter().zip(now.counts.named()) {
+            published.iter().for_each(|it| it.set(count));
+        }
         let same = |last: &Barriers| {
             (last.counts, last.paused, &last.inexact) == (now.counts, now.paused, &now.inexact)
         };

@@ -7,6 +7,9 @@
 //! cmp byte [tmp], YOUNG;  je done
 //! fence;  cmp byte [tmp], DIRTY;  je done
 //! ```
+//!
+//! From JDK 26 (JEP 522) it is the same up to the card's shift. It then adds the base of whichever card
+//! table the thread has been given, and no card says that its region is young.
 
 use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
@@ -43,6 +46,13 @@ pub struct Start {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
     pub region_shift: u32,
+    /// Up to JDK 25.
+    pub cards: Option<Cards>,
+}
+
+/// The one card table, in which young regions have a value of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cards {
     pub card_shift: u32,
     pub card_base: usize,
     pub young_card: u8,
@@ -52,18 +62,27 @@ pub struct Geometry {
 /// The constants of a whole barrier.
 pub fn geometry(barrier: &[u8]) -> Option<Geometry> {
     let mut instructions = decode(barrier);
-    let mut next = |codes: &[Code]| {
-        instructions.find(|it| codes.contains(&it.code())).map(|it| it.immediate(1))
+    let mut next = |codes: &[Code]| instructions.find(|it| codes.contains(&it.code()));
+    let region_shift = next(&[Code::Shr_rm64_imm8])?.immediate(1) as u32;
+    let card_shift = next(&[Code::Shr_rm64_imm8])?.immediate(1) as u32;
+    (card_shift < region_shift && region_shift < 31).then_some(())?;
+    let base = next(&[
+        Code::Mov_r64_imm64,
+        Code::Mov_rm64_imm32,
+        Code::Mov_r32_imm32,
+        Code::Add_r64_rm64,
+    ])?;
+    if base.code() == Code::Add_r64_rm64 {
+        let is_in_thread = base.memory_base() == Register::R15;
+        return is_in_thread.then_some(Geometry { region_shift, cards: None });
+    }
+    let cards = Cards {
+        card_shift,
+        card_base: base.immediate(1) as usize,
+        young_card: next(&[Code::Cmp_rm8_imm8])?.immediate(1) as u8,
+        dirty_card: next(&[Code::Cmp_rm8_imm8])?.immediate(1) as u8,
     };
-    let geometry = Geometry {
-        region_shift: next(&[Code::Shr_rm64_imm8])? as u32,
-        card_shift: next(&[Code::Shr_rm64_imm8])? as u32,
-        card_base: next(&[Code::Mov_r64_imm64, Code::Mov_rm64_imm32, Code::Mov_r32_imm32])? as _,
-        young_card: next(&[Code::Cmp_rm8_imm8])? as u8,
-        dirty_card: next(&[Code::Cmp_rm8_imm8])? as u8,
-    };
-    let ordered = geometry.card_shift < geometry.region_shift && geometry.region_shift < 31;
-    (ordered && geometry.young_card != geometry.dirty_card).then_some(geometry)
+    (cards.young_card != cards.dirty_card).then_some(Geometry { region_shift, cards: Some(cards) })
 }
 
 /// The registers of a barrier, from its first two instructions.
@@ -129,25 +148,22 @@ mod tests {
             ; mov r8, rdx; shr r8, 9; mov rbx, QWORD 0x7f00_0000_1000; add r8, rbx
             ; cmp BYTE [r8], 2; lock add DWORD [rsp - 64], 0; cmp BYTE [r8], 0);
         assert_eq!(start(&barrier), Some(Start { address: 2, value: 3, spare: 8 }));
-        let card_base = 0x7f00_0000_1000;
-        assert_eq!(
-            geometry(&barrier),
-            Some(Geometry {
-                region_shift: 22,
-                card_shift: 9,
-                card_base,
-                young_card: 2,
-                dirty_card: 0
-            })
-        );
+        let cards =
+            Cards { card_shift: 9, card_base: 0x7f00_0000_1000, young_card: 2, dirty_card: 0 };
+        assert_eq!(geometry(&barrier), Some(Geometry { region_shift: 22, cards: Some(cards) }));
         assert!((0..barrier.len()).all(|length| geometry(&barrier[..length]).is_none()));
     }
 
     #[test]
-    fn other_barriers_are_not_taken_for_it() {
+    fn a_barrier_with_the_threads_card_table_has_no_cards_to_read() {
         let thread_local_table = code!(mov r8, rdx; xor r8, rbx; shr r8, 22; mov r8, rdx; shr r8, 9
             ; add r8, [r15 + 64]; cmp BYTE [r8], -1; mov BYTE [r8], 0);
-        assert_eq!(geometry(&thread_local_table), None);
+        assert_eq!(geometry(&thread_local_table), Some(Geometry { region_shift: 22, cards: None }));
+    }
+
+    #[test]
+    fn other_barriers_are_not_taken_for_it() {
+        assert_eq!(geometry(&code!(shr r8, 22; shr r8, 9; add r8, [rbx + 64])), None);
         assert_eq!(start(&code!(mov r8, rdx; xor r9, rbx)), None);
         assert_eq!(start(&code!(mov r8, rdx; xor r8d, ebx)), None);
     }

@@ -8,7 +8,7 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
 use super::counters::{self, Counters};
-use super::shape::{Geometry, Operand, Start};
+use super::shape::{Cards, Geometry, Operand, Start};
 
 /// The length of what [`Sites::ahead`] gives.
 pub const SITE_LENGTH: usize = 76;
@@ -90,13 +90,28 @@ impl Sites {
         finish(code)
     }
 
+    /// The site ahead of a bulk barrier on `count` elements. It changes the flags.
+    pub fn before_bulk(&self, count: u8) -> Vec<u8> {
+        let mut code = Assembler::new(0);
+        dynasm!(code; .arch x64
+            ; push Rq(count)
+            ; mov Rq(count), QWORD counters::bulk_store()
+            ; call Rq(count)
+            ; pop Rq(count)
+        );
+        finish(code)
+    }
+
     fn region_size(&self) -> i32 {
         1 << self.geometry.region_shift
     }
 
     /// Adding the table's base before the shift takes one register, where after it would take two.
+    /// Where cards say nothing of use, each reads as 0.
     fn read_card(&self, code: &mut Assembler, into: u8, address: Operand) {
-        let Geometry { card_base, card_shift, .. } = self.geometry;
+        let Some(Cards { card_base, card_shift, .. }) = self.geometry.cards else {
+            return dynasm!(code; .arch x64; xor Rd(into), Rd(into));
+        };
         dynasm!(code; .arch x64; mov Rq(into), QWORD (card_base << card_shift) as i64);
         match address {
             Operand::Register(address) => dynasm!(code; .arch x64; add Rq(into), Rq(address)),

@@ -7,7 +7,7 @@ use super::shape::{self, Geometry};
 use super::sites::Sites;
 use crate::hotspot::{PerfCounter, PerfData, Vm};
 use crate::probes::{Context, Error, Hooks};
-use crate::recording::BarrierCounts;
+use crate::recording::{BarrierCounts, Barriers};
 
 pub struct State {
     vm: &'static Vm,
@@ -25,7 +25,14 @@ pub struct Started {
     geometry: Geometry,
     counters: &'static Counters,
     sites: Sites,
-    pub published: Vec<PerfCounter>,
+    /// In the order of their names; none for one that is not counted.
+    pub published: Vec<Option<PerfCounter>>,
+}
+
+impl Started {
+    pub fn reads_cards(&self) -> bool {
+        self.geometry.cards.is_some()
+    }
 }
 
 impl State {
@@ -54,15 +61,17 @@ impl State {
         self.start.get_or_init(|| {
             let (geometry, counters) = (self.examine(barrier, asked)?, Counters::prepare()?);
             let names = BarrierCounts::default().named().map(|(name, _)| name);
+            let is_counted =
+                |name: &&str| geometry.cards.is_some() || !Barriers::FROM_CARDS.contains(name);
             // SAFETY: this is the main thread, in the VM's own start-up code.
             let create = |name| unsafe { self.perf_data.create(name) };
-            let published = names.into_iter().map_while(create).collect();
+            let published = names.map(|name| Some(name).filter(is_counted).and_then(create)).into();
             Ok(Started { geometry, counters, sites: Sites::new(geometry, counters), published })
         });
     }
 
     fn examine(&self, barrier: &[u8], asked: [usize; 2]) -> Result<Geometry, String> {
-        if let Some(flag) = self.refused_flags.iter().find(|flag| self.vm.flag(flag)) {
+        if let Some(flag) = self.refused_flags.iter().find(|flag| self.vm.has_feature(flag)) {
             return Err(format!(
                 "-XX:+{flag} is on, and the probe cannot count in the code that it brings; start \
                  the JVM with -XX:-{flag}"

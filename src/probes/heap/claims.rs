@@ -15,6 +15,8 @@ pub struct Claims {
     /// A bit for each block that has claims on objects that may move.
     is_unsettled: Pages<u64>,
     unsettled: Vec<usize>,
+    /// When claims were last dropped.
+    epoch: u32,
 }
 
 impl Claims {
@@ -26,6 +28,7 @@ impl Claims {
             shift: objects.alignment_shift,
             is_unsettled: Pages::new(blocks.div_ceil(64)).ok_or(Stop::NoMemory)?,
             unsettled: Vec::new(),
+            epoch: 0,
         })
     }
 
@@ -55,7 +58,7 @@ impl Claims {
         }
     }
 
-    /// Drops the claims on objects that may have moved, since others will take their places.
+    /// Drops the claims on objects that may have moved or are lost, since others will take their places.
     pub fn forget_moved(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
         while let Some(block) = self.unsettled.pop() {
             live.make_way()?;
@@ -69,6 +72,14 @@ impl Claims {
                         self.bits[index] &= !(1 << bit);
                     }
                 }
+            }
+        }
+        let since = std::mem::replace(&mut self.epoch, live.epoch());
+        for start in live.vacancies().into_iter().flat_map(|it| it.since(since)) {
+            let bit = self.bit(start);
+            // A store alone would make the page resident.
+            if self.is_claimed(start) {
+                self.bits[bit / 64] &= !(1 << (bit % 64));
             }
         }
         Ok(())

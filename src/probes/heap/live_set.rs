@@ -24,11 +24,13 @@
 //!
 //! An object is *fixed* if it belongs to the set and stays in place for as long as the set exists.
 //! Any other that a reference leads to may be moved by a young GC, and may be newer than the set.
+//! From JDK 26 a young GC may free a humongous object, fixed or not. It is then *lost*.
 
 use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
 use crate::hotspot::{
-    Batch, CollectedHeap, Klass, Marks, NoGc, Objects, Oop, Piece, SafepointPoll, Scratch,
+    Batch, CollectedHeap, Humongous, Klass, Marks, NoGc, Objects, Oop, Piece, SafepointPoll,
+    Scratch, Vacancies,
 };
 
 /// How often a consumer makes way between two reviews by the adapter.
@@ -112,11 +114,11 @@ impl Default for Others<'_> {
 #[repr(C, packed(4))]
 pub struct Handle {
     address: usize,
-    /// The number of young GCs for which the address holds, or [`STAYS`] or [`FIXED`].
+    /// The number of young GCs for which the address holds, or that plus [`STAYS`], or [`FIXED`].
     epoch: u32,
 }
 
-const STAYS: u32 = u32::MAX - 1;
+const STAYS: u32 = 1 << 31;
 const FIXED: u32 = u32::MAX;
 
 impl Handle {
@@ -217,7 +219,7 @@ impl<'a> LiveSet<'a> {
         let has_references = self.objects.array_layout(self.objects.klass(object)).is_none()
             || self.objects.reference_elements(self.objects.klass(object)).is_some();
         match !handle.is_fixed() && has_references && (self.others.stays)(object) {
-            true => Handle { epoch: STAYS, ..handle },
+            true => Handle { epoch: STAYS + self.epoch, ..handle },
             false => handle,
         }
     }
@@ -246,10 +248,23 @@ impl<'a> LiveSet<'a> {
         self.is_fixed(object.address()) || self.loose_array(object.address()).is_some_and(is_same)
     }
 
-    /// The object, unless it may have moved.
+    #[inline(always)]
+    pub fn vacancies(&self) -> Option<&'a Vacancies> {
+        if let Members::Marked(marks) = self.members { marks.vacancies() } else { None }
+    }
+
+    /// What is known of a fixed object that is lost.
+    pub fn lost(&self, handle: Handle) -> Option<Humongous> {
+        if let Members::Marked(marks) = self.members { marks.lost(handle.address) } else { None }
+    }
+
+    /// The object, unless it may have moved or is lost.
     #[inline(always)]
     pub fn get(&self, handle: Handle) -> Option<Oop<'_>> {
-        let no_gc = self.no_gc().ok().filter(|_| handle.stays() || handle.epoch == self.epoch)?;
+        let made = if handle.is_fixed() { 0 } else { handle.epoch & !STAYS };
+        let is_lost = || self.vacancies().is_some_and(|it| it.has_freed(handle.address, made));
+        let holds = handle.epoch == self.epoch || handle.stays() && !is_lost();
+        let no_gc = self.no_gc().ok().filter(|_| holds)?;
         // SAFETY: a handle is made from an object of the one set that its consumer is given.
         Some(unsafe { Oop::new(handle.address, no_gc) })
     }
@@ -314,19 +329,22 @@ impl<'a> LiveSet<'a> {
     }
 
     /// As [`Stage::Counting`], calls `visit` with the objects that the adapter has not counted itself.
-    pub fn each_uncounted(&mut self, mut visit: impl FnMut(Batch)) -> Result<(), Stop> {
-        let Members::Marked(marks) = self.members else { return Ok(()) };
+    /// Returns those that were lost before their turn.
+    pub fn each_uncounted(&mut self, mut visit: impl FnMut(Batch)) -> Result<Vec<Humongous>, Stop> {
+        let mut lost = Vec::new();
+        let Members::Marked(marks) = self.members else { return Ok(lost) };
         self.begin(Stage::Counting, marks.pieces().map(|piece| piece.words() as u64).sum())?;
-        marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
+        for piece in marks.pieces().flat_map(Piece::batches) {
             self.make_way()?;
             self.advance(piece.words() as u64);
+            lost.extend(marks.lost(marks.start_of(&piece)));
             // SAFETY: one of the batches of these marks, which hold.
             visit(unsafe { marks.batch(piece, self.no_gc()?) });
-            Ok(())
-        })
+        }
+        Ok(lost)
     }
 
-    /// Calls `visit` for each fixed object, mostly in the order of their addresses.
+    /// Calls `visit` for each fixed object, lost or not, mostly in the order of their addresses.
     #[inline(always)]
     pub fn each(
         &mut self,
@@ -336,26 +354,32 @@ impl<'a> LiveSet<'a> {
         // SAFETY: what is made with it is only asked for its address, and a failure to make way
         // ends the walk.
         let no_gc = unsafe { NoGc::new(&members) };
-        let mut visit = |live: &mut Self, object: Oop| {
-            visit(live, Handle { address: object.address(), epoch: FIXED })?;
+        let mut visit = |live: &mut Self, address| {
+            visit(live, Handle { address, epoch: FIXED })?;
             live.stop.map_or(Ok(()), Err)
         };
         match members {
             // SAFETY: by the contract of `new`.
-            Members::All(heap) => unsafe { heap.each_object(no_gc, &mut |it| visit(self, it)) },
+            Members::All(heap) => unsafe {
+                heap.each_object(no_gc, &mut |it| visit(self, it.address()))
+            },
             Members::Marked(marks) => {
                 let mut scratch = Scratch::default();
                 marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
                     self.make_way()?;
+                    if let Some(lost) = marks.lost(marks.start_of(&piece)) {
+                        return visit(self, lost.address);
+                    }
                     // SAFETY: one of the batches of these marks, which hold.
-                    unsafe { marks.batch(piece, no_gc) }.visit(&mut scratch, |it| visit(self, it))
+                    unsafe { marks.batch(piece, no_gc) }
+                        .visit(&mut scratch, |it| visit(self, it.address()))
                 })?;
                 let objects = self.objects;
                 // SAFETY: a run is whole objects, which stay in place while the marks hold.
                 let mut unmarked =
                     marks.runs().flat_map(|run| unsafe { objects.filling(run, no_gc) });
                 self.make_way()?;
-                unmarked.try_for_each(|it| visit(self, it).and_then(|()| self.make_way()))
+                unmarked.try_for_each(|it| visit(self, it.address()).and_then(|()| self.make_way()))
             }
         }
     }

@@ -89,9 +89,9 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     hooks.before_switch(move || {
         weak.upgrade().inspect(|adapter| adapter.stand_down());
     });
-    let exits = vm.flag("ExitOnOutOfMemoryError")
-        || vm.flag("CrashOnOutOfMemoryError")
-        || vm.has_text_flag("OnOutOfMemoryError");
+    let exits = vm.flag("ExitOnOutOfMemoryError")?
+        || vm.flag("CrashOnOutOfMemoryError")?
+        || vm.has_text_flag("OnOutOfMemoryError")?;
     hooks.rest(OUT_OF_MEMORY, !exits)?;
     parts.orders.set(None, &hooks)?;
     parts.timeline.set_hooks(hooks);

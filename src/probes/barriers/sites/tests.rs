@@ -18,8 +18,8 @@ const IN_CLEAN: usize = HEAP + 1535;
 
 static SITES: LazyLock<Sites> = LazyLock::new(|| {
     let card_base = (CARDS.as_ptr() as usize).wrapping_sub(HEAP >> 9);
-    let geometry =
-        Geometry { region_shift: 20, card_shift: 9, card_base, young_card: 4, dirty_card: 0 };
+    let cards = Some(Cards { card_shift: 9, card_base, young_card: 4, dirty_card: 0 });
+    let geometry = Geometry { region_shift: 20, cards };
     Sites::new(geometry, counters())
 });
 
@@ -169,6 +169,25 @@ fn a_site_before_a_branch_keeps_registers_and_conditions() {
             after[FLAGS] &= CARRY_ZERO_SIGN_OVERFLOW;
             assert_eq!(after, before, "{address}");
         });
+    }
+}
+
+#[test]
+fn a_site_before_a_bulk_barrier_counts_its_elements_and_keeps_registers() {
+    let _turn = take_turn();
+    for count in registers() {
+        let mut before: Machine = std::array::from_fn(|number| 0x1111_1111_1111 * number);
+        (before[usize::from(count)], before[FLAGS]) = (37, 0);
+        let function = compile(SITES.before_bulk(count));
+        let run = || {
+            let mut after = before;
+            assert_eq!(counted(|| function(&mut after)), [0, 0, 0, 0, 0, 0, 37]);
+            assert_eq!(after[..FLAGS], before[..FLAGS]);
+        };
+        counters().release();
+        assert_eq!(while_full(run), 37);
+        // The first of these claims a slot, and the second has one.
+        (0..2).for_each(|_| run());
     }
 }
 

@@ -132,6 +132,9 @@ impl ClassTable {
         if objects.is_usual() && batch.shift() == 3 {
             // SAFETY: as just tested.
             add_by!(unsafe { objects.usual() })
+        } else if objects.is_compact() && batch.shift() == 3 {
+            // SAFETY: as just tested.
+            add_by!(unsafe { objects.compact() })
         } else {
             add_by!(objects.clone())
         }

@@ -100,7 +100,11 @@ impl Visits {
     }
 
     fn plain_visit(&self) -> Visitor {
-        if self.objects.is_usual() { visit::<USUAL> } else { visit::<ANY> }
+        match &self.objects {
+            objects if objects.is_usual() => visit::<USUAL>,
+            objects if objects.is_compact() => visit::<COMPACT>,
+            _ => visit::<ANY>,
+        }
     }
 
     #[inline(always)]
@@ -237,8 +241,9 @@ impl Visits {
 // Which objects a hook is for, and how they are laid out.
 const ANY: u8 = 0;
 const USUAL: u8 = 1;
+const COMPACT: u8 = 2;
 /// The copies that a young GC has made, and the padding between them.
-const COPIES: u8 = 2;
+const COPIES: u8 = 3;
 
 /// Needs no frame unless it has to leave the usual path, which is why that is a function of its own.
 ///
@@ -257,6 +262,7 @@ unsafe extern "C" fn visit<const KIND: u8>(
         let (visits, oop) = (&*(context as *const Visits), Oop::new(object, NoGc::new(&object)));
         let is_done = match KIND {
             USUAL => visits.try_add(&visits.objects.usual(), oop),
+            COMPACT => visits.try_add(&visits.objects.compact(), oop),
             COPIES if visits.is_padding(oop) => true,
             _ => visits.try_add(&visits.objects, oop),
         };

@@ -49,7 +49,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         full_gcs: FullGcs::new(context, &parts)?,
         objects: objects.clone(),
         compact,
-        spaces: Space::parallel(context.vm)?,
+        spaces: Space::parallel(context.vm, parts.heap.address)?,
         walk: Mutex::default(),
         finished: Condvar::new(),
         totals: Totals::default(),

@@ -196,7 +196,7 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn write_object(&mut self, live: &mut LiveSet, handle: Handle) -> Result<(), Stop> {
         live.advance(WRITING);
-        let Some(object) = live.get(handle) else { return Ok(()) };
+        let Some(object) = live.get(handle) else { return self.write_lost(live, handle) };
         let (id, encoder) = (self.output.id(object.address()), &mut self.output.encoder);
         let class = self.layouts.of(object, encoder);
         let layout = &mut self.layouts.all[class as usize];
@@ -229,6 +229,16 @@ impl<'a> Writer<'a> {
                 *kept = kept.wrapping_add(sum);
             }
             self.output.make_way(live)?;
+        }
+        Ok(())
+    }
+
+    /// Objects that were written earlier may refer to it. What it referred to is no longer known.
+    #[cold]
+    fn write_lost(&mut self, live: &LiveSet, handle: Handle) -> Result<(), Stop> {
+        if let Some(lost) = live.lost(handle) {
+            let class = self.layouts.number(lost.klass, live.no_gc()?, &mut self.output.encoder);
+            self.output.encoder.object(self.output.id(lost.address), class, lost.length as u64);
         }
         Ok(())
     }

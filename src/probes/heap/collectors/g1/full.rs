@@ -14,7 +14,7 @@ pub struct Compaction {
 
 impl Compaction {
     pub fn new(context: &Context, regions: &Regions) -> Result<Self, Error> {
-        let percent = u64::from(context.vm.small_flag("MarkSweepDeadRatio").unwrap_or(0));
+        let percent = u64::from(context.vm.small_flag("MarkSweepDeadRatio")?);
         Ok(Self {
             adjusts_humongous: context.integer("g1-adjusts-humongous")? != 0,
             counts_humongous_filler: context.integer("g1-counts-humongous-filler")? != 0,

@@ -1,6 +1,10 @@
 //! What G1 has marked, and its own count of that.
 
-use crate::hotspot::{G1Marker, MarkedBytes, Marks, NoGc, Objects, Oop, Regions};
+use std::sync::Arc;
+
+use crate::hotspot::{
+    G1Marker, Humongous, MarkedBytes, Marks, NoGc, Objects, Oop, Regions, Vacancies,
+};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::live_set::LooseArray;
 
@@ -22,15 +26,17 @@ impl Remarked {
     ///
     /// # Safety
     /// Remark must have just ended, and the caller must hold the heap's lock, which keeps other
-    /// collections out. The marks hold until Cleanup, or until a full GC begins.
+    /// collections out. The marks hold until Cleanup, or until a full GC begins. From JDK 26
+    /// there must be `vacancies`, which are kept up from now on.
     pub unsafe fn new(
         (regions, objects): (&Regions, &Objects),
         marker: &G1Marker,
         figure: Option<MarkedBytes>,
+        vacancies: Option<&Arc<Vacancies>>,
     ) -> Self {
         let bitmap = marker.complete_bitmap();
         let (mut spans, mut humongous) = (vec![0..0; regions.count()], Counts::default());
-        let (mut padding, mut loose_arrays) = (0, Vec::new());
+        let (mut padding, mut loose_arrays, mut with_references) = (0, Vec::new(), Vec::new());
         for region in regions.iter().filter(|region| region.is_young != Some(true)) {
             let may_start = region.is_humongous != Some(false) && !region.is_continuation;
             // SAFETY: the region is in use, so its part of the bitmap is committed. A marked object
@@ -61,13 +67,24 @@ impl Remarked {
                     });
                     continue;
                 }
+                let length = if objects.is_array(klass) { objects.length(oop) } else { 0 };
+                with_references.push(Humongous {
+                    address: region.bottom,
+                    klass,
+                    length,
+                    bytes: size,
+                });
                 top = region.bottom + 1 + (1 << bitmap.shift);
             }
             spans[regions.index_of(region.bottom)] = region.bottom..top;
         }
         // SAFETY: until Cleanup, G1 moves and frees no marked object but those primitive arrays, whose
-        // marks it clears, and uncommits only regions that were free at Remark.
-        let marks = unsafe { Marks::new(bitmap, spans, regions.shift) };
+        // marks it clears, and uncommits only regions that were free at Remark. Where it does more,
+        // `vacancies` has each span that is affected.
+        let mut marks = unsafe { Marks::new(bitmap, spans, regions.shift) };
+        if let Some(vacancies) = vacancies {
+            marks.heed(vacancies.clone(), with_references);
+        }
         let complete = figure.filter(|it| matches!(it, MarkedBytes::Statistics { .. }));
         Self {
             marks,

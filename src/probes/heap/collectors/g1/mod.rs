@@ -7,7 +7,7 @@ mod root_regions;
 mod tenure;
 mod trigger;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use self::full::Compaction;
@@ -20,7 +20,7 @@ use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
 use super::full_gc::{FullGcs, Usage};
 use super::pressure::Pressure;
-use crate::hotspot::{G1Marker, MarkedBytes, Regions, Vm};
+use crate::hotspot::{G1Marker, G1Phase, MarkedBytes, Regions, Vacancies, Vm};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, on_entry};
 use crate::probes::heap::live_set::Others;
@@ -36,8 +36,16 @@ struct G1 {
     vm: &'static Vm,
     regions: Arc<Regions>,
     marker: G1Marker,
-    /// Absent on a build where it is not recognised.
-    marked_bytes: Option<MarkedBytes>,
+    /// Absent on a build where it is not recognised. Statistics are sought before the first Remark.
+    marked_bytes: OnceLock<Option<MarkedBytes>>,
+    statistics_layout: [usize; 2],
+    /// Whether a census that cannot be compared with that figure is marked.
+    needs_checks: bool,
+    /// From JDK 26.
+    vacancies: Option<Arc<Vacancies>>,
+    /// From JDK 27 the next young GC may scan the root regions before the marking thread has even
+    /// announced the cycle. So there a cycle starts with the end of its first pause.
+    starts_in_pause: bool,
     /// How the VM operations for Remark and for Cleanup describe themselves.
     remark_message: Vec<u8>,
     cleanup_message: Vec<u8>,
@@ -57,6 +65,8 @@ struct YoungGcs {
     cause: &'static str,
     /// The order for a graph that it has prepared for.
     prepared: Option<Order>,
+    /// If it is starting a cycle, the generation of the hooks that saw so.
+    starting_cycle: Option<u64>,
     /// The cause and the number of the pause of the last that has ended.
     last: (&'static str, u64),
 }
@@ -73,18 +83,35 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
     let (vm, heap, objects) = (context.vm, parts.heap.address, &parts.model.objects);
     let regions = Arc::new(Regions::new(vm, heap, &objects.heap)?);
     let marker = G1Marker::find(heap, objects, context.text("g1-complete-bitmap")?)?;
-    let marked_bytes = match context.optional_integer("g1-mark-statistics-size")? {
-        Some(size) => marker.statistics(heap, objects, size as usize),
-        None => {
-            let from_end = context.integer("g1-marked-bytes-from-end")? as usize;
-            MarkedBytes::in_regions(vm, &regions, &objects.heap, from_end)
-        }
-    };
+    let (marked_bytes, statistics_layout) =
+        match context.optional_integer("g1-mark-statistics-size")? {
+            Some(size) => {
+                let distance = context.integer("g1-mark-statistics-distance")?;
+                (OnceLock::new(), [size as usize, distance as usize])
+            }
+            None => {
+                let from_end = context.integer("g1-marked-bytes-from-end")? as usize;
+                (MarkedBytes::in_regions(vm, &regions, &objects.heap, from_end).into(), [0; 2])
+            }
+        };
     let message = |name| context.text(name).map(|text| [text.as_bytes(), &[0]].concat());
     let root_regions = RootRegions::new(context, &parts.model, &regions, &marker)?;
+    let trigger = Trigger::new(context, heap)?;
+    let (needs_checks, starts_in_pause) =
+        (context.is_set("g1-needs-checks")?, context.is_set("g1-young-gc-scans-root-regions")?);
+    if needs_checks && !root_regions.has_list() {
+        return Err(Error::Refused("G1's list of root regions has an unknown layout".into()));
+    } else if starts_in_pause && !matches!(trigger.phase, Some(G1Phase::Numbered { .. })) {
+        return Err(Error::Refused("G1's record of its phase has an unknown layout".into()));
+    }
+    let vacancies = || Arc::new(Vacancies::new(objects.heap.start, &regions));
     Ok(Arc::new(G1 {
         vm,
         marked_bytes,
+        statistics_layout,
+        needs_checks,
+        vacancies: context.is_set("g1-young-gc-frees-marks")?.then(vacancies),
+        starts_in_pause,
         remark_message: message("g1-remark-message")?,
         cleanup_message: message("g1-cleanup-message")?,
         full_gcs: FullGcs::new(context, &parts)?,
@@ -92,7 +119,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         cycles: Cycles::new(context, &parts)?,
         tenure: Tenure::new(context, &regions, root_regions.has_list())?,
         root_regions,
-        trigger: Trigger::new(context, heap)?,
+        trigger,
         occupancy: Mutex::new(Occupancy::new(&regions)),
         young_gcs: Mutex::default(),
         marker,
@@ -104,6 +131,14 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
 impl G1 {
     fn occupied(&self) -> u64 {
         lock(&self.occupancy).bytes(&self.regions)
+    }
+
+    /// Only in a cycle.
+    fn marked_bytes(&self) -> Option<MarkedBytes> {
+        let (heap, objects) = (self.parts.heap.address, &self.parts.model.objects);
+        *self
+            .marked_bytes
+            .get_or_init(|| self.marker.statistics(heap, objects, self.statistics_layout))
     }
 
     /// Whether the VM operation that `call` is a method of has that description.
@@ -119,6 +154,8 @@ impl G1 {
         let order =
             Some(self.parts.orders.get(GcKind::Concurrent)).filter(|it| it.graph().is_some());
         let is_starting = self.trigger.phase.as_ref().map(|phase| phase.is_starting_cycle());
+        lock(&self.young_gcs).starting_cycle =
+            (is_starting == Some(true)).then(|| self.parts.timeline.hooks().generation());
         if is_starting.unwrap_or_else(|| self.cycles.progress().is_none()) {
             self.root_regions.before_first_pause();
             // Unless a user has asked for a cycle, one may be long in coming.
@@ -135,7 +172,8 @@ impl G1 {
         self.tenure.restore();
         timeline.end_pause(self.parts.heap.used(), false);
         lock(&self.occupancy).end_young_gc(&self.regions);
-        let young_gcs = &mut *lock(&self.young_gcs);
+        self.vacancies.iter().for_each(|it| it.end_young_gc(&self.regions, timeline.pause()));
+        let mut young_gcs = lock(&self.young_gcs);
         young_gcs.last = (young_gcs.cause, timeline.pause());
         if let Some(graph) = young_gcs.prepared.take().as_ref().and_then(Order::graph) {
             // SAFETY: the pause has moved all that it is going to.
@@ -146,6 +184,11 @@ impl G1 {
                     graph.root_places.as_ref(),
                 )
             };
+        }
+        let is_starting = young_gcs.starting_cycle.take() == Some(timeline.hooks().generation());
+        drop(young_gcs);
+        if is_starting && self.starts_in_pause {
+            self.start_cycle(None);
         }
         // JDK 8 announces a cycle before its first pause has promoted anything.
         self.cycles.update(|cycle| {
@@ -182,6 +225,8 @@ impl G1 {
         if self.is_operation(call, &self.cleanup_message) {
             self.cycles.finish(|cycle| self.census(cycle));
         } else {
+            // The first search takes a moment, and here nothing waits for it.
+            self.marked_bytes();
             self.cycles.update(|cycle| cycle.state.occupied_before_remark = Some(self.occupied()));
         }
     }
@@ -194,8 +239,10 @@ impl G1 {
                 let before = cycle.state.occupied_before_remark.unwrap_or(0);
                 cycle.pressure.note_freed(before.saturating_sub(self.occupied()));
                 let heap = (&*self.regions, &self.parts.model.objects);
+                let vacancies = self.vacancies.as_ref().inspect(|it| it.watch(cycle.pause));
                 // SAFETY: that is where the row has this called, and no full GC has disturbed the bitmap.
-                let remarked = unsafe { Remarked::new(heap, &self.marker, self.marked_bytes) };
+                let remarked =
+                    unsafe { Remarked::new(heap, &self.marker, self.marked_bytes(), vacancies) };
                 cycle.state.remarked = Some(remarked);
             });
         }
@@ -216,8 +263,11 @@ impl G1 {
                 unsafe { remarked.marks.add_run(promoted.clone()) };
             }
         }
-        let recount = || remarked.marked_bytes(&self.regions, self.marked_bytes);
+        let recount = || remarked.marked_bytes(&self.regions, self.marked_bytes());
         let expected = recount();
+        let unchecked =
+            "G1's own count of marked bytes was not found, so nothing confirms this one";
+        let doubt = doubt.or((self.needs_checks && expected.is_none()).then(|| unchecked.into()));
         expected.inspect(|&bytes| cycle.pressure.note_live(bytes));
         let marked = Marked {
             marks: &remarked.marks,
@@ -257,9 +307,11 @@ impl Adapter for G1 {
         match event {
             Event::YoungStart(cause) => self.start_young_gc(cause),
             Event::YoungEnd => self.end_young_gc(),
+            Event::CycleStart(_) if self.starts_in_pause => {}
             Event::CycleStart(cause) => self.start_cycle(cause),
             Event::CycleEnd => {
                 self.tenure.end_cycle();
+                self.vacancies.iter().for_each(|it| it.end_cycle());
                 self.cycles.end();
             }
             Event::FullStart(cause) => self.full_gcs.start(cause),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::hotspot::{G1Marker, ObjectModel, Regions};
+use crate::hotspot::{G1Marker, ObjectModel, Regions, RootRegionList};
 use crate::patch::Action;
 use crate::probes::collections::around;
 use crate::probes::heap::census::{Visited, Visits};
@@ -17,7 +17,7 @@ pub struct RootRegions {
     regions: Arc<Regions>,
     visits: &'static Visits,
     /// G1's own list of them, from JDK 13.
-    list: Option<usize>,
+    list: Option<RootRegionList>,
     /// Before that, the size of the survivor regions as their scan begins.
     survivor_bytes: Arc<AtomicU64>,
     /// From JDK 22: for each region, whether it was old before the cycle's first pause.
@@ -53,11 +53,12 @@ impl RootRegions {
             };
             Visits::new(model, Some(Box::new(in_survivor)))
         });
-        let retains = context.optional_integer("g1-retains-regions")?.is_some_and(|it| it != 0);
+        let retains = context.is_set("g1-retains-regions")?;
+        let is_packed = context.is_set("g1-packs-root-region-list")?;
         Ok(Self {
             regions: regions.clone(),
             visits,
-            list: marker.root_region_list(&model.objects, regions),
+            list: marker.root_region_list(&model.objects, regions, is_packed),
             survivor_bytes: Arc::default(),
             was_old: retains.then(|| Mutex::new(vec![false; regions.count()])),
         })
@@ -72,7 +73,7 @@ impl RootRegions {
     pub fn scan_action(&self) -> Action {
         let (regions, bytes, visits) =
             (self.regions.clone(), self.survivor_bytes.clone(), self.visits);
-        // No young GC changes the figure before the scan is over.
+        // Where the figure is used, no young GC changes it before the scan is over.
         around(move |_| bytes.store(regions.survivor_bytes(), SeqCst), move |_| visits.leave())
     }
 
@@ -91,8 +92,8 @@ impl RootRegions {
         // SAFETY: the caller's contract, and the cycle before has finished.
         drop(unsafe { self.visits.take() });
         self.survivor_bytes.store(0, SeqCst);
-        // SAFETY: from JDK 13 a cycle starts after its first pause, which has made the list.
-        let spans = self.list.map(|list| Vec::from_iter(unsafe { G1Marker::root_regions(list) }));
+        // SAFETY: from JDK 13 a cycle starts once its first pause has made the list.
+        let spans = self.list.map(|list| Vec::from_iter(unsafe { list.spans() }));
         // The pause copies only to the end of an old region that is in use. So one that is listed
         // whole was left in place by an earlier pause, and is scanned with all that has died since.
         let is_retained = |start: usize| {

@@ -25,13 +25,12 @@ pub struct Tenure {
 impl Tenure {
     /// `has_list` says whether G1's list of root regions can be read.
     pub fn new(context: &Context, regions: &Regions, has_list: bool) -> Result<Self, Error> {
-        let is_set = |name| context.optional_integer(name).map(|it| it.is_some_and(|it| it != 0));
-        let can_find = has_list || is_set("g1-marks-promoted")?;
+        let can_find = has_list || context.is_set("g1-marks-promoted")?;
         let flags = || (0..regions.count()).map(|_| AtomicBool::new(false)).collect();
         Ok(Self {
-            threshold: context.vm.setting("MaxTenuringThreshold").filter(|_| can_find),
+            threshold: Some(context.vm.setting("MaxTenuringThreshold")?).filter(|_| can_find),
             saved: Mutex::new(None),
-            may_move: is_set("g1-retains-regions")?.then(flags),
+            may_move: context.is_set("g1-retains-regions")?.then(flags),
             is_watching: false.into(),
         })
     }

@@ -33,7 +33,10 @@ impl Trigger {
                 let vtables = Vec::from_iter(vtables.into_iter().flat_map(|it| context.symbol(it)));
                 G1Phase::in_policy(vm, heap, &vtables, [young_only, before_mixed, wants_cycle])
             }
-            [.., Some(wants_cycle)] => G1Phase::in_heap(vm, heap, wants_cycle),
+            [.., Some(wants_cycle)] => match context.optional_value("g1-phases")? {
+                Some(_) => G1Phase::numbered(vm, heap, wants_cycle, context.text("g1-phases")?),
+                None => G1Phase::in_heap(vm, heap, wants_cycle),
+            },
             _ => Ok(None),
         };
         let causes = Causes::new(context)?;

@@ -74,7 +74,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         }
     };
     if vm.flag_address("ShenandoahSuspendibleWorkers").is_some()
-        && !vm.flag("ShenandoahSuspendibleWorkers")
+        && !vm.flag("ShenandoahSuspendibleWorkers")?
     {
         return refuse(
             "without -XX:+ShenandoahSuspendibleWorkers, which later updates of JDK 17 set".into(),

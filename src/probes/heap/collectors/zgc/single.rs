@@ -34,7 +34,7 @@ struct Single {
 }
 
 pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
-    if context.vm.flag_address("ZVerifyViews").is_some() && context.vm.flag("ZVerifyViews") {
+    if context.vm.has_feature("ZVerifyViews") {
         return Err(Error::Refused("ZGC is not supported with -XX:+ZVerifyViews".into()));
     }
     // SAFETY: the rows name members of the page allocator that take no argument.
