@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::common::{self, H2, Jdk, Jvm};
+use crate::common::{self, H2, Jdk, Jvm, LowPause};
 use crate::{brief, hunt, list, program, started};
 
 /// A class in `Growing.java`, its holder, and the bytes that it gains in a second.
@@ -32,22 +32,26 @@ fn suspect<'a>(answer: &'a Value, holder: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("{holder} is no suspect: {}", brief(answer)))
 }
 
+#[track_caller]
+fn assert_allocated_in(found: &Value, class: &str) {
+    let source = include_str!("../java/why/Growing.java");
+    let site = &found["allocations"][0]["site"];
+    assert_eq!(site["file"], "Growing.java", "{found:#}");
+    let line = source.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap();
+    assert!(line.contains("new "), "{class} is said to allocate in {line}");
+    let is_own = |it: &Value| it["class"] == format!("Growing${class}") && it["method"] == "run";
+    assert!(list(&found["allocations"][0], "stack").iter().any(is_own), "{found:#}");
+}
+
 fn leaks_are_told_apart(jdk: &Jdk, seconds: u32) {
     let java = program(jdk, "Growing").flag("-Xmx1g").args(LEAKS.map(|leak| leak.0));
     let jvm = started(java.args(["Pools", "Direct", "Lambdas", "FillingCache", "Soft"]));
     let answer = answer(&jvm, seconds);
-    let source = include_str!("../java/why/Growing.java");
     for (class, holder, per_second) in LEAKS {
         let found = suspect(&answer, holder);
         let rate = found["bytes_per_hour"].as_f64().unwrap() / 3600.0;
         assert!((0.8..1.25).contains(&(rate / per_second)), "{class} gains {rate} bytes a second");
-        let site = &found["allocations"][0]["site"];
-        assert_eq!(site["file"], "Growing.java", "{found:#}");
-        let line = source.lines().nth(site["line"].as_u64().unwrap() as usize - 1).unwrap();
-        assert!(line.contains("new "), "{class} is said to allocate in {line}");
-        let is_own =
-            |it: &Value| it["class"] == format!("Growing${class}") && it["method"] == "run";
-        assert!(list(&found["allocations"][0], "stack").iter().any(is_own), "{found:#}");
+        assert_allocated_in(found, class);
     }
     let threads = &suspect(&answer, "live thread \"client-*\"")["threads"];
     assert!(threads["gained"].as_u64() > Some(80), "{threads}");
@@ -104,6 +108,21 @@ fn pinned_loaders_are_found(jdk: &Jdk, seconds: u32) {
 #[test]
 fn leaks_in_one_program_are_told_apart() {
     common::sample(&[8, 25]).iter().for_each(|jdk| leaks_are_told_apart(jdk, 20));
+}
+
+#[test]
+fn zgc_and_shenandoah_give_the_same_leaks_and_their_lines() {
+    let hunt_on = |collector: &LowPause| {
+        let java = program(&collector.jdk, "Growing").flags(collector.flags()).flag("-Xmx3g");
+        let answer = answer(&started(java.args(LEAKS.map(|leak| leak.0))), 15);
+        for (class, holder, _) in LEAKS {
+            assert_allocated_in(suspect(&answer, holder), class);
+        }
+        assert_eq!(list(&answer, "suspects").len(), LEAKS.len(), "{collector}: {}", brief(&answer));
+    };
+    for pair in LowPause::sample().chunks(2) {
+        std::thread::scope(|scope| pair.iter().for_each(|it| drop(scope.spawn(|| hunt_on(it)))));
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use common::{DEADLINE, Jdk, Jvm, LowPause, Mode, hookspot, meter, setting};
+use common::{DEADLINE, Jdk, Jvm, LowPause, Mode, hookspot, meter, setting, wait_for};
 use hookspot::recording::Recording;
 
 const PROBES: [&str; 7] =
@@ -107,7 +107,12 @@ fn soak(jdk: &Jdk, collector: Option<&LowPause>, duration: Duration) -> Option<V
             let name = [probes[random(probes.len())], hooks[random(hooks.len())]][random(2)];
             hookspot(["disable", &pid, name]).success();
             thread::sleep(Duration::from_millis(random(50) as u64));
-            hookspot(["enable", &pid, name]).success();
+            // While the heap probe is off, `why` brings one of its own.
+            wait_for("the probe", || {
+                let output = hookspot(["enable", &pid, name]);
+                (!output.stderr.contains("try again in a moment")).then_some(output)
+            })
+            .success();
             switches += 2;
         }
         // A full GC or a switch may take the census away, but the command must then say so.
