@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hookspot::analysis::growth::{self, LEAST_SECONDS};
-use hookspot::analysis::leaks::{self, Ending, Verdict};
+use hookspot::analysis::leaks::{self, Confidence, Ending, Verdict};
 use hookspot::recording::Recording;
 
 use crate::cli::leaks::{Answer, View};
@@ -47,10 +47,13 @@ impl Censuses {
     }
 }
 
-/// Censuses can show a leak, but it takes graphs to rule one out.
+/// Censuses can show a leak that is no mere warm-up, but it takes graphs to rule one out.
 pub fn verdict(answer: Option<&Answer>) -> growth::Verdict {
-    match answer.map(|it| it.findings.verdict) {
-        Some(Verdict::Leak) => growth::Verdict::Leak,
+    let is_sure = |it: &leaks::Findings| {
+        it.ending.is_some() || it.suspects.iter().any(|it| it.confidence > Confidence::Low)
+    };
+    match answer.map(|it| &it.findings) {
+        Some(found) if found.verdict == Verdict::Leak && is_sure(found) => growth::Verdict::Leak,
         _ => growth::Verdict::Inconclusive,
     }
 }

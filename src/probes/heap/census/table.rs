@@ -135,6 +135,12 @@ impl ClassTable {
         } else if objects.is_compact() && batch.shift() == 3 {
             // SAFETY: as just tested.
             add_by!(unsafe { objects.compact() })
+        } else if objects.is_usual() && batch.shift() == 2 {
+            // SAFETY: as just tested. ZGC and Shenandoah have two bits for each place.
+            add_by!(unsafe { objects.usual() })
+        } else if objects.is_compact() && batch.shift() == 2 {
+            // SAFETY: as just tested.
+            add_by!(unsafe { objects.compact() })
         } else {
             add_by!(objects.clone())
         }
