@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Java, Jdk, exactly, jdks};
+use super::{Java, Jdk, exactly, with_newest};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -21,10 +21,10 @@ pub struct LowPause {
 }
 
 impl LowPause {
-    /// Every mode of every JDK, and from JDK 25 each with compact headers too.
+    /// Every mode of every JDK, and on JDK 25 each with compact headers too, which 27 has anyway.
     pub fn all() -> Vec<Self> {
-        let plain = Vec::from_iter(jdks().iter().flat_map(Self::of));
-        let compact = plain.iter().filter(|it| it.jdk.release >= 25);
+        let plain = Vec::from_iter(with_newest().iter().flat_map(Self::of));
+        let compact = plain.iter().filter(|it| it.jdk.release == 25);
         let compact = compact.map(|it| Self { has_compact_headers: true, ..it.clone() });
         Vec::from_iter(compact).into_iter().chain(plain).collect()
     }
@@ -50,9 +50,9 @@ impl LowPause {
     fn of(jdk: &Jdk) -> Vec<Self> {
         let modes = [
             (Mode::SingleZ, 17..=23),
-            (Mode::GenerationalZ, 21..=25),
-            (Mode::Shenandoah, 17..=25),
-            (Mode::GenerationalShenandoah, 24..=25),
+            (Mode::GenerationalZ, 21..=27),
+            (Mode::Shenandoah, 17..=27),
+            (Mode::GenerationalShenandoah, 24..=27),
         ];
         let modes = modes.into_iter().filter(|it| it.1.contains(&jdk.release));
         modes.map(|(mode, _)| Self { jdk: jdk.clone(), mode, has_compact_headers: false }).collect()

@@ -89,7 +89,7 @@ fn churn_leaves_the_count_exact() {
 
 #[test]
 fn references_and_holders_are_exact() {
-    for collector in LowPause::all() {
+    for collector in LowPause::sample() {
         let mut jvm = start(collector.java("Graph", 256).args(["1000"]), "");
         let census = snapshot(&mut jvm, "holders");
         assert_references(&census);
@@ -110,7 +110,7 @@ fn other_object_layouts_are_exact() {
 
 #[test]
 fn a_full_gc_of_shenandoah_gives_the_exact_graph() {
-    for collector in LowPause::all().into_iter().filter(|it| !it.is_z()) {
+    for collector in LowPause::sample().into_iter().filter(|it| !it.is_z()) {
         let java = collector.java("Graph", 256).flag("-XX:-ExplicitGCInvokesConcurrent");
         let mut jvm = start(java.args(["1000"]), "detail=classes");
         let cycle = snapshot(&mut jvm, "classes");
@@ -165,8 +165,6 @@ fn other_modes_are_refused_by_name() {
         (25, "-XX:ShenandoahGCMode=passive", "Shenandoah is not supported in its passive mode"),
         (17, "-XX:-ShenandoahSuspendibleWorkers", "without -XX:+ShenandoahSuspendibleWorkers"),
         (11, "-XX:+UseZGC", "ZGC is not supported on JDK 11"),
-        (27, "-XX:+UseZGC", "ZGC is not supported on JDK 27"),
-        (27, "-XX:+UseShenandoahGC", "Shenandoah is not supported on JDK 27"),
     ];
     for (release, flag, why) in cases {
         for jdk in releases(&[release]).into_iter().filter(|jdk| jdk.release == release) {

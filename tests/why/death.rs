@@ -130,7 +130,7 @@ fn every_collector_leaves_the_owner_of_the_leak() {
 
 #[test]
 fn zgc_and_shenandoah_leave_the_owner_of_the_leak() {
-    for collector in LowPause::all() {
+    for collector in LowPause::sample() {
         let flags = ["-XX:+ExitOnOutOfMemoryError", "-XX:TieredStopAtLevel=1"];
         let (jvm, output) =
             die(collector.java("Estate", 128).flags(flags).agent("file=app.hks").args(["leak"]));

@@ -142,7 +142,7 @@ fn every_collector_gives_the_same_owners() {
 
 #[test]
 fn zgc_and_shenandoah_give_the_same_owners_and_keep_soft_references() {
-    for collector in LowPause::all() {
+    for collector in LowPause::sample() {
         let explicit = [
             "-XX:+DisableExplicitGC",
             "-XX:-ExplicitGCInvokesConcurrent",

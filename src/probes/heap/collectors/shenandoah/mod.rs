@@ -36,7 +36,7 @@ struct Shenandoah {
     full_gc: FullGc,
     roots: Arc<RootWindow>,
     trigger: Trigger,
-    /// With generations, the one that stands for the whole heap.
+    /// With generations, the vtable pointer of the one that stands for the whole heap.
     global_generation: Option<usize>,
     /// Whether the collection in progress is of the whole heap, and its cause.
     is_global: AtomicBool,
@@ -63,11 +63,8 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
     let live_words = context.integer(LIVE_WORDS)? as u8 as usize;
     let global_generation = match vm.text_flag("ShenandoahGCMode").unwrap_or_default() {
         b"satb" => None,
-        b"generational" => {
-            let field = vm.structs.field("ShenandoahHeap::_global_generation")?;
-            // SAFETY: a pointer of the heap, which is final.
-            Some(unsafe { read(heap + field) })
-        }
+        // An object's vtable pointer skips the offset to top and the type information.
+        b"generational" => Some(context.symbol("shenandoah-global-vtable")? + 16),
         other => {
             let mode = String::from_utf8_lossy(other);
             return refuse(format!("in its {mode} mode; a census needs -XX:ShenandoahGCMode=satb"));
@@ -96,7 +93,9 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
 
 impl Shenandoah {
     fn note_generation(&self, generation: usize) {
-        self.is_global.store(self.global_generation.is_none_or(|it| it == generation), SeqCst);
+        // SAFETY: the row has this called with a generation, which has a vtable.
+        let is_global = self.global_generation.is_none_or(|it| it == unsafe { read(generation) });
+        self.is_global.store(is_global, SeqCst);
     }
 
     fn start_marking(&self, _: &Call) {
