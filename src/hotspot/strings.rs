@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use super::{Klass, ObjectModel, Oop};
+use crate::arch;
 
 /// How to read strings, which is learnt from the first.
 #[derive(Default)]
@@ -19,6 +20,8 @@ impl Strings {
     /// The text of `object`, if it is a `String` or a `char[]` of at most `most` UTF-16 units.
     pub fn read(&self, model: &ObjectModel, object: Oop, most: usize) -> Option<String> {
         let objects = &model.objects;
+        // It may be newer than the live set, and so may its array.
+        arch::await_stores(|| true);
         let (array, is_wide) = match self.layout(model, object) {
             // SAFETY: those are fields of its class.
             Some(layout) => unsafe {
@@ -30,6 +33,7 @@ impl Strings {
                 (model.klasses.name(&objects.klass(object)) == b"[C").then_some((object, true))?
             }
         };
+        arch::await_stores(|| true);
         let (header, element) = objects.array_layout(objects.klass(array))?;
         let (bytes, unit) = (objects.length(array) * element as usize, 1 + usize::from(is_wide));
         let offsets = (bytes <= most * unit)

@@ -38,7 +38,14 @@ impl Swapper {
             ptr::copy_nonoverlapping(bytes.as_ptr(), (copy + address - page) as _, bytes.len());
             let is_in_place = libc::mprotect(copy as _, size, access) == 0 && {
                 crate::arch::publish_code(copy..copy + size);
-                libc::mremap(copy as _, size, size, flags, page) != libc::MAP_FAILED
+                // A kernel that is short of memory may fail after it has taken the old page away.
+                loop {
+                    let has_moved =
+                        libc::mremap(copy as _, size, size, flags, page) != libc::MAP_FAILED;
+                    if has_moved || libc::msync(page as _, size, libc::MS_ASYNC) == 0 {
+                        break has_moved;
+                    }
+                }
             };
             if !is_in_place {
                 let error = Error::last("replace a page of code");

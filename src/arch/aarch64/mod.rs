@@ -94,3 +94,15 @@ pub fn thread_pointer() -> usize {
     unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, pure)) };
     pointer
 }
+
+/// If it `is_needed`, has every store that another thread has made become visible before this one
+/// reads on. It interrupts the cores that run this process. False if the kernel cannot do it.
+///
+/// Compiled code puts no barrier between initialising an object and storing a reference to it, if no
+/// other thread of the program can see it. A walk of the heap sees it all the same.
+pub fn await_stores(is_needed: impl FnOnce() -> bool) -> bool {
+    // SAFETY: `membarrier` touches no memory.
+    let call = |command: i32| unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) } == 0;
+    let barrier = || call(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    !is_needed() || barrier() || call(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && barrier()
+}

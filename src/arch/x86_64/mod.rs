@@ -148,3 +148,9 @@ pub fn interrupted_pcs(stack: &[usize]) -> impl Iterator<Item = usize> {
     const USER_CODE_SEGMENT: u16 = 0x33;
     stack.windows(3).filter(|words| words[2] as u16 == USER_CODE_SEGMENT).map(|words| words[0])
 }
+
+/// There is nothing to wait for: every core sees another's stores in the order in which it made them.
+#[inline(always)]
+pub fn await_stores(_is_needed: impl FnOnce() -> bool) -> bool {
+    true
+}

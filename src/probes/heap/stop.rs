@@ -47,6 +47,10 @@ pub enum Stop {
     Degenerated,
     #[error("the collector's marks are not laid out as the hook table says")]
     UnknownLayout,
+    #[error(
+        "on this processor new objects can be read only with membarrier, which the kernel refuses"
+    )]
+    NoBarrier,
 }
 
 impl Stop {

@@ -208,8 +208,13 @@ impl Visits {
     /// with [`take`](Self::take).
     pub unsafe fn release(&self, phase: u64, is_over: impl FnOnce() -> bool) -> bool {
         let current = lock(&self.phase);
-        // SAFETY: the caller's contract, and the next phase waits for the lock.
-        *current != phase || is_over().then(|| drop(unsafe { self.empty() })).is_some()
+        let empty = || {
+            // `is_over` may have read a plain flag of the VM's, which its workers' stores came before.
+            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+            // SAFETY: the caller's contract, and the next phase waits for the lock.
+            drop(unsafe { self.empty() });
+        };
+        *current != phase || is_over().then(empty).is_some()
     }
 
     /// Drops the counts that threads have handed in by [`leave`](Self::leave).

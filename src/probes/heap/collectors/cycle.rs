@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use super::adapter::{Parts, Progress};
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
+use crate::arch;
 use crate::hotspot::{Marks, ObjectModel, Outline, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
@@ -211,7 +212,7 @@ impl<S> Cycles<S> {
             cpu: marked.cpu,
             heap_used: used,
             heap_max: heap.max,
-            obstacle: None,
+            obstacle: (!arch::await_stores(|| true)).then_some(Stop::NoBarrier),
             audit: &audit,
         };
         let epoch = || {

@@ -9,6 +9,7 @@
 
 use super::layouts::{Kind, Layouts};
 use super::output::Output;
+use crate::arch;
 use crate::graph::{BRIDGE, ClassId, Encoder, Id};
 use crate::hotspot::{ObjectModel, Oop};
 use crate::probes::heap::census::spread;
@@ -112,6 +113,7 @@ impl<'a> Bridges<'a> {
         if self.claims.is_claimed(object.address()) {
             return (self.ids[place] == address).then(|| (self.ids[place + 1], None));
         }
+        arch::await_stores(|| !live.is_paused());
         let class = layouts.of(object, encoder);
         let kind = layouts.all[class as usize].kind;
         let is_leaf = kind != Kind::References && layouts.fields(class) == 0;

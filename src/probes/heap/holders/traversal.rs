@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 
 use super::ledger::Ledger;
 use super::shapes::{ROOT, Shapes};
+use crate::arch;
 use crate::hotspot::{Klass, ObjectModel, Oop, prefetch};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::claims::Claims;
@@ -272,6 +273,8 @@ impl<'a> Traversal<'a> {
         (charge, again, from_shape): (Charge, u8, u32),
     ) -> Result<(), Stop> {
         let objects = &self.model.objects;
+        let address = target.address();
+        arch::await_stores(|| !live.is_fixed(address) && !self.claims.is_claimed(address));
         let key = objects.key(target);
         let (last_key, mut edge) = self.shapes.links[link as usize].last;
         if last_key != key {
