@@ -14,7 +14,7 @@ use crate::graph::Shape;
 
 /// The JDK's classes with fields that the JVM adds, or with padding against false sharing. Neither
 /// is in a dump, so these and their subclasses are measured.
-const IRREGULAR: [&str; 18] = [
+const IRREGULAR: [&str; 19] = [
     "java.lang.Class",
     "java.lang.ClassLoader",
     "java.lang.InternalError",
@@ -25,6 +25,7 @@ const IRREGULAR: [&str; 18] = [
     "java.lang.invoke.MemberName",
     "java.lang.invoke.MethodHandleNatives$CallSiteContext",
     "java.lang.invoke.ResolvedMethodName",
+    "java.lang.reflect.Field",
     "java.util.concurrent.ConcurrentHashMap$CounterCell",
     "java.util.concurrent.Exchanger$Node",
     "java.util.concurrent.Exchanger$Slot",

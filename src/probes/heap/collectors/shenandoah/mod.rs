@@ -94,7 +94,8 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
 impl Shenandoah {
     fn note_generation(&self, generation: usize) {
         // SAFETY: the row has this called with a generation, which has a vtable.
-        let is_global = self.global_generation.is_none_or(|it| it == unsafe { read(generation) });
+        let is_global =
+            self.global_generation.is_none_or(|it| it == unsafe { read::<usize>(generation) });
         self.is_global.store(is_global, SeqCst);
     }
 
