@@ -30,6 +30,7 @@ impl Barriers {
         "old_dirty_cross_ref_writes",
     ];
 
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     pub(crate) fn why_inexact(reads_cards: bool, doubt: Option<&str>) -> Option<String> {
         let reasons = Vec::from_iter((!reads_cards).then_some(NO_CARDS).into_iter().chain(doubt));
         (!reasons.is_empty()).then(|| reasons.join(AND))
