@@ -60,7 +60,9 @@ fn assert_within_a_percent(what: &str, ours: u64, theirs: u64) {
 #[test]
 fn visualvm_agrees_on_retained_sizes_and_opens_our_export() {
     for jdk in common::sample(&[8, 21]) {
-        let jvm = estate::start(&jdk, &["-XX:+UseG1GC"]);
+        // VisualVM does not know of compact headers, which are the default from JDK 27.
+        let flags = ["-XX:+UseG1GC", "-XX:-UseCompactObjectHeaders"];
+        let jvm = estate::start(&jdk, &flags[..1 + usize::from(jdk.release >= 27)]);
         let Some(theirs) = visualvm(&heap_dump(&jvm, "", "theirs.hprof")) else { return };
         assert_eq!(theirs.retained.len(), 4);
         let graph = take_graph(&jvm);

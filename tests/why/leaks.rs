@@ -26,6 +26,9 @@ const fn leak(
     Leak { name, holder, class, count, each }
 }
 
+/// The bytes that compact headers may take off an object and its array.
+const COMPACT_SAVING: u64 = 16;
+
 const LOCAL: &str = "a local variable of LocalRows.drain in thread \"importer\"";
 
 const LEAKS: [Leak; 10] = [
@@ -53,6 +56,8 @@ impl Leak {
         let (owner, Self { name, count, each, .. }) = (answer.owner(self.holder), self);
         let found = instances(owner, self.class);
         assert!(found.abs_diff(*count) <= count / 50, "{name} has {found} objects {answer}");
+        // From JDK 27 headers are compact by default.
+        let each = each - if answer.jdk >= 27 { COMPACT_SAVING } else { 0 };
         // Small objects take half as much again if references have 8 bytes.
         let is_wide = answer.json["graph"]["reference_size"] == 8;
         let most = count * each * if is_wide { 7 } else { 6 } / 4;
@@ -159,9 +164,9 @@ fn zgc_and_shenandoah_give_the_same_owners_and_keep_soft_references() {
                 LOCAL => "a local variable in thread \"importer\"",
                 other => other,
             };
-            let each = |leak: &Leak| leak.each - if collector.has_compact_headers { 16 } else { 0 };
+            let saving = if collector.has_compact_headers { COMPACT_SAVING } else { 0 };
             for leak in &LEAKS {
-                Leak { holder: holder(leak), each: each(leak), ..*leak }.check(&answer);
+                Leak { holder: holder(leak), each: leak.each - saving, ..*leak }.check(&answer);
             }
         }
         let log = std::fs::read_to_string(jvm.file("gc.log")).unwrap();
