@@ -1,75 +1,79 @@
 //! The cost of a census, beside no agent, `jcmd GC.class_histogram` and JFR's object count.
 //!
 //! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `full-gc`,
-//! `collectors`, `scaling`, `memory`, `start-up` or `server`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21 and 25.
-//! `ROUNDS` (5), `OBJECTS` (24000000) and `ORDER` (`allocation` or `shuffled`; both) set the rest.
+//! `collectors`, `scaling`, `memory` or `start-up`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21
+//! and 25. `ROUNDS`, `OBJECTS` and `ORDER` (`allocation` or `shuffled`; both) set the rest.
 //!
 //! Within a round the peers take turns on one JVM and one heap; "no agent" is that JVM, detached.
 
 #[path = "../../tests/common/mod.rs"]
 mod common;
+#[path = "../figures/mod.rs"]
 mod figures;
 mod subject;
 #[path = "../usage/mod.rs"]
 mod usage;
 mod why;
 
+use std::hint::black_box;
 use std::time::Instant;
 
-use common::{H2, Java, Jdk, LowPause, releases, setting};
-use figures::{excess, ratio, rounds, show};
+use common::{Java, Jdk, LowPause, releases, setting};
+use figures::{LEGEND, excess, is_wanted, ratio, rounds, show, turns};
 use subject::{G1, Subject};
 
 fn main() {
-    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let wanted = |part: &str| parts.is_empty() || parts.iter().any(|it| it == part);
     let objects = setting("OBJECTS", 24_000_000);
     let orders = ["allocation", "shuffled"].into_iter();
     let orders = orders.filter(|&order| std::env::var("ORDER").ok().is_none_or(|it| it == order));
-    println!("Each figure is a median, with its range in brackets.");
-    if wanted("low-pause") {
+    println!("{LEGEND}");
+    if is_wanted("low-pause") {
         LowPause::sample().iter().for_each(|collector| low_pause(collector, objects));
     }
     for jdk in releases(&[21, 8, 25]) {
         println!("\n# JDK {}", jdk.release);
         for order in orders.clone() {
-            if wanted("cycle") {
+            if is_wanted("cycle") {
                 cycle(&jdk, objects, order);
             }
-            if wanted("why") {
+            if is_wanted("why") {
                 why::against_a_heap_dump(&jdk, objects, order);
             }
-            let mut collectors = Vec::from_iter(wanted("full-gc").then_some(G1));
-            if wanted("collectors") {
+            let mut collectors = Vec::from_iter(is_wanted("full-gc").then_some(G1));
+            if is_wanted("collectors") {
                 collectors.extend(["-XX:+UseSerialGC", "-XX:+UseParallelGC"]);
                 collectors.extend((jdk.release == 8).then_some("-XX:+UseConcMarkSweepGC"));
             }
-            collectors.into_iter().for_each(|collector| full_gc(&jdk, collector, objects, order));
+            for collector in collectors {
+                // Many short collections give a narrower interval than a few long ones.
+                full_gc(&jdk, collector, objects / 5, order);
+            }
         }
-        let run = |part, measure: &dyn Fn(&Jdk)| wanted(part).then(|| measure(&jdk));
+        let run = |part, measure: &dyn Fn(&Jdk)| is_wanted(part).then(|| measure(&jdk));
         run("why", &|jdk| why::agent_memory(jdk, objects));
         run("why", &|jdk| why::in_a_full_gc(jdk, objects));
-        run("scaling", &|jdk| scaling(jdk, objects));
+        run("scaling", &scaling);
         run("memory", &memory);
         run("start-up", &start_up);
-        run("server", &server);
     }
 }
 
 fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     println!("\n## A concurrent cycle of G1, {objects} objects in {order} order");
     let mut jvm = Subject::start(jdk, &[G1, "-XX:+ExplicitGCInvokesConcurrent"], objects, order, 0);
-    let [plain, marking, ours, census, holders_pause, holders, jcmd] =
-        rounds(setting("ROUNDS", 5), || {
+    let lines = vec![[1u64; 8]; jvm.live_bytes() / 64];
+    let [plain, marking, ours, census, touch, holders_pause, holders, jcmd] =
+        rounds(setting("ROUNDS", 9), || {
             let plain = jvm.watch(Subject::collect);
             // Each peer starts after a full GC, so none inherits the mixed GCs of the one before.
             let jcmd = jvm.watch(Subject::inspect).longest_pause();
             let (ours, census) = jvm.snapshot("classes");
+            let touch = touch(&lines);
             jvm.inspect();
             let (holders_log, holders) = jvm.snapshot("holders");
             jvm.inspect();
             let pauses = [&plain, &ours, &holders_log].map(subject::Log::longest_pause);
-            [pauses[0], plain.marking(), pauses[1], census, pauses[2], holders, jcmd]
+            [pauses[0], plain.marking(), pauses[1], census, touch, pauses[2], holders, jcmd]
         });
     let [jfr] = jvm.with_jfr(|jvm| rounds(3, || [jvm.watch(Subject::collect).longest_pause()]));
     show("longest pause, no agent (ms)", &plain, "");
@@ -82,7 +86,16 @@ fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     show("hookspot's pause - no agent's (ms)", &excess(&ours, &plain), "at most 1");
     show("census CPU (ms)", &census, "");
     show("census CPU / marking's", &ratio(&census, &marking), "at most 0.05");
-    show("holders CPU / marking's", &ratio(&holders, &marking), "about 1");
+    show("census CPU / touching each cache line", &ratio(&census, &touch), "at most 1.3");
+    show("holders CPU (ms)", &holders, "");
+    show("holders CPU / marking's", &ratio(&holders, &marking), "at most 1");
+}
+
+/// The milliseconds that it takes to read one word of each of `lines`.
+fn touch(lines: &[[u64; 8]]) -> f64 {
+    let start = Instant::now();
+    black_box(black_box(lines).iter().map(|line| line[0]).sum::<u64>());
+    start.elapsed().as_secs_f64() * 1e3
 }
 
 fn low_pause(collector: &LowPause, objects: usize) {
@@ -119,10 +132,12 @@ fn full_gc(jdk: &Jdk, collector: &str, objects: usize, order: &str) {
         Subject::start(jdk, &[collector, "-XX:MarkSweepAlwaysCompactCount=1"], objects, order, 0);
     let pause = |jvm: &mut Subject| jvm.watch(Subject::collect).longest_pause();
     pause(&mut jvm);
-    let [plain, ours] =
-        rounds(setting("ROUNDS", 5), || [pause(&mut jvm), jvm.attached("classes", pause)]);
+    let [plain, ours] = turns(setting("ROUNDS", 60), |peer| match peer {
+        0 => pause(&mut jvm),
+        _ => jvm.attached("classes", pause),
+    });
     show("pause, no agent (ms)", &plain, "");
-    show("hookspot / no agent", &ratio(&ours, &plain), "at most 1.05");
+    show("hookspot / no agent", &ratio(&ours, &plain), "at most 1.03");
     show("hookspot with holders / no agent", &ratio(&[jvm.attached("holders", pause)], &plain), "");
     if collector == G1 {
         let [jfr] = jvm.with_jfr(|jvm| rounds(3, || [pause(jvm)]));
@@ -130,26 +145,26 @@ fn full_gc(jdk: &Jdk, collector: &str, objects: usize, order: &str) {
     }
 }
 
-fn scaling(jdk: &Jdk, objects: usize) {
-    println!("\n## {objects} objects against a tenth of them");
-    let [few, many] = [objects / 10, objects].map(|objects| {
+/// The largest population fills nine tenths of a heap of 16 GB.
+fn scaling(jdk: &Jdk) {
+    for objects in [2_400_000, 24_000_000, setting("MOST_OBJECTS", 500_000_000)] {
+        println!("\n## The added pause at {objects} objects");
         let flags = [G1, "-XX:+ExplicitGCInvokesConcurrent", "-XX:+AlwaysPreTouch"];
         let mut jvm = Subject::start(jdk, &flags, objects, "allocation", 0);
         jvm.collect();
-        let before = jvm.resident_mb();
-        let [census, pause] = rounds(setting("ROUNDS", 5), || {
-            jvm.inspect();
-            let plain = jvm.watch(Subject::collect).longest_pause();
-            jvm.inspect();
-            let (log, census) = jvm.snapshot("classes");
-            [census, log.longest_pause() - plain]
+        let (before, mut census) = (jvm.resident_mb(), Vec::new());
+        let [plain, ours] = turns(setting("ROUNDS", 9), |peer| match peer {
+            0 => jvm.watch(Subject::collect).longest_pause(),
+            _ => {
+                let (log, cpu) = jvm.snapshot("classes");
+                census.push(cpu * 1e6 / objects as f64);
+                log.longest_pause()
+            }
         });
-        (census, pause, jvm.resident_mb() - before)
-    });
-    show("census CPU, many / few", &ratio(&many.0, &few.0), "at most 11");
-    for (name, (_, pause, memory)) in [("few", few), ("many", many)] {
-        show(&format!("added pause, {name} (ms)"), &pause, "the same");
-        show(&format!("added memory, {name} (MB)"), &[memory], "the same");
+        show("longest pause, no agent (ms)", &plain, "");
+        show("added pause (ms)", &excess(&ours, &plain), "the same at each size");
+        show("census CPU (ns an object)", &census, "the same at each size");
+        show("added memory (MB)", &[jvm.resident_mb() - before], "the same at each size");
     }
 }
 
@@ -180,24 +195,8 @@ fn start_up(jdk: &Jdk) {
         jvm.finish().assert_quiet();
         time
     };
-    let [plain, ours] = rounds(41, || [time(|java| java), time(|java| java.agent("strict"))]);
+    let peers: [fn(Java) -> Java; 2] = [|java| java, |java| java.agent("strict")];
+    let [plain, ours] = turns(setting("ROUNDS", 200), |peer| time(peers[peer]));
     show("no agent (ms)", &plain, "");
-    show("added (ms)", &excess(&ours, &plain), "at most 15");
-}
-
-fn server(jdk: &Jdk) {
-    let Some(mut h2) = H2::start(jdk, |java| java.flags([G1, "-Xmx256m"])) else { return };
-    println!("\n## H2 under load, default options");
-    let pid = h2.server.pid();
-    let mut throughput = || h2.load(2, 3_000).per_second;
-    rounds(8, || [throughput()]);
-    let [plain, ours] = rounds(setting("ROUNDS", 5) * 4 + 1, || {
-        let before = throughput();
-        common::hookspot(["attach", &pid]).success();
-        let ours = (throughput() + throughput()) / 2.0;
-        common::hookspot(["detach", &pid]).success();
-        [(before + throughput()) / 2.0, ours]
-    });
-    show("no agent (transactions a second)", &plain, "");
-    show("hookspot / no agent", &ratio(&ours, &plain), "at least 0.99");
+    show("added (ms)", &excess(&ours, &plain), "at most 5");
 }

@@ -59,7 +59,7 @@ impl Subject {
             ],
             _ => &["-Xlog:gc,gc+marking,safepoint:stderr"],
         };
-        let megabytes = 200 + objects / 10_000;
+        let megabytes = (200 + objects / 10_000).min(16 << 10);
         let heap = [
             format!("-Xms{megabytes}m"),
             format!("-Xmx{megabytes}m"),
@@ -88,6 +88,11 @@ impl Subject {
 
     pub fn inspect(&mut self) {
         self.jvm.jcmd("GC.class_histogram");
+    }
+
+    pub fn live_bytes(&self) -> usize {
+        let histogram = self.jvm.jcmd("GC.class_histogram");
+        histogram.split_whitespace().last().unwrap().parse().unwrap()
     }
 
     /// What is logged from the start of `action` until the JVM has come to rest.

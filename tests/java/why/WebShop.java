@@ -6,12 +6,12 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.locks.LockSupport;
 
 /**
- * The manual's server: Tomcat on a free port of loopback, with visitors in threads of its own JVM.
+ * The manual's server: Tomcat on -Dport of loopback, or a free one, with visitors in threads of its own JVM.
  *
  * It starts with -Dcustomers sessions, and gets -Drate requests a second. Each request of a customer
  * replaces that customer's cart of -Ditems. -Dcrawling percent come from crawlers, which send no cookie, and so
  * leave a new session each, unless -Dfixed=true. It answers a line with the number of requests so far,
- * and ends -Dstay seconds after its input does.
+ * after a collection if that line is `gc`, and ends -Dstay seconds after its input does.
  */
 public class WebShop {
     static final int VISITORS = 4, ITEMS = Integer.getInteger("items", 20);
@@ -47,7 +47,7 @@ public class WebShop {
         String here = new File("").getAbsolutePath();
         Object tomcat = Reflect.make("org.apache.catalina.startup.Tomcat");
         Reflect.call(tomcat, "setBaseDir", here);
-        Reflect.call(tomcat, "setPort", 0);
+        Reflect.call(tomcat, "setPort", Integer.getInteger("port", 0));
         Object connector = Reflect.call(tomcat, "getConnector");
         Reflect.call(connector, "setProperty", "address", "127.0.0.1");
         Object shop = Reflect.call(tomcat, "addContext", "/shop", here);
@@ -68,8 +68,8 @@ public class WebShop {
             });
         }
         System.out.println("ready");
-        for (Scanner input = new Scanner(System.in); input.hasNextLine(); input.nextLine()) {
-            System.out.println("ok " + served);
+        for (Scanner input = new Scanner(System.in); input.hasNextLine(); System.out.println("ok " + served)) {
+            if (input.nextLine().equals("gc")) System.gc();
         }
         Thread.sleep(1000L * Integer.getInteger("stay", 0));
         Runtime.getRuntime().halt(0);

@@ -1,14 +1,9 @@
 //! What each recommended command costs a busy Tomcat, by the JVM's own safepoint log.
 
-#[path = "../tests/common/mod.rs"]
-mod common;
-#[path = "heap/figures.rs"]
-#[allow(dead_code)]
-mod figures;
-
 use std::time::{Duration, Instant};
 
-use common::{Jvm, hookspot, setting, web_shop};
+use crate::common::{self, Jvm, hookspot, setting, web_shop};
+use crate::figures;
 
 /// The time after a command in which pauses still count as its own, as mixed GCs follow a cycle.
 const AFTERMATH: Duration = Duration::from_secs(3);
@@ -68,7 +63,7 @@ fn measure(jvm: &mut Jvm, action: Action) -> [f64; 5] {
     [seconds, longest, pauses.sum(), jvm.cpu_seconds() - cpu, rate]
 }
 
-fn main() {
+pub fn measure_all() {
     let jdk = common::jdk(21).expect("JDK 21");
     let flags = ["-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch", "-Xlog:gc,safepoint:stderr"];
     let load = ["-Dcustomers=40000", "-Drate=500", "-Dcrawling=1"];

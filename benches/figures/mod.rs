@@ -1,0 +1,75 @@
+//! Series of measurements, and their 95% confidence intervals.
+
+// Each benchmark uses its own part of this.
+#![allow(dead_code)]
+
+pub const LEGEND: &str = "A figure is a median or a mean, with its 95% confidence interval in brackets. \
+                          Fewer than six rounds give only a range, in parentheses.";
+
+/// Whether the command line names `part`, or no part at all.
+pub fn is_wanted(part: &str) -> bool {
+    let mut parts = std::env::args().skip(1).filter(|word| !word.starts_with('-')).peekable();
+    parts.peek().is_none() || parts.any(|it| it == part)
+}
+
+/// Runs `round` `count` times, and gives a series for each of its results.
+pub fn rounds<const N: usize>(count: usize, mut round: impl FnMut() -> [f64; N]) -> [Vec<f64>; N] {
+    let results: Vec<_> = (0..count).map(|_| round()).collect();
+    std::array::from_fn(|index| results.iter().map(|result| result[index]).collect())
+}
+
+/// Runs `turn` for each of `N` peers in each of `count` rounds, and gives a series for each peer. The
+/// order changes from round to round, so that neither drift nor the turn before favours one.
+pub fn turns<const N: usize>(count: usize, mut turn: impl FnMut(usize) -> f64) -> [Vec<f64>; N] {
+    let mut series = [const { Vec::new() }; N];
+    for round in 0..count {
+        for step in 0..N {
+            let peer = (round / 2 + if round % 2 == 0 { step } else { N - 1 - step }) % N;
+            series[peer].push(turn(peer));
+        }
+    }
+    series
+}
+
+pub fn pairwise(ours: &[f64], theirs: &[f64], combine: fn(f64, f64) -> f64) -> Vec<f64> {
+    ours.iter().zip(theirs).map(|(&ours, &theirs)| combine(ours, theirs)).collect()
+}
+
+pub fn ratio(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
+    pairwise(ours, theirs, |ours, theirs| ours / theirs)
+}
+
+pub fn excess(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
+    pairwise(ours, theirs, |ours, theirs| ours - theirs)
+}
+
+/// Shows the median. Its interval is the sign test's, which assumes nothing of the noise's shape.
+pub fn show(what: &str, series: &[f64], target: &str) {
+    let (mut sorted, count) = (series.to_vec(), series.len());
+    sorted.sort_by(f64::total_cmp);
+    let median = (sorted[(count - 1) / 2] + sorted[count / 2]) / 2.0;
+    // The chance that at most `below` of the values are under the true median.
+    let (mut log_chance, mut sum) = (-(count as f64) * 2f64.ln(), 0.0);
+    let unlikely = (0..count).take_while(|&below| {
+        sum += log_chance.exp();
+        log_chance += ((count - below) as f64 / (below + 1) as f64).ln();
+        sum <= 0.025
+    });
+    let bounds = match unlikely.last() {
+        Some(rank) => format!("[{:.4}, {:.4}]", sorted[rank], sorted[count - 1 - rank]),
+        None => format!("({:.4}, {:.4})", sorted[0], sorted[count - 1]),
+    };
+    println!("{what:48} {median:12.4}  {bounds:26} {target}");
+}
+
+/// Shows the sum of `ours` over that of `theirs`. Unlike a median it includes a cost that few rounds
+/// have. Its interval is Student's, for ten rounds or more.
+pub fn show_ratio_of_sums(what: &str, ours: &[f64], theirs: &[f64], target: &str) {
+    let (count, whole) = (ours.len() as f64, theirs.iter().sum::<f64>());
+    let ratio = ours.iter().sum::<f64>() / whole;
+    let squares: f64 = ours.iter().zip(theirs).map(|(a, b)| (a - ratio * b).powi(2)).sum();
+    let student = 1.96 + 2.8 / (count - 1.0);
+    let error = student * (squares * count / (count - 1.0)).sqrt() / whole;
+    let bounds = format!("[{:.4}, {:.4}]", ratio - error, ratio + error);
+    println!("{what:48} {ratio:12.4}  {bounds:26} {target}");
+}
