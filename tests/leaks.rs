@@ -181,7 +181,7 @@ fn a_leak_planted_in_h2_under_load() {
 
 #[test]
 fn a_death_within_a_second_is_told_on_every_collector() {
-    for jdk in common::sample(&[8, 21]) {
+    for jdk in common::sample(&[8, 21, 25]) {
         for collector in ["G1", "Serial", "Parallel"] {
             for size in ["200", "600000", "0"] {
                 let flags = [format!("-XX:+Use{collector}GC"), "-Xmx48m".into()];

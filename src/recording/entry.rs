@@ -39,6 +39,8 @@ pub enum Entry {
     Barriers(super::Barriers),
     /// A heap census that is right only within a margin.
     CensusWithin(Census, Margin),
+    /// An `OutOfMemoryError` for want of heap.
+    HeapRanOut(HeapRanOut),
 }
 
 impl Entry {
@@ -61,6 +63,14 @@ pub struct Skipped {
     pub kind: GcKind,
     /// Why there is no census.
     pub reason: String,
+}
+
+/// An `OutOfMemoryError` for want of heap. It is recorded only where the censuses may not show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeapRanOut {
+    /// When the collection that failed to make room began, in milliseconds since the Unix epoch.
+    pub time_ms: u64,
 }
 
 /// Calls of each marking hook in one collection.

@@ -51,6 +51,7 @@ records! {
     // Collections: 16 to 31.
     Skipped = 16, Event;
     Marking = 17, Event;
+    HeapRanOut = 18, Event;
 
     // The JIT probes: 32 to 47.
     Touched = 32, State;

@@ -1,8 +1,9 @@
 //! Whether the heap was full when a recording ended.
 //!
-//! A recording has no record of an `OutOfMemoryError`, but HotSpot throws none before it has tried
-//! a full GC twice in a row, the second time without soft references. That pair shows in the
-//! censuses, however little of the heap is in use: one large array may be all that did not fit.
+//! HotSpot seldom throws an `OutOfMemoryError` before it has tried a full GC twice in a row, the
+//! second time without soft references. That pair shows in the censuses, however little of the heap
+//! is in use: one large array may be all that did not fit. Where a collector may try only once, the
+//! agent records the error itself.
 
 use serde::Serialize;
 
@@ -84,7 +85,14 @@ fn at_last(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
     };
     let ran_out =
         ran_out(snapshots, collector).filter(is_sure).or_else(|| (1..tail).find_map(earlier));
-    ran_out.or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
+    ran_out
+        .or_else(|| is_followed_by_error(recording, last).then(|| at(last, Fullness::RanOut, 1)))
+        .or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
+}
+
+fn is_followed_by_error(recording: &Recording, snapshot: &Snapshot) -> bool {
+    let mut errors = recording.entries(Tag::HeapRanOut);
+    errors.any(|it| matches!(it, Ok(Entry::HeapRanOut(it)) if it.time_ms == snapshot.summary.time_ms))
 }
 
 /// Whether a concurrent cycle began between the last two full GCs. The program then ran between

@@ -71,6 +71,7 @@ pub fn ending(ending: &Ending) -> String {
     let Ending { state, snapshot, used_bytes, heap_max, futile_collections, .. } = *ending;
     let percent = used_bytes as f64 * 100.0 / heap_max.max(1) as f64;
     let used = format!("{} of {} ({}%)", size(used_bytes), size(heap_max), percent.floor());
+    let hint = if percent < 70.0 { " What did not fit was probably a large array." } else { "" };
     match (state, futile_collections) {
         (Fullness::NearlyFull, _) => {
             format!("The heap is nearly full: {used} is in use at snapshot {snapshot}.")
@@ -81,12 +82,11 @@ pub fn ending(ending: &Ending) -> String {
         ),
         (Fullness::RanOut, 1) => format!(
             "The heap ran out, most likely with an OutOfMemoryError: a full GC left {used} in use \
-             at snapshot {snapshot}."
+             at snapshot {snapshot}.{hint}"
         ),
         (Fullness::RanOut, _) => format!(
             "The heap ran out, most likely with an OutOfMemoryError: {futile_collections} full GCs \
-             in a row left {used} in use, the last at snapshot {snapshot}.{}",
-            if percent < 70.0 { " What did not fit was probably a large array." } else { "" }
+             in a row left {used} in use, the last at snapshot {snapshot}.{hint}"
         ),
     }
 }

@@ -21,6 +21,7 @@ mod stop;
 mod tests;
 mod timeline;
 
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -75,9 +76,12 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     };
     let adapter = make_adapter(context, parts.clone())?;
     let causes = Causes::new(context)?;
+    let exits = vm.flag("ExitOnOutOfMemoryError")?
+        || vm.flag("CrashOnOutOfMemoryError")?
+        || vm.has_text_flag("OnOutOfMemoryError")?;
     let mut hooks = Hooks::new(context, &[collections::ROWS, KIND.name], |row| {
         if row.probe != collections::ROWS {
-            return shared_action(&parts, row).map_or_else(|| adapter.clone().action(row), Ok);
+            return shared_action(&parts, row, exits).map_or_else(|| adapter.clone().action(row), Ok);
         }
         let adapter = Arc::downgrade(&adapter);
         causes.action(context, row, move |event| {
@@ -89,9 +93,6 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     hooks.before_switch(move || {
         weak.upgrade().inspect(|adapter| adapter.stand_down());
     });
-    let exits = vm.flag("ExitOnOutOfMemoryError")?
-        || vm.flag("CrashOnOutOfMemoryError")?
-        || vm.has_text_flag("OnOutOfMemoryError")?;
     hooks.rest(OUT_OF_MEMORY, !exits)?;
     parts.orders.set(None, &hooks)?;
     parts.timeline.set_hooks(hooks);
@@ -123,8 +124,8 @@ fn object_model(context: &Context) -> Result<ObjectModel, Error> {
 }
 
 /// The actions that are the same on every collector. The timeline owns the hooks, so their handlers
-/// must not keep it alive.
-fn shared_action(parts: &Parts, row: &HookRow) -> Option<Action> {
+/// must not keep it alive. `exits` says whether an `OutOfMemoryError` can end the process at once.
+fn shared_action(parts: &Parts, row: &HookRow, exits: bool) -> Option<Action> {
     let timeline = Arc::downgrade(&parts.timeline);
     Some(match &*row.action {
         "stop" => on_entry(move |_| {
@@ -134,6 +135,15 @@ fn shared_action(parts: &Parts, row: &HookRow) -> Option<Action> {
             let outbox = Arc::downgrade(&parts.outbox);
             on_exit(move |_| {
                 outbox.upgrade().inspect(|outbox| outbox.await_written());
+            })
+        }
+        "note-out-of-memory" => {
+            let outbox = Arc::downgrade(&parts.outbox);
+            on_entry(move |call| {
+                // SAFETY: the row names a function whose first argument is the error's message.
+                let is_heap = unsafe { CStr::from_ptr(call.arg(0) as _) } == c"Java heap space";
+                let outbox = outbox.upgrade().filter(|it| is_heap && it.note_out_of_memory());
+                outbox.filter(|_| exits).inspect(|outbox| outbox.flush());
             })
         }
         action @ ("note-root" | "note-narrow-root") => {

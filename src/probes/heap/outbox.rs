@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::stop::Stop;
 use super::timeline::Gc;
 use crate::probes::{Detail, Signal, lock};
-use crate::recording::{Census, Entry, GcKind, Margin, Skipped};
+use crate::recording::{Census, Entry, GcKind, HeapRanOut, Margin, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
 const MAX_CENSUSES: usize = 4;
@@ -48,6 +48,8 @@ struct State {
     waiting: VecDeque<Entry>,
     /// The number of the newest collection that has ended, and what came of it.
     newest: Option<(u64, Result<Receipt, Stop>)>,
+    /// The number of the newest collection that an `OutOfMemoryError` has followed.
+    fruitless: u64,
 }
 
 impl Outbox {
@@ -94,6 +96,18 @@ impl Outbox {
         self.signal.wake();
         self.full_gcs.fetch_add((gc.kind == GcKind::Full).into(), Relaxed);
         self.delivered.notify_all();
+    }
+
+    /// Records that the newest collection was not enough, and returns whether that is news.
+    pub fn note_out_of_memory(&self) -> bool {
+        let mut state = lock(&self.state);
+        let Some((number, Ok(Receipt { time_ms, .. }))) = state.newest else { return false };
+        let is_news = std::mem::replace(&mut state.fruitless, number) != number;
+        if is_news && state.waiting.len() < MAX_ENTRIES {
+            state.waiting.push_back(Entry::HeapRanOut(HeapRanOut { time_ms }));
+            self.signal.wake();
+        }
+        is_news
     }
 
     pub fn drain(&self, entries: &mut Vec<Entry>) {
