@@ -26,7 +26,8 @@ pub enum Phase {
 pub enum Detail {
     /// Instances and bytes for each class.
     Classes,
-    /// Classes, and holders too where they cost no pause and little CPU.
+    /// Classes, and holders too where they cost no pause and little CPU. Of cycles that come very
+    /// often, only some are counted.
     #[default]
     Auto,
     /// Classes and the references between them.

@@ -1,17 +1,47 @@
-//! Which cycles get the walk for references and holders, when nobody is waiting for it.
+//! Which cycles get a census, and which the walk for holders, when nobody is waiting for either.
 
 use std::time::{Duration, Instant};
 
 use crate::probes::Detail;
 
-/// `detail=auto` spends at most this share of one core on holders.
-const BUDGET: f64 = 0.01;
+/// `detail=auto` spends this share of the process's processors on class counts, and as much on holders.
+const SHARE: f64 = 0.001;
+/// The seconds that either may run ahead of its share.
+const ADVANCE: f64 = 0.1;
+/// However many processors there are, holders get at most this share of one.
+const MOST_FOR_HOLDERS: f64 = 0.01;
+/// What the writer thread is taken to spend on a census.
+const WRITING_SECONDS: f64 = 0.001;
 /// What holders are taken to cost until they have been measured: on the high side.
 const FIRST_SECONDS_PER_OBJECT: f64 = 200e-9;
 const FIRST_OVERHEAD_SECONDS: f64 = 0.02;
 
-/// The CPU time that `detail=auto` has earned and spent.
+/// The CPU time that `detail=auto` has left for class counts. A census may overdraw it.
+pub struct Ration {
+    per_second: f64,
+    seconds: f64,
+    as_of: Instant,
+}
+
+impl Ration {
+    pub fn new(as_of: Instant, processors: usize) -> Self {
+        Self { per_second: SHARE * processors as f64, seconds: ADVANCE, as_of }
+    }
+
+    pub fn is_left(&mut self, now: Instant) -> bool {
+        let earned = (now - std::mem::replace(&mut self.as_of, now)).as_secs_f64() * self.per_second;
+        self.seconds = (self.seconds + earned).min(ADVANCE);
+        self.seconds > 0.0
+    }
+
+    pub fn charge(&mut self, time: Duration) {
+        self.seconds -= time.as_secs_f64() + WRITING_SECONDS;
+    }
+}
+
+/// The CPU time that `detail=auto` has earned and spent for holders.
 pub struct Allowance {
+    per_second: f64,
     since: Instant,
     spent: Duration,
     /// The time and the objects of the last walk.
@@ -19,8 +49,8 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn new(since: Instant) -> Self {
-        Self { since, spent: Duration::ZERO, last: None }
+    pub fn new(since: Instant, processors: usize) -> Self {
+        Self { per_second: SHARE * processors as f64, since, spent: Duration::ZERO, last: None }
     }
 
     /// What `detail` comes to for a concurrent census of that many objects.
@@ -31,7 +61,8 @@ impl Allowance {
             }
             None => FIRST_OVERHEAD_SECONDS + objects as f64 * FIRST_SECONDS_PER_OBJECT,
         };
-        let earned = (now - self.since).as_secs_f64() * BUDGET;
+        let age = (now - self.since).as_secs_f64();
+        let earned = (age * MOST_FOR_HOLDERS).min(ADVANCE + age * self.per_second);
         match detail {
             Detail::Auto if self.spent.as_secs_f64() + expected <= earned => Detail::Holders,
             Detail::Auto => Detail::Classes,
@@ -91,19 +122,37 @@ mod tests {
     }
 
     #[test]
-    fn auto_takes_holders_within_one_percent_of_a_core() {
+    fn auto_takes_holders_within_its_share() {
         let (start, objects, cost) = (Instant::now(), 24_000_000, Duration::from_secs(2));
-        let mut allowance = Allowance::new(start);
-        let mut walks = 0;
-        for second in (10..=36_000).step_by(10) {
-            let elapsed = Duration::from_secs(second);
-            if allowance.decide(Detail::Auto, objects, start + elapsed) == Detail::Holders {
-                allowance.charge(cost, objects, true);
-                walks += 1;
+        for (processors, per_mille) in [(2, 2), (10, 10), (64, 10)] {
+            let (mut allowance, mut walks) = (Allowance::new(start, processors), 0);
+            for second in (10..=36_000).step_by(10) {
+                let elapsed = Duration::from_secs(second);
+                if allowance.decide(Detail::Auto, objects, start + elapsed) == Detail::Holders {
+                    allowance.charge(cost, objects, true);
+                    walks += 1;
+                }
+                assert!(cost * walks <= elapsed * per_mille / 1000, "{walks} walks in {second} s");
             }
-            assert!(cost * walks <= elapsed / 100, "{walks} walks in {second} s");
+            assert!(walks >= 18 * per_mille - 1, "the allowance is used: {walks}");
         }
-        assert!(walks >= 179, "the allowance is used: {walks}");
-        assert_eq!(Allowance::new(start).decide(Detail::Refs, objects, start), Detail::Refs);
+        assert_eq!(Allowance::new(start, 2).decide(Detail::Refs, objects, start), Detail::Refs);
+    }
+
+    #[test]
+    fn frequent_cycles_are_counted_in_turn_and_rare_ones_all() {
+        let counted = |milliseconds_apart: u64| {
+            let start = Instant::now();
+            let mut ration = Ration::new(start, 2);
+            // A quiet day earns no more than the advance.
+            let at = |cycle| start + Duration::from_millis(86_400_000 + cycle * milliseconds_apart);
+            let mut is_counted = |&cycle: &u64| {
+                ration.is_left(at(cycle)).then(|| ration.charge(Duration::from_millis(9))).is_some()
+            };
+            (0..10_000).filter(&mut is_counted).count()
+        };
+        assert_eq!(counted(5_001), 10_000);
+        // In 1,000 s two processors earn 2 s, which with the advance pays for 210 of 10 ms.
+        assert!((209..=211).contains(&counted(100)), "{}", counted(100));
     }
 }

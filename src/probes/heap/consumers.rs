@@ -1,9 +1,10 @@
 //! Runs the census, and whatever else was ordered, on a live set. It knows of no collector.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::budget::{Allowance, BackOff};
+use super::budget::{Allowance, BackOff, Ration};
 use super::census::{self, Catalog, Count, Counts};
 use super::graph;
 use super::holders::{self, Caveat};
@@ -31,13 +32,31 @@ pub struct Account<'a> {
 }
 
 pub struct Consumers {
+    ration: Mutex<Ration>,
+    owes_cycle: AtomicBool,
     allowance: Mutex<Allowance>,
     back_off: Mutex<BackOff>,
 }
 
 impl Consumers {
     pub fn new() -> Self {
-        Self { allowance: Mutex::new(Allowance::new(Instant::now())), back_off: Mutex::default() }
+        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            ration: Mutex::new(Ration::new(Instant::now(), processors)),
+            owes_cycle: AtomicBool::new(false),
+            allowance: Mutex::new(Allowance::new(Instant::now(), processors)),
+            back_off: Mutex::default(),
+        }
+    }
+
+    /// Has the next cycle counted, whatever that costs.
+    pub fn owe_cycle(&self) {
+        self.owes_cycle.store(true, Relaxed);
+    }
+
+    /// Whether a cycle that starts now, and that nobody has asked for, is to be counted.
+    pub fn affords_cycle(&self) -> bool {
+        self.owes_cycle.swap(false, Relaxed) | lock(&self.ration).is_left(Instant::now())
     }
 
     pub fn run(
@@ -54,6 +73,12 @@ impl Consumers {
         let mut catalog = Catalog::new(model, &counts, live)?;
         let Count { instances: objects, bytes } = counts.total();
         drop(counts);
+        if gc.kind == GcKind::Full {
+            // A cycle between two full GCs tells `leaks` that the second was no retry.
+            self.owe_cycle();
+        } else if gc.order.is_routine {
+            lock(&self.ration).charge(thread_time() - start + account.cpu);
+        }
 
         let followed = self.follow(gc, objects, |detail| {
             account.obstacle.map_or(Ok(()), Err)?;

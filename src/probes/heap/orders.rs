@@ -20,6 +20,8 @@ pub struct Order {
     pub detail: Detail,
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
+    /// Whether it is only the standing order of `detail=auto`, which a cycle may pass over.
+    pub is_routine: bool,
     pub graph: Option<Arc<GraphOrder>>,
     /// For a full GC, a graph to write if it leaves the heap full. For a cycle, the condition on `graph`.
     pub if_full: Option<IfFull>,
@@ -79,7 +81,7 @@ impl Orders {
     pub fn last_chance(&self) -> Order {
         let if_full = lock(&self.state).if_full.clone();
         let graph = if_full.as_ref().map(|it| it.graph.clone());
-        Order { detail: Detail::Classes, graph, if_full, is_awaited: false }
+        Order { detail: Detail::Classes, graph, if_full, ..Order::default() }
     }
 
     fn given(&self, state: &State, kind: GcKind) -> Order {
@@ -89,9 +91,12 @@ impl Orders {
             // A cycle must know from its start that it is to give a graph, so that is the next one.
             (_, Some(IfFull { graph, .. })) if kind == GcKind::Concurrent && state.is_full => {
                 let graph = Some(graph.clone());
-                return Order { detail: Detail::Classes, graph, if_full, is_awaited: false };
+                return Order { detail: Detail::Classes, graph, if_full, ..Order::default() };
             }
-            _ => Order { detail: self.standing, ..Order::default() },
+            _ => {
+                let is_routine = self.standing == Detail::Auto;
+                Order { detail: self.standing, is_routine, ..Order::default() }
+            }
         };
         Order { if_full: if_full.filter(|_| kind == GcKind::Full), ..order }
     }

@@ -144,7 +144,7 @@ impl Requests {
                 kind = GcKind::Full;
             }
             let (graph, is_awaited) = (wish.graph.clone(), wish.is_awaited.load(SeqCst));
-            let order = Order { detail, is_awaited, graph, if_full: None };
+            let order = Order { detail, is_awaited, graph, ..Order::default() };
             orders.set(Some((kind, order)), timeline.hooks())?;
             let outcome = self.await_census(kind, wish)?;
             let has_all = |receipt: Receipt| match &wish.graph {

@@ -18,6 +18,9 @@ use crate::probes::heap::timeline::Gc;
 use crate::probes::{Context, Error, lock};
 use crate::recording::GcKind;
 
+/// The causes of a cycle that a person or the program has asked for.
+const EXPLICIT: [&str; 3] = ["System.gc()", "Diagnostic Command", "JvmtiEnv ForceGarbageCollection"];
+
 pub struct Cycles<S> {
     parts: Parts,
     suspendible: SuspendibleSet,
@@ -89,21 +92,28 @@ impl<S> Cycles<S> {
         lock(&self.progress).iter_mut().for_each(|(known, _)| *known = progress);
     }
 
-    /// `pause` is the number of the cycle's first pause.
-    pub fn start(&self, cause: &'static str, pause: u64, pressure: Pressure, state: S) {
-        let Parts { timeline, orders, heap, .. } = &self.parts;
+    /// Returns whether the cycle is to give a census. `pause` is the number of its first pause.
+    pub fn start(&self, cause: &'static str, pause: u64, pressure: Pressure, state: S) -> bool {
+        let Parts { timeline, orders, heap, consumers, .. } = &self.parts;
         *lock(&self.progress) = Some((("marking", None), timeline.hooks().generation()));
+        let mut order = orders.get(GcKind::Concurrent);
+        order.is_routine &= !EXPLICIT.contains(&cause);
+        if !consumers.affords_cycle() && order.is_routine {
+            *lock(&self.open) = None;
+            return false;
+        }
         let cycle = Cycle {
             full_gc_edges: timeline.full_gc_edges(),
             pause,
             heap_used: heap.used(),
-            gc: timeline.begin(GcKind::Concurrent, cause, orders.get(GcKind::Concurrent)),
+            gc: timeline.begin(GcKind::Concurrent, cause, order),
             pressure,
             usable: 1.0,
             outline: None,
             state,
         };
         *lock(&self.open) = Some(cycle);
+        true
     }
 
     pub fn end(&self) {

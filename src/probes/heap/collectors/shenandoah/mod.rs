@@ -107,10 +107,11 @@ impl Shenandoah {
         self.is_cancelled.store(false, SeqCst);
         let noise = 4 << self.regions.shift;
         let pressure = Pressure::new(Instant::now(), heap.used(), heap.max, noise);
-        self.cycles.start(cause, timeline.pause(), pressure, Marking::default());
-        // SAFETY: the row has this called in the pause that starts marking.
-        unsafe { self.cycles.outline_roots() };
-        self.roots.open(timeline.pause());
+        if self.cycles.start(cause, timeline.pause(), pressure, Marking::default()) {
+            // SAFETY: the row has this called in the pause that starts marking.
+            unsafe { self.cycles.outline_roots() };
+            self.roots.open(timeline.pause());
+        }
     }
 
     fn end_marking(&self, _: &Call) {

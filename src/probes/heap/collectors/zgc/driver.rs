@@ -149,22 +149,26 @@ impl<S> Driver<S> {
         }
     }
 
-    /// Opens a cycle, and returns the number of its first pause. `occupied` is what only this cycle can
+    /// Opens a cycle, and returns the number of its first pause if it is to give a census. `occupied` is what only this cycle can
     /// free. `state` is told whether the cycle has already collected young objects.
     ///
     /// # Safety
     /// That pause must be in progress.
     pub unsafe fn start(&self, occupied: u64, state: impl FnOnce(bool) -> S) -> Option<u64> {
-        let Parts { timeline, heap, orders, .. } = &self.parts;
+        let Parts { timeline, heap, orders, consumers, .. } = &self.parts;
         let began = lock(&self.began).take();
         timeline.start_pause();
         let ((cause, earlier), pause) = (began?, timeline.pause());
         let pressure =
             Pressure::new(Instant::now(), occupied, heap.max, NOISE).with_tail(RELOCATION);
         let state = State { is_last_chance: false, own: state(pause > earlier + 1) };
-        self.cycles.start(cause, pause, pressure, state);
+        let is_stalled = cause == STALL || self.is_stalled();
+        if is_stalled {
+            consumers.owe_cycle();
+        }
+        self.cycles.start(cause, pause, pressure, state).then_some(())?;
         self.cycles.update(|cycle| {
-            if !cycle.gc.order.is_awaited && (cause == STALL || self.is_stalled()) {
+            if !cycle.gc.order.is_awaited && is_stalled {
                 (cycle.gc.order, cycle.state.is_last_chance) = (orders.last_chance(), true);
             }
         });
