@@ -15,7 +15,7 @@ const FIXED: &str = "Fix it, and check";
 /// This test is a part of `cargo test`, and `tests/control/install.rs` covers `cargo install`.
 const TESTED_ELSEWHERE: [&str; 3] = ["cargo test", ".ci/run", "cargo install --locked --path ."];
 /// Cargo has built the command already.
-const CARGO_RUN: &str = r#"cargo() { [ "$1 $2 $3" = "run --release --" ] && hookspot "${@:4}"; }"#;
+const CARGO_RUN: &str = r#"cargo() { [ "$1 $2" = "run --" ] && hookspot "${@:3}"; }"#;
 
 #[derive(Default)]
 struct Section<'a> {
