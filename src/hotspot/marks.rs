@@ -237,6 +237,10 @@ impl<'a> Batch<'a> {
         self.bitmap.shift
     }
 
+    pub fn no_gc(&self) -> NoGc<'a> {
+        self.no_gc
+    }
+
     /// Calls `visit` for each object, in address order. Where the caller has compared
     /// [`shift`](Self::shift) with a constant, that becomes part of the addressing.
     ///

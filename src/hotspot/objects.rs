@@ -60,6 +60,11 @@ pub struct Sizing {
 
 impl Sizing {
     #[inline(always)]
+    pub fn varies(self) -> bool {
+        self.varies
+    }
+
+    #[inline(always)]
     pub fn is_fixed(self) -> bool {
         self.fixed
     }
@@ -324,21 +329,21 @@ impl Objects {
         sizing.fixed.then_some(self.instance_size(sizing).into())
     }
 
-    /// The size of `oop` in bytes, unless only its class can tell. `sizing` is that of its class.
+    /// The size of `oop` in bytes, if `sizing`, which is that of its class, does not vary.
     #[inline(always)]
-    pub fn quick_size(&self, oop: Oop, sizing: Sizing) -> Option<u64> {
+    pub fn quick_size(&self, oop: Oop, sizing: Sizing) -> u64 {
         // With a narrow class word, even the smallest instance has that word. Its scale is zero.
         let length_offset = if self.length_offset == 12 { 12 } else { sizing.length_offset.into() };
         // SAFETY: an array's length, or else a word within the object.
         let length = unsafe { read::<u32>(oop.0 + length_offset) };
         let size = u64::from(sizing.base) + u64::from(length) * u64::from(sizing.scale);
-        (!sizing.varies).then_some(size & !self.alignment_mask)
+        size & !self.alignment_mask
     }
 
     /// The size of `oop` in bytes. `sizing` is that of its class.
     #[inline(always)]
     pub fn size_by(&self, oop: Oop, sizing: Sizing) -> u64 {
-        self.quick_size(oop, sizing).unwrap_or_else(|| self.ask_size(oop))
+        if sizing.varies { self.ask_size(oop) } else { self.quick_size(oop, sizing) }
     }
 
     /// The size of `oop` in bytes.

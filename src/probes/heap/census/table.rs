@@ -13,6 +13,12 @@ use crate::probes::lock;
 use crate::probes::pages::{Pages, Zeroable};
 
 const SLOTS: usize = 4096;
+/// Set in the key of a class that must be asked for each size, so that the quick path misses it.
+const VARIES: u64 = 1 << 63;
+/// No class has this key, and no slot.
+const NO_KEY: u64 = VARIES;
+/// One instance in a tally. No heap has so many bytes.
+const ONE: u64 = 1 << 48;
 
 /// Counts that several threads add to.
 pub type Totals = Mutex<Counts>;
@@ -22,11 +28,33 @@ pub type Totals = Mutex<Counts>;
 struct Slot {
     /// 0 while the slot is free.
     key: u64,
+    /// Those that are not in `tally`.
     instances: u64,
-    /// Between the counts, which the compiler would otherwise add as one vector, slowly.
     sizing: Sizing,
-    /// Not kept up for a class whose instances all have one size.
-    bytes: u64,
+    /// Instances above and bytes below, since a second store for each object costs a tenth more. The
+    /// bytes are not kept up for a class whose instances all have one size.
+    tally: u64,
+}
+
+impl Slot {
+    #[inline(always)]
+    fn add(&mut self, bytes: u64) {
+        let carries;
+        (self.tally, carries) = self.tally.overflowing_add(ONE | bytes);
+        if carries {
+            self.carry();
+        }
+    }
+
+    #[cold]
+    #[inline(always)]
+    fn carry(&mut self) {
+        self.instances += u64::MAX / ONE + 1;
+    }
+
+    fn instances(&self) -> u64 {
+        self.instances + self.tally / ONE
+    }
 }
 
 // SAFETY: integers and booleans.
@@ -43,18 +71,15 @@ impl ClassTable {
         Ok(Self { slots: Pages::new(SLOTS).ok_or(Stop::NoMemory)?, used: 0 })
     }
 
-    /// Counts `oop` if its class is in its home slot, as nearly always. It cannot panic.
+    /// Counts `oop` if its class, of that key, is in its home slot, as nearly always. It cannot panic.
     #[inline(always)]
-    pub fn try_add(&mut self, objects: &Objects, oop: Oop) -> bool {
-        let key = objects.key(oop);
+    fn try_add<'a>(&mut self, objects: &Objects, key: u64, oop: impl Fn() -> Oop<'a>) -> bool {
         // SAFETY: `home` is below `SLOTS`, the table's length.
         let slot = unsafe { self.slots.get_unchecked_mut(home(key)) };
         if slot.key != key {
             return false;
         }
-        let Some(size) = objects.quick_size(oop, slot.sizing) else { return false };
-        slot.instances += 1;
-        slot.bytes += size;
+        slot.add(objects.quick_size(oop(), slot.sizing));
         true
     }
 
@@ -69,7 +94,7 @@ impl ClassTable {
             slot.instances += 1;
             return true;
         }
-        self.try_add(objects, oop)
+        self.try_add(objects, key, || oop)
     }
 
     /// Counts `oop`, whatever it takes.
@@ -78,7 +103,7 @@ impl ClassTable {
     pub fn add(&mut self, objects: &Objects, oop: Oop, totals: &Totals) {
         let key = objects.key(oop);
         let mut index = home(key);
-        while self.slots[index].key != key && self.slots[index].key != 0 {
+        while self.slots[index].key & !VARIES != key && self.slots[index].key != 0 {
             index = (index + 1) % SLOTS;
         }
         if self.slots[index].key == 0 {
@@ -88,16 +113,16 @@ impl ClassTable {
             }
             self.used += 1;
             let sizing = objects.sizing(objects.klass(oop));
-            self.slots[index] = Slot { key, instances: 0, sizing, bytes: 0 };
+            let key = if sizing.varies() { key | VARIES } else { key };
+            self.slots[index] = Slot { key, instances: 0, sizing, tally: 0 };
         }
         let slot = &mut self.slots[index];
-        slot.instances += 1;
-        slot.bytes += objects.size_by(oop, slot.sizing);
+        slot.add(objects.size_by(oop, slot.sizing));
 
         // Let the commoner of two classes with one home have it. The other stays on its probe path,
         // since every slot from the home to here is taken.
         let first = home(key);
-        if self.slots[index].instances > 2 * self.slots[first].instances {
+        if self.slots[index].instances() > 2 * self.slots[first].instances() {
             self.slots.swap(index, first);
         }
     }
@@ -112,22 +137,11 @@ impl ClassTable {
 
     #[inline(always)]
     fn add_all(&mut self, objects: &Objects, batch: Batch, with: (&mut Scratch, &Totals)) {
-        let (scratch, totals) = with;
         // A copy of `objects` that nothing else can change stays in registers.
         macro_rules! add_by {
-            ($copy:expr) => {{
-                let copy = $copy;
-                let Ok(()) = batch.visit::<Infallible>(
-                    scratch,
-                    #[inline(always)]
-                    |oop| {
-                        if !self.try_add(&copy, oop) {
-                            self.add(objects, oop, totals);
-                        }
-                        Ok(())
-                    },
-                );
-            }};
+            ($copy:expr) => {
+                self.add_in_turn((&$copy, objects), &batch, with)
+            };
         }
         if objects.is_usual() && batch.shift() == 3 {
             // SAFETY: as just tested.
@@ -146,15 +160,49 @@ impl ClassTable {
         }
     }
 
+    /// An object is counted two turns after its key is read. The processor then knows where each count
+    /// goes before it has to load the next, which saves a sixth of the time.
+    #[inline(always)]
+    fn add_in_turn(
+        &mut self,
+        (copy, objects): (&Objects, &Objects),
+        batch: &Batch,
+        (scratch, totals): (&mut Scratch, &Totals),
+    ) {
+        let mut add = {
+            #[inline(always)]
+            |(key, address)| {
+                // SAFETY: it is called only where the key is that of one of the batch's objects.
+                let oop = || unsafe { Oop::new(address, batch.no_gc()) };
+                if !self.try_add(copy, key, oop) && key != NO_KEY {
+                    self.add(objects, oop(), totals);
+                }
+            }
+        };
+        let mut waiting = [(NO_KEY, 0); 2];
+        let Ok(()) = batch.visit::<Infallible>(
+            scratch,
+            #[inline(always)]
+            |oop| {
+                let [first, second] = waiting;
+                waiting = [second, (copy.key(oop), oop.address())];
+                add(first);
+                Ok(())
+            },
+        );
+        waiting.into_iter().for_each(add);
+    }
+
     /// Moves the counts to `totals`.
     pub fn flush(&mut self, objects: &Objects, totals: &Totals) {
         let mut totals = lock(totals);
         for slot in self.slots.iter_mut().filter(|slot| slot.key != 0) {
-            let fixed = objects.fixed_size(slot.sizing).map(|size| size * slot.instances);
-            let count = Count { instances: slot.instances, bytes: fixed.unwrap_or(slot.bytes) };
+            let instances = slot.instances();
+            let fixed = objects.fixed_size(slot.sizing).map(|size| size * instances);
+            let count = Count { instances, bytes: fixed.unwrap_or(slot.tally % ONE) };
             // SAFETY: the key is that of a counted object. Whoever reads the totals first makes
             // sure that no class of this census has been unloaded.
-            totals.add(unsafe { objects.klass_of(slot.key) }, count);
+            totals.add(unsafe { objects.klass_of(slot.key & !VARIES) }, count);
             slot.key = 0;
         }
         self.used = 0;
