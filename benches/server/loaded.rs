@@ -78,7 +78,8 @@ impl Loaded {
 
     /// How many cycles have finished marking.
     pub fn cycles(&self) -> usize {
-        let ends = ["Pause Remark", "Pause Final Mark", ") Garbage Collection (", "Major Collection"];
+        let ends =
+            ["Pause Remark", "Pause Final Mark", ") Garbage Collection (", "Major Collection"];
         let is_end = |line: &&str| line.contains("->") || line.contains("Final Mark");
         let log = self.server.stderr();
         log.lines().filter(is_end).filter(|line| ends.iter().any(|it| line.contains(it))).count()

@@ -59,7 +59,7 @@ pub fn measure(case: Case) {
 /// The CPU seconds so far of the JVM, and of the agent's censuses, threads and hooked calls. Last comes
 /// the number of censuses.
 fn reading(jvm: &Jvm) -> [f64; 5] {
-    let ask = |command| hookspot([command, &jvm.pid(), "--json"]).json();
+    let ask = |command: &str| hookspot([command, &jvm.pid(), "--json"]).json();
     let sum = |list: &serde_json::Value, key| {
         list.as_array().unwrap().iter().filter_map(|it| it[key].as_f64()).sum::<f64>()
     };

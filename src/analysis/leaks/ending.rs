@@ -92,7 +92,8 @@ fn at_last(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
 
 fn is_followed_by_error(recording: &Recording, snapshot: &Snapshot) -> bool {
     let mut errors = recording.entries(Tag::HeapRanOut);
-    errors.any(|it| matches!(it, Ok(Entry::HeapRanOut(it)) if it.time_ms == snapshot.summary.time_ms))
+    errors
+        .any(|it| matches!(it, Ok(Entry::HeapRanOut(it)) if it.time_ms == snapshot.summary.time_ms))
 }
 
 /// Whether a concurrent cycle began between the last two full GCs. The program then ran between

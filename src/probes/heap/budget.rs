@@ -29,7 +29,8 @@ impl Ration {
     }
 
     pub fn is_left(&mut self, now: Instant) -> bool {
-        let earned = (now - std::mem::replace(&mut self.as_of, now)).as_secs_f64() * self.per_second;
+        let earned =
+            (now - std::mem::replace(&mut self.as_of, now)).as_secs_f64() * self.per_second;
         self.seconds = (self.seconds + earned).min(ADVANCE);
         self.seconds > 0.0
     }

@@ -81,7 +81,8 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         || vm.has_text_flag("OnOutOfMemoryError")?;
     let mut hooks = Hooks::new(context, &[collections::ROWS, KIND.name], |row| {
         if row.probe != collections::ROWS {
-            return shared_action(&parts, row, exits).map_or_else(|| adapter.clone().action(row), Ok);
+            return shared_action(&parts, row, exits)
+                .map_or_else(|| adapter.clone().action(row), Ok);
         }
         let adapter = Arc::downgrade(&adapter);
         causes.action(context, row, move |event| {

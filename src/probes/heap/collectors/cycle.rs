@@ -19,7 +19,8 @@ use crate::probes::{Context, Error, lock};
 use crate::recording::GcKind;
 
 /// The causes of a cycle that a person or the program has asked for.
-const EXPLICIT: [&str; 3] = ["System.gc()", "Diagnostic Command", "JvmtiEnv ForceGarbageCollection"];
+const EXPLICIT: [&str; 3] =
+    ["System.gc()", "Diagnostic Command", "JvmtiEnv ForceGarbageCollection"];
 
 pub struct Cycles<S> {
     parts: Parts,
