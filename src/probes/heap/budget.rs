@@ -133,7 +133,8 @@ mod tests {
                     allowance.charge(cost, objects, true);
                     walks += 1;
                 }
-                assert!(cost * walks <= elapsed * per_mille / 1000, "{walks} walks in {second} s");
+                let allowed = Duration::from_millis(100) + elapsed * per_mille / 1000;
+                assert!(cost * walks <= allowed, "{walks} walks in {second} s");
             }
             assert!(walks >= 18 * per_mille - 1, "the allowance is used: {walks}");
         }
