@@ -156,8 +156,9 @@ fn is_retry(earlier: &Snapshot, next: &Snapshot) -> bool {
     let pause = 50 + earlier.instances / 1500 + earlier.bytes / 1_000_000;
     let census = earlier.summary.cpu_ns / 1_000_000;
     let gap = next.summary.time_ms.saturating_sub(earlier.summary.time_ms);
-    gap <= pause.saturating_add(census)
-        && used(earlier).abs_diff(used(next)) <= next.summary.heap_max / 50
+    // A retry may close the gaps that the first attempt left, so that only the live bytes agree.
+    let change = used(earlier).abs_diff(used(next)).min(earlier.bytes.abs_diff(next.bytes));
+    gap <= pause.saturating_add(census) && change <= next.summary.heap_max / 50
 }
 
 fn is_nearly_full(snapshot: &Snapshot, collector: &str) -> bool {
