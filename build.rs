@@ -1,4 +1,4 @@
-//! Checks the hook tables and lists them for `src/table` to embed, and builds the copy of the agent
+//! Checks the hook tables and converts them for `src/table` to embed, and builds the copy of the agent
 //! that the executable carries.
 
 use std::path::{Path, PathBuf};
@@ -82,10 +82,11 @@ fn embed_tables(out: &Path) {
     for path in paths {
         let file = path.display().to_string();
         let text = fs::read_to_string(&path).expect("a hook table is text");
-        if let Err(error) = table::check(&file, &text) {
-            println!("cargo::error={error}");
+        match table::check(&file, &text) {
+            Ok(()) => tables.push(text.parse::<toml::Table>().expect("it has been checked")),
+            Err(error) => println!("cargo::error={error}"),
         }
-        tables.push((file, text));
     }
-    fs::write(out.join("hooktables.rs"), format!("&{tables:?}")).expect("OUT_DIR is writable");
+    let json = serde_json::to_string(&tables).expect("a table has only what JSON has");
+    fs::write(out.join("hooktables.json"), json).expect("OUT_DIR is writable");
 }

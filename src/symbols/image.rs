@@ -240,7 +240,7 @@ impl Image {
         for (table, index) in self.tables()? {
             let linked = |address: &usize| address.wrapping_sub(self.bias.unwrap_or(0)) as u64;
             let candidates = match among.filter(|_| pattern.first.is_none()) {
-                Some(addresses) => index::near(table, addresses.iter().map(linked)),
+                Some(addresses) => index.near(table, addresses.iter().map(linked)),
                 None => index.candidates(table, &pattern),
             };
             for entry in candidates {

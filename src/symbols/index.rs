@@ -15,6 +15,8 @@ use super::pattern::Pattern;
 #[derive(Default)]
 pub(super) struct Index {
     keys: OnceLock<Keys>,
+    /// The [`bucket`] of each symbol's address, which is a twelfth of what the table takes to read.
+    buckets: OnceLock<Vec<u16>>,
 }
 
 /// The two bytes of each symbol's hash.
@@ -56,6 +58,20 @@ impl Index {
         let hits = memchr::memchr_iter(low, &keys.low).filter(|&at| keys.high[at] == high);
         hits.filter_map(|at| table.symbols.get(at)).filter(|it| is_defined(it)).collect()
     }
+
+    /// The entries at any of these link-time addresses, and a few others.
+    pub fn near<'a>(&self, table: Table<'a>, addresses: impl Iterator<Item = u64>) -> Vec<&'a Sym> {
+        let of_all = || table.symbols.iter().map(|it| bucket(it.st_value)).collect();
+        let mut marked = vec![false; 1 << u16::BITS];
+        addresses.for_each(|address| marked[usize::from(bucket(address))] = true);
+        let mut found = Vec::new();
+        for (&bucket, symbol) in self.buckets.get_or_init(of_all).iter().zip(table.symbols) {
+            if marked[usize::from(bucket)] && is_defined(symbol) {
+                found.push(symbol);
+            }
+        }
+        found
+    }
 }
 
 /// The entries whose name holds `needle`, and a few others.
@@ -71,13 +87,8 @@ pub(super) fn holding<'a>(table: Table<'a>, needle: &Finder) -> Vec<&'a Sym> {
     table.symbols.iter().filter(is_marked).filter(|it| is_defined(it)).collect()
 }
 
-/// The entries at any of these link-time addresses, and a few others.
-pub(super) fn near<'a>(table: Table<'a>, addresses: impl Iterator<Item = u64>) -> Vec<&'a Sym> {
-    let bucket = |address: u64| usize::from((address >> 4) as u16);
-    let mut marked = vec![false; 1 << 16];
-    addresses.for_each(|address| marked[bucket(address)] = true);
-    let is_marked = |it: &&Sym| marked[bucket(it.st_value)];
-    table.symbols.iter().filter(is_marked).filter(|it| is_defined(it)).collect()
+fn bucket(address: u64) -> u16 {
+    (address >> 4) as u16
 }
 
 pub(super) fn name_of<'a>(table: Table<'a>, symbol: &Sym) -> &'a [u8] {

@@ -11,6 +11,7 @@ mod unmatched;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use parse::ParseError;
 pub use resolve::Point;
@@ -22,8 +23,8 @@ pub use row::{
 
 use crate::symbols;
 
-/// The name and text of each file in `hooktables/`, which `build.rs` has checked.
-const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/hooktables.rs"));
+/// The files in `hooktables/`, which `build.rs` has checked. As JSON they are much quicker to read.
+const BUILT_IN: &str = include_str!(concat!(env!("OUT_DIR"), "/hooktables.json"));
 
 /// Why a table cannot be read, or a row cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -79,19 +80,20 @@ impl Default for Arch {
 /// Rows for any number of versions, in layers of which the later win.
 #[derive(Clone, Debug, Default)]
 pub struct Table {
-    layers: Vec<parse::Rows>,
+    layers: Vec<Arc<parse::Rows>>,
 }
 
 impl Table {
     /// The rows for HotSpot that hookspot comes with.
     pub fn built_in() -> Self {
-        let parse = |&(file, text)| parse::parse(file, text).expect("build.rs has checked it");
-        Self { layers: BUILT_IN.iter().map(parse).collect() }
+        let files: Vec<parse::Rows> =
+            serde_json::from_str(BUILT_IN).expect("build.rs has checked them");
+        Self { layers: files.into_iter().map(Arc::new).collect() }
     }
 
     /// Reads a table from text. `file` names it in errors.
     pub fn parse(file: &str, text: &str) -> Result<Self, Error> {
-        Ok(Self { layers: vec![parse::parse(file, text)?] })
+        Ok(Self { layers: vec![Arc::new(parse::parse(file, text)?)] })
     }
 
     /// Reads a table from a file.
@@ -203,5 +205,20 @@ impl Selection {
     /// The value of the row `name`.
     pub fn value(&self, name: &str) -> Option<&Value> {
         self.0.values.iter().find(|row| row.name == name).map(|row| &row.value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_built_in_rows_are_those_of_the_files() {
+        let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/hooktables")).unwrap();
+        let mut paths = Vec::from_iter(folder.map(|entry| entry.unwrap().path()));
+        paths.retain(|path| path.extension().is_some_and(|it| it == "toml"));
+        paths.sort();
+        let layers = paths.iter().flat_map(|path| Table::load(path).unwrap().layers);
+        assert_eq!(Table::built_in().layers, Vec::from_iter(layers));
     }
 }

@@ -29,12 +29,18 @@ pub struct ParseError {
 }
 
 /// The rows of one file.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Deserialize)]
+#[serde(default)]
 pub(super) struct Rows {
+    #[serde(rename = "hook")]
     pub hooks: Vec<HookRow>,
+    #[serde(rename = "symbol")]
     pub symbols: Vec<SymbolRow>,
+    #[serde(rename = "value")]
     pub values: Vec<ValueRow>,
+    #[serde(rename = "toggle")]
     pub toggles: Vec<ToggleRow>,
+    #[serde(rename = "release")]
     pub releases: Vec<ReleaseRow>,
 }
 
