@@ -21,7 +21,7 @@ const SECONDS_A_CALL: f64 = 250e-9;
 pub fn measure(case: Case) {
     println!("\n## Throughput of {case}");
     let (megabytes, flags): (_, &[&str]) = match case.collector {
-        "G1" => (96, &["-XX:-G1UseAdaptiveIHOP", "-XX:InitiatingHeapOccupancyPercent=20"]),
+        "G1" => (128, &["-XX:-G1UseAdaptiveIHOP", "-XX:InitiatingHeapOccupancyPercent=20"]),
         _ => (192, &[]),
     };
     let mut loaded = Loaded::start(case, megabytes, flags);
@@ -31,7 +31,7 @@ pub fn measure(case: Case) {
 
     let (start, cycles) = (Instant::now(), loaded.cycles());
     let mut last = reading(&loaded.server);
-    let [server, censuses, threads, calls, count] = rounds(setting("ROUNDS", 10), || {
+    let [server, censuses, threads, calls, count] = rounds(setting("ROUNDS", 25), || {
         sleep(STRETCH);
         let before = std::mem::replace(&mut last, reading(&loaded.server));
         std::array::from_fn(|index| last[index] - before[index])
@@ -48,7 +48,7 @@ pub fn measure(case: Case) {
     show_ratio_of_sums("the JVM's CPU that is not the agent's", &left, &server, "at least 0.995");
 
     // The agent earns CPU time while the probe is off too, so these turns overstate its cost.
-    let [off, on] = turns(setting("ROUNDS", 10) * 8, |peer| {
+    let [off, on] = turns(setting("ROUNDS", 25) * 2, |peer| {
         hookspot([["disable", "enable"][peer], &pid, "heap"]).success();
         loaded.during(|_| sleep(TURN)).0
     });
@@ -65,7 +65,6 @@ fn reading(jvm: &Jvm) -> [f64; 5] {
     };
     let (list, hooks) = (ask("list"), ask("hooks"));
     let snapshots = &list["snapshots"];
-    let calls = hooks["probes"].as_array().unwrap().iter().map(|it| sum(&it["hooks"], "hits"));
     let tasks = fs::read_dir(format!("/proc/{}/task", jvm.id())).unwrap().flatten();
     let threads = tasks.filter_map(|task| {
         let read = |name| fs::read_to_string(task.path().join(name)).ok();
@@ -76,7 +75,7 @@ fn reading(jvm: &Jvm) -> [f64; 5] {
         jvm.cpu_seconds(),
         sum(snapshots, "cpu_ns") / 1e9,
         threads.sum::<f64>() / 1e9,
-        calls.sum::<f64>() * SECONDS_A_CALL,
+        sum(&hooks["hooks"], "hits") * SECONDS_A_CALL,
         snapshots.as_array().unwrap().len() as f64,
     ]
 }
