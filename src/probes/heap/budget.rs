@@ -40,6 +40,31 @@ impl Ration {
     }
 }
 
+/// Tells the cycles that may be a dying heap's last from those of a program that merely allocates
+/// faster than the collector frees. The program waits for both, and so for their censuses.
+pub struct Stalls {
+    ration: Ration,
+    live: u64,
+    is_filling: bool,
+}
+
+impl Stalls {
+    pub fn new(as_of: Instant, processors: usize) -> Self {
+        Self { ration: Ration::new(as_of, processors), live: 0, is_filling: false }
+    }
+
+    pub fn is_worth_counting(&mut self, now: Instant) -> bool {
+        self.ration.is_left(now) || self.is_filling
+    }
+
+    /// Takes note of such a census, which took `time`.
+    pub fn note(&mut self, time: Duration, live: u64, capacity: u64) {
+        let has_grown = live > std::mem::replace(&mut self.live, live) + capacity / 50;
+        self.is_filling = has_grown || live > capacity / 4 * 3;
+        self.ration.charge(time);
+    }
+}
+
 /// The CPU time that `detail=auto` has earned and spent for holders.
 pub struct Allowance {
     per_second: f64,
@@ -139,6 +164,23 @@ mod tests {
             assert!(walks >= 18 * per_mille - 1, "the allowance is used: {walks}");
         }
         assert_eq!(Allowance::new(start, 2).decide(Detail::Refs, objects, start), Detail::Refs);
+    }
+
+    #[test]
+    fn stalls_are_all_counted_only_while_the_heap_fills() {
+        let counted = |live: fn(u64) -> u64| {
+            let start = Instant::now();
+            let mut stalls = Stalls::new(start, 2);
+            let mut is_counted = |&cycle: &u64| {
+                let is_due = stalls.is_worth_counting(start + Duration::from_millis(100 * cycle));
+                is_due.then(|| stalls.note(Duration::from_secs(1), live(cycle), 1000)).is_some()
+            };
+            (0..30).filter(&mut is_counted).count()
+        };
+        // The first has nothing to be compared with, so a second follows.
+        assert_eq!(counted(|_| 300), 2);
+        assert_eq!(counted(|_| 800), 30);
+        assert_eq!(counted(|cycle| 100 + 30 * cycle), 30);
     }
 
     #[test]

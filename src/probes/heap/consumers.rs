@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::budget::{Allowance, BackOff, Ration};
+use super::budget::{Allowance, BackOff, Ration, Stalls};
 use super::census::{self, Catalog, Count, Counts};
 use super::graph;
 use super::holders::{self, Caveat};
@@ -33,7 +33,9 @@ pub struct Account<'a> {
 
 pub struct Consumers {
     ration: Mutex<Ration>,
+    /// Whether the next cycle is to be counted, whatever that costs.
     owes_cycle: AtomicBool,
+    pub stalls: Mutex<Stalls>,
     allowance: Mutex<Allowance>,
     back_off: Mutex<BackOff>,
 }
@@ -44,14 +46,10 @@ impl Consumers {
         Self {
             ration: Mutex::new(Ration::new(Instant::now(), processors)),
             owes_cycle: AtomicBool::new(false),
+            stalls: Mutex::new(Stalls::new(Instant::now(), processors)),
             allowance: Mutex::new(Allowance::new(Instant::now(), processors)),
             back_off: Mutex::default(),
         }
-    }
-
-    /// Has the next cycle counted, whatever that costs.
-    pub fn owe_cycle(&self) {
-        self.owes_cycle.store(true, Relaxed);
     }
 
     /// Whether a cycle that starts now, and that nobody has asked for, is to be counted.
@@ -75,7 +73,7 @@ impl Consumers {
         drop(counts);
         if gc.kind == GcKind::Full {
             // A cycle between two full GCs tells `leaks` that the second was no retry.
-            self.owe_cycle();
+            self.owes_cycle.store(true, Relaxed);
         } else if gc.order.is_routine {
             lock(&self.ration).charge(thread_time() - start + account.cpu);
         }

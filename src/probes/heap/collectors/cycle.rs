@@ -95,11 +95,22 @@ impl<S> Cycles<S> {
 
     /// Returns whether the cycle is to give a census. `pause` is the number of its first pause.
     pub fn start(&self, cause: &'static str, pause: u64, pressure: Pressure, state: S) -> bool {
-        let Parts { timeline, orders, heap, consumers, .. } = &self.parts;
+        self.start_if(self.parts.consumers.affords_cycle(), (cause, pause), pressure, state)
+    }
+
+    /// As [`start`](Self::start). `is_affordable` settles it for a cycle that nobody has asked for.
+    pub fn start_if(
+        &self,
+        is_affordable: bool,
+        (cause, pause): (&'static str, u64),
+        pressure: Pressure,
+        state: S,
+    ) -> bool {
+        let Parts { timeline, orders, heap, .. } = &self.parts;
         *lock(&self.progress) = Some((("marking", None), timeline.hooks().generation()));
         let mut order = orders.get(GcKind::Concurrent);
         order.is_routine &= !EXPLICIT.contains(&cause);
-        if !consumers.affords_cycle() && order.is_routine {
+        if !is_affordable && order.is_routine {
             *lock(&self.open) = None;
             return false;
         }

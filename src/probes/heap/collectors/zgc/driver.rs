@@ -149,8 +149,9 @@ impl<S> Driver<S> {
         }
     }
 
-    /// Opens a cycle, and returns the number of its first pause if it is to give a census. `occupied` is what only this cycle can
-    /// free. `state` is told whether the cycle has already collected young objects.
+    /// Opens a cycle, and returns the number of its first pause if it is to give a census. `occupied`
+    /// is what only this cycle can free. `state` is told whether the cycle has already collected
+    /// young objects.
     ///
     /// # Safety
     /// That pause must be in progress.
@@ -163,10 +164,11 @@ impl<S> Driver<S> {
             Pressure::new(Instant::now(), occupied, heap.max, NOISE).with_tail(RELOCATION);
         let state = State { is_last_chance: false, own: state(pause > earlier + 1) };
         let is_stalled = cause == STALL || self.is_stalled();
-        if is_stalled {
-            consumers.owe_cycle();
-        }
-        self.cycles.start(cause, pause, pressure, state).then_some(())?;
+        let is_affordable = match is_stalled {
+            true => lock(&consumers.stalls).is_worth_counting(Instant::now()),
+            false => consumers.affords_cycle(),
+        };
+        self.cycles.start_if(is_affordable, (cause, pause), pressure, state).then_some(())?;
         self.cycles.update(|cycle| {
             if !cycle.gc.order.is_awaited && is_stalled {
                 (cycle.gc.order, cycle.state.is_last_chance) = (orders.last_chance(), true);
@@ -221,6 +223,10 @@ impl<S> Driver<S> {
         };
         // SAFETY: the caller's contract. The driver holds no lock that a safepoint needs.
         let taken = unsafe { self.cycles.walk_with(model, cycle, marked) };
+        if is_last_chance && let Ok(Taken { census, .. }) = &taken {
+            let time = Duration::from_nanos(census.summary.cpu_ns);
+            lock(&self.parts.consumers.stalls).note(time, live, self.parts.heap.max);
+        }
         let order = cycle.gc.order.if_full.as_ref().filter(|_| is_last_chance);
         // Nobody has asked for that graph, so it may lengthen one stall only.
         order
