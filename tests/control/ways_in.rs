@@ -115,8 +115,9 @@ fn agentpath_preloading_and_doctor_agree_on_the_probes() {
 #[test]
 fn preloading_leaves_other_processes_alone() {
     let dir = tempfile::tempdir().unwrap();
+    // The shell counts for itself: a pipeline would see the pipe that its parent has yet to close.
     let script =
-        "env | sort; ls /proc/$$/task /proc/$$/fd | grep -c .; grep ^Sig[BIC] /proc/self/status";
+        "env | sort; set /proc/$$/task/* /proc/$$/fd/*; echo $#; grep ^Sig[BIC] /proc/self/status";
     let [plain, preloaded] = ["".into(), agent_path()].map(|library| {
         let mut shell = Command::new("sh");
         shell
