@@ -36,6 +36,15 @@ fn read(jvm: &Jvm, range: &Range<usize>) -> Vec<u8> {
     bytes
 }
 
+/// The bytes that a library takes in memory. It may be for another processor, which `Image` refuses.
+fn loaded_size(library: &str) -> usize {
+    use goblin::elf64::{header::Header, program_header::ProgramHeader};
+    let mut file = fs::File::open(library).unwrap();
+    let Header { e_phoff, e_phnum, .. } = Header::from_fd(&mut file).unwrap();
+    let segments = ProgramHeader::from_fd(&mut file, e_phoff, e_phnum.into()).unwrap();
+    segments.iter().map(|it| (it.p_vaddr + it.p_memsz) as usize).max().unwrap()
+}
+
 impl Memory {
     pub fn of(jvm: &Jvm) -> Self {
         let is_fixed =
@@ -53,9 +62,8 @@ impl Memory {
         let stubs: Vec<_> =
             all.iter().filter(|it| it.access == "r-xp" && it.path.is_empty()).collect();
         let last = all.iter().rposition(|it| it.path.ends_with("libjvm.so")).unwrap();
-        let library = hookspot::symbols::Image::open(&all[last].path).unwrap().range();
         let start = all.iter().find(|it| it.path.ends_with("libjvm.so")).unwrap().range.start;
-        let variables = read(jvm, &(all[last].range.start..start + library.len()));
+        let variables = read(jvm, &(all[last].range.start..start + loaded_size(&all[last].path)));
         let mut words = variables.as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word));
         self.0.iter().all(|(range, bytes)| read(jvm, range) == *bytes)
             && !all.iter().any(|it| is_fixed(it) && it.access.contains('w'))

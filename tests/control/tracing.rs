@@ -75,8 +75,10 @@ fn trace_counts_exactly_and_leaves_nothing_however_it_ends() {
 fn is_tracing(jvm: &Jvm) -> bool {
     names_in(format!("/proc/{}/task", jvm.id())).iter().any(|task| {
         let read = |file| fs::read_to_string(format!("/proc/{}/task/{task}/{file}", jvm.id()));
+        // An emulated aarch64 has only `ppoll`.
+        let poll = if common::emulated().is_some() { libc::SYS_ppoll } else { libc::SYS_poll };
         read("comm").is_ok_and(|name| name == "hookspot-client\n")
-            && read("syscall").is_ok_and(|call| call.starts_with(&format!("{} ", libc::SYS_poll)))
+            && read("syscall").is_ok_and(|call| call.starts_with(&format!("{poll} ")))
     })
 }
 
