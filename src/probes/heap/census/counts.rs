@@ -11,6 +11,11 @@ pub struct Count {
 }
 
 impl Count {
+    pub fn add(&mut self, other: Count) {
+        self.instances += other.instances;
+        self.bytes += other.bytes;
+    }
+
     /// Takes away one object of `bytes`, if there is that much.
     pub fn take(&mut self, bytes: u64) -> bool {
         let enough = self.instances > 0 && self.bytes >= bytes;
@@ -27,9 +32,7 @@ pub struct Counts(pub FxHashMap<Klass, Count>);
 
 impl Counts {
     pub fn add(&mut self, klass: Klass, count: Count) {
-        let sum = self.0.entry(klass).or_default();
-        sum.instances += count.instances;
-        sum.bytes += count.bytes;
+        self.0.entry(klass).or_default().add(count);
     }
 
     /// Counts one object. It is for the few that are not worth a table.

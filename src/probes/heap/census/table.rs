@@ -15,10 +15,10 @@ use crate::probes::pages::{Pages, Zeroable};
 const SLOTS: usize = 4096;
 /// Set in the key of a class that must be asked for each size, so that the quick path misses it.
 const VARIES: u64 = 1 << 63;
-/// No class has this key, and no slot.
-const NO_KEY: u64 = VARIES;
 /// One instance in a tally. No heap has so many bytes.
-const ONE: u64 = 1 << 48;
+const ONE: u64 = 1 << 44;
+/// The most instances that a tally holds.
+const TALLY_ROOM: u32 = (u64::MAX / ONE) as u32;
 
 /// Counts that several threads add to.
 pub type Totals = Mutex<Counts>;
@@ -49,7 +49,7 @@ impl Slot {
     #[cold]
     #[inline(always)]
     fn carry(&mut self) {
-        self.instances += u64::MAX / ONE + 1;
+        self.instances += u64::from(TALLY_ROOM) + 1;
     }
 
     fn instances(&self) -> u64 {
@@ -63,38 +63,32 @@ unsafe impl Zeroable for Slot {}
 /// One thread's table: open addressing, never more than half full.
 pub struct ClassTable {
     slots: Pages<Slot>,
-    used: usize,
+    used: u32,
+    /// How many more instances every tally is sure to hold.
+    room: u32,
 }
 
 impl ClassTable {
     pub fn new() -> Result<Self, Stop> {
-        Ok(Self { slots: Pages::new(SLOTS).ok_or(Stop::NoMemory)?, used: 0 })
+        Ok(Self { slots: Pages::new(SLOTS).ok_or(Stop::NoMemory)?, used: 0, room: TALLY_ROOM })
     }
 
-    /// Counts `oop` if its class, of that key, is in its home slot, as nearly always. It cannot panic.
+    /// Counts `oop` if its class is in its home slot, as nearly always. It cannot panic. A branch spares
+    /// an instance the arithmetic: the caller has just dispatched on the kind of `oop`, so the processor
+    /// foresees it. A table that is used for this must not be given batches.
     #[inline(always)]
-    fn try_add<'a>(&mut self, objects: &Objects, key: u64, oop: impl Fn() -> Oop<'a>) -> bool {
+    pub fn try_add(&mut self, objects: &Objects, oop: Oop) -> bool {
+        let key = objects.key(oop);
         // SAFETY: `home` is below `SLOTS`, the table's length.
         let slot = unsafe { self.slots.get_unchecked_mut(home(key)) };
         if slot.key != key {
             return false;
-        }
-        slot.add(objects.quick_size(oop(), slot.sizing));
-        true
-    }
-
-    /// As [`try_add`](Self::try_add), with a branch that spares an instance the arithmetic. It is for
-    /// a caller that has just dispatched on the kind of `oop`, so that the processor foresees it.
-    #[inline(always)]
-    pub fn try_add_foreseen(&mut self, objects: &Objects, oop: Oop) -> bool {
-        let key = objects.key(oop);
-        // SAFETY: `home` is below `SLOTS`, the table's length.
-        let slot = unsafe { self.slots.get_unchecked_mut(home(key)) };
-        if slot.key == key && slot.sizing.is_fixed() {
+        } else if slot.sizing.is_fixed() {
             slot.instances += 1;
-            return true;
+        } else {
+            slot.add(objects.quick_size(oop, slot.sizing));
         }
-        self.try_add(objects, key, || oop)
+        true
     }
 
     /// Counts `oop`, whatever it takes.
@@ -107,7 +101,7 @@ impl ClassTable {
             index = (index + 1) % SLOTS;
         }
         if self.slots[index].key == 0 {
-            if self.used == SLOTS / 2 {
+            if self.used == SLOTS as u32 / 2 {
                 self.flush(objects, totals);
                 index = home(key);
             }
@@ -129,6 +123,12 @@ impl ClassTable {
 
     /// Counts the objects of `batch`, with the best instructions that the processor has.
     pub fn add_batch(&mut self, objects: &Objects, batch: Batch, with: (&mut Scratch, &Totals)) {
+        if self.room < Batch::MOST_OBJECTS as u32 {
+            for slot in self.slots.iter_mut().filter(|slot| slot.tally >= ONE) {
+                (slot.instances, slot.tally) = (slot.instances(), slot.tally % ONE);
+            }
+            self.room = TALLY_ROOM;
+        }
         crate::arch::with_bit_instructions(
             #[inline(always)]
             || self.add_all(objects, batch, with),
@@ -160,8 +160,7 @@ impl ClassTable {
         }
     }
 
-    /// An object is counted two turns after its key is read. The processor then knows where each count
-    /// goes before it has to load the next, which saves a sixth of the time.
+    /// No tally can carry, for which a test would cost a tenth more.
     #[inline(always)]
     fn add_in_turn(
         &mut self,
@@ -169,28 +168,23 @@ impl ClassTable {
         batch: &Batch,
         (scratch, totals): (&mut Scratch, &Totals),
     ) {
-        let mut add = {
-            #[inline(always)]
-            |(key, address)| {
-                // SAFETY: it is called only where the key is that of one of the batch's objects.
-                let oop = || unsafe { Oop::new(address, batch.no_gc()) };
-                if !self.try_add(copy, key, oop) && key != NO_KEY {
-                    self.add(objects, oop(), totals);
-                }
-            }
-        };
-        let mut waiting = [(NO_KEY, 0); 2];
-        let Ok(()) = batch.visit::<Infallible>(
+        let slots = self.slots.start();
+        let Ok(count) = batch.visit::<Infallible>(
             scratch,
             #[inline(always)]
             |oop| {
-                let [first, second] = waiting;
-                waiting = [second, (copy.key(oop), oop.address())];
-                add(first);
+                let key = copy.key(oop);
+                // SAFETY: `home` is below `SLOTS`, the table's length, and nothing else borrows the slot.
+                let slot = unsafe { slots.add(home(key)).as_mut() };
+                if slot.key == key {
+                    slot.tally = slot.tally.wrapping_add(ONE + copy.quick_size(oop, slot.sizing));
+                } else {
+                    self.add(objects, oop, totals);
+                }
                 Ok(())
             },
         );
-        waiting.into_iter().for_each(add);
+        self.room -= count as u32;
     }
 
     /// Moves the counts to `totals`.
@@ -218,4 +212,17 @@ fn home(key: u64) -> usize {
 #[inline(always)]
 pub fn spread(key: u64, places: usize) -> usize {
     ((key as u32).wrapping_mul(0x61c8_8647) >> (32 - places.ilog2())) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tally_that_overflows_loses_nothing() {
+        let mut slot = Slot { key: 1, instances: 0, sizing: Sizing::default(), tally: 0 };
+        let count = 2 * u64::from(TALLY_ROOM) + 5;
+        (0..count).for_each(|_| slot.add(24));
+        assert_eq!((slot.instances(), slot.tally % ONE), (count, 24 * count));
+    }
 }

@@ -127,7 +127,7 @@ impl Visits {
         // SAFETY: only the entry's owner looks at its table.
         let table = || unsafe { &mut *entry.table.get() }.as_mut();
         entry.owner.load(Relaxed) == thread
-            && table().is_some_and(|table| table.try_add_foreseen(objects, oop))
+            && table().is_some_and(|table| table.try_add(objects, oop))
     }
 
     /// A thread's first object, a class's first, or a thread whose first choice of entry another has.
