@@ -52,7 +52,7 @@ pub struct Batch<'a> {
 }
 
 /// Room to decode a [`Batch`] in.
-pub struct Scratch([u16; BATCH_WORDS * 64 + LOOKAHEAD]);
+pub struct Scratch([u16; Batch::MOST_OBJECTS + LOOKAHEAD]);
 
 impl Default for Scratch {
     fn default() -> Self {
@@ -181,14 +181,18 @@ impl Marks {
     /// Whether the object at `address` is marked, or in a run.
     #[inline(always)]
     pub fn contains(&self, address: usize) -> bool {
-        let granule = self.granule(address);
-        let Some(&index) = self.granules.get(granule) else { return false };
+        self.is_marked(address)
+            || self.runs.get(self.granule(address)).is_some_and(|run| run.contains(&address))
+    }
+
+    #[inline(always)]
+    pub fn is_marked(&self, address: usize) -> bool {
+        let Some(&index) = self.granules.get(self.granule(address)) else { return false };
         let Span { range, bitmap, segments } = &self.spans[index as usize];
         let segment = (address - self.start) >> (self.granule_shift - 6) & 63;
         let counts = range.contains(&address) && segments >> segment & 1 != 0;
         // SAFETY: the bitmap is committed for its span, unless that has been freed.
         counts && !self.is_freed(address) && unsafe { bitmap.is_marked(address) }
-            || self.runs.get(granule).is_some_and(|run| run.contains(&address))
     }
 
     /// One piece for each span, or for each run of its segments, in address order.
@@ -232,6 +236,8 @@ impl Piece {
 }
 
 impl<'a> Batch<'a> {
+    pub const MOST_OBJECTS: usize = BATCH_WORDS * 64;
+
     /// The logarithm of the bytes that a bit stands for.
     pub fn shift(&self) -> u32 {
         self.bitmap.shift
@@ -241,8 +247,15 @@ impl<'a> Batch<'a> {
         self.no_gc
     }
 
-    /// Calls `visit` for each object, in address order. Where the caller has compared
-    /// [`shift`](Self::shift) with a constant, that becomes part of the addressing.
+    /// Its words of marks, each with the address that its lowest bit stands for.
+    #[inline(always)]
+    pub fn words(&self) -> impl Iterator<Item = (usize, u64)> {
+        let address = |index: usize| self.bitmap.start + ((index * 64) << self.shift());
+        self.words.clone().map(move |index| (address(index), self.word(index)))
+    }
+
+    /// Calls `visit` for each object, in address order, and returns how many there are. Where the caller
+    /// has compared [`shift`](Self::shift) with a constant, that becomes part of the addressing.
     ///
     /// Where nearly every cache line has an object, all lines are prefetched. Elsewhere the bits are
     /// decoded first, so that just the objects can be.
@@ -251,16 +264,15 @@ impl<'a> Batch<'a> {
         &self,
         scratch: &mut Scratch,
         mut visit: impl FnMut(Oop<'a>) -> Result<(), E>,
-    ) -> Result<(), E> {
+    ) -> Result<usize, E> {
         let marked = self.words.clone().map(|index| self.word(index).count_ones());
         let count = marked.sum::<u32>() as usize;
         if count * CACHE_LINE >= (self.words.len() * 64) << self.shift() {
-            self.visit_dense(&mut visit)
+            self.visit_dense(&mut visit)?;
         } else if count > 0 {
-            self.visit_sparse(scratch, &mut visit)
-        } else {
-            Ok(())
+            self.visit_sparse(scratch, &mut visit)?;
         }
+        Ok(count)
     }
 
     #[inline(always)]
@@ -358,7 +370,7 @@ mod tests {
         for piece in marks.pieces().flat_map(|it| it.cut(words)).flat_map(Piece::batches) {
             // SAFETY: nothing here reads an object.
             let batch = unsafe { marks.batch(piece, NoGc::new(marks)) };
-            let Ok(()) = batch.visit(&mut scratch, |oop| {
+            let Ok(_) = batch.visit(&mut scratch, |oop| {
                 visited.push(oop.address());
                 Ok::<_, std::convert::Infallible>(())
             });

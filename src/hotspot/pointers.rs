@@ -88,7 +88,15 @@ impl Pointers {
     /// `value` must have been read from a field or a handle that the collector keeps up to date, by
     /// one of its own threads, with no safepoint since.
     #[inline(always)]
-    pub unsafe fn load(self, value: usize) -> usize {
+    pub unsafe fn load(&self, value: usize) -> usize {
+        // Left to itself, the compiler would look even the commonest kind up in a table of jumps.
+        #[cold]
+        #[inline(always)]
+        fn seldom() {}
+        if let Kind::Plain = self.0 {
+            return value;
+        }
+        seldom();
         match self.0 {
             Kind::Shifted { .. } if is_null(value) => 0,
             Kind::Shifted { barrier } => barrier(value, 0),

@@ -190,7 +190,7 @@ impl ShenandoahRegions {
                 words[bit / 64] |= 1 << (bit % 64);
                 Ok::<_, ()>(())
             });
-            visited.ok().filter(|()| may_go_on())?;
+            visited.ok().filter(|_| may_go_on())?;
         }
         Some(bitmaps)
     }

@@ -57,6 +57,11 @@ impl<T: Zeroable> Pages<T> {
         };
         Some(Self { start: NonNull::new(start.cast())?, length })
     }
+
+    /// The first element, which never moves.
+    pub fn start(&mut self) -> NonNull<T> {
+        self.start
+    }
 }
 
 impl<T> Deref for Pages<T> {

@@ -122,6 +122,13 @@ const STAYS: u32 = 1 << 31;
 const FIXED: u32 = u32::MAX;
 
 impl Handle {
+    /// # Safety
+    /// A fixed object, lost or not, of the set that the handle is used with must have that address.
+    #[inline(always)]
+    pub unsafe fn of_fixed(address: usize) -> Self {
+        Self { address, epoch: FIXED }
+    }
+
     #[inline(always)]
     pub fn is_fixed(self) -> bool {
         self.epoch == FIXED
@@ -205,6 +212,12 @@ impl<'a> LiveSet<'a> {
             Members::Marked(marks) => self.stop.is_none() && marks.contains(address),
             Members::All(_) => true,
         }
+    }
+
+    /// Whether it is one of those that [`each_batch`](Self::each_batch) gives, which are all fixed.
+    #[inline(always)]
+    pub fn is_marked(&self, address: usize) -> bool {
+        matches!(self.members, Members::Marked(it) if self.stop.is_none() && it.is_marked(address))
     }
 
     #[inline(always)]
@@ -344,43 +357,79 @@ impl<'a> LiveSet<'a> {
         Ok(lost)
     }
 
+    /// Calls `visit` with the marked objects that are not lost.
+    pub fn each_batch(
+        &mut self,
+        mut visit: impl FnMut(Batch) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let Members::Marked(marks) = self.members else { return Ok(()) };
+        marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
+            self.make_way()?;
+            // SAFETY: one of the batches of these marks, which hold.
+            visit(unsafe { marks.batch(piece, self.no_gc()?) })
+        })
+    }
+
     /// Calls `visit` for each fixed object, lost or not, mostly in the order of their addresses.
     #[inline(always)]
     pub fn each(
         &mut self,
         mut visit: impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        let members = self.members;
-        // SAFETY: what is made with it is only asked for its address, and a failure to make way
-        // ends the walk.
+        if let Members::Marked(marks) = self.members {
+            let mut scratch = Scratch::default();
+            for piece in marks.pieces().flat_map(Piece::batches) {
+                self.make_way()?;
+                if let Some(lost) = marks.lost(marks.start_of(&piece)) {
+                    self.give(lost.address, &mut visit)?;
+                    continue;
+                }
+                // SAFETY: one of the batches of these marks, which hold. Its objects are only asked for
+                // their addresses, and a failure to make way ends the walk.
+                unsafe { marks.batch(piece, NoGc::new(marks)) }.visit(
+                    &mut scratch,
+                    #[inline(always)]
+                    |it| self.give(it.address(), &mut visit),
+                )?;
+            }
+        }
+        self.each_unmarked(visit)
+    }
+
+    /// As [`each`](Self::each), for the fixed objects that are not [marked](Self::is_marked).
+    #[inline(always)]
+    pub fn each_unmarked(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let (members, objects) = (self.members, self.objects);
+        // SAFETY: a failure to make way ends the walk, and until then these objects stay in place.
         let no_gc = unsafe { NoGc::new(&members) };
-        let mut visit = |live: &mut Self, address| {
-            visit(live, Handle { address, epoch: FIXED })?;
-            live.stop.map_or(Ok(()), Err)
-        };
         match members {
             // SAFETY: by the contract of `new`.
             Members::All(heap) => unsafe {
-                heap.each_object(no_gc, &mut |it| visit(self, it.address()))
+                heap.each_object(no_gc, &mut |it| self.give(it.address(), &mut visit))
             },
             Members::Marked(marks) => {
-                let mut scratch = Scratch::default();
-                marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
-                    self.make_way()?;
-                    if let Some(lost) = marks.lost(marks.start_of(&piece)) {
-                        return visit(self, lost.address);
-                    }
-                    // SAFETY: one of the batches of these marks, which hold.
-                    unsafe { marks.batch(piece, no_gc) }
-                        .visit(&mut scratch, |it| visit(self, it.address()))
-                })?;
-                let objects = self.objects;
                 // SAFETY: a run is whole objects, which stay in place while the marks hold.
                 let mut unmarked =
                     marks.runs().flat_map(|run| unsafe { objects.filling(run, no_gc) });
                 self.make_way()?;
-                unmarked.try_for_each(|it| visit(self, it.address()).and_then(|()| self.make_way()))
+                unmarked.try_for_each(|it| {
+                    self.give(it.address(), &mut visit).and_then(|()| self.make_way())
+                })
             }
         }
+    }
+
+    /// Fails if the set has stopped meanwhile, whatever `visit` says.
+    #[inline(always)]
+    fn give(
+        &mut self,
+        address: usize,
+        visit: &mut impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        visit(self, Handle { address, epoch: FIXED })?;
+        self.stop.map_or(Ok(()), Err)
     }
 }

@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::shapes::{Place, Shapes};
-use crate::hotspot::NoGc;
+use super::shapes::{Place, Shape, Shapes};
+use crate::hotspot::{NoGc, Sizing};
 use crate::probes::heap::census::{Catalog, Count};
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::stop::Stop;
@@ -12,14 +12,34 @@ use crate::recording::{Edge, Held, Holder, Source};
 /// The most edges, and the most pairs of a holder and a class. Large servers have a tenth of this.
 const MAX_ROWS: usize = 1 << 20;
 
+/// Who is charged with what a scan claims: a holder, by the index of its edge, or one of the two below.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Charge(pub u32);
+
+impl Charge {
+    /// Each field is a holder of its own.
+    pub const FIELDS: Self = Self(u32::MAX);
+    pub const NOBODY: Self = Self(u32::MAX - 1);
+
+    /// The charge for what a reference of `edge` claims.
+    #[inline(always)]
+    pub fn through(self, edge: u32) -> Self {
+        if self == Self::FIELDS { Self(edge) } else { self }
+    }
+}
+
 /// The references from one link to one class. An edge whose link belongs to an owner is a holder.
 pub struct EdgeCount {
     link: u32,
     pub to: u32,
-    pub references: u64,
+    /// Those of the shape `to`, and whether a claim goes on through its objects.
+    pub sizing: Sizing,
+    pub leads_on: bool,
+    /// The references that no object was charged for.
+    pub others: u64,
     claimed: Count,
-    /// The holder of the last claim, and its row in `held`.
-    last: Option<(u32, u32)>,
+    /// The latest claims, all with this charge. They are not yet in `claimed`, nor in `held`.
+    latest: (Charge, Count),
 }
 
 #[derive(Default)]
@@ -34,31 +54,52 @@ pub struct Ledger {
 impl Ledger {
     /// The index of the edge from `link` to the shape `to`.
     #[inline(always)]
-    pub fn edge(&mut self, link: u32, to: u32) -> Result<u32, Stop> {
-        let new = || EdgeCount { link, to, references: 0, claimed: Count::default(), last: None };
+    pub fn edge(&mut self, link: u32, to: u32, shape: &Shape) -> Result<u32, Stop> {
+        let new = || EdgeCount {
+            link,
+            to,
+            sizing: shape.sizing,
+            leads_on: !shape.is_owner && !shape.links.is_empty(),
+            others: 0,
+            claimed: Count::default(),
+            latest: (Charge::NOBODY, Count::default()),
+        };
         row(&mut self.edges, &mut self.edges_by_ends, (link, to), new)
     }
 
-    /// Charges an object of `bytes` to the edge `edge`, and to `holder`.
+    /// Counts a reference of `edge` that has claimed an object of `bytes`, in a scan with `charge`.
     #[inline(always)]
-    pub fn charge(&mut self, edge: u32, holder: Option<u32>, bytes: u64) -> Result<(), Stop> {
-        let edge = &mut self.edges[edge as usize];
-        edge.claimed.instances += 1;
-        edge.claimed.bytes += bytes;
-        let Some(holder) = holder else { return Ok(()) };
-        let index = match edge.last {
-            Some((last, index)) if last == holder => index,
-            _ => {
-                let new = || (holder, edge.to, Count::default());
-                let index = row(&mut self.held, &mut self.held_by_pair, (holder, edge.to), new)?;
-                edge.last = Some((holder, index));
-                index
-            }
-        };
-        let held = &mut self.held[index as usize].2;
-        held.instances += 1;
-        held.bytes += bytes;
+    pub fn charge(&mut self, edge: u32, charge: Charge, bytes: u64) -> Result<(), Stop> {
+        let (last, count) = &mut self.edges[edge as usize].latest;
+        if *last != charge {
+            return self.settle(edge, (charge, Count { instances: 1, bytes }));
+        }
+        count.instances += 1;
+        count.bytes += bytes;
         Ok(())
+    }
+
+    /// Books the latest claims of `edge`, and puts `next` in their place.
+    #[cold]
+    fn settle(&mut self, edge: u32, next: (Charge, Count)) -> Result<(), Stop> {
+        let EdgeCount { to, claimed, latest, .. } = &mut self.edges[edge as usize];
+        let (charge, count) = std::mem::replace(latest, next);
+        claimed.add(count);
+        if charge != Charge::NOBODY && count.instances > 0 {
+            let Charge(holder) = charge.through(edge);
+            let new = || (holder, *to, Count::default());
+            let index = row(&mut self.held, &mut self.held_by_pair, (holder, *to), new)?;
+            self.held[index as usize].2.add(count);
+        }
+        Ok(())
+    }
+
+    /// Books all claims, once the last has been made.
+    pub fn close(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
+        (0..self.edges.len() as u32).try_for_each(|edge| {
+            live.make_way()?;
+            self.settle(edge, (Charge::NOBODY, Count::default()))
+        })
     }
 
     /// Gives up what only counting needs.
@@ -82,7 +123,7 @@ impl Ledger {
             edges.push(Edge {
                 from: source(shapes, shapes.links[edge.link as usize].place, catalog, no_gc),
                 to: catalog.class(shapes.shapes[edge.to as usize].klass, no_gc),
-                references: edge.references,
+                references: edge.others + edge.claimed.instances,
                 objects: edge.claimed.instances,
                 bytes: edge.claimed.bytes,
             });

@@ -14,6 +14,7 @@
 mod ledger;
 mod shapes;
 mod traversal;
+mod unclaimed;
 
 pub use traversal::Caveat;
 use traversal::Traversal;

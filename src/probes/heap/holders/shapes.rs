@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::hotspot::{Field, Klass, NoGc, ObjectModel, Oop, Referent, Sizing};
-use crate::probes::heap::census::{Count, Counts};
+use crate::probes::heap::census::{Count, Counts, spread};
 use crate::recording::FieldKind;
 
 /// The JDK's classes whose instances, and their subclasses', are owners and not passages.
@@ -18,6 +18,8 @@ const THREAD_LOCAL_ENTRY: &[u8] = b"java/lang/ThreadLocal$ThreadLocalMap$Entry";
 
 /// The index of the link that stands for GC roots.
 pub const ROOT: u32 = 0;
+/// How many classes can be found without a search.
+const RECENT: usize = 1024;
 
 /// One class.
 pub struct Shape {
@@ -60,6 +62,8 @@ pub struct Shapes<'a> {
     pub shapes: Vec<Shape>,
     pub links: Vec<Link<'a>>,
     by_key: FxHashMap<u64, u32>,
+    /// A key, and what [`find`](Self::find) gives for it.
+    recent: Box<[(u64, u32, bool); RECENT]>,
 }
 
 impl<'a> Shapes<'a> {
@@ -70,6 +74,7 @@ impl<'a> Shapes<'a> {
             shapes: Vec::new(),
             links: Vec::new(),
             by_key: FxHashMap::default(),
+            recent: Box::new([(0, 0, false); RECENT]),
         };
         shapes.link(0, Place::Root);
         shapes
@@ -78,10 +83,25 @@ impl<'a> Shapes<'a> {
     /// The index of the shape of `oop`.
     #[inline(always)]
     pub fn of(&mut self, oop: Oop) -> u32 {
-        match self.by_key.get(&self.model.objects.key(oop)) {
-            Some(&index) => index,
-            None => self.add(oop),
+        self.find(oop).0
+    }
+
+    /// The same, and whether `oop` is an owner.
+    #[inline(always)]
+    pub fn find(&mut self, oop: Oop) -> (u32, bool) {
+        let key = self.model.objects.key(oop);
+        match self.recent[spread(key, RECENT)] {
+            (known, shape, is_owner) if known == key => (shape, is_owner),
+            _ => self.search(key, oop),
         }
+    }
+
+    #[cold]
+    fn search(&mut self, key: u64, oop: Oop) -> (u32, bool) {
+        let shape = self.by_key.get(&key).copied().unwrap_or_else(|| self.add(oop));
+        let is_owner = self.shapes[shape as usize].is_owner;
+        self.recent[spread(key, RECENT)] = (key, shape, is_owner);
+        (shape, is_owner)
     }
 
     #[cold]

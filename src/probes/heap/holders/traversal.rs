@@ -12,8 +12,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::ledger::Ledger;
-use super::shapes::{ROOT, Shapes};
+use super::ledger::{Charge, EdgeCount, Ledger};
+use super::shapes::{Link, ROOT, Shape, Shapes};
+use super::unclaimed::Unclaimed;
 use crate::arch;
 use crate::hotspot::{Klass, ObjectModel, Oop, prefetch};
 use crate::probes::heap::census::Counts;
@@ -23,9 +24,11 @@ use crate::probes::heap::stop::Stop;
 
 /// The array elements that are scanned at once.
 const SLICE: u32 = 128;
+/// The references that are followed, at the least, before making way again.
+const TURN: u32 = 32;
 /// How often an object is scanned again before its young descendants are given up.
 const MAX_AGAIN: u8 = 3;
-/// The free entries that the stack has before a scan. Few classes have more fields.
+/// The free entries that the stack has before a turn. Few classes have more fields.
 const STACK_ROOM: usize = 512;
 
 /// Why the result is approximate.
@@ -35,15 +38,6 @@ pub enum Caveat {
     Moved,
     #[error("part of the graph was too deep to follow, so it is unattributed")]
     TooDeep,
-}
-
-/// Who is charged with what a scan claims.
-#[derive(Clone, Copy, PartialEq)]
-enum Charge {
-    /// Each field is a holder of its own.
-    Fields,
-    Holder(u32),
-    Nobody,
 }
 
 /// An object, or a slice of an array, on the stack.
@@ -65,6 +59,8 @@ pub struct Traversal<'a> {
     model: &'a ObjectModel,
     shapes: Shapes<'a>,
     ledger: Ledger,
+    unclaimed: Unclaimed,
+    /// The claims on objects that are not marked.
     claims: Claims,
     stack: Vec<Task>,
     max_stack: usize,
@@ -87,6 +83,7 @@ impl<'a> Traversal<'a> {
             model,
             shapes: Shapes::new(model, unfixed),
             ledger: Ledger::default(),
+            unclaimed: Unclaimed::new(&model.objects)?,
             claims: Claims::new(&model.objects)?,
             stack: Vec::new(),
             // With the claims' 1.56% of the heap, this keeps the whole under 2%.
@@ -102,43 +99,59 @@ impl<'a> Traversal<'a> {
     }
 
     pub fn run(&mut self, live: &mut LiveSet) -> Result<Option<Caveat>, Stop> {
+        self.unclaimed.fill(live)?;
         self.start_at_statics(live, false)?;
-        live.each(|live, object| match self.shape_of(live, object) {
-            Some((shape, true)) => self.start_at(live, object, shape, Charge::Fields),
-            _ => Ok(()),
-        })?;
+        live.each(
+            #[inline(always)]
+            |live, object| match live.get(object).map(|it| self.shapes.find(it)) {
+                Some((shape, true)) => self.start_at(live, object, shape, Charge::FIELDS),
+                _ => Ok(()),
+            },
+        )?;
         self.start_at_statics(live, true)?;
         for index in 0..live.roots().roots.len() {
             self.make_way(live)?;
             if let Some(target) = live.root(index) {
                 self.base = 0;
-                self.follow(live, ROOT, target, (Charge::Fields, 0, STATICS))?;
+                self.follow(live, ROOT, target, (Charge::FIELDS, 0, STATICS))?;
+                self.pushed_moving = false;
                 self.drain(live)?;
             }
         }
-        live.each(|live, object| {
-            if self.claims.is_claimed(object.address()) {
-                return Ok(());
+        for number in 0.. {
+            let Some(mut rest) = self.unclaimed.block(number) else { break };
+            self.make_way(live)?;
+            while let Some(address) = self.unclaimed.next(&mut rest) {
+                // SAFETY: it is one of the set's marked objects.
+                self.start_at_unreached(live, unsafe { Handle::of_fixed(address) })?;
             }
-            live.advance(1);
-            let Some((shape, false)) = self.shape_of(live, object) else { return Ok(()) };
-            self.claims.claim(object.address());
-            self.start_at(live, object, shape, Charge::Nobody)
+        }
+        live.each_unmarked(|live, object| match self.claims.is_claimed(object.address()) {
+            true => Ok(()),
+            false => self.start_at_unreached(live, object),
         })?;
+        self.ledger.close(live)?;
         let moved = (live.epoch() > 0).then_some(Caveat::Moved);
         Ok(if self.overflowed { Some(Caveat::TooDeep) } else { moved })
     }
 
     /// The results, and the tables that are no longer needed.
     pub fn finish(self) -> (Shapes<'a>, Ledger, impl Sized + use<>) {
-        (self.shapes, self.ledger, (self.claims, self.stack))
+        (self.shapes, self.ledger, (self.unclaimed, self.claims, self.stack))
     }
 
-    /// The shape of a fixed object, and whether that is an owner's.
-    #[inline(always)]
-    fn shape_of(&mut self, live: &LiveSet, object: Handle) -> Option<(u32, bool)> {
-        let shape = self.shapes.of(live.get(object)?);
-        Some((shape, self.shapes.shapes[shape as usize].is_owner))
+    /// An owner has been scanned already.
+    fn start_at_unreached(&mut self, live: &mut LiveSet, object: Handle) -> Result<(), Stop> {
+        live.advance(1);
+        match live.get(object).map(|it| self.shapes.find(it)) {
+            Some((shape, false)) => {
+                if !self.unclaimed.take(object.address()) {
+                    self.claims.claim(object.address());
+                }
+                self.start_at(live, object, shape, Charge::NOBODY)
+            }
+            _ => Ok(()),
+        }
     }
 
     fn start_at_statics(&mut self, live: &mut LiveSet, of_jdk: bool) -> Result<(), Stop> {
@@ -149,7 +162,7 @@ impl<'a> Traversal<'a> {
                 && let Some(mirror) = self.model.klasses.mirror(class, no_gc)
             {
                 self.statics = Some((class, self.shapes.statics(class, mirror)));
-                self.start_at(live, live.handle(mirror), STATICS, Charge::Fields)?;
+                self.start_at(live, live.handle(mirror), STATICS, Charge::FIELDS)?;
             }
         }
         Ok(())
@@ -170,13 +183,17 @@ impl<'a> Traversal<'a> {
         self.drain(live)
     }
 
+    /// Scans until the stack is empty.
     fn drain(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
-        while let Some(task) = self.stack.pop() {
+        while !self.stack.is_empty() {
             if self.stack.capacity() - self.stack.len() < STACK_ROOM {
                 self.grow_stack(live)?;
             }
             self.make_way(live)?;
-            self.scan(live, task)?;
+            let mut followed = 0;
+            while followed < TURN && !self.stack.is_empty() {
+                followed += 1 + self.scan_top(live)?;
+            }
             live.advance(std::mem::take(&mut self.claimed));
         }
         Ok(())
@@ -195,60 +212,114 @@ impl<'a> Traversal<'a> {
         live.make_way()?;
         if live.epoch() != self.epoch {
             self.claims.forget_moved(live)?;
+            self.unclaimed.forget_lost(live);
             self.epoch = live.epoch();
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn scan(&mut self, live: &LiveSet, task: Task) -> Result<(), Stop> {
-        let (objects, mut charge) = (&self.model.objects, task.charge);
-        let (object, links, has_elements) = match self.shapes.shapes.get(task.shape as usize) {
-            Some(shape) => {
-                let Some(object) = live.get(task.object) else { return Ok(()) };
-                let found = (object, shape.links.clone(), shape.has_elements);
-                if let Some(key) = shape.thread_local_key {
-                    charge = self.thread_local_holder(object, key).unwrap_or(charge);
-                }
-                found
-            }
-            None => {
-                let Some((class, statics)) = self.statics.clone() else { return Ok(()) };
-                let Some(mirror) = self.model.klasses.mirror(class, live.no_gc()?) else {
-                    return Ok(());
-                };
-                (mirror, statics, false)
-            }
-        };
-        self.stack.try_reserve(SLICE as usize + links.len() + 2).or(Err(Stop::NoMemory))?;
+    fn push(&mut self, task: Task) -> Result<(), Stop> {
+        if self.stack.len() == self.stack.capacity() {
+            self.stack.try_reserve(1).or(Err(Stop::NoMemory))?;
+        }
+        self.stack.push(task);
+        Ok(())
+    }
 
-        let stays = task.object.is_fixed() || task.shape == STATICS;
-        let from = (charge, task.again, task.shape);
-        self.pushed_moving = false;
-        if has_elements {
-            let (length, first) = (objects.length(object) as u32, task.first_element);
-            // A fixed slice that is scanned again has left the rest of its array on the stack.
-            if length - first > SLICE && (task.again == 0 || !stays) {
-                self.stack.push(Task { first_element: first + SLICE, ..task });
-            }
-            self.base = self.stack.len();
-            let targets = objects.elements(object, first as usize..first as usize + SLICE as usize);
-            targets.clone().flatten().for_each(|target| prefetch(target.address()));
-            for target in targets.flatten() {
-                self.follow(live, links.start, target, from)?;
-            }
-        } else {
-            self.base = self.stack.len();
-            for link in links {
-                let offset = self.shapes.links[link as usize].offset as usize;
-                // SAFETY: the links of an object's shape are its reference fields.
-                if let Some(target) = unsafe { objects.follow(object, offset) } {
-                    self.follow(live, link, target, from)?;
-                }
+    /// Pops a task and scans it. Returns how many references it has looked at, at the most.
+    ///
+    /// The usual task is read field by field. It has just been written so, and the processor would
+    /// hold up a copy of the whole until those stores are done.
+    #[inline(always)]
+    fn scan_top(&mut self, live: &LiveSet) -> Result<u32, Stop> {
+        let Some(&Task { object, shape, charge, again, .. }) = self.stack.last() else {
+            return Ok(0);
+        };
+        let Some(Shape { links, has_elements: false, thread_local_key: None, .. }) =
+            self.shapes.shapes.get(shape as usize)
+        else {
+            return self.scan_unusual(live);
+        };
+        self.stack.truncate(self.stack.len() - 1);
+        let Some(found) = live.get(object) else { return Ok(0) };
+        let task = Task { object, shape, first_element: 0, charge, again };
+        self.scan_fields(live, task, (found, links.clone()), charge)
+    }
+
+    #[inline(never)]
+    fn scan_unusual(&mut self, live: &LiveSet) -> Result<u32, Stop> {
+        let Some(task) = self.stack.pop() else { return Ok(0) };
+        let Some(shape) = self.shapes.shapes.get(task.shape as usize) else {
+            return self.scan_statics(live, task);
+        };
+        let Some(object) = live.get(task.object) else { return Ok(0) };
+        let links = shape.links.clone();
+        if shape.has_elements {
+            return self.scan_elements(live, task, (object, links.start));
+        }
+        let local = shape.thread_local_key.and_then(|key| self.thread_local_holder(object, key));
+        self.scan_fields(live, task, (object, links), local.unwrap_or(task.charge))
+    }
+
+    #[cold]
+    fn scan_statics(&mut self, live: &LiveSet, task: Task) -> Result<u32, Stop> {
+        let Some((class, links)) = self.statics.clone() else { return Ok(0) };
+        let Some(mirror) = self.model.klasses.mirror(class, live.no_gc()?) else { return Ok(0) };
+        self.scan_fields(live, task, (mirror, links), task.charge)
+    }
+
+    #[inline(always)]
+    fn scan_fields<'s>(
+        &mut self,
+        live: &'s LiveSet,
+        task: Task,
+        (object, links): (Oop<'s>, Range<u32>),
+        charge: Charge,
+    ) -> Result<u32, Stop> {
+        self.base = self.stack.len();
+        for link in links.clone() {
+            let offset = self.shapes.links[link as usize].offset as usize;
+            // SAFETY: the links of an object's shape are its reference fields.
+            if let Some(target) = unsafe { self.model.objects.follow(object, offset) } {
+                self.follow(live, link, target, (charge, task.again, task.shape))?;
             }
         }
-        if self.pushed_moving && stays && task.again < MAX_AGAIN {
-            self.stack.insert(self.base, Task { again: task.again + 1, ..task });
+        self.leave_note(task)?;
+        Ok(links.end - links.start)
+    }
+
+    fn scan_elements<'s>(
+        &mut self,
+        live: &'s LiveSet,
+        task: Task,
+        (array, link): (Oop<'s>, u32),
+    ) -> Result<u32, Stop> {
+        let objects = &self.model.objects;
+        let (length, first) = (objects.length(array) as u32, task.first_element);
+        // A fixed slice that is scanned again has left the rest of its array on the stack.
+        if length - first > SLICE && (task.again == 0 || !task.object.is_fixed()) {
+            self.push(Task { first_element: first + SLICE, ..task })?;
+        }
+        self.base = self.stack.len();
+        let targets = objects.elements(array, first as usize..first as usize + SLICE as usize);
+        targets.clone().flatten().for_each(|target| prefetch(target.address()));
+        for target in targets.flatten() {
+            self.follow(live, link, target, (task.charge, task.again, task.shape))?;
+        }
+        self.leave_note(task)?;
+        Ok(SLICE.min(length - first))
+    }
+
+    /// Ends the scan of `task`. If that has pushed moving objects, it is to come again after them.
+    #[inline(always)]
+    fn leave_note(&mut self, task: Task) -> Result<(), Stop> {
+        if self.pushed_moving {
+            self.pushed_moving = false;
+            if (task.object.is_fixed() || task.shape == STATICS) && task.again < MAX_AGAIN {
+                self.stack.try_reserve(1).or(Err(Stop::NoMemory))?;
+                self.stack.insert(self.base, Task { again: task.again + 1, ..task });
+            }
         }
         Ok(())
     }
@@ -260,7 +331,7 @@ impl<'a> Traversal<'a> {
         let local = unsafe { self.model.objects.follow(entry, key as usize) }?;
         let shape = self.shapes.of(local);
         let holder = self.thread_locals.get(&self.shapes.thread_local_id(shape, local)?)?;
-        Some(Charge::Holder(*holder))
+        Some(Charge(*holder))
     }
 
     /// Counts a reference from a task with that charge, `again` and shape, and claims its target.
@@ -272,65 +343,107 @@ impl<'a> Traversal<'a> {
         target: Oop<'s>,
         (charge, again, from_shape): (Charge, u8, u32),
     ) -> Result<(), Stop> {
-        let objects = &self.model.objects;
         let address = target.address();
         arch::await_stores(|| !live.is_fixed(address) && !self.claims.is_claimed(address));
-        let key = objects.key(target);
-        let (last_key, mut edge) = self.shapes.links[link as usize].last;
+        let key = self.model.objects.key(target);
+        let Link { last: (last_key, mut edge), claims, .. } = self.shapes.links[link as usize];
         if last_key != key {
-            edge = self.ledger.edge(link, self.shapes.of(target))?;
-            self.shapes.links[link as usize].last = (key, edge);
+            edge = self.change_edge(link, target)?;
         }
-        let to = self.ledger.edges[edge as usize].to;
-        if from_shape == STATICS
-            && link != ROOT
-            && let Some(id) = self.shapes.thread_local_id(to, target)
-        {
+        if from_shape == STATICS && link != ROOT {
+            self.note_thread_local(edge, target);
+        }
+        if !(claims && self.unclaimed.take(address)) {
+            if claims && !live.is_marked(address) && self.claims.claim(address) {
+                return self.claim_unmarked(live, edge, target, (charge, again, from_shape));
+            }
+            self.ledger.edges[edge as usize].others += u64::from(again == 0);
+            return Ok(());
+        }
+        // SAFETY: it is one of the set's marked objects.
+        let object = unsafe { Handle::of_fixed(address) };
+        self.claim_fixed(edge, (target, object), charge, from_shape)
+    }
+
+    #[cold]
+    fn change_edge(&mut self, link: u32, target: Oop) -> Result<u32, Stop> {
+        let to = self.shapes.of(target);
+        let edge = self.ledger.edge(link, to, &self.shapes.shapes[to as usize])?;
+        self.shapes.links[link as usize].last = (self.model.objects.key(target), edge);
+        Ok(edge)
+    }
+
+    #[cold]
+    fn note_thread_local(&mut self, edge: u32, target: Oop) {
+        if let Some(id) = self.shapes.thread_local_id(self.ledger.edges[edge as usize].to, target) {
             self.thread_locals.entry(id).or_insert(edge);
         }
+    }
 
-        if !(self.shapes.links[link as usize].claims && self.claims.claim(target.address())) {
-            self.ledger.edges[edge as usize].references += u64::from(again == 0);
-            return Ok(());
-        }
-        let object = live.handle(target);
-        let is_fixed = object.is_fixed();
-        self.claimed += u64::from(is_fixed);
-        // A fixed object that was still unclaimed shows that no earlier scan got this far.
-        self.ledger.edges[edge as usize].references += u64::from(again == 0 || is_fixed);
-
-        let charge = if charge == Charge::Fields { Charge::Holder(edge) } else { charge };
-        let shape = &mut self.shapes.shapes[to as usize];
-        let bytes = objects.size_by(target, shape.sizing);
-        // Objects newer than the census cannot be told from its survivors, and must not swell a class.
-        let spare = !is_fixed && again == 0 && shape.spare.take(bytes);
-        if is_fixed || spare {
-            let holder = if let Charge::Holder(holder) = charge { Some(holder) } else { None };
-            self.ledger.charge(edge, holder, bytes)?;
-        }
-        if !is_fixed {
-            self.claims.may_move(target.address());
-        }
+    /// That it was still unclaimed shows that no earlier scan got this far.
+    #[inline(always)]
+    fn claim_fixed(
+        &mut self,
+        edge: u32,
+        (target, object): (Oop, Handle),
+        charge: Charge,
+        from_shape: u32,
+    ) -> Result<(), Stop> {
+        let EdgeCount { to, sizing, leads_on, .. } = self.ledger.edges[edge as usize];
+        self.claimed += 1;
+        self.ledger.charge(edge, charge, self.model.objects.size_by(target, sizing))?;
         // A fixed owner is scanned in its own turn.
-        if shape.links.is_empty() || shape.is_owner && is_fixed {
-            return Ok(());
-        } else if self.stack.len() >= self.max_stack {
-            self.overflowed = true;
-            return Ok(());
+        if leads_on {
+            let charge = charge.through(edge);
+            let task = Task { object, shape: to, first_element: 0, charge, again: 0 };
+            self.go_on(task, from_shape)?;
         }
-        self.pushed_moving |= !is_fixed;
-        self.stack.push(Task {
-            object,
-            shape: to,
-            first_element: 0,
-            charge: if shape.is_owner { Charge::Fields } else { charge },
-            again: if is_fixed { 0 } else { again },
-        });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn claim_unmarked<'s>(
+        &mut self,
+        live: &'s LiveSet,
+        edge: u32,
+        target: Oop<'s>,
+        (charge, again, from_shape): (Charge, u8, u32),
+    ) -> Result<(), Stop> {
+        let object = live.handle(target);
+        if object.is_fixed() {
+            return self.claim_fixed(edge, (target, object), charge, from_shape);
+        }
+        self.claims.may_move(target.address());
+        let to = self.ledger.edges[edge as usize].to;
+        let shape = &mut self.shapes.shapes[to as usize];
+        let bytes = self.model.objects.size_by(target, shape.sizing);
+        // Objects newer than the census cannot be told from its survivors, and must not swell a class.
+        if again == 0 && shape.spare.take(bytes) {
+            self.ledger.charge(edge, charge, bytes)?;
+        } else {
+            self.ledger.edges[edge as usize].others += u64::from(again == 0);
+        }
+        if !shape.links.is_empty() {
+            let charge = if shape.is_owner { Charge::FIELDS } else { charge.through(edge) };
+            let task = Task { object, shape: to, first_element: 0, charge, again };
+            self.pushed_moving |= self.go_on(task, from_shape)?;
+        }
+        Ok(())
+    }
+
+    /// Pushes `task`, unless the stack is too deep.
+    #[inline(always)]
+    fn go_on(&mut self, task: Task, from_shape: u32) -> Result<bool, Stop> {
+        if self.stack.len() >= self.max_stack {
+            self.overflowed = true;
+            return Ok(false);
+        }
+        self.push(task)?;
         // Take the next node of a list last, so that the stack does not grow with its length.
-        if to == from_shape {
+        if task.shape == from_shape {
             let top = self.stack.len() - 1;
             self.stack.swap(self.base, top);
         }
-        Ok(())
+        Ok(true)
     }
 }
