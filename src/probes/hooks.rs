@@ -32,6 +32,8 @@ struct Entry {
     action: String,
     counts: bool,
     only_counts: bool,
+    /// Whether it only notes something, such as roots, that a census can do without.
+    is_dispensable: bool,
     toggle: Option<ToggleRow>,
     hook: Arc<Hook>,
 }
@@ -159,17 +161,20 @@ impl Hooks {
     }
 
     /// Switches the groups that the table toggles around `collection`, at its start or end. It may
-    /// be called in a pause. False if a hook could not be switched, or had been overwritten.
+    /// be called in a pause. False if a hook that a census needs could not be switched, or had been
+    /// overwritten.
     pub fn toggle(&self, collection: Collection, during: bool) -> bool {
         let mut switches = lock(&self.switches);
         switches.during.retain(|&other| other != collection);
         switches.during.extend(during.then_some(collection));
         let mut switched = switches.on;
         for (index, entry) in self.entries.iter().enumerate() {
-            if switches.on && entry.toggle.as_ref().is_some_and(|row| row.during == collection) {
+            if switches.on && entry.toggle.as_ref().is_some_and(|row| row.during.covers(collection))
+            {
                 let wanted = self.wanted(&switches, index);
-                switched &= !entry.hook.is_armed() || entry.hook.is_intact();
-                switched &= if wanted { entry.hook.arm() } else { entry.hook.disarm() }.is_ok();
+                let was_intact = !entry.hook.is_armed() || entry.hook.is_intact();
+                let outcome = if wanted { entry.hook.arm() } else { entry.hook.disarm() };
+                switched &= was_intact && outcome.is_ok() || entry.is_dispensable;
             }
         }
         switched
@@ -196,9 +201,10 @@ impl Hooks {
 
     fn wanted(&self, switches: &Switches, index: usize) -> bool {
         let toggle = self.entries[index].toggle.as_ref();
+        let is_during = |row: &ToggleRow| switches.during.iter().any(|&it| row.during.covers(it));
         switches.enabled[index]
             && !switches.resting[index]
-            && toggle.is_none_or(|row| row.armed == switches.during.contains(&row.during))
+            && toggle.is_none_or(|row| row.armed == is_during(row))
     }
 
     /// Changes before the agent or a user switches anything. What was gathered between two equal
@@ -283,6 +289,7 @@ fn prepare(
             action: row.action.clone(),
             counts,
             only_counts,
+            is_dispensable: !row.required && row.action.starts_with("note-"),
             toggle: context.rows.toggles().iter().find(|toggle| toggle.name == row.group).cloned(),
         });
     }

@@ -227,6 +227,14 @@ words! {
         FullGc = "full-gc",
         /// A concurrent cycle, from the pause that starts it.
         ConcurrentCycle = "concurrent-cycle",
+        /// Either of them.
+        Any = "any",
+    }
+}
+
+impl Collection {
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self == other || self == Self::Any
     }
 }
 

@@ -94,6 +94,13 @@ fn references_and_holders_are_exact() {
         let census = snapshot(&mut jvm, "holders");
         assert_references(&census);
         assert_holders(&census, 1_000);
+
+        // The hooks on roots would cost the most, so they are in only while a cycle is counted.
+        let hooks = hookspot(["hooks", &jvm.pid(), "--json"]).json();
+        let hooks = hooks["hooks"].as_array().unwrap().iter();
+        let on_roots = Vec::from_iter(hooks.filter(|it| it["group"] == "heap-marked-roots"));
+        assert!(on_roots.iter().any(|it| it["hits"].as_u64() > Some(0)), "{collector}");
+        assert!(on_roots.iter().all(|it| it["armed"] == false), "{collector}: {on_roots:?}");
     }
 }
 

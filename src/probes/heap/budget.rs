@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use crate::probes::Detail;
 
 /// `detail=auto` spends this share of the process's processors on class counts, and as much on holders.
-const SHARE: f64 = 0.001;
+const SHARE: f64 = 0.0005;
 /// The seconds that either may run ahead of its share.
 const ADVANCE: f64 = 0.1;
 /// However many processors there are, holders get at most this share of one.
@@ -15,6 +15,11 @@ const WRITING_SECONDS: f64 = 0.001;
 /// What holders are taken to cost until they have been measured: on the high side.
 const FIRST_SECONDS_PER_OBJECT: f64 = 200e-9;
 const FIRST_OVERHEAD_SECONDS: f64 = 0.02;
+
+/// How many processors the process may use.
+pub fn processors() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// The CPU time that `detail=auto` has left for class counts. A census may overdraw it.
 pub struct Ration {
@@ -150,7 +155,7 @@ mod tests {
     #[test]
     fn auto_takes_holders_within_its_share() {
         let (start, objects, cost) = (Instant::now(), 24_000_000, Duration::from_secs(2));
-        for (processors, per_mille) in [(2, 2), (10, 10), (64, 10)] {
+        for (processors, per_mille) in [(2, 1), (20, 10), (64, 10)] {
             let (mut allowance, mut walks) = (Allowance::new(start, processors), 0);
             for second in (10..=36_000).step_by(10) {
                 let elapsed = Duration::from_secs(second);
@@ -195,8 +200,8 @@ mod tests {
             };
             (0..10_000).filter(&mut is_counted).count()
         };
-        assert_eq!(counted(5_001), 10_000);
-        // In 1,000 s two processors earn 2 s, which with the advance pays for 210 of 10 ms.
-        assert!((209..=211).contains(&counted(100)), "{}", counted(100));
+        assert_eq!(counted(10_001), 10_000);
+        // In 1,000 s two processors earn 1 s, which with the advance pays for 110 of 10 ms.
+        assert!((109..=111).contains(&counted(100)), "{}", counted(100));
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::budget::{Allowance, BackOff, Ration, Stalls};
+use super::budget::{self, Allowance, BackOff, Ration};
 use super::census::{self, Catalog, Count, Counts};
 use super::graph;
 use super::holders::{self, Caveat};
@@ -35,18 +35,16 @@ pub struct Consumers {
     ration: Mutex<Ration>,
     /// Whether the next cycle is to be counted, whatever that costs.
     owes_cycle: AtomicBool,
-    pub stalls: Mutex<Stalls>,
     allowance: Mutex<Allowance>,
     back_off: Mutex<BackOff>,
 }
 
 impl Consumers {
     pub fn new() -> Self {
-        let processors = std::thread::available_parallelism().map_or(1, usize::from);
+        let processors = budget::processors();
         Self {
             ration: Mutex::new(Ration::new(Instant::now(), processors)),
             owes_cycle: AtomicBool::new(false),
-            stalls: Mutex::new(Stalls::new(Instant::now(), processors)),
             allowance: Mutex::new(Allowance::new(Instant::now(), processors)),
             back_off: Mutex::default(),
         }

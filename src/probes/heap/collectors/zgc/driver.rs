@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crate::hotspot::{LiveMapLayout, ObjectModel, Pointers, Unreadable, ZMarked, ZPages, read};
 use crate::patch::Action;
 use crate::probes::collections::{Causes, Event, around};
+use crate::probes::heap::budget::{Stalls, processors};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::collectors::adapter::Parts;
 use crate::probes::heap::collectors::cycle::{Cycle, Cycles, Marked};
@@ -53,6 +54,7 @@ pub struct Driver<S> {
     began: Mutex<Option<(&'static str, u64)>>,
     /// How many threads are waiting for memory.
     stalled: Arc<AtomicUsize>,
+    stalls: Mutex<Stalls>,
 }
 
 pub struct State<S> {
@@ -109,6 +111,7 @@ impl<S> Driver<S> {
             request_cause: Causes::new(context)?.number(context.text("request-cause")?)?,
             began: Mutex::default(),
             stalled: Arc::default(),
+            stalls: Mutex::new(Stalls::new(Instant::now(), processors())),
             parts,
         })
     }
@@ -165,7 +168,7 @@ impl<S> Driver<S> {
         let state = State { is_last_chance: false, own: state(pause > earlier + 1) };
         let is_stalled = cause == STALL || self.is_stalled();
         let is_affordable = match is_stalled {
-            true => lock(&consumers.stalls).is_worth_counting(Instant::now()),
+            true => lock(&self.stalls).is_worth_counting(Instant::now()),
             false => consumers.affords_cycle(),
         };
         self.cycles.start_if(is_affordable, (cause, pause), pressure, state).then_some(())?;
@@ -225,7 +228,7 @@ impl<S> Driver<S> {
         let taken = unsafe { self.cycles.walk_with(model, cycle, marked) };
         if is_last_chance && let Ok(Taken { census, .. }) = &taken {
             let time = Duration::from_nanos(census.summary.cpu_ns);
-            lock(&self.parts.consumers.stalls).note(time, live, self.parts.heap.max);
+            lock(&self.stalls).note(time, live, self.parts.heap.max);
         }
         let order = cycle.gc.order.if_full.as_ref().filter(|_| is_last_chance);
         // Nobody has asked for that graph, so it may lengthen one stall only.
