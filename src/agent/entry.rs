@@ -8,10 +8,11 @@ use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, FLAGS, STANDBY};
 use super::control::server::Server;
 use super::faults::{self, attempt, catch, tell};
 use super::lifecycle::{self, ControlChannel, PENDING};
+use super::pending::Pending;
 use super::session::Session;
 use super::{Options, Result, exit, inspect, preload, reserve};
 use crate::hotspot::Jvmti;
-use crate::probes::{Phase, lock};
+use crate::probes::{KINDS, Phase, lock};
 use crate::spelling;
 use crate::table::Table;
 
@@ -32,7 +33,7 @@ pub unsafe extern "C" fn Agent_OnLoad(
     let (jvmti, text) = unsafe { enter(vm, options) };
     let _ = catch(|| {
         preload::withdraw();
-        if lock(&PENDING).is_some() {
+        if pending_session().is_some() {
             return;
         }
         spelling::use_flags(text.starts_with(FLAGS) || text.starts_with(DOCTOR));
@@ -103,16 +104,35 @@ fn attach(text: String) -> Result<Vec<String>> {
 }
 
 fn load(jvmti: &Jvmti, options: Options) -> Result<Vec<String>> {
-    let session = prepare(options, Phase::Load)?;
+    let is_early =
+        KINDS.iter().any(|it| it.early && options.probes.iter().any(|name| name == it.name));
+    // Which of a user's rows apply must not depend on how far the VM has come with its flags.
+    let is_due_now = is_early || options.table.is_some();
+    let pending = Pending::new(options.strict, || prepare(options, Phase::Load));
+    let early = is_due_now.then(|| pending.session()).transpose()?;
     jvmti.on_init(vm_init)?;
-    *lock(&PENDING) = Some(session.clone());
-    session.start_early()
+    *lock(&PENDING) = Some(pending.clone());
+    let failures = early.map_or(Ok(Vec::new()), |session| session.start_early());
+    pending.get_ahead();
+    failures
+}
+
+/// The session of an earlier load. If that has failed, this says so and forgets it.
+fn pending_session() -> Option<Arc<Session>> {
+    let pending = lock(&PENDING).clone()?;
+    let give_up = |why| {
+        *lock(&PENDING) = None;
+        tell(pending.is_strict, Err(why));
+    };
+    pending.session().map_err(give_up).ok()
 }
 
 fn vm_init() {
-    let Some(session) = lock(&PENDING).clone() else { return };
-    let started =
-        lifecycle::start(&Server, || Ok(lock(&PENDING).take().unwrap_or(session.clone())));
+    let Some(session) = pending_session() else { return };
+    let started = lifecycle::start(&Server, || {
+        *lock(&PENDING) = None;
+        Ok(session.clone())
+    });
     if started == Ok(None) {
         // Another copy of the library came first.
         *lock(&PENDING) = None;
@@ -128,9 +148,9 @@ fn examine(jvmti: &Jvmti, options: &str) -> Result<()> {
         return Err(session.unmatched_rows.join("; "));
     }
     inspect::make_early(&session)?;
-    *lock(&PENDING) = Some(session);
+    *lock(&PENDING) = Some(Pending::new(false, || Ok(session)));
     jvmti.on_init(|| {
-        let Some(session) = lock(&PENDING).take() else { return };
+        let Some(Ok(session)) = lock(&PENDING).take().map(|it| it.session()) else { return };
         print_diagnosis(catch(|| inspect::diagnose(&session, Phase::Init)).flatten());
     })
 }

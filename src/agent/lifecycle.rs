@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, TryLockError};
 
 use super::Result;
 use super::faults::catch;
+use super::pending::Pending;
 use super::reserve;
 use super::session::Session;
 use crate::probes::lock;
@@ -13,7 +14,7 @@ static CHANGING: Mutex<()> = Mutex::new(());
 /// Never held for long, so that the JVM's exit can take it.
 static SESSION: Mutex<Option<Arc<Session>>> = Mutex::new(None);
 /// The session between `Agent_OnLoad` and the VM's being up.
-pub static PENDING: Mutex<Option<Arc<Session>>> = Mutex::new(None);
+pub static PENDING: Mutex<Option<Pending>> = Mutex::new(None);
 
 /// The control channel, which is open for as long as there is a session.
 pub trait ControlChannel {

@@ -24,6 +24,7 @@ mod lifecycle;
 #[cfg(wrapped_malloc)]
 mod malloc;
 mod options;
+mod pending;
 mod preload;
 mod recorder;
 mod reserve;

@@ -1,7 +1,7 @@
 //! The agent at work, from its start until it is detached or the JVM ends.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -11,9 +11,9 @@ use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
 use crate::hotspot::Vm;
-use crate::probes::{Context, KINDS, Phase, lock, now_ms, user};
+use crate::probes::{Context, KINDS, Phase, Resolved, lock, now_ms, user};
 use crate::recording::Origin;
-use crate::table::Table;
+use crate::table::{Table, Target};
 
 /// The longest that the JVM's start or exit waits for the disk.
 const DISK_PATIENCE: Duration = Duration::from_secs(2);
@@ -30,6 +30,7 @@ pub struct Session {
     /// A line for each row of the user's table that matches nothing.
     pub unmatched_rows: Vec<String>,
     table: Table,
+    resolved: OnceLock<Arc<Resolved>>,
     /// When the session began: in `Load`, or `Late`.
     began: Phase,
     ending: Arc<AtomicBool>,
@@ -61,6 +62,7 @@ impl Session {
             changing: Mutex::default(),
             unmatched_rows,
             table,
+            resolved: OnceLock::new(),
             began,
             ending: Arc::default(),
             threads: Mutex::default(),
@@ -87,10 +89,26 @@ impl Session {
         Ok(failures)
     }
 
+    /// While the VM boots: prepares the hooks of the other probes. It goes by the collector that the
+    /// flags name so far. If that is wrong, only time is lost.
+    pub fn look_ahead(&self) {
+        self.resolved.get_or_init(|| {
+            let target =
+                Target { collector: self.vm.chosen_collector(), ..self.vm.target(&self.table) };
+            let later = KINDS.iter().filter(|kind| !kind.early && self.asks_for(kind.name));
+            let later = Vec::from_iter(later.map(|kind| kind.name));
+            let resolved = Resolved::new(&self.vm.image, &self.table.select(&target), &later);
+            resolved.generate_stubs();
+            Arc::new(resolved)
+        });
+    }
+
     /// With the VM up: starts the threads and the other probes. Gives a line for each that fails.
     pub fn start(&self) -> Result<Vec<String>> {
-        let context =
+        let mut context =
             self.context(if self.began == Phase::Load { Phase::Init } else { Phase::Late })?;
+        // It waits for a look ahead that has begun, and calls off one that has not.
+        context.resolved = self.resolved.get_or_init(Arc::default).clone();
         let mut failures = self.unmatched_rows.clone();
         let mut made = Vec::new();
         for member in &mut lock(&self.roster).members {
@@ -135,7 +153,10 @@ impl Session {
             threads.handles.push(timer);
             threads.timer = Some(sender);
         }
-        self.vm.image.release_pages();
+        // Otherwise the writer thread still has symbols to look up, and gives the pages back after that.
+        if self.options.graph_at.is_none() || lock(&self.roster).census_taker().is_none() {
+            self.vm.image.release_pages();
+        }
         // The writer learns whether a probe polls.
         self.recorder.signal.wake();
         Ok(failures)

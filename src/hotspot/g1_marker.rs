@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::memory::Searcher;
 use super::{Bitmap, Error, Objects, Regions, Vm, read, try_read};
 
 /// How far to look into `G1CollectedHeap` for the marker, into that for its bitmaps and for the
@@ -55,10 +56,11 @@ fn may_be_native_pointer(word: usize, objects: &Objects) -> bool {
 impl G1Marker {
     /// `which` says which bitmap is complete after Remark: the `only`, the `previous` or the `next`.
     pub fn find(heap: usize, objects: &Objects, which: &str) -> Result<Self, Error> {
-        let pointers = try_read(heap, HEAP_WORDS).into_iter();
+        let memory = Searcher::open();
+        let pointers = memory.read(heap, HEAP_WORDS).into_iter();
         let found =
             pointers.filter(|&it| may_be_native_pointer(it, objects)).filter_map(|address| {
-                let words = try_read(address, BITMAP_WORDS + LIST_WORDS);
+                let words = memory.read(address, BITMAP_WORDS + LIST_WORDS);
                 // It points back at the heap.
                 words.iter().take(4).find(|&&word| word == heap)?;
                 let head = &words[..words.len().min(BITMAP_WORDS)];
@@ -98,9 +100,10 @@ impl G1Marker {
         [stride, distance]: [usize; 2],
     ) -> Option<MarkedBytes> {
         let is_pointer = |word: &usize| may_be_native_pointer(*word, objects);
-        let words = try_read(self.address, MARKER_WORDS);
+        let memory = Searcher::open();
+        let words = memory.read(self.address, MARKER_WORDS);
         words.iter().copied().filter(is_pointer).find_map(|tasks| {
-            let task = try_read(try_read(tasks, 1).into_iter().find(is_pointer)?, TASK_WORDS);
+            let task = memory.read(memory.read(tasks, 1).into_iter().find(is_pointer)?, TASK_WORDS);
             let first = task.windows(2).position(|it| it == [heap, self.address])?;
             let array = *task.get(first.checked_add(distance)?)?;
             (is_pointer(&array) && words.contains(&array))

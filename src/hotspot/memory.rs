@@ -1,6 +1,8 @@
 //! Reads of the VM's memory.
 
 use std::ffi::{CStr, c_char};
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{ptr, slice};
 
@@ -14,15 +16,27 @@ pub unsafe fn read<T: Copy>(address: usize) -> T {
     unsafe { ptr::read_volatile(address as *const T) }
 }
 
-/// Reads up to `words` words at an address that may be unmapped. It costs a system call, so it is
-/// for finding structures by their shape, not for hooks.
+/// Reads at addresses that may be unmapped. Each read costs a system call, so it is for finding
+/// structures by their shape, not for hooks.
+pub struct Searcher(Option<File>);
+
+impl Searcher {
+    pub fn open() -> Self {
+        Self(File::open("/proc/self/mem").ok())
+    }
+
+    /// Up to `words` words.
+    pub fn read(&self, address: usize, words: usize) -> Vec<usize> {
+        let mut bytes = vec![0; words * 8];
+        let length = self.0.as_ref().and_then(|it| it.read_at(&mut bytes, address as u64).ok());
+        let words = bytes[..length.unwrap_or(0)].as_chunks().0;
+        words.iter().map(|&word| usize::from_ne_bytes(word)).collect()
+    }
+}
+
+/// One read of a [`Searcher`].
 pub fn try_read(address: usize, words: usize) -> Vec<usize> {
-    use std::os::unix::fs::FileExt;
-    let mut bytes = vec![0; words * 8];
-    let length = std::fs::File::open("/proc/self/mem")
-        .and_then(|memory| memory.read_at(&mut bytes, address as u64))
-        .unwrap_or(0);
-    bytes[..length].as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word)).collect()
+    Searcher::open().read(address, words)
 }
 
 /// The word at an address that may be unmapped. It costs a system call, and allocates nothing.

@@ -130,7 +130,11 @@ impl Vm {
 
     /// The collector in use, once the VM has made its heap, and if it is a known one.
     pub fn collector(&self) -> Option<Collector> {
-        self.heap()?;
+        self.heap().and_then(|_| self.chosen_collector())
+    }
+
+    /// The collector that the flags name. The VM may change them until it has made its heap.
+    pub fn chosen_collector(&self) -> Option<Collector> {
         let chosen = COLLECTORS.iter().find(|(flag, _)| self.has_feature(flag));
         // JDK 8 sets no flag when it falls back on Serial.
         chosen.map(|&(_, collector)| collector).or((self.release == 8).then_some(Collector::Serial))
@@ -177,10 +181,11 @@ fn flag_addresses(structs: &Structs) -> Result<FxHashMap<&'static [u8], usize>, 
     // SAFETY: the flag table is a static array of `numFlags` entries whose names are literals.
     unsafe {
         let flags = (0..read::<usize>(count)).map(|index| read::<usize>(table) + index * size);
-        Ok(flags
-            .filter_map(|flag| Some((text_at(flag + name)?.to_bytes(), read(flag + address))))
-            .filter(|&(_, address)| address != 0)
-            .collect())
+        let mut found = FxHashMap::with_capacity_and_hasher(flags.len(), Default::default());
+        let flags =
+            flags.filter_map(|flag| Some((text_at(flag + name)?.to_bytes(), read(flag + address))));
+        found.extend(flags.filter(|&(_, address)| address != 0));
+        Ok(found)
     }
 }
 

@@ -39,6 +39,7 @@ pub use call::{Call, Handler};
 pub use error::Error;
 pub use hook::{Action, Hook, Next, Signature, Visitor};
 pub(crate) use memory::read_memory;
+pub(crate) use protection::forget_protections;
 pub use set::PatchSet;
 pub(crate) use site::unhooked_slots;
 pub use site::{Site, find_slots, unhooked_value};

@@ -17,12 +17,18 @@ static CLOSED: AtomicUsize = AtomicUsize::new(0);
 /// Held while a page of data is writable, so that no thread closes it under another.
 static DATA_PAGES: Mutex<()> = Mutex::new(());
 
+/// Each query reads all of /proc/self/maps, and hooks are prepared dozens at a time. So what was found
+/// for a library, whose layout is fixed, serves for the rest of the burst.
+static RECENT: Mutex<Vec<(Instant, Range<usize>, Protection)>> = Mutex::new(Vec::new());
+const BURST: Duration = Duration::from_millis(100);
+
+/// For when other tools may have changed some protection since the last query.
+pub(crate) fn forget_protections() {
+    lock(&RECENT).clear();
+}
+
 /// The lasting protection of the pages that hold `len` bytes at `address`, if they have just one.
 pub(super) fn query(address: usize, len: usize) -> Option<Protection> {
-    // Each query reads all of /proc/self/maps, and hooks are prepared dozens at a time. So what
-    // was found for a library, whose layout is fixed, serves for the rest of the burst.
-    const BURST: Duration = Duration::from_millis(100);
-    static RECENT: Mutex<Vec<(Instant, Range<usize>, Protection)>> = Mutex::new(Vec::new());
     let end = address.checked_add(len)?;
     let mut recent = lock(&RECENT);
     recent.retain(|(when, ..)| when.elapsed() < BURST);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Signal};
+use super::{Error, Resolved, Signal};
 use crate::hotspot::Vm;
 use crate::table::{Arch, Collector, Selection, Table, Target, Value};
 
@@ -57,6 +57,7 @@ pub struct Context {
     pub rows: Selection,
     /// The rows for every VM, which tell a name that is wrong from one that does not apply here.
     pub table: Table,
+    pub resolved: Arc<Resolved>,
     pub phase: Phase,
     pub detail: Detail,
     pub signal: Arc<Signal>,
@@ -88,7 +89,7 @@ impl Context {
                 crate::spelling::setting("table", "FILE")
             )));
         }
-        Ok(Self { vm, rows, table: table.clone(), phase, detail, signal })
+        Ok(Self { vm, rows, table: table.clone(), resolved: Arc::default(), phase, detail, signal })
     }
 
     /// Refuses `probe` under a collector that moves objects beside the program, except on x86-64.

@@ -266,21 +266,16 @@ fn prepare(
     row: &HookRow,
     action: &mut impl FnMut(&HookRow) -> Result<Action, Error>,
 ) -> Result<Vec<Entry>, Error> {
-    let points = row.resolve(&context.vm.image);
+    let points = context.resolved.points(row, &context.vm.image);
     let points = points.map_err(|cause| Error::Row { name: row.name.clone(), cause })?;
     let mut entries = Vec::new();
     for point in points {
         let action = action(row)?;
         let counts = !matches!(action, Action::Visit { .. });
         let only_counts = matches!(action, Action::Count);
-        let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
-        let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
-        // No caller keeps a wider register across a built-in row's function: each is called through
-        // a slot or from another file, or itself calls out. A user may name anything.
-        signature.sse_only = row.probe != user::KIND.name;
         // SAFETY: the point is a function or a slot of the loaded `libjvm.so`, which is never
         // unloaded, and the row declares the function's stack arguments.
-        let hook = unsafe { Hook::new(point.site(), action, signature) };
+        let hook = unsafe { Hook::new(point.site(), action, signature(row)) };
         entries.push(Entry {
             hook: Arc::new(hook.map_err(|cause| Error::Hook { name: point.name.clone(), cause })?),
             function: point.symbol.name(),
@@ -294,4 +289,13 @@ fn prepare(
         });
     }
     Ok(entries)
+}
+
+pub(super) fn signature(row: &HookRow) -> Signature {
+    let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
+    let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
+    // No caller keeps a wider register across a built-in row's function: each is called through
+    // a slot or from another file, or itself calls out. A user may name anything.
+    signature.sse_only = row.probe != user::KIND.name;
+    signature
 }

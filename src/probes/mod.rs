@@ -13,6 +13,7 @@ mod hooks;
 mod inline_caches;
 mod marking;
 mod pages;
+mod resolved;
 mod signal;
 mod touched;
 #[cfg(not(target_arch = "x86_64"))]
@@ -24,6 +25,7 @@ use std::sync::atomic::AtomicBool;
 
 pub use context::{Context, Detail, Phase};
 pub use hooks::{HookStatus, Hooks};
+pub use resolved::Resolved;
 pub use signal::Signal;
 
 #[cfg(not(target_arch = "x86_64"))]
