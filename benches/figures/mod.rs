@@ -68,8 +68,23 @@ pub fn show_ratio_of_sums(what: &str, ours: &[f64], theirs: &[f64], target: &str
     let (count, whole) = (ours.len() as f64, theirs.iter().sum::<f64>());
     let ratio = ours.iter().sum::<f64>() / whole;
     let squares: f64 = ours.iter().zip(theirs).map(|(a, b)| (a - ratio * b).powi(2)).sum();
-    let student = 1.96 + 2.8 / (count - 1.0);
-    let error = student * (squares * count / (count - 1.0)).sqrt() / whole;
+    let error = student(count) * (squares * count / (count - 1.0)).sqrt() / whole;
     let bounds = format!("[{:.4}, {:.4}]", ratio - error, ratio + error);
     println!("{what:48} {ratio:12.4}  {bounds:26} {target}");
+}
+
+/// Shows the geometric mean of `ratios`, with Student's interval for their logarithms. Where each
+/// round is off by a factor, that is narrower than the median's.
+pub fn show_geometric_mean(what: &str, ratios: &[f64], target: &str) {
+    let (count, logarithms) = (ratios.len() as f64, ratios.iter().map(|it| it.ln()));
+    let mean = logarithms.clone().sum::<f64>() / count;
+    let squares: f64 = logarithms.map(|it| (it - mean).powi(2)).sum();
+    let error = student(count) * (squares / (count - 1.0) / count).sqrt();
+    let bounds = format!("[{:.4}, {:.4}]", (mean - error).exp(), (mean + error).exp());
+    println!("{what:48} {:12.4}  {bounds:26} {target}", mean.exp());
+}
+
+/// The standard errors in a 95% interval from that many rounds, ten or more.
+fn student(count: f64) -> f64 {
+    1.96 + 2.8 / (count - 1.0)
 }

@@ -132,7 +132,7 @@ fn full_gc(jdk: &Jdk, collector: &str, objects: usize, order: &str) {
         Subject::start(jdk, &[collector, "-XX:MarkSweepAlwaysCompactCount=1"], objects, order, 0);
     let pause = |jvm: &mut Subject| jvm.watch(Subject::collect).longest_pause();
     pause(&mut jvm);
-    let [plain, ours] = turns(setting("ROUNDS", 60), |peer| match peer {
+    let [plain, ours] = turns(setting("ROUNDS", 100), |peer| match peer {
         0 => pause(&mut jvm),
         _ => jvm.attached("classes", pause),
     });

@@ -4,7 +4,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::common::{Jvm, hookspot, setting};
-use crate::figures::{ratio, rounds, show, turns};
+use crate::figures::{ratio, rounds, show, show_geometric_mean, turns};
 use crate::loaded::{Case, Loaded};
 
 const WARM_UP: Duration = Duration::from_secs(12);
@@ -13,7 +13,8 @@ const RATE: u32 = 2000;
 const WINDOW: Duration = Duration::from_secs(1);
 const OBJECT_COUNT: &str = "JFR.start settings=none +jdk.ObjectCountAfterGC#enabled=true";
 
-pub fn measure(case: Case) {
+/// Returns each round's ratios, of `snapshot` and of `why`.
+pub fn measure(case: Case) -> [Vec<f64>; 2] {
     println!("\n## The 99.9th percentile of {case}, at {RATE} requests a second");
     let mut loaded = Loaded::start(case, 512, &[]);
     let pid = loaded.server.pid();
@@ -29,7 +30,7 @@ pub fn measure(case: Case) {
     };
     let cycle = |jvm: &mut Jvm| drop(jvm.ask("gc"));
     watch(&cycle);
-    let [plain, snapshot, why] = turns(setting("ROUNDS", 24), |peer| match peer {
+    let [plain, snapshot, why] = turns(setting("ROUNDS", 80), |peer| match peer {
         0 => watch(&cycle),
         1 => {
             let latency = watch(&|_| _ = hookspot(["snapshot", &pid]).success());
@@ -52,6 +53,12 @@ pub fn measure(case: Case) {
     show("jcmd GC.class_histogram (ms)", &histogram, "");
     show("jcmd GC.heap_dump (ms)", &dump, "");
     show("a cycle with JFR's object count (ms)", &jfr, "");
-    show("snapshot / no agent", &ratio(&snapshot, &plain), "at most 1.1");
-    show("why / no agent", &ratio(&why, &plain), "at most 1.1");
+    let ratios = [snapshot, why].map(|ours| ratio(&ours, &plain));
+    show_ratios(&ratios);
+    ratios
+}
+
+pub fn show_ratios([snapshot, why]: &[Vec<f64>; 2]) {
+    show_geometric_mean("snapshot / no agent", snapshot, "at most 1.1");
+    show_geometric_mean("why / no agent", why, "at most 1.1");
 }

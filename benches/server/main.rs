@@ -18,6 +18,7 @@ use loaded::{Case, Server};
 fn main() {
     println!("{}", figures::LEGEND);
     let admits = |name, value: &str| std::env::var(name).ok().is_none_or(|it| it == value);
+    let mut latencies = [Vec::new(), Vec::new()];
     for jdk in common::releases(&[21]) {
         for server in [Server::H2, Server::Tomcat] {
             for collector in ["G1", "Z", "Shenandoah"] {
@@ -27,10 +28,17 @@ fn main() {
                     throughput::measure(case);
                 }
                 if is_chosen && figures::is_wanted("latency") {
-                    latency::measure(case);
+                    latencies
+                        .iter_mut()
+                        .zip(latency::measure(case))
+                        .for_each(|(all, its)| all.extend(its));
                 }
             }
         }
+    }
+    if !latencies[0].is_empty() {
+        println!("\n## The 99.9th percentile, over all those rounds");
+        latency::show_ratios(&latencies);
     }
     if figures::is_wanted("commands") {
         commands::measure_all();

@@ -36,6 +36,7 @@ pub fn measure(case: Case) {
         let before = std::mem::replace(&mut last, reading(&loaded.server));
         std::array::from_fn(|index| last[index] - before[index])
     });
+    assert!(count.iter().sum::<f64>() > 0.0, "a probe that counts nothing proves nothing");
     let seconds = start.elapsed().as_secs_f64();
     show("cycles a second", &[(loaded.cycles() - cycles) as f64 / seconds], "");
     show("censuses a second", &[count.iter().sum::<f64>() / seconds], "");
