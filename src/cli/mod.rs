@@ -3,6 +3,7 @@
 mod barriers;
 mod causes;
 mod client;
+mod courtesy;
 mod diff;
 mod export;
 mod graphs;

@@ -5,6 +5,7 @@ use hookspot::graph::{GraphFile, Source};
 
 use super::Analysis;
 use crate::cli::client::Watcher;
+use crate::cli::courtesy::giving_way;
 use crate::cli::graphs;
 use crate::cli::live::graph::Taking;
 use crate::cli::live::progress::Progress;
@@ -24,10 +25,9 @@ pub fn analyse(pid: u32, taking: &Taking) -> Result<Analysis> {
         taking.take(pid, &mut file, &folder)?;
         let mut progress = Progress::new();
         progress.progress("finding the owners", None);
-        let file = GraphFile::from_file(file)?;
-        let (bytes, is_concurrent) =
-            (file.end.bytes as f64, file.head.source == Source::ConcurrentCycle);
-        let analysis = Analysis::new(file)?;
+        let analysis = giving_way(|| Analysis::new(GraphFile::from_file(file)?))?;
+        let GraphFile { head, end, .. } = analysis.graph();
+        let (bytes, is_concurrent) = (end.bytes as f64, head.source == Source::ConcurrentCycle);
         // The program has dropped or moved those objects meanwhile, and may do less of that next time.
         let share = analysis.unreached_share();
         attempts += 1;

@@ -12,6 +12,7 @@ use hookspot::analysis::owners::{self, Answer, Question};
 use hookspot::graph::{GraphFile, Head};
 use serde::Serialize;
 
+use super::courtesy::giving_way;
 use super::live::graph::Taking;
 use super::target::Target;
 use super::{graphs, headroom, output};
@@ -45,11 +46,14 @@ pub struct View {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let analysis = match args.target {
-        Target::Pid(pid) => live::analyse(pid, &args.taking)?,
-        Target::File(path) => Analysis::of_file(&path, args.taking.names)?,
-    };
-    analysis.print(&args.view)
+    let Args { target, taking, view } = args;
+    match target {
+        Target::Pid(pid) => {
+            let analysis = live::analyse(pid, &taking)?;
+            giving_way(move || analysis.print(&view))
+        }
+        Target::File(path) => Analysis::of_file(&path, taking.names)?.print(&view),
+    }
 }
 
 /// A graph with its dominators.

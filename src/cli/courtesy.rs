@@ -1,0 +1,48 @@
+//! Keeps an analysis out of the way of the JVM whose processors it shares.
+
+/// A thread of this niceness gets a third of what a normal one gets, while both want a processor.
+const NICENESS: i32 = 5;
+/// The shortest turn that Linux grants. Before 6.12 it ignores the wish.
+const SLICE_NANOSECONDS: u64 = 100_000;
+
+/// Runs `work` so that a thread that wakes up soon gets its processor. That costs nothing while one
+/// is idle. `SCHED_IDLE` does no better, and would hardly run at all beside a JVM that is thrashing.
+///
+/// It gets a thread of its own, since a priority cannot be raised again, and whoever receives a graph
+/// must keep up with the agent.
+pub fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let lowered = || {
+        lower_priority();
+        work()
+    };
+    let outcome = std::thread::scope(|scope| scope.spawn(lowered).join());
+    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// For this thread and those that it starts. If the kernel refuses, the priority stays as it was.
+fn lower_priority() {
+    // SAFETY: the structure has only integers, and both calls stay within its size.
+    unsafe {
+        let mut wish: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
+            wish.sched_nice = wish.sched_nice.max(NICENESS);
+            wish.sched_runtime = SLICE_NANOSECONDS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_work_and_its_threads_are_lowered_and_nothing_is_raised() {
+        // SAFETY: plain system calls, about the calling thread.
+        let nice = |by| unsafe { libc::nice(by) };
+        let before = nice(0);
+        let inner = giving_way(|| std::thread::spawn(move || nice(0)).join().unwrap());
+        assert_eq!((inner, nice(0)), (before.max(NICENESS), before));
+        assert_eq!(giving_way(|| (nice(19), giving_way(|| nice(0)))), (19, 19));
+    }
+}
