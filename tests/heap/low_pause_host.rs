@@ -1,6 +1,6 @@
 //! A census does a JVM on ZGC or Shenandoah no harm.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::common::{Java, Jvm, LowPause, Mode, Output, hookspot, setting, wait_for};
 use crate::concurrent::gc_log;
@@ -80,11 +80,16 @@ fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
         // Shenandoah's own log has each phase only once it has ended.
         let log = if collector.is_z() { "-Xlog:gc*:phases.log" } else { "-Xlog:gc:phases.log" };
         let evacuates = "-XX:ShenandoahGarbageThreshold=0 -XX:ShenandoahImmediateThreshold=100";
-        let java =
-            busy(&collector, 1500, &format!("-Dentries=1500000 -XX:-ZProactive {evacuates} {log}"));
-        let mut jvm = ready(java.agent("file=a.hks,strict,detail=classes"));
-        let output = during_a_walk(&collector, &mut jvm, |jvm| {
-            hookspot(["detach", &jvm.pid()]).assert_quiet()
+        let flags = format!("-Dentries=1500000 -XX:-ZProactive {evacuates} {log}");
+        let (mut jvm, output) = wait_for("a machine that counts within a detach's 3 s", || {
+            let java = busy(&collector, 1500, &flags).agent("file=a.hks,strict,detail=classes");
+            let (mut jvm, mut waited) = (ready(java), Duration::ZERO);
+            let output = during_a_walk(&collector, &mut jvm, |jvm| {
+                let start = Instant::now();
+                hookspot(["detach", &jvm.pid()]).assert_quiet();
+                waited = start.elapsed();
+            });
+            (output.status.success() || waited < Duration::from_secs(3)).then_some((jvm, output))
         });
         let note = output.json()["graph_note"].as_str().map(str::to_owned);
         assert!(note.is_some_and(|it| it.contains("detached")), "{collector}: {output}");

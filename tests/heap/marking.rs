@@ -71,7 +71,9 @@ fn hooks_count_each_phase_and_are_toggled_around_a_full_gc_on_8_and_9() {
 fn on_jdk_10_all_that_hotspot_can_reach_have_hits_and_all_are_restored() {
     for jdk in releases(&[10]) {
         // Only C2's frames hold compressed roots.
-        let mut jvm = zoo(&jdk, G1, "probes=marking", &[EXPLICIT, "-XX:TieredStopAtLevel=4"]);
+        let c2 = ["-XX:TieredStopAtLevel=4", "-XX:CompileCommand=dontinline,Zoo::nap"];
+        let mut jvm = zoo(&jdk, G1, "probes=marking", &[EXPLICIT, c2[0], c2[1]]);
+        jvm.ask("hold");
         jvm.ask("churn");
         wait_for("hits on every hook", || {
             jvm.ask("gc");

@@ -82,7 +82,11 @@ fn arrays_of_references_that_are_freed_during_the_walk_are_counted_and_not_read(
 
 #[test]
 fn the_bitmap_of_regions_that_are_uncommitted_during_the_walk_is_not_read() {
+    // G1 shrinks the heap while its threads, the walking one included, take little of the processors.
     let eager = [
+        "-XX:ActiveProcessorCount=16",
+        "-XX:ParallelGCThreads=2",
+        "-Dnap=8",
         "-XX:GCTimeRatio=1",
         "-XX:G1CPUUsageShrinkThreshold=1",
         "-XX:G1ShrinkByPercentOfAvailable=100",
@@ -90,7 +94,7 @@ fn the_bitmap_of_regions_that_are_uncommitted_during_the_walk_is_not_read() {
     for jdk in releases(&[26, 27]) {
         // G1 uncommits a tenth of a second after it has shrunk the heap, so the walk must be long.
         let mut jvm =
-            start(&jdk, 3_000_000, &[&["-Xms8m", "-Xmx1g", "-Xmn4m"], &eager[..]].concat());
+            start(&jdk, 3_000_000, &[&["-Xms8m", "-Xmx256m", "-Xmn4m"], &eager[..]].concat());
         drop_arrays_until(&mut jvm, 3_000_000, "Concurrent Uncommit");
     }
 }

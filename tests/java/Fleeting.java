@@ -46,7 +46,7 @@ public class Fleeting {
                     java.util.Arrays.fill(garbage, -1);
                     sink = garbage;
                 }
-                Thread.sleep(1);
+                Thread.sleep(Integer.getInteger("nap", 1));
             }
         } catch (InterruptedException e) {
             throw new AssertionError(e);

@@ -135,6 +135,24 @@ public class Zoo {
         }
     }
 
+    static void nap(long milliseconds) {
+        if (milliseconds > 0) LockSupport.parkNanos(milliseconds * 1_000_000);
+    }
+
+    /** C2 keeps a reference that is only compared in its compressed form, if `nap` is not inlined. */
+    static boolean keeps(Wide wide, long milliseconds) {
+        Object before = wide.next;
+        nap(milliseconds);
+        return before == wide.next;
+    }
+
+    /** Naps for ever, mostly in a compiled frame. */
+    static void hold() {
+        Wide wide = new Wide();
+        wide.next = new Plain();
+        for (int i = 0; keeps(wide, i % 50_000 == 0 ? 50 : 0); i++) {}
+    }
+
     /** A chain that runs from high addresses to low, with side branches that pile up on a mark stack. */
     static void deepen() {
         Object[] chain = null;
@@ -179,6 +197,11 @@ public class Zoo {
                     churner = new Thread(Zoo::churn);
                     churner.setDaemon(true);
                     churner.start();
+                    break;
+                case "hold":
+                    Thread holder = new Thread(Zoo::hold);
+                    holder.setDaemon(true);
+                    holder.start();
                     break;
                 case "rest":
                     churning = false;
