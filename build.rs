@@ -29,6 +29,15 @@ fn main() {
 /// Whether this package is what the user asked Cargo for, and not a dependency of it.
 const IS_PRIMARY: bool = option_env!("CARGO_PRIMARY_PACKAGE").is_some();
 
+/// These keep the agent under 3 MB. The loops over every object say what to inline, so they stay as
+/// fast, where `opt-level = "s"` would slow them by a tenth.
+const SMALL_CODE: [&str; 4] = [
+    "-Cllvm-args=-inline-threshold=15",
+    "-Cllvm-args=-inlinehint-threshold=150",
+    "-Cllvm-args=-unroll-runtime=false",
+    "-Cno-vectorize-loops",
+];
+
 /// `cargo install` keeps only executables, so a release build of `hookspot` has the agent inside.
 /// Cargo has no stable way to name another target's output, hence a build of its own.
 fn embed_agent(out: &Path) {
@@ -51,6 +60,8 @@ fn embed_agent(out: &Path) {
             .args(["rustc", "--lib", "--crate-type=cdylib", "--no-default-features", "--locked"])
             .args(["--profile=agent", "--target", &target, "--target-dir"])
             .arg(&folder)
+            .arg("--")
+            .args(SMALL_CODE)
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
             .status();
         assert!(status.expect("cargo runs").success(), "the agent did not build");

@@ -13,6 +13,7 @@ pub mod disk;
 pub mod graph;
 pub mod patch;
 pub mod recording;
+mod sorting;
 #[doc(hidden)]
 pub mod spelling;
 pub mod symbols;

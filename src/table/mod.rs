@@ -140,7 +140,7 @@ impl Table {
             flags.extend(of(&rows.hooks).chain(of(&rows.symbols)).chain(of(&rows.values)));
             flags.extend(of(&rows.toggles).chain(of(&rows.releases)));
         }
-        flags.sort_unstable();
+        crate::sorting::by(&mut flags, Ord::cmp);
         flags.dedup();
         flags
     }
@@ -217,7 +217,7 @@ mod tests {
         let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/hooktables")).unwrap();
         let mut paths = Vec::from_iter(folder.map(|entry| entry.unwrap().path()));
         paths.retain(|path| path.extension().is_some_and(|it| it == "toml"));
-        paths.sort();
+        crate::sorting::by(&mut paths, Ord::cmp);
         let layers = paths.iter().flat_map(|path| Table::load(path).unwrap().layers);
         assert_eq!(Table::built_in().layers, Vec::from_iter(layers));
     }

@@ -38,7 +38,7 @@ pub struct Followed {
 
 impl Followed {
     pub fn new(mut slots: Vec<usize>, seed: u64) -> Self {
-        slots.sort_unstable();
+        crate::sorting::by(&mut slots, Ord::cmp);
         let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
         Self { slots: slots.into(), samples, free, humongous: BTreeMap::new(), random: seed }
     }
