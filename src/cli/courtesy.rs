@@ -1,5 +1,7 @@
 //! Keeps an analysis out of the way of the JVM whose processors it shares.
 
+use super::thread::on_a_thread;
+
 /// A thread of this niceness gets a third of what a normal one gets, while both want a processor.
 const NICENESS: i32 = 5;
 /// The shortest turn that Linux grants. Before 6.12 it ignores the wish.
@@ -11,12 +13,10 @@ const SLICE_NANOSECONDS: u64 = 100_000;
 /// It gets a thread of its own, since a priority cannot be raised again, and whoever receives a graph
 /// must keep up with the agent.
 pub fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let lowered = || {
+    on_a_thread(|| {
         lower_priority();
         work()
-    };
-    let outcome = std::thread::scope(|scope| scope.spawn(lowered).join());
-    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
 }
 
 /// For this thread and those that it starts. If the kernel refuses, the priority stays as it was.

@@ -23,6 +23,7 @@ mod report;
 mod select;
 mod serve;
 mod target;
+mod thread;
 mod top;
 mod why;
 

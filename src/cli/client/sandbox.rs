@@ -17,6 +17,7 @@ use hookspot::agent::control::socket;
 
 use super::Process;
 use crate::cli::library::{self, user};
+use crate::cli::thread::on_a_thread;
 
 pub struct Sandbox {
     process: Process,
@@ -142,9 +143,4 @@ impl Sandbox {
             Ok(())
         }
     }
-}
-
-fn on_a_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    let outcome = std::thread::scope(|scope| scope.spawn(work).join());
-    outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
