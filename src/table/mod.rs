@@ -217,7 +217,7 @@ mod tests {
         let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/hooktables")).unwrap();
         let mut paths = Vec::from_iter(folder.map(|entry| entry.unwrap().path()));
         paths.retain(|path| path.extension().is_some_and(|it| it == "toml"));
-        crate::sorting::by(&mut paths, Ord::cmp);
+        paths.sort();
         let layers = paths.iter().flat_map(|path| Table::load(path).unwrap().layers);
         assert_eq!(Table::built_in().layers, Vec::from_iter(layers));
     }
