@@ -64,12 +64,15 @@ fn the_shape_of_the_growth_decides() {
         (&[10, 10, 30, 30, 50, 50, 70, 70], Leak, Some(Growing)),
         (&[10, 20, 30, 5, 50, 60, 70], Leak, Some(Growing)),
         (&[10, 200, 210, 220, 230, 240, 250], Leak, Some(Growing)),
+        (&[10, 200, 200, 210, 210, 220, 220, 230], Leak, Some(Growing)),
+        (&[10, 20, 30, 40, 50, 60, 70, 70, 80], Leak, Some(Growing)),
         (&[10, 40, 70], Leak, Some(Growing)),
         (&[10, 60, 70], Inconclusive, Some(TooShort)),
         (&[10, 70], Inconclusive, Some(TooShort)),
         (&[10, 50, 74, 88, 96, 101, 104], Inconclusive, Some(Slowing)),
         (&[10, 20, 30, 40, 50, 60, 60], Inconclusive, Some(Slowing)),
         (&[10, 10, 10, 10, 10, 10, 70], Inconclusive, Some(Uneven)),
+        (&[10, 140, 180, 190, 190, 190, 190, 190, 200], Inconclusive, Some(Uneven)),
         (&[10, 11, 12, 13, 14, 15, 16], Inconclusive, Some(Slight)),
         (&[10, 10, 10], Inconclusive, None),
         (&[10, 30, 50, 50, 50, 50, 50], NoLeak, Some(LevelledOff)),
@@ -79,6 +82,22 @@ fn the_shape_of_the_growth_decides() {
         (&[10, 10, 10, 10], NoLeak, None),
     ] {
         assert_eq!(course(counts), (verdict, trend), "{counts:?}");
+    }
+}
+
+/// What a full cache drops during a graph is in no owner, and what it adds is in no graph.
+#[test]
+fn a_full_cache_is_no_leak_however_much_it_replaces_during_each_graph() {
+    for case in 0..3usize.pow(5) {
+        let full = (0..5).map(|at| 4 * (case / 3usize.pow(at) % 3)).map(|lost| (100 - lost, lost));
+        let sizes = Vec::from_iter([(5, 0), (70, 0)].into_iter().chain(full));
+        let findings = judge(sizes.iter().map(|&(held, lost)| {
+            let mut heap = Heap::new();
+            static_list(&mut heap, "recent", held);
+            blocks(&mut heap, "a.Block", lost);
+            heap.tree().0
+        }));
+        assert_eq!(findings.verdict, Verdict::NoLeak, "{sizes:?}");
     }
 }
 

@@ -103,6 +103,7 @@ impl Series {
             least: least.max(1) as f64,
             fatal: is_full.then_some(live_bytes as f64 / 20.0),
             glaring: live_bytes as f64 / 10.0,
+            lost: self.summaries.iter().map(|it| it.unreached_bytes).max().unwrap_or(0) as f64,
         };
         let seconds = last.time_ms.saturating_sub(first.time_ms) as f64 / 1000.0;
         let sites = sites::find(folded, &self.summaries, rules);

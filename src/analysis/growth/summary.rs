@@ -15,7 +15,7 @@ pub struct Summary {
     pub heap_max: Option<u64>,
     /// Without what only weak references or no root reach, which is as good as dead.
     pub live: Size,
-    unreached_bytes: i64,
+    pub unreached_bytes: i64,
     /// A branch that is not remembered weighs no more than this.
     pub cutoff: i64,
     /// By key: the hash of the labels from the top down.

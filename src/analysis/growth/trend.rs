@@ -19,6 +19,9 @@ pub struct Rules {
     pub fatal: Option<f64>,
     /// For this much, three graphs are enough if they lie on a line.
     pub glaring: f64,
+    /// The most that a graph lost to no root. An owner that replaces its objects while a graph is
+    /// taken may lack this much in it.
+    pub lost: f64,
 }
 
 impl Rules {
@@ -92,10 +95,9 @@ fn shape(points: &[Point], is_buffer: bool, rules: Rules) -> Trend {
     for at in (1..kept.len()).rev() {
         kept[at - 1].1 = kept[at - 1].1.min(kept[at].1);
     }
-    let rises =
-        kept.windows(2).filter(|it| (it[1].1 - it[0].1) * span > gain * (it[1].0 - it[0].0) / 10.0);
+    let is_rise = |it: &[Point]| (it[1].1 - it[0].1) * span > gain * (it[1].0 - it[0].0) / 10.0;
     let (mut rose_at, mut longest_pause, mut count) = (start, 0f64, 0);
-    for pair in rises {
+    for pair in kept.windows(2).filter(|it| is_rise(it)) {
         longest_pause = longest_pause.max(pair[0].0 - rose_at);
         (rose_at, count) = (pair[1].0, count + 1);
     }
@@ -113,14 +115,30 @@ fn shape(points: &[Point], is_buffer: bool, rules: Rules) -> Trend {
     let [early, middle, late] = [0.0, 1.0, 2.0].map(|third| at(third + 1.0) - at(third));
     let is_fading = middle < 0.8 * early && late < 0.8 * middle && late < 0.55 * early;
     let is_within_noise = middle + late <= 2.0 * falls(points).fold(0.0, f64::max);
-    if pause >= span * 0.3 || late < rules.least / 6.0 || is_within_noise {
+    // An owner may fill, stand still, and then gain a little in a step or two. The steps of the
+    // filling say nothing about whether that will go on.
+    let is_filled = |&at: &usize| {
+        let (time, size) = kept[at];
+        let is_slow = 8.0 * (last - size) * (time - start) <= (size - first) * (end - time);
+        is_slow && end - time >= span * 0.3 && !is_rise(&kept[at..])
+    };
+    let after_filling = (1..kept.len() - 1)
+        .find(is_filled)
+        .filter(|&at| kept[at..].windows(2).filter(|it| is_rise(it)).count() < 3)
+        .map(|at| last - kept[at].1);
+    let is_within_loss = after_filling.is_some_and(|more| more <= 2.0 * rules.lost);
+    if pause >= span * 0.3 || late < rules.least / 6.0 || is_within_noise || is_within_loss {
         Trend::LevelledOff
     } else if pause > 1.5 * longest_pause + span / 12.0
         || is_fading
         || late < 0.35 * early.min(middle)
     {
         Trend::Slowing
-    } else if count < 3 || middle < late / 8.0 || middle + late < rules.least * 2.0 / 3.0 {
+    } else if count < 3
+        || after_filling.is_some()
+        || middle < late / 8.0
+        || middle + late < rules.least * 2.0 / 3.0
+    {
         Trend::Uneven
     } else {
         Trend::Growing
