@@ -5,13 +5,16 @@
 
 #[path = "../tests/common/mod.rs"]
 mod common;
+mod figures;
 
 use std::time::Instant;
 
 use common::{H2, Java, Jdk, Jvm, hookspot};
+use figures::{median, ratio, show_geometric_mean, show_ratio_of_sums};
 
-/// No two JVMs compile a program alike, so throughput is compared over several sets of them.
-const SETS: usize = 5;
+/// No two JVMs compile a program alike, so throughput is compared over several sets of them,
+/// each of which counts as one measurement.
+const SETS: usize = 10;
 const WARM_UP_ROUNDS: usize = 30;
 const ROUNDS: usize = 40;
 const CONNECTIONS: u32 = 2;
@@ -22,16 +25,14 @@ const INTERVAL: u32 = 65_536;
 struct Subject {
     name: &'static str,
     configure: Box<dyn Fn(Java) -> Java>,
-    /// For each round, its throughput and its CPU time over those with no agent.
-    ratios: Vec<[f64; 2]>,
-    /// Samples, the nanoseconds that they took, and the seconds of load and of CPU time meanwhile.
-    totals: [f64; 4],
+    /// For each set, the median of its throughput and of its CPU time over those with no agent.
+    ratios: [Vec<f64>; 2],
+    /// For each set, its samples and the seconds that they took, and its seconds of load and of CPU time.
+    totals: [Vec<f64>; 4],
 }
 
 fn main() {
-    println!(
-        "Over no agent: the median, and the middle half of the ratios. Throughput's target is 0.98.\n"
-    );
+    println!("{}", figures::LEGEND);
     for jdk in common::releases(&[17, 25]) {
         let mut subjects = subjects();
         (0..common::setting("SETS", SETS)).for_each(|_| measure(&jdk, &mut subjects));
@@ -40,8 +41,12 @@ fn main() {
 }
 
 fn subjects() -> Vec<Subject> {
-    let subject =
-        |name, configure| Subject { name, configure, ratios: Vec::new(), totals: [0.0; 4] };
+    let subject = |name, configure| Subject {
+        name,
+        configure,
+        ratios: Default::default(),
+        totals: Default::default(),
+    };
     let row =
         |bound| format!("[[value]]\nname = 'allocations-{bound}-interval'\nvalue = {INTERVAL}\n");
     let fixed = move |java: Java| {
@@ -70,6 +75,8 @@ fn measure(jdk: &Jdk, subjects: &mut [Subject]) {
         |it: &Subject| H2::start(jdk, |java| (it.configure)(java.flags(flags))).expect("H2");
     let mut servers: Vec<_> = subjects.iter().map(start).collect();
     let mut before = Vec::new();
+    // For each server, the seconds of each round by the clock and of CPU time.
+    let mut times = vec![[Vec::new(), Vec::new()]; servers.len()];
     for round in 0..WARM_UP_ROUNDS + ROUNDS {
         if round == WARM_UP_ROUNDS {
             before.extend(subjects.iter().zip(&servers).map(|(it, h2)| sampling(it, &h2.server)));
@@ -83,19 +90,22 @@ fn measure(jdk: &Jdk, subjects: &mut [Subject]) {
             results[index] =
                 (checksum, [began.elapsed().as_secs_f64(), h2.server.cpu_seconds() - cpu]);
         }
-        let (checksum, plain) = results[0];
-        for (subject, (own, [wall, cpu])) in subjects.iter_mut().zip(results) {
-            assert_eq!(own, checksum);
+        assert!(results.iter().all(|result| result.0 == results[0].0));
+        for ([walls, cpus], (_, [wall, cpu])) in times.iter_mut().zip(results) {
             if round >= WARM_UP_ROUNDS {
-                subject.ratios.push([plain[0] / wall, cpu / plain[1]]);
-                subject.totals[2] += wall;
-                subject.totals[3] += cpu;
+                walls.push(wall);
+                cpus.push(cpu);
             }
         }
     }
-    for ((subject, h2), before) in subjects.iter_mut().zip(&mut servers).zip(before) {
+    for (index, (subject, h2)) in subjects.iter_mut().zip(&mut servers).enumerate() {
+        let ([plain_wall, plain_cpu], [wall, cpu]) = (&times[0], &times[index]);
+        subject.ratios[0].push(median(&ratio(plain_wall, wall)));
+        subject.ratios[1].push(median(&ratio(cpu, plain_cpu)));
         let after = sampling(subject, &h2.server);
-        (0..2).for_each(|index| subject.totals[index] += after[index] - before[index]);
+        let [samples, nanoseconds] = [0, 1].map(|of| after[of] - before[index][of]);
+        let totals = [samples, nanoseconds / 1e9, wall.iter().sum(), cpu.iter().sum()];
+        subject.totals.iter_mut().zip(totals).for_each(|(all, total)| all.push(total));
         h2.server.finish().assert_quiet();
         if subject.name.starts_with("async-profiler") {
             assert!(std::fs::read_to_string(h2.server.file("live.txt")).unwrap().contains("h2"));
@@ -113,22 +123,14 @@ fn sampling(subject: &Subject, jvm: &Jvm) -> [f64; 2] {
 }
 
 fn report(jdk: &Jdk, Subject { name, ratios, totals, .. }: &Subject) {
-    let [throughput, cpu] = [0, 1].map(|of| {
-        let mut values: Vec<_> = ratios.iter().map(|round| round[of]).collect();
-        values.sort_by(f64::total_cmp);
-        let [low, median, high] = [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4]);
-        format!("{median:.3} ({low:.3}-{high:.3})")
-    });
-    println!("JDK {:<3}{name:24}throughput {throughput}  CPU time {cpu}", jdk.release);
-    let [samples, nanoseconds, seconds, cpu_seconds] = *totals;
-    if samples > 0.0 {
-        println!(
-            "{:31}{:.0} samples a second at {:.1} us: {:.1} ms a second, {:.2}% of the server's CPU time",
-            "",
-            samples / seconds,
-            nanoseconds / samples / 1e3,
-            nanoseconds / seconds / 1e6,
-            nanoseconds / cpu_seconds / 1e7
-        );
+    println!("\n## JDK {}, {name}", jdk.release);
+    show_geometric_mean("throughput, over no agent", &ratios[0], "at least 0.98");
+    show_geometric_mean("CPU time, over no agent", &ratios[1], "");
+    let [samples, sampling, seconds, cpu_seconds] = totals;
+    if samples.iter().any(|&it| it > 0.0) {
+        let microseconds = Vec::from_iter(sampling.iter().map(|it| it * 1e6));
+        show_ratio_of_sums("samples a second", samples, seconds, "");
+        show_ratio_of_sums("time for one (us)", &microseconds, samples, "");
+        show_ratio_of_sums("their share of the CPU time", sampling, cpu_seconds, "");
     }
 }

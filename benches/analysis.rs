@@ -2,6 +2,7 @@
 //!
 //! Each is timed beside `cat` of the same file, which is the least that reading it can take.
 
+mod figures;
 mod usage;
 
 use std::fs::File;
@@ -9,13 +10,14 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
+use figures::{ratio, rounds, show};
 use hookspot::recording::*;
 
 const SNAPSHOTS: u64 = 1000;
 const CLASSES: u32 = 20_000;
 /// One snapshot in this many has references and holders.
 const HOLDERS_EVERY: u64 = 20;
-const RUNS: usize = 5;
+const RUNS: usize = 11;
 
 /// A hash, in place of a random number.
 fn scatter(a: u64, b: u64) -> u64 {
@@ -78,13 +80,10 @@ fn record(path: &Path, restless: u64, max_size: u64) -> u64 {
         times.push(started.elapsed().as_secs_f64() * 1e3);
         largest = largest.max(path.metadata().unwrap().len());
     }
-    times.sort_by(f64::total_cmp);
-    let (kept, median) = (Recording::open(path).unwrap().snapshots().len(), times[times.len() / 2]);
-    println!(
-        "  {kept} snapshots kept, at most {:.1} MB; an append takes {median:.1} ms, at worst {:.0} ms",
-        largest as f64 / 1e6,
-        times[times.len() - 1]
-    );
+    let kept = Recording::open(path).unwrap().snapshots().len();
+    println!("  {kept} snapshots kept, at most {:.1} MB", largest as f64 / 1e6);
+    let worst = times.iter().copied().fold(0.0, f64::max);
+    show("  an append (ms)", &times, &format!("the slowest took {worst:.0}"));
     largest
 }
 
@@ -97,26 +96,18 @@ fn measure(command: &mut Command) -> (f64, f64) {
 fn time_commands(dir: &Path, path: &Path) {
     for (name, target) in [("histo", 0.2), ("leaks", 3.0), ("report", 3.0)] {
         let output = dir.join(name);
-        let run = |_| {
+        let [seconds, memory, floor] = rounds(RUNS, || {
             let floor = measure(Command::new("cat").arg(path).stdout(Stdio::null())).0;
             let mut command = Command::new(env!("CARGO_BIN_EXE_hookspot"));
             command.arg(name).arg(path).stdout(File::create(&output).unwrap());
             let (seconds, memory) =
                 measure(command.args(["-o-"].iter().filter(|_| name == "report")));
-            (seconds, memory, seconds / floor)
-        };
-        let mut runs: Vec<(f64, f64, f64)> = (0..RUNS).map(run).collect();
-        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (seconds, _, ratio) = runs[RUNS / 2];
-        let memory = runs.iter().map(|run| run.1).fold(0.0, f64::max);
-        println!(
-            "  {name:6} {seconds:.3} s ({:.3} to {:.3}), {ratio:.1} times cat, {memory:.0} MB of \
-             memory, {:.1} MB of output: {} {target} s and 500 MB",
-            runs[0].0,
-            runs[RUNS - 1].0,
-            output.metadata().unwrap().len() as f64 / 1e6,
-            if seconds < target && memory < 500.0 { "within" } else { "MISSES" },
-        );
+            [seconds, memory, floor]
+        });
+        show(&format!("  {name} (s)"), &seconds, &format!("at most {target}"));
+        show("    over cat", &ratio(&seconds, &floor), "");
+        show("    memory (MB)", &memory, "at most 500");
+        println!("    {:.1} MB of output", output.metadata().unwrap().len() as f64 / 1e6);
     }
     let leaks = std::fs::read_to_string(dir.join("leaks")).unwrap();
     assert!(leaks.contains("1. static field `Component1.field7`"), "{leaks}");

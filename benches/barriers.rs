@@ -1,15 +1,17 @@
 //! What the `barriers` probe costs: `cargo bench --bench barriers [-- stores|server]`.
 //!
-//! JVMs with and without the probe run side by side and take turns. Each figure is a median, with
-//! the middle half in brackets. `HOOKSPOT_JDKS=21` and `PAIRS=1` narrow the run.
+//! JVMs with and without the probe run side by side and take turns. `HOOKSPOT_JDKS=21` and `PAIRS=1`
+//! narrow the run.
 
 #[path = "../tests/common/mod.rs"]
 mod common;
+mod figures;
 #[allow(dead_code)]
 #[path = "../tests/barriers/stores.rs"]
 mod stores;
 
 use common::{H2, Jdk, Jvm, hookspot};
+use figures::{excess, is_wanted, median, ratio, rounds, show, show_geometric_mean};
 use stores::{OPTIONS, Tier};
 
 /// Many short rounds, so that the JVMs meet the same moods of the machine.
@@ -17,29 +19,23 @@ const ROUNDS: usize = 31;
 /// A kind of store, and how many threads. Each has JVMs of its own, which run 63 threads at most.
 const CASES: [(&str, u64); 4] =
     [("young-near", 1), ("young-far", 1), ("old-element", 1), ("young-far", 2)];
-/// The JIT makes each JVM a little different, so the server is started several times.
-const SERVER_STARTS: usize = 3;
+/// The JIT makes each JVM a little different, so the server is started several times, and each
+/// pair of them counts as one measurement.
+const SERVER_STARTS: usize = 10;
 const CONNECTIONS: u32 = 2;
 const WARM_UP: u32 = 40_000;
 const TRANSACTIONS: u32 = 1_000;
 
 fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let wanted = |part: &str| words.is_empty() || words.iter().any(|word| word == part);
-    if wanted("stores") {
-        println!("CPU nanoseconds a store: with no agent, and then what each set-up adds");
-        println!(
-            "{:<32} {:>21} {:>21} {:>21} {:>21}",
-            "", "no agent", "agent, no probe", "probe paused", "probe on (at most 3)"
-        );
+    println!("{}", figures::LEGEND);
+    if is_wanted("stores") {
         for jdk in common::lts() {
             for tier in [Tier::Interpreter, Tier::C1, Tier::C2] {
                 CASES.into_iter().for_each(|case| store(&jdk, tier, case));
             }
         }
     }
-    if wanted("server") {
-        println!("H2 with the probe on, as a ratio to no agent (at least 0.90)");
+    if is_wanted("server") {
         common::releases(&[17, 21, 25]).iter().for_each(server);
     }
 }
@@ -56,7 +52,7 @@ fn store(jdk: &Jdk, tier: Tier, (kind, threads): (&str, u64)) {
     hookspot(["disable", &jvms[2].pid(), "barriers"]).success();
 
     let counted = stores::read(&jvms[3].pid())[0];
-    let rounds = [(); ROUNDS].map(|()| {
+    let [plain, idle, paused, probed] = rounds(ROUNDS, || {
         jvms.each_mut().map(|jvm| {
             jvm.ask(&format!("{kind} {threads} {count}"));
             let start = cpu_ns(jvm);
@@ -65,12 +61,11 @@ fn store(jdk: &Jdk, tier: Tier, (kind, threads): (&str, u64)) {
         })
     });
     assert!(stores::read(&jvms[3].pid())[0] - counted >= ROUNDS as u64 * threads * count);
-    let label = format!("{} {tier:?} {kind} x{threads}", jdk.release);
-    print!("{label:<32} {:>21}", spread(rounds.iter().map(|round| round[0])));
-    for index in 1..4 {
-        print!(" {:>21}", spread(rounds.iter().map(|round| round[index] - round[0])));
-    }
-    println!();
+    println!("\n## JDK {}, {tier:?}, {kind}, threads: {threads}", jdk.release);
+    show("a store with no agent (CPU ns)", &plain, "");
+    show("added by the agent without the probe", &excess(&idle, &plain), "");
+    show("added by the probe, paused", &excess(&paused, &plain), "");
+    show("added by the probe", &excess(&probed, &plain), "at most 3");
 }
 
 fn server(jdk: &Jdk) {
@@ -87,25 +82,24 @@ fn server(jdk: &Jdk) {
         let (Some(mut plain), Some(mut probed)) = (start(None), start(Some(OPTIONS))) else {
             return;
         };
-        for _ in 0..ROUNDS {
+        let [speed, plain_cpu, cpu, stored] = rounds(ROUNDS, || {
             let counted = stores::read(&probed.server.pid())[0];
             let [plain_round, round] = [&mut plain, &mut probed].map(|h2| {
                 let start = cpu_ns(&h2.server);
                 (h2.load(CONNECTIONS, TRANSACTIONS), cpu_ns(&h2.server) - start)
             });
             assert_eq!(round.0.checksum, plain_round.0.checksum);
-            throughput.push(round.0.per_second / plain_round.0.per_second);
-            efficiency.push(plain_round.1 / round.1);
-            density.push((stores::read(&probed.server.pid())[0] - counted) as f64 * 1e3 / round.1);
-        }
+            let stored = (stores::read(&probed.server.pid())[0] - counted) as f64;
+            [round.0.per_second / plain_round.0.per_second, plain_round.1, round.1, stored]
+        });
+        throughput.push(median(&speed));
+        efficiency.push(median(&ratio(&plain_cpu, &cpu)));
+        density.push(median(&ratio(&stored, &cpu)) * 1e3);
     }
-    println!(
-        "JDK {}: throughput {}; transactions for the server's CPU time {}; barriers a CPU microsecond {}",
-        jdk.release,
-        spread(throughput),
-        spread(efficiency),
-        spread(density)
-    );
+    println!("\n## H2 on JDK {}, with the probe on", jdk.release);
+    show_geometric_mean("throughput, over no agent", &throughput, "at least 0.90");
+    show_geometric_mean("transactions for its CPU time, over no agent", &efficiency, "");
+    show("barriers in a microsecond of CPU time", &density, "");
 }
 
 fn cpu_ns(jvm: &Jvm) -> f64 {
@@ -116,11 +110,4 @@ fn cpu_ns(jvm: &Jvm) -> f64 {
         assert_eq!(libc::clock_gettime(clock, &mut time), 0);
     }
     time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
-}
-
-fn spread(values: impl IntoIterator<Item = f64>) -> String {
-    let mut values: Vec<_> = values.into_iter().collect();
-    values.sort_by(f64::total_cmp);
-    let [low, median, high] = [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4]);
-    format!("{median:.2} ({low:.2}, {high:.2})")
 }

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench --bench calls`. Frida is measured if `python3` can import it.
 
+mod figures;
 #[path = "../tests/native/mod.rs"]
 mod native;
 
@@ -10,6 +11,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::thread;
 
+use figures::{excess, median, show};
 use hookspot::patch::{Action, Handler, Hook, Next, Signature, Site};
 
 const ROUNDS: usize = 31;
@@ -88,33 +90,20 @@ fn main() {
             times.push(measure(*site, action, *mode));
         }
     }
-    println!("Thread CPU time for a call in ns: median and range of {ROUNDS} rounds\n");
-    println!("{:24} {:>7} {:>15} {:>7} {:>7} {:>7}", "", "ns", "range", "ratio", "added", "target");
-    let base = quantiles(&plain)[1];
-    print_row("plain indirect call", &plain, base, None);
-    print_row("plain, 2 threads", &both_plain, base, None);
+    println!("Thread CPU time for a call, in ns. {}\n", figures::LEGEND);
+    show("plain indirect call", &plain, "");
+    show("plain, 2 threads", &both_plain, "");
     for ((name, .., mode, target), times) in cases.iter().zip(&times) {
-        let base = if *mode == Mode::TwoThreads { quantiles(&both_plain)[1] } else { base };
-        print_row(name, times, base, *target);
+        let base = if *mode == Mode::TwoThreads { &both_plain } else { &plain };
+        let target = target.map_or(String::new(), |it| format!("at most {it}"));
+        show(&format!("added by {name}"), &excess(times, base), &target);
     }
     match frida(&library) {
-        Ok(rows) => rows.iter().for_each(|(name, times)| print_row(name, times, base, None)),
+        Ok(rows) => rows.iter().for_each(|(name, times)| {
+            show(&format!("added by {name}"), &excess(times, &[median(&plain); ROUNDS]), "")
+        }),
         Err(cause) => println!("\nFrida was not measured (`pip install frida`): {cause}"),
     }
-}
-
-/// The least, the median and the greatest.
-fn quantiles(times: &[f64]) -> [f64; 3] {
-    let mut times = times.to_vec();
-    times.sort_by(f64::total_cmp);
-    [times[0], times[times.len() / 2], times[times.len() - 1]]
-}
-
-fn print_row(name: &str, times: &[f64], base: f64, target: Option<u32>) {
-    let [least, median, most] = quantiles(times);
-    let (range, ratio, added) = (format!("{least:.2}-{most:.2}"), median / base, median - base);
-    let target = target.map_or(String::new(), |it| it.to_string());
-    println!("{name:24} {median:7.2} {range:>15} {ratio:7.2} {added:7.2} {target:>7}");
 }
 
 fn frida(library: &Path) -> Result<Vec<(String, Vec<f64>)>, String> {

@@ -5,6 +5,7 @@
 
 #[path = "../tests/common/mod.rs"]
 mod common;
+mod figures;
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
@@ -12,10 +13,12 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use common::{H2, Java, Jdk, Jvm, hookspot};
+use figures::{is_wanted, ratio, show, show_geometric_mean};
 
-const STARTS: usize = 31;
-/// No two JVMs compile a program alike, so throughput is compared over several pairs of them.
-const PAIRS: usize = 5;
+const STARTS: usize = 61;
+/// No two JVMs compile a program alike, so throughput is compared over several pairs of them,
+/// each of which counts as one measurement.
+const PAIRS: usize = 10;
 const WARM_UP_ROUNDS: usize = 30;
 const ROUNDS: usize = 40;
 const CONNECTIONS: u32 = 2;
@@ -23,14 +26,13 @@ const TRANSACTIONS: u32 = 1000;
 const FILE: &str = "jit.hks";
 
 fn main() {
-    let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let wants = |name| chosen.as_deref().is_none_or(|chosen| chosen == name);
-    println!("With all three probes, over no agent: median, and the middle half of the ratios\n");
+    println!("With all three probes. {}", figures::LEGEND);
     for jdk in common::releases(&[17, 25]) {
-        if wants("start-up") {
+        println!("\n## JDK {}", jdk.release);
+        if is_wanted("start-up") {
             start_up(&jdk);
         }
-        if wants("throughput") {
+        if is_wanted("throughput") {
             throughput(&jdk);
         }
     }
@@ -71,27 +73,29 @@ fn start_up(jdk: &Jdk) {
     };
     in_turn(0, start);
     let runs: Vec<_> = (0..STARTS).map(|turn| in_turn(turn, start)).collect();
-    let [wall, cpu] = [0, 1].map(|of| runs.iter().map(move |run| run.map(|times| times[of] * 1e3)));
-    report(jdk, "Tomcat to its first response", "ms", wall, "at most 1.03");
-    report(jdk, "  its CPU time", "ms", cpu, "");
+    let series = |probed: usize, of: usize| Vec::from_iter(runs.iter().map(|run| run[probed][of]));
+    show("Tomcat to its first response, no agent (s)", &series(0, 0), "");
+    show("with the probes, over that", &ratio(&series(1, 0), &series(0, 0)), "at most 1.03");
+    show("its CPU time, over no agent", &ratio(&series(1, 1), &series(0, 1)), "");
 }
 
 fn throughput(jdk: &Jdk) {
-    let mut rounds = Vec::new();
+    let mut pairs = Vec::new();
     for pair in 0..common::setting("PAIRS", PAIRS) {
         let mut servers =
             in_turn(pair, |probed| H2::start(jdk, |java| configure(java, probed)).expect("H2"));
+        let mut ratios = Vec::new();
         for round in 0..WARM_UP_ROUNDS + ROUNDS {
             let [plain, probed] = in_turn(round, |probed| {
                 servers[usize::from(probed)].load(CONNECTIONS, TRANSACTIONS)
             });
             assert_eq!(plain.checksum, probed.checksum);
-            rounds
-                .extend((round >= WARM_UP_ROUNDS).then_some([plain.per_second, probed.per_second]));
+            ratios.push(probed.per_second / plain.per_second);
         }
+        pairs.push(figures::median(&ratios[WARM_UP_ROUNDS..]));
         in_turn(0, |probed| finish(&mut servers[usize::from(probed)].server, probed));
     }
-    report(jdk, "H2 in its steady state", "tx/s", rounds.into_iter(), "at least 0.99");
+    show_geometric_mean("H2's steady throughput, over no agent", &pairs, "at least 0.99");
 }
 
 /// Ends a server, and checks that its probes were at work and lost nothing.
@@ -102,19 +106,4 @@ fn finish(jvm: &mut Jvm, probed: bool) {
         output.assert_quiet();
         assert!(output.stdout.lines().count() > 100, "{output}");
     }
-}
-
-fn report(jdk: &Jdk, what: &str, unit: &str, pairs: impl Iterator<Item = [f64; 2]>, target: &str) {
-    let (plain, ratios): (Vec<_>, Vec<_>) =
-        pairs.map(|[plain, probed]| (plain, probed / plain)).unzip();
-    let ([_, plain, _], [low, median, high]) = (quartiles(plain), quartiles(ratios));
-    let release = jdk.release;
-    println!(
-        "JDK {release:<3}{what:30}{plain:8.0} {unit:5} {median:.3} ({low:.3}-{high:.3})  {target}"
-    );
-}
-
-fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[(values.len() - 1) * quarter / 4])
 }

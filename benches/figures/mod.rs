@@ -43,11 +43,16 @@ pub fn excess(ours: &[f64], theirs: &[f64]) -> Vec<f64> {
     pairwise(ours, theirs, |ours, theirs| ours - theirs)
 }
 
+pub fn median(series: &[f64]) -> f64 {
+    let mut sorted = series.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    (sorted[(sorted.len() - 1) / 2] + sorted[sorted.len() / 2]) / 2.0
+}
+
 /// Shows the median. Its interval is the sign test's, which assumes nothing of the noise's shape.
 pub fn show(what: &str, series: &[f64], target: &str) {
     let (mut sorted, count) = (series.to_vec(), series.len());
     sorted.sort_by(f64::total_cmp);
-    let median = (sorted[(count - 1) / 2] + sorted[count / 2]) / 2.0;
     // The chance that at most `below` of the values are under the true median.
     let (mut log_chance, mut sum) = (-(count as f64) * 2f64.ln(), 0.0);
     let unlikely = (0..count).take_while(|&below| {
@@ -59,7 +64,7 @@ pub fn show(what: &str, series: &[f64], target: &str) {
         Some(rank) => format!("[{:.4}, {:.4}]", sorted[rank], sorted[count - 1 - rank]),
         None => format!("({:.4}, {:.4})", sorted[0], sorted[count - 1]),
     };
-    println!("{what:48} {median:12.4}  {bounds:26} {target}");
+    println!("{what:48} {:12.4}  {bounds:26} {target}", median(series));
 }
 
 /// Shows the sum of `ours` over that of `theirs`. Unlike a median it includes a cost that few rounds
@@ -84,7 +89,10 @@ pub fn show_geometric_mean(what: &str, ratios: &[f64], target: &str) {
     println!("{what:48} {:12.4}  {bounds:26} {target}", mean.exp());
 }
 
-/// The standard errors in a 95% interval from that many rounds, ten or more.
+/// The standard errors in a 95% interval from that many rounds. Fewer than ten give no interval.
 fn student(count: f64) -> f64 {
+    if count < 10.0 {
+        return f64::NAN;
+    }
     1.96 + 2.8 / (count - 1.0)
 }

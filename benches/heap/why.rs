@@ -37,7 +37,7 @@ pub fn against_a_heap_dump(jdk: &Jdk, objects: usize, order: &str) {
         dump_size,
         analysing,
         peer_memory,
-    ] = rounds(setting("ROUNDS", 3), || {
+    ] = rounds(setting("ROUNDS", 6), || {
         let [mut why, mut writing, mut dumping] = [(0.0, 0.0); 3];
         jvm.inspect();
         let our_log = jvm.watch(|_| why = measure(hookspot_command().args(["why", &pid])));
@@ -97,7 +97,7 @@ pub fn in_a_full_gc(jdk: &Jdk, objects: usize) {
     let mut jvm = Subject::start(jdk, &["-XX:+UseParallelGC"], objects, "allocation", 0);
     let arguments =
         ["dump", &jvm.pid(), "--allow-pause", "-o", &jvm.file("a.hkg")].map(String::from);
-    let [plain, ours] = rounds(setting("ROUNDS", 3), || {
+    let [plain, ours] = rounds(setting("ROUNDS", 6), || {
         let logs = [jvm.watch(Subject::collect), jvm.watch(|_| _ = hookspot(&arguments).success())];
         logs.map(|log| log.longest_pause())
     });

@@ -68,7 +68,7 @@ pub fn measure_all() {
     let flags = ["-Xms512m", "-Xmx512m", "-XX:+AlwaysPreTouch", "-Xlog:gc,safepoint:stderr"];
     let load = ["-Dcustomers=40000", "-Drate=500", "-Dcrawling=1"];
     let mut results = vec![Vec::new(); ACTIONS.len()];
-    for _ in 0..setting("ROUNDS", 5) {
+    for _ in 0..setting("ROUNDS", 6) {
         let mut jvm = web_shop::java(&jdk).expect("Tomcat").flags(flags).flags(load).start();
         jvm.expect("ready");
         std::thread::sleep(WATCH);
