@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Context, Error, lock, user};
 use crate::patch::{Action, Hook, PatchSet, Signature};
+use crate::recording::MarkingHook;
+use crate::symbols::Symbol;
 use crate::table::{Collection, HookRow, ToggleRow};
 
 /// One hook, as `hookspot hooks` shows it.
@@ -28,7 +30,7 @@ pub struct HookStatus {
 struct Entry {
     name: String,
     group: String,
-    function: String,
+    function: Symbol,
     action: String,
     counts: bool,
     only_counts: bool,
@@ -237,27 +239,28 @@ impl Hooks {
         &self.unresolved
     }
 
-    /// Every hook.
+    /// The hooks that do nothing but count, each with all its calls so far.
+    pub fn counters(&self) -> Vec<MarkingHook> {
+        let counter = |Entry { name, hook, .. }: &Entry| MarkingHook {
+            name: name.clone(),
+            armed: hook.is_armed(),
+            calls: hook.hits(),
+        };
+        self.entries.iter().filter(|entry| entry.only_counts).map(counter).collect()
+    }
+
+    /// Every hook. It demangles their functions' names, so it is not for a pause.
     pub fn status(&self) -> Vec<HookStatus> {
-        self.status_where(|_| true)
-    }
-
-    /// The hooks that do nothing but count.
-    pub fn counters(&self) -> Vec<HookStatus> {
-        self.status_where(|entry| entry.only_counts)
-    }
-
-    fn status_where(&self, wanted: impl Fn(&Entry) -> bool) -> Vec<HookStatus> {
         let enabled = lock(&self.switches).enabled.clone();
         let status = |(entry, enabled): (&Entry, bool)| HookStatus {
             name: entry.name.clone(),
             group: entry.group.clone(),
-            function: entry.function.clone(),
+            function: entry.function.name(),
             armed: entry.hook.is_armed(),
             enabled,
             hits: entry.counts.then(|| entry.hook.hits()),
         };
-        self.entries.iter().zip(enabled).filter(|(entry, _)| wanted(entry)).map(status).collect()
+        self.entries.iter().zip(enabled).map(status).collect()
     }
 }
 
@@ -278,7 +281,7 @@ fn prepare(
         let hook = unsafe { Hook::new(point.site(), action, signature(row)) };
         entries.push(Entry {
             hook: Arc::new(hook.map_err(|cause| Error::Hook { name: point.name.clone(), cause })?),
-            function: point.symbol.name(),
+            function: point.symbol,
             name: point.name,
             group: row.group.clone(),
             action: row.action.clone(),

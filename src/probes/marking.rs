@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::collections::{self, Causes, Event};
-use super::{Context, Error, HookStatus, Hooks, Kind, Probe, Signal, lock, now_ms};
+use super::{Context, Error, Hooks, Kind, Probe, Signal, lock, now_ms};
 use crate::patch::Action;
-use crate::recording::{Entry, GcKind, Marking, MarkingHook};
+use crate::recording::{Entry, GcKind, Marking};
 use crate::table::{Collection, Collector};
 
 pub const KIND: Kind = Kind { name: "marking", early: false, create };
@@ -94,14 +94,11 @@ impl Shared {
         if state.open.as_ref().is_some_and(|(open, _)| open.kind != kind) {
             return;
         }
-        let hooks = self.hooks().counters();
+        let mut hooks = self.hooks().counters();
         state.counted.resize(hooks.len(), 0);
-        let count = |(hook, counted): (HookStatus, &mut u64)| {
-            let hits = hook.hits.unwrap_or(0);
-            let calls = hits.saturating_sub(std::mem::replace(counted, hits));
-            MarkingHook { name: hook.name, armed: hook.armed, calls }
-        };
-        let hooks = hooks.into_iter().zip(&mut state.counted).map(count).collect();
+        for (hook, counted) in hooks.iter_mut().zip(&mut state.counted) {
+            hook.calls = hook.calls.saturating_sub(std::mem::replace(counted, hook.calls));
+        }
         if let Some((marking, generation)) = state.open.take()
             && generation == self.hooks().generation()
         {
