@@ -198,6 +198,17 @@ fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
 }
 
 #[test]
+fn the_commands_that_leaks_advises_work_on_the_recording_s_collector() {
+    for (collector, pauses) in [("G1", false), ("Serial", true), ("Parallel", true)] {
+        let text = collections(collector, &[(0, "System.gc()", 100)]).text(&["leaks"]);
+        assert!(text.contains("`hookspot snapshot PID"), "{text}");
+        for advice in ["`hookspot snapshot PID --allow-pause`", "interval=5m,allow-pause=true"] {
+            assert_eq!(text.contains(advice), pauses, "{text}");
+        }
+    }
+}
+
+#[test]
 fn running_out_is_told_from_a_heap_that_is_merely_busy() {
     use Fullness::*;
     const FAILED: &str = "Allocation Failure";

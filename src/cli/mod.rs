@@ -1,5 +1,6 @@
 //! Commands, the attach client, reports and exports.
 
+mod advice;
 mod barriers;
 mod causes;
 mod client;

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::graphs::Graphs;
 use super::{OWNERS, View, wording};
+use crate::cli::advice;
 use crate::cli::output::{duration, text};
 
 const DEFAULT_TOP: usize = 10;
@@ -59,8 +60,11 @@ impl Answer {
             Graphs::beside(path, recording.origin(), times, &findings, &question, view.min_growth);
 
         let age_seconds = now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0;
-        let words =
-            (wording::verdict(&findings), wording::notes(&findings, Some(age_seconds), &graphs));
+        let mut verdict = wording::verdict(&findings);
+        let mut notes = wording::notes(&findings, Some(age_seconds), &graphs);
+        let collector = recording.origin().map_or("", |it| &it.collector);
+        let note = advice::fit(collector, [&mut verdict].into_iter().chain(&mut notes));
+        notes.extend(note);
         let (census_verdict, by_graphs) = (findings.verdict, graphs.decide(&findings));
         findings.verdict = by_graphs.unwrap_or(census_verdict);
         let more = findings.suspects.len().saturating_sub(view.top.unwrap_or(DEFAULT_TOP));
@@ -72,7 +76,7 @@ impl Answer {
             suspects_not_shown: more,
             age_seconds,
             graphs,
-            words,
+            words: (verdict, notes),
         })
     }
 

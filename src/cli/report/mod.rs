@@ -3,7 +3,6 @@
 //! The page is `page/page.html` with the styles, the scripts and one JSON object put in. The scripts
 //! make every element from that object, and give names to the browser only as text.
 
-mod advice;
 mod cards;
 mod counts;
 mod inputs;

@@ -6,9 +6,9 @@ use hookspot::graph::{Head, Source};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
-use super::advice;
 use super::cards::Card;
 use super::study::{Basis, SUSPECTS, Study};
+use crate::cli::advice;
 use crate::cli::hunt;
 use crate::cli::leaks::graphs::Owners;
 use crate::cli::leaks::wording;

@@ -1,4 +1,4 @@
-//! Fits the commands that a report advises to the JVM's collector.
+//! Fits the commands that an answer advises to the JVM's collector.
 
 /// On these, a census and a graph come only from a full GC, which a command must be allowed.
 const WITHOUT_CYCLES: [&str; 2] = ["Serial", "Parallel"];
