@@ -18,7 +18,7 @@ mod why;
 use std::hint::black_box;
 use std::time::Instant;
 
-use common::{Java, Jdk, LowPause, releases, setting};
+use common::{Jdk, LowPause, releases, setting};
 use figures::{LEGEND, excess, is_wanted, ratio, rounds, show, turns};
 use subject::{G1, Subject};
 
@@ -186,8 +186,11 @@ fn memory(jdk: &Jdk) {
 
 fn start_up(jdk: &Jdk) {
     println!("\n## Start-up");
-    let time = |configure: fn(Java) -> Java| {
-        let java = configure(subject::population(jdk, 0, "allocation", 0).flag(G1));
+    // The library that users get is built apart, and is a third smaller than the one that tests load.
+    let library = common::hookspot(["agent-path"]);
+    let agent = format!("-agentpath:{}=strict", library.success().trim_end());
+    let time = |flags: &[&str]| {
+        let java = subject::population(jdk, 0, "allocation", 0).flags(flags);
         let start = Instant::now();
         let mut jvm = java.start();
         jvm.expect("ready");
@@ -195,7 +198,7 @@ fn start_up(jdk: &Jdk) {
         jvm.finish().assert_quiet();
         time
     };
-    let peers: [fn(Java) -> Java; 2] = [|java| java, |java| java.agent("strict")];
+    let peers: [&[&str]; 2] = [&[G1], &[G1, &agent]];
     let [plain, ours] = turns(setting("ROUNDS", 200), |peer| time(peers[peer]));
     show("no agent (ms)", &plain, "");
     show("added (ms)", &excess(&ours, &plain), "at most 5");

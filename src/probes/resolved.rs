@@ -25,6 +25,9 @@ impl Resolved {
         if self.0.iter().any(|(row, _)| row.kind() != Kind::Vtable) {
             crate::arch::prepare_decoder();
         }
+        if self.0.iter().any(|(row, _)| row.kind() == Kind::Detour) {
+            crate::arch::prepare_encoder();
+        }
         for (row, points) in self.0.iter().filter(|(row, _)| row.kind() == Kind::Vtable) {
             for point in points {
                 // SAFETY: the point is in the loaded `libjvm.so`, and the hook is never armed.

@@ -17,7 +17,7 @@ pub use code::{guard_of, publish_code};
 pub use frames::Registers;
 pub(crate) use frames::handler_frames;
 use goblin::elf64::{header, reloc};
-pub use prologue::{JUMP_LEN, JUMP_REACH, Prologue, jump};
+pub use prologue::{JUMP_LEN, JUMP_REACH, Prologue, jump, prepare_encoder};
 pub use resolver::{prepare_decoder, resolve};
 pub use stubs::{count_stub, handler_stub, visit_stub};
 pub use witness::{field_set_by, uses_offset};

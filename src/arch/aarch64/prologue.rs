@@ -29,6 +29,9 @@ pub struct Prologue {
     displaced: u32,
 }
 
+/// This encoder has no tables to build.
+pub fn prepare_encoder() {}
+
 /// A jump to be placed at `from`. Its target must be within 128 MB.
 pub fn jump(from: usize, to: usize) -> [u8; JUMP_LEN] {
     branch(from, to).expect("stubs are mapped within reach").to_le_bytes()

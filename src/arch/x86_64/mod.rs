@@ -13,7 +13,7 @@ pub use eden::eden_branches;
 pub use frames::Registers;
 pub(crate) use frames::handler_frames;
 use goblin::elf64::{header, reloc};
-pub use prologue::{JUMP_LEN, JUMP_REACH, Prologue, SPIN, jump};
+pub use prologue::{JUMP_LEN, JUMP_REACH, Prologue, SPIN, jump, prepare_encoder};
 pub use resolver::{prepare_decoder, resolve};
 pub use stubs::{count_stub, handler_stub, visit_stub};
 pub use witness::{field_set_by, uses_offset};

@@ -21,6 +21,11 @@ pub struct Prologue {
     instructions: Vec<Instruction>,
 }
 
+/// Builds the encoder's tables, which would otherwise cost the first detour over a millisecond.
+pub fn prepare_encoder() {
+    drop(Encoder::new(64));
+}
+
 /// A jump to be placed at `from`. Its target must be within 2 GB.
 pub fn jump(from: usize, to: usize) -> [u8; JUMP_LEN] {
     let [a, b, c, d] = displacement(from + JUMP_LEN, to);
