@@ -199,7 +199,7 @@ fn start_up(jdk: &Jdk) {
         time
     };
     let peers: [&[&str]; 2] = [&[G1], &[G1, &agent]];
-    let [plain, ours] = turns(setting("ROUNDS", 200), |peer| time(peers[peer]));
+    let [plain, ours] = turns(setting("ROUNDS", 1000), |peer| time(peers[peer]));
     show("no agent (ms)", &plain, "");
     show("added (ms)", &excess(&ours, &plain), "at most 5");
 }

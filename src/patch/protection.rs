@@ -21,6 +21,9 @@ static DATA_PAGES: Mutex<()> = Mutex::new(());
 /// for a library, whose layout is fixed, serves for the rest of the burst.
 static RECENT: Mutex<Vec<(Instant, Range<usize>, Protection)>> = Mutex::new(Vec::new());
 const BURST: Duration = Duration::from_millis(100);
+/// How far past an address in a library the same reading is used, so that a vtable's serves for the
+/// library's variables too.
+const AHEAD: usize = 4 << 20;
 
 /// For when other tools may have changed some protection since the last query.
 pub(crate) fn forget_protections() {
@@ -35,15 +38,19 @@ pub(super) fn query(address: usize, len: usize) -> Option<Protection> {
     if let Some((.., found)) = recent.iter().find(|it| it.1.start <= address && end <= it.1.end) {
         return Some(*found);
     }
+    let library = library_of(address);
+    let reach = if library.is_some() { len.max(AHEAD) } else { len };
     let regions = loop {
         let closed = CLOSED.load(SeqCst);
         let regions: Result<Vec<_>, _> =
-            region::query_range(address as *const u8, len).ok()?.collect();
+            region::query_range(address as *const u8, reach).ok()?.collect();
         if OPENED.load(SeqCst) == closed {
             break regions.ok()?;
         }
         std::thread::yield_now();
     };
+    let (regions, later) =
+        regions.split_at(regions.partition_point(|it| it.as_range().start < end));
     let (first, last) = (regions.first()?, regions.last()?);
     let range = first.as_range().start..last.as_range().end;
     let whole = regions.iter().map(|it| it.len()).sum::<usize>() == range.len();
@@ -51,8 +58,11 @@ pub(super) fn query(address: usize, len: usize) -> Option<Protection> {
     if !whole || !alike || address < range.start || range.end < end {
         return None;
     }
-    if library_of(address).is_some() {
-        recent.push((Instant::now(), range, first.protection()));
+    if library.is_some() {
+        let now = Instant::now();
+        recent.push((now, range, first.protection()));
+        let later = later.iter().take_while(|it| library_of(it.as_range().start) == library);
+        recent.extend(later.map(|it| (now, it.as_range(), it.protection())));
     }
     Some(first.protection())
 }
