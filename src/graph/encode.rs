@@ -5,8 +5,10 @@ use std::{io, mem};
 use serde::Serialize;
 
 use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
-use super::{BRIDGE, Class, ClassId, End, Head, Id, Label, Link, Root, Shape, Thread};
-use super::{Location, LocationId, Sample, Sampling, Stack, StackId};
+use super::{BRIDGE, Class, ClassId, End, Head, Id, Label, Link, Root, Shape, Thread, UNMARKED};
+use super::{
+    Closing, Location, LocationId, Part, Reading, Sample, Sampling, Stack, StackId, Value,
+};
 use crate::recording::{frame, varint};
 
 /// A frame is closed when its payload reaches this size.
@@ -34,6 +36,8 @@ pub struct Encoder {
     next_id: Id,
     open: Open,
     last_link: Link,
+    /// The holder of the last part in the open frame of each [`Reading`].
+    last_holders: [Id; 2],
     totals: End,
 }
 
@@ -73,6 +77,7 @@ impl Encoder {
             next_id: 0,
             open: Open::default(),
             last_link: NO_LINK,
+            last_holders: [0; 2],
             totals: End::default(),
         }
     }
@@ -116,6 +121,7 @@ impl Encoder {
             let units = (size + (1 << self.shift) - 1) >> self.shift;
             self.next_id = id + units;
             self.totals.objects += 1;
+            self.totals.unmarked += u64::from(id >= UNMARKED);
             self.totals.bytes += units << self.shift;
         } else {
             self.next_id = id.wrapping_add(1);
@@ -155,7 +161,7 @@ impl Encoder {
         self.totals.references += 1;
     }
 
-    /// Gives a slot of any object or bridge a later value, which may be null.
+    /// Gives any object one more reference.
     pub fn link(&mut self, from: Id, slot: u32, to: Id) {
         let last = mem::replace(&mut self.last_link, Link { from, slot, to });
         let list = &mut self.lists[usize::from(tag::LINKS)];
@@ -167,6 +173,36 @@ impl Encoder {
             self.flush_list(tag::LINKS);
             self.last_link = NO_LINK;
         }
+    }
+
+    /// Writes a part of any object again. `values` must rise by their slots; those left out are null.
+    pub fn part(&mut self, reading: Reading, part: Part, values: &[Value]) {
+        let tag = if reading == Reading::Revision { tag::REVISIONS } else { tag::AFTERMATH };
+        let last = mem::replace(&mut self.last_holders[reading as usize], part.holder);
+        let list = &mut self.lists[usize::from(tag)];
+        let count = values.len() as u64;
+        for number in [distance(last, part.holder), part.first.into(), part.slots.into(), count] {
+            varint::put(list, number);
+        }
+        let (mut next, mut base) = (part.first, part.holder);
+        for &Value { slot, to } in values {
+            if slot < next || !part.has(slot) {
+                return self.output.fail("a reference is out of order, or past its object's slots");
+            }
+            varint::put(list, (slot - next).into());
+            varint::put(list, distance(base, to));
+            (next, base) = (slot.saturating_add(1), to);
+        }
+        self.totals.parts += 1;
+        self.totals.values += count;
+        if list.len() >= FRAME_BYTES {
+            self.flush_list(tag);
+            self.last_holders[reading as usize] = 0;
+        }
+    }
+
+    pub fn closing(&mut self, closing: Closing) {
+        self.totals.closing = Some(closing);
     }
 
     pub fn root(&mut self, root: &Root) {

@@ -1,7 +1,7 @@
 //! The numbers that the encoder and the reader agree on.
 
 pub const MAGIC: &[u8; 8] = b"HKSGRAPH";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// Where the first frame starts.
 pub const START: u64 = 12;
 
@@ -21,8 +21,10 @@ pub mod tag {
     pub const LOCATIONS: u8 = 11;
     pub const STACKS: u8 = 12;
     pub const SAMPLES: u8 = 13;
+    pub const REVISIONS: u8 = 14;
+    pub const AFTERMATH: u8 = 15;
     /// The first tag that this release does not know.
-    pub const UNKNOWN: u8 = 14;
+    pub const UNKNOWN: u8 = 16;
 }
 
 /// What stands for the slots of an object.
@@ -41,7 +43,7 @@ pub mod token {
 pub mod limits {
     /// Objects, bridges included.
     pub const OBJECTS: u64 = 2_000_000_000;
-    /// References that are not null, links included.
+    /// References that are not null, with links and the values of revisions.
     pub const REFERENCES: u64 = 2_000_000_000;
     pub const CLASSES: usize = 1 << 22;
     /// Bytes in one object.

@@ -11,6 +11,7 @@ mod model;
 pub mod naming;
 mod objects;
 mod reader;
+mod revisions;
 
 pub use encode::Encoder;
 pub use error::Error;
@@ -18,3 +19,4 @@ pub use layout::{MAGIC, limits};
 pub use model::*;
 pub use objects::Objects;
 pub use reader::GraphFile;
+pub use revisions::{Revisions, Value};

@@ -7,11 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::layout::limits;
 
-/// An object's address divided by [`Head::alignment`], or [`BRIDGE`] plus a number. 0 is null.
+/// 0 is null. Below [`UNMARKED`], an id is an object's address divided by [`Head::alignment`].
 pub type Id = u64;
 
-/// The first id of a bridge: an object that is newer than the snapshot. Older objects may hang from
-/// it, so it has a class and references, but its bytes do not count. Number bridges 0, 1, 2 and on.
+/// The first id of an object that the collector has not marked, since it is young or newer than the
+/// cycle. Such an id is this plus the object's place in the heap, in units of the alignment.
+pub const UNMARKED: Id = 1 << 60;
+
+/// An object that moves is written again each time, with another multiple of this added to its id.
+/// Only the copy that a root leads to counts.
+pub const COPY: Id = 1 << 44;
+
+/// The first id of a bridge, which format 1 has in place of an unmarked object. Older objects may hang
+/// from it, so it has a class and references, but its bytes do not count.
 pub const BRIDGE: Id = 1 << 61;
 
 /// A class, by the order in which the shapes were written.
@@ -39,6 +47,9 @@ pub struct Head {
     pub heap_max: Option<u64>,
     /// Whether there are [`Text::Name`] labels.
     pub names: bool,
+    /// Whether the collection unloaded no class, so that each is a root.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_classes: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,13 +173,61 @@ impl Object {
     }
 }
 
-/// A later value of a slot, which the program changed while the graph was taken.
+/// A reference that an object has besides those in its record. In format 1 it is a later value of a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Link {
     pub from: Id,
     pub slot: u32,
-    /// 0 if the slot is now null.
+    /// 0 if the slot became null.
     pub to: Id,
+}
+
+impl Link {
+    /// The slot of what the JVM keeps for as long as a loader or a hidden class lives.
+    pub const HANDLE: u32 = u32::MAX;
+}
+
+/// Some slots of an object, which are written again together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    pub holder: Id,
+    pub first: u32,
+    /// How many they are, or 0 for all from `first` on.
+    pub slots: u32,
+}
+
+impl Part {
+    #[inline]
+    pub fn has(self, slot: u32) -> bool {
+        slot >= self.first && (self.slots == 0 || slot - self.first < self.slots)
+    }
+}
+
+/// When the slots of a [`Part`] were read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    /// Up to the graph's moment. The values take the place of all earlier ones.
+    Revision,
+    /// After that. A slot that differs may have changed before the moment, too.
+    Aftermath,
+}
+
+/// How the agent's walk ended, which says how far the graph is the heap of one moment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Closing {
+    /// What the collection found alive.
+    pub census_bytes: u64,
+    /// In how many blocks of the heap the program changed a reference between two scans.
+    pub changed_blocks: u64,
+    /// Whether all young objects, and all that was known to change, were read at one moment.
+    pub is_settled: bool,
+    /// Whether all roots were, too, with what only they lead to.
+    pub has_all_roots: bool,
+    /// Whether each slot that changed, and was not read at that moment, is in the aftermath.
+    pub is_checked: bool,
+    /// The bytes of the unmarked objects that the last round wrote after its pause.
+    pub late_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -297,10 +356,15 @@ pub struct End {
     pub objects: u64,
     /// Their bytes.
     pub bytes: u64,
+    /// How many of them are unmarked, with all copies.
+    pub unmarked: u64,
     pub bridges: u64,
     /// References that are not null, without links.
     pub references: u64,
     pub links: u64,
+    /// The parts that were written again, in revisions and in the aftermath, and their references.
+    pub parts: u64,
+    pub values: u64,
     /// The frames before this one.
     pub frames: u64,
     /// What the user must be told, such as why the graph is inexact.
@@ -308,4 +372,7 @@ pub struct End {
     /// Present if allocations were sampled, even if no sample was alive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sampling: Option<Sampling>,
+    /// Absent from a heap dump, and from format 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub closing: Option<Closing>,
 }

@@ -1,4 +1,4 @@
-//! Opens a graph file: its tables are read at once, its objects and links on demand.
+//! Opens a graph file: its tables are read at once, its objects, links and revisions on demand.
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
 use super::objects::number;
 use super::{Class, ClassId, End, Error, Head, Label, Link, Objects, Root, Shape, Thread};
-use super::{Location, Sample, Stack, StackId};
+use super::{Location, Reading, Revisions, Sample, Stack, StackId};
 use crate::recording::frame::{self, OVERHEAD};
 use crate::recording::varint::Input;
 
@@ -32,7 +32,8 @@ pub struct GraphFile {
     object_frames: Vec<Place>,
     /// Each run's part of `object_frames`.
     runs: Vec<Range<usize>>,
-    link_frames: Vec<Place>,
+    /// The frames with links, revisions and the aftermath.
+    late_frames: Vec<Place>,
 }
 
 /// Where a frame is.
@@ -65,7 +66,7 @@ impl GraphFile {
             file,
             object_frames: Vec::new(),
             runs: Vec::new(),
-            link_frames: Vec::new(),
+            late_frames: Vec::new(),
         };
         graph.check_totals(&places)?;
         graph.read_tables(&places)?;
@@ -95,7 +96,7 @@ impl GraphFile {
     /// Visits the links in the order in which they were written.
     pub fn links(&self, mut visit: impl FnMut(Link)) -> Result<(), Error> {
         let mut left = self.end.links;
-        for &place in &self.link_frames {
+        for place in self.late_frames(tag::LINKS) {
             let payload = payload(&self.file, place)?;
             let mut input = Input(&payload);
             let mut link = Link { from: 0, slot: 0, to: 0 };
@@ -110,16 +111,32 @@ impl GraphFile {
         Ok(())
     }
 
+    /// The parts that were written again at that time.
+    pub fn revisions(&self, reading: Reading) -> Result<Revisions, Error> {
+        let tag = if reading == Reading::Revision { tag::REVISIONS } else { tag::AFTERMATH };
+        let (mut revisions, mut left) = (Revisions::default(), [self.end.parts, self.end.values]);
+        for place in self.late_frames(tag) {
+            revisions.decode(&payload(&self.file, place)?, &mut left)?;
+        }
+        revisions.settle();
+        Ok(revisions)
+    }
+
+    fn late_frames(&self, tag: u8) -> impl Iterator<Item = Place> {
+        self.late_frames.iter().copied().filter(move |place| place.tag == tag)
+    }
+
     /// Memory is set aside by the totals, so they must be no more than the frames can hold.
     fn check_totals(&self, places: &[Place]) -> Result<(), Error> {
-        let End { objects, bridges, references, links, bytes, frames, .. } = self.end;
+        let End { objects, bridges, references, links, parts, values, bytes, frames, .. } =
+            self.end;
         if !self.head.alignment.is_power_of_two() || self.head.alignment > 256 {
             return Err(Error::Malformed("its object alignment is impossible"));
         }
         if objects.saturating_add(bridges) > limits::OBJECTS {
             return Err(Error::PastLimit("more than 2 billion objects"));
         }
-        if references.saturating_add(links) > limits::REFERENCES {
+        if references.saturating_add(links).saturating_add(values.max(parts)) > limits::REFERENCES {
             return Err(Error::PastLimit("more than 2 billion references"));
         }
         if bytes > limits::HEAP_BYTES {
@@ -129,7 +146,9 @@ impl GraphFile {
             return Err(Error::Malformed("frames are missing or repeated"));
         }
         let room: u64 = places.iter().map(|place| place.len as u64).sum();
-        if objects + bridges + references + 3 * links > room {
+        if self.end.unmarked > objects
+            || objects + bridges + references + 3 * links + 4 * parts + 2 * values > room
+        {
             return Err(Error::Malformed("its totals are wrong"));
         }
         Ok(())
@@ -168,7 +187,7 @@ impl GraphFile {
                 tag::LOCATIONS => tables.read(place, &mut self.locations, |_| 0)?,
                 tag::STACKS => tables.read(place, &mut self.stacks, |it| 4 * it.frames.len())?,
                 tag::SAMPLES => tables.read(place, &mut self.samples, |_| 0)?,
-                tag::LINKS => self.link_frames.push(place),
+                tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
                 tag::OBJECTS | tag::MORE_OBJECTS => {
                     if place.tag == tag::OBJECTS {
                         self.runs.push(self.object_frames.len()..self.object_frames.len());
@@ -234,7 +253,7 @@ fn places(file: &File) -> Result<Vec<Place>, Error> {
     }
     let version = start.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok());
     match u32::from_le_bytes(version.ok_or(Error::NotAGraph)?) {
-        VERSION => {}
+        1..=VERSION => {}
         0 => return Err(Error::NotAGraph),
         newer => return Err(Error::NewerFormat(newer)),
     }

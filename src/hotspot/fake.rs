@@ -11,6 +11,9 @@ use super::{Bitmap, Fields, HiddenSuffix, Klasses, Marks, ObjectModel, Objects};
 /// The bytes of each space.
 const SPACE: usize = 1 << 17;
 
+/// Where a mirror has its class.
+pub(super) static MIRRORED_OFFSET: u32 = 24;
+
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct FakeKlass {
@@ -117,6 +120,8 @@ impl FakeHeap {
         let [loader, mirror] = [loader, mirror].map(|it| heap.address(it));
         let loader_data = heap.keep(loader);
         heap.word(loader + 16).store(loader_data as u64, Relaxed);
+        let class = heap.klass(Class::App as usize);
+        heap.word(mirror + MIRRORED_OFFSET as usize).store(class as u64, Relaxed);
         heap.klasses[Class::App as usize].mirror = mirror;
         heap.klasses[Class::App as usize].loader_data = loader_data;
         heap.klasses[Class::Leaf as usize].loader_data = loader_data;
@@ -162,6 +167,7 @@ impl FakeHeap {
             layout_helper: match name {
                 "[B" => 0xc010_0800_u32 as i32,
                 "[Ljava/lang/Object;" => 0x8010_0c02_u32 as i32,
+                "java/lang/Class" => 32,
                 _ => 24,
             },
             name: self.symbol(name),
@@ -203,7 +209,8 @@ impl FakeHeap {
             Class::Bytes => (16 + length, 0),
             Class::Array => (16 + 4 * length, length),
             Class::Weak => (24, 1),
-            Class::Node | Class::App | Class::Mirror => (24, 2),
+            Class::Node | Class::App => (24, 2),
+            Class::Mirror => (32, 2),
             _ => (24, 0),
         };
         let (bytes, references) = (bytes.next_multiple_of(8), vec![None; slots]);

@@ -63,6 +63,8 @@ pub struct Klasses {
     loader_data: usize,
     mirror: OopField,
     loader: OopField,
+    /// The variable with the offset at which a mirror has its class.
+    mirrored_offset: usize,
     symbol_length: usize,
     symbol_body: usize,
     object_klass: usize,
@@ -80,6 +82,7 @@ impl Klasses {
             loader_data: field("Klass::_class_loader_data|InstanceKlass::_class_loader_data")?,
             mirror: OopField::new(vm, "Klass::_java_mirror")?,
             loader: OopField::new(vm, "ClassLoaderData::_class_loader")?,
+            mirrored_offset: field("java_lang_Class::_klass_offset")?,
             symbol_length: field("Symbol::_length")?,
             symbol_body: field("Symbol::_body")?,
             object_klass: field(
@@ -105,6 +108,7 @@ impl Klasses {
             loader_data: offset_of!(FakeKlass, loader_data),
             mirror: direct(offset_of!(FakeKlass, mirror)),
             loader: direct(0),
+            mirrored_offset: &raw const super::fake::MIRRORED_OFFSET as usize,
             symbol_length: offset_of!(FakeSymbol, length),
             symbol_body: offset_of!(FakeSymbol, body),
             object_klass,
@@ -150,6 +154,15 @@ impl Klasses {
     pub fn mirror<'a>(&self, klass: Klass, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
         // SAFETY: the class is loaded.
         unsafe { self.mirror.get(klass.0, self.pointers, no_gc) }
+    }
+
+    /// The address that `mirror` has for its class. That may be null, or a class that is not loaded.
+    ///
+    /// # Safety
+    /// It must be a `Class` object.
+    pub unsafe fn mirrored(&self, mirror: Oop) -> usize {
+        // SAFETY: an `int` of the library, and the word that the VM injects at that offset.
+        unsafe { read(mirror.address() + read::<u32>(self.mirrored_offset) as usize) }
     }
 
     /// The address of its `ClassLoaderData`. A class in the CDS archive has none until it is loaded,

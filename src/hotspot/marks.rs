@@ -23,8 +23,6 @@ pub struct Marks {
     granules: Vec<u32>,
     /// The first is empty, and the others rise.
     spans: Vec<Span>,
-    /// For each granule, the part whose objects all count though none is marked.
-    runs: Vec<Range<usize>>,
     /// The bits of the spans that do not read the collector's own.
     copies: Vec<Box<[u64]>>,
     /// Where the collector may free a span meanwhile: those that it has freed, which no longer count,
@@ -64,13 +62,12 @@ impl Marks {
     /// The granule of an address is its distance from `start`, shifted down.
     pub fn empty(start: usize, granules: usize, granule_shift: u32) -> Self {
         let spans = vec![Span { range: 0..0, bitmap: Bitmap::new(0, 0, 0), segments: 0 }];
-        let (granules, runs, copies) = (vec![0; granules], Vec::new(), Vec::new());
+        let (granules, copies) = (vec![0; granules], Vec::new());
         Self {
             start,
             granule_shift,
             granules,
             spans,
-            runs,
             copies,
             vacancies: None,
             humongous: Vec::new(),
@@ -159,40 +156,43 @@ impl Marks {
         Some(self.humongous[self.is_freed(address).then(find)??])
     }
 
-    /// Adds all the objects of `run`, which have no marks. It is the only one in its granule.
-    ///
-    /// # Safety
-    /// It must be whole objects from end to end, which do not move while this value is used.
-    pub unsafe fn add_run(&mut self, run: Range<usize>) {
-        let granule = self.granule(run.start);
-        self.runs.resize(self.granules.len(), 0..0);
-        self.runs[granule] = run;
-    }
-
-    pub fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        self.runs.iter().cloned()
-    }
-
     #[inline(always)]
     fn granule(&self, address: usize) -> usize {
         address.wrapping_sub(self.start) >> self.granule_shift
     }
 
-    /// Whether the object at `address` is marked, or in a run.
+    /// The span for `address`, if its bitmap may be read there.
     #[inline(always)]
-    pub fn contains(&self, address: usize) -> bool {
-        self.is_marked(address)
-            || self.runs.get(self.granule(address)).is_some_and(|run| run.contains(&address))
+    fn span(&self, address: usize) -> Option<&Span> {
+        let span = &self.spans[*self.granules.get(self.granule(address))? as usize];
+        let segment = (address - self.start) >> (self.granule_shift - 6) & 63;
+        let counts = span.range.contains(&address) && span.segments >> segment & 1 != 0;
+        (counts && !self.is_freed(address)).then_some(span)
     }
 
+    /// Whether the object at `address` is marked.
     #[inline(always)]
-    pub fn is_marked(&self, address: usize) -> bool {
-        let Some(&index) = self.granules.get(self.granule(address)) else { return false };
-        let Span { range, bitmap, segments } = &self.spans[index as usize];
-        let segment = (address - self.start) >> (self.granule_shift - 6) & 63;
-        let counts = range.contains(&address) && segments >> segment & 1 != 0;
-        // SAFETY: the bitmap is committed for its span, unless that has been freed.
-        counts && !self.is_freed(address) && unsafe { bitmap.is_marked(address) }
+    pub fn contains(&self, address: usize) -> bool {
+        // SAFETY: the bitmap is committed for a span that has not been freed.
+        self.span(address).is_some_and(|span| unsafe { span.bitmap.is_marked(address) })
+    }
+
+    /// Calls `visit` with the address of each marked object in `block`, which no span or segment
+    /// starts inside.
+    #[inline]
+    pub fn each_in(&self, block: Range<usize>, mut visit: impl FnMut(usize)) {
+        let Some(Span { range, bitmap, .. }) = self.span(block.start) else { return };
+        let block = block.start..block.end.min(range.end);
+        for index in bitmap.words(&block) {
+            // SAFETY: as in `contains`.
+            let mut word = unsafe { bitmap.word(index) };
+            while word != 0 {
+                let bit = index * 64 + word.trailing_zeros() as usize;
+                word &= word - 1;
+                let address = bitmap.start + (bit << bitmap.shift);
+                block.contains(&address).then(|| visit(address));
+            }
+        }
     }
 
     /// One piece for each span, or for each run of its segments, in address order.
@@ -392,8 +392,13 @@ mod tests {
             let span = bitmap.start..bitmap.start + ((bits.len() * 64) << shift);
             // SAFETY: the bits cover the span, and nothing here reads an object.
             let marks = unsafe { Marks::new(bitmap, [span.clone()].into(), usize::BITS - 1) };
-            let marked = span.step_by(1 << shift).filter(|&address| marks.contains(address));
+            let marked = span.clone().step_by(1 << shift).filter(|&address| marks.contains(address));
             prop_assert_eq!(visited(&marks, words), marked.collect::<Vec<_>>());
+            let mut by_blocks = Vec::new();
+            for start in span.step_by(512) {
+                marks.each_in(start..start + 512, |address| by_blocks.push(address));
+            }
+            prop_assert_eq!(visited(&marks, words), by_blocks);
         }
 
         #[test]

@@ -430,6 +430,25 @@ impl Objects {
         Some(self.pointers.peek(value)).filter(|target| self.heap.contains(target))
     }
 
+    /// A copy whose [`address_of`](Self::address_of) asks the collector.
+    ///
+    /// # Safety
+    /// It must be given only the values of roots that the collector keeps up to date, in a pause.
+    pub unsafe fn for_roots(&self) -> Self {
+        // SAFETY: the caller's contract.
+        Self { pointers: unsafe { self.pointers.loading() }, ..self.clone() }
+    }
+
+    /// What the root at `slot` refers to.
+    ///
+    /// # Safety
+    /// It must hold a reference that is not compressed, and that the collector keeps up to date.
+    pub unsafe fn follow_root<'a>(&self, slot: usize, no_gc: NoGc<'a>) -> Option<Oop<'a>> {
+        // SAFETY: the caller's contract.
+        let target = unsafe { self.pointers.load(read(slot)) };
+        self.heap.contains(&target).then_some(Oop(target, no_gc))
+    }
+
     /// The objects that fill `span`.
     ///
     /// # Safety

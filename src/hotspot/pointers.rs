@@ -26,7 +26,8 @@ enum Kind {
     /// the view.
     Viewed { offset_mask: usize, view: usize },
     /// Generational ZGC shifts the address up, and may leave it stale.
-    Shifted { barrier: extern "C" fn(value: usize, slot: usize) -> usize },
+    /// If it `is_loading`, even a value that is only peeked at goes through the barrier.
+    Shifted { barrier: extern "C" fn(value: usize, slot: usize) -> usize, is_loading: bool },
     /// Shenandoah leaves the address of the copy in an object that it has evacuated.
     /// `is_evacuated` is the address of a `bool` for each region.
     Forwarded { heap_start: usize, region_shift: u32, is_evacuated: usize, regions: usize },
@@ -40,7 +41,18 @@ impl Pointers {
 
     /// For generational ZGC. Given no slot, its load barrier heals nothing and marks nothing.
     pub fn shifted(barrier: extern "C" fn(usize, usize) -> usize) -> Self {
-        Self(Kind::Shifted { barrier })
+        Self(Kind::Shifted { barrier, is_loading: false })
+    }
+
+    /// A copy whose [`peek`](Self::peek) is right for stale values too.
+    ///
+    /// # Safety
+    /// It must be given only what [`load`](Self::load) may be, or the value of a slot in a stack.
+    pub(super) unsafe fn loading(self) -> Self {
+        match self.0 {
+            Kind::Shifted { barrier, .. } => Self(Kind::Shifted { barrier, is_loading: true }),
+            _ => self,
+        }
     }
 
     /// For Shenandoah, once it has evacuated the regions for which `is_evacuated` says so.
@@ -66,6 +78,7 @@ impl Pointers {
             }
             // A stack holds plain addresses.
             Kind::Shifted { .. } if value < SHIFTED_FROM => value,
+            Kind::Shifted { barrier, is_loading: true } => barrier(value, 0),
             Kind::Shifted { .. } => {
                 value >> (REMAP_BIT + 1 + (value >> REMAP_BIT | 8).trailing_zeros())
             }
@@ -99,7 +112,7 @@ impl Pointers {
         seldom();
         match self.0 {
             Kind::Shifted { .. } if is_null(value) => 0,
-            Kind::Shifted { barrier } => barrier(value, 0),
+            Kind::Shifted { barrier, .. } => barrier(value, 0),
             _ => self.peek(value),
         }
     }

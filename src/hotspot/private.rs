@@ -39,6 +39,12 @@ impl<'a> Private<'a> {
         Ok(self.symbol(name)?.and_then(|symbol| self.vm.image.find(symbol).ok()))
     }
 
+    /// The function or variable in that row.
+    pub fn required(self, name: &str) -> Result<Symbol, Error> {
+        let missing = || format!("the hook table has no symbol {name:?} for this JDK");
+        Ok(self.vm.image.find(self.symbol(name)?.ok_or_else(|| Error::Unsupported(missing()))?)?)
+    }
+
     fn symbol(self, name: &str) -> Result<Option<&'a str>, Error> {
         match self.table.has_symbol(name) {
             true => Ok(self.rows.symbol(name)),

@@ -127,6 +127,27 @@ impl Regions {
         address.wrapping_sub(self.start) >> self.shift
     }
 
+    /// Whether `address` is the bottom of a region.
+    #[inline(always)]
+    pub fn starts_at(&self, address: usize) -> bool {
+        address.wrapping_sub(self.start) & (self.size() - 1) == 0
+    }
+
+    /// Whether this release publishes what sort a region is.
+    pub fn has_types(&self) -> bool {
+        self.tags.is_some()
+    }
+
+    /// Whether the region with that index, which is in use, is known not to be young.
+    #[inline]
+    pub fn is_old(&self, index: usize) -> bool {
+        // SAFETY: as in `get`.
+        self.tags.as_ref().filter(|_| index < self.count).is_some_and(|tags| unsafe {
+            let region: usize = read(self.table + index * 8);
+            region != 0 && read::<u32>(region + tags.offset) & tags.young == 0
+        })
+    }
+
     /// How many regions the heap can have.
     pub fn count(&self) -> usize {
         self.count

@@ -105,7 +105,16 @@ impl RootPlaces {
     /// The VM must be at a safepoint for as long as the result, or a method from it, is used.
     pub unsafe fn survey(&self) -> Survey<'_> {
         // SAFETY: the caller's contract.
-        self.survey_of(unsafe { self.list(true) })
+        self.survey_of(unsafe { self.list([true; 2], &mut |_| true) })
+    }
+
+    /// As [`survey`](Self::survey), without weak handles, and with only the threads that `choose` takes.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn survey_some(&self, choose: &mut dyn FnMut(&JavaThread) -> bool) -> Survey<'_> {
+        // SAFETY: the caller's contract.
+        self.survey_of(unsafe { self.list([true, false], choose) })
     }
 
     /// The least of a survey, for a collector whose pauses are short: no frames, no weak handles, and
@@ -115,7 +124,7 @@ impl RootPlaces {
     /// The VM must be at a safepoint.
     pub unsafe fn outline(&self) -> Outline {
         // SAFETY: the caller's contract.
-        let mut outline = unsafe { self.list(false) };
+        let mut outline = unsafe { self.list([false; 2], &mut |_| true) };
         outline.threads.iter_mut().for_each(|it| (it.object, it.virtual_object) = (None, None));
         outline
     }
@@ -130,16 +139,20 @@ impl RootPlaces {
     }
 
     /// # Safety
-    /// The VM must be at a safepoint. If it `is_whole`, that must last as long as the result.
-    unsafe fn list(&self, is_whole: bool) -> Outline {
+    /// The VM must be at a safepoint. If it is `with_frames`, that must last as long as the result.
+    unsafe fn list(
+        &self,
+        [with_frames, with_weak]: [bool; 2],
+        choose: &mut dyn FnMut(&JavaThread) -> bool,
+    ) -> Outline {
         let (mut threads, mut walks, mut frames) = (Vec::new(), Vec::new(), Vec::new());
         let mut areas = Vec::new();
         let mut add = |slots, area| push(&mut areas, (slots, area), MAX_AREAS);
-        let mut walker = is_whole.then(|| self.frames.walker()).flatten();
+        let mut walker = with_frames.then(|| self.frames.walker()).flatten();
         // SAFETY: the caller's contract. Each chain comes from a thread, or from one of its calls.
         unsafe {
             self.threads.for_each(|thread| {
-                if threads.try_reserve(1).and(walks.try_reserve(1)).is_err() {
+                if threads.try_reserve(1).and(walks.try_reserve(1)).is_err() || !choose(&thread) {
                     return;
                 }
                 let (index, first) = (threads.len() as u32, frames.len());
@@ -158,7 +171,7 @@ impl RootPlaces {
                 walks.push(Walk { frames: first..frames.len(), virtual_end });
                 threads.push(thread);
             });
-            self.handles.globals(is_whole, |slots, kind| add(slots, Area::Global(kind)));
+            self.handles.globals(with_weak, |slots, kind| add(slots, Area::Global(kind)));
         }
         Outline { threads, walks, frames, areas }
     }
@@ -174,6 +187,11 @@ fn push<T>(list: &mut Vec<T>, item: T, limit: usize) -> bool {
 impl<'a> Survey<'a> {
     pub fn threads(&self) -> &[JavaThread] {
         &self.outline.threads
+    }
+
+    /// Whether [`stored_roots`](Self::stored_roots) has JNI's global handles.
+    pub fn has_stored_roots(&self) -> bool {
+        self.places.handles.are_stored()
     }
 
     /// From JDK 11, the blocks of strong global handles, in the order of their addresses. Each slot is

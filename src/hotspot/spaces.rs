@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Bitmap, Error, Objects, Setting, Vm, read};
+use super::{Bitmap, Error, Objects, Vm, read};
 
 /// Eden, a survivor space or an old space. Survivor spaces swap, so this reads through the pointer
 /// that the generation keeps.
@@ -18,14 +18,6 @@ fn young_generation(vm: &Vm, heap: usize) -> Result<usize, Error> {
     let names = "SerialHeap::_young_gen|GenCollectedHeap::_young_gen|GenCollectedHeap::_gens";
     // SAFETY: a pointer in the heap object, which is final once the heap exists.
     Ok(unsafe { read(heap + vm.structs.field(names)?) })
-}
-
-/// The age at which the next young GC of Serial or CMS promotes an object. Each works it out anew
-/// at its end.
-pub fn tenuring_threshold(vm: &Vm, heap: usize) -> Result<Setting, Error> {
-    let offset = vm.structs.field("DefNewGeneration::_tenuring_threshold")?;
-    // SAFETY: a field of the generation.
-    Ok(unsafe { Setting::new(young_generation(vm, heap)? + offset) })
 }
 
 impl Space {

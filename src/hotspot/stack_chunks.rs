@@ -27,10 +27,11 @@ impl StackChunks {
         Self { stack, size, pointer, flags }
     }
 
-    /// Calls `visit` with the number of each place in the stack that holds a reference, and the
-    /// address there. The thread may resume meanwhile, so that need not be an object's.
+    /// Calls `visit` with the number of each place in the stack that holds a reference, the address
+    /// there, and whether that is surely an object's.
     ///
-    /// A chunk that has no bits yet gives every word that points into the heap, and false.
+    /// A chunk that has no bits yet gives every word that points into the heap, and none is sure. One
+    /// that has them is never written to again, though its thread may take frames out meanwhile.
     ///
     /// # Safety
     /// `chunk` must be a `StackChunk`.
@@ -38,8 +39,8 @@ impl StackChunks {
         &self,
         objects: &Objects,
         chunk: Oop,
-        mut visit: impl FnMut(u32, usize),
-    ) -> bool {
+        mut visit: impl FnMut(u32, usize, bool),
+    ) {
         let stack = chunk.address() + self.stack;
         // SAFETY: the caller's contract. A chunk's size never changes, and each place that is read is
         // within its stack or its bits.
@@ -47,15 +48,17 @@ impl StackChunks {
             let [size, pointer] =
                 [self.size, self.pointer].map(|it| objects.primitive::<u32>(chunk, it) as usize);
             let is_exact = objects.primitive::<u8>(chunk, self.flags) & HAS_BITMAP != 0;
+            if pointer >= size {
+                return;
+            }
             let (width, bits) =
                 (if is_exact { objects.reference_size } else { 8 }, stack + 8 * size);
             for place in pointer.saturating_sub(FRAME_HEADER_WORDS) * 8 / width..size * 8 / width {
                 if !is_exact || read::<u64>(bits + place / 64 * 8) >> (place % 64) & 1 != 0 {
                     let target = objects.address_in(stack + place * width, width == 4);
-                    target.inspect(|&target| visit(place as u32, target));
+                    target.inspect(|&target| visit(place as u32, target, is_exact));
                 }
             }
-            is_exact || pointer >= size
         }
     }
 }

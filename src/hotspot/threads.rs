@@ -45,6 +45,13 @@ pub struct JavaThread {
     pub(super) handles: usize,
 }
 
+impl JavaThread {
+    /// The address of the VM's own structure for it.
+    pub(super) fn address(&self) -> usize {
+        self.fields.start
+    }
+}
+
 impl Threads {
     pub fn new(vm: &Vm) -> Result<Self, Error> {
         let structs = &vm.structs;

@@ -70,6 +70,7 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
             order.head.collector
         ));
     }
+    let order = order.allowing_pause(request.allow_pause);
     stream(taker, Arc::new(order), allow_pause, client)
 }
 

@@ -74,6 +74,13 @@ impl Kinds {
         }
     }
 
+    /// Leaves the node with no bytes, and returns those that it had.
+    pub fn take_bytes(&mut self, node: u32) -> u64 {
+        let bytes = self.bytes(node);
+        self.packed[node as usize] = self.class(node);
+        bytes
+    }
+
     /// As `bytes`, but a notable bridge has its size too.
     #[inline]
     pub fn size(&self, node: u32) -> u64 {

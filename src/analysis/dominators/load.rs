@@ -7,8 +7,9 @@ use rustc_hash::FxHashSet;
 
 use super::index::{Cursor, Ids, Index};
 use super::kinds::{Kinds, Large, Packing};
+use super::revised::Revised;
 use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays};
-use crate::graph::{Class, Error, GraphFile, Id, Objects, Shape};
+use crate::graph::{BRIDGE, COPY, Class, Error, GraphFile, Id, Link, Objects, Shape, UNMARKED};
 
 const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");
 
@@ -21,6 +22,8 @@ pub struct Loaded {
     pub marks: Marks,
     /// References to ids that no object has.
     pub dangling: u64,
+    /// The first node of an unmarked object, and the first of a copy.
+    pub unmarked: [Node; 2],
 }
 
 /// A target, whether it is its holder's last, and a slot. Plain numbers can be allocated untouched.
@@ -39,14 +42,16 @@ pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
 }
 
 pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
-    let (index, permanent_loaders) = index(file)?;
+    let (index, permanent_loaders, unmarked) = index(file)?;
     let mut marks = Marks::new(file, &index, &permanent_loaders);
     let (added, dangling_links) = Added::new(file, &index, &marks)?;
     let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
-    let mut edges = arrays::zeros(1 + file.end.references as usize + added.references.len());
+    let references = (file.end.references + file.end.values) as usize;
+    let mut edges = arrays::zeros(1 + references + added.references.len());
     let filler = Filler {
         rules: file.classes.iter().zip(&file.shapes).map(Rule::new).collect(),
         added,
+        revised: Revised::new(file, &index)?,
         packing: Packing::of(file),
         kinds: arrays::shared(&mut packed),
         first: arrays::shared(&mut first),
@@ -58,10 +63,11 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
         filler.place(batch)
     })?;
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
+    marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
     let large = filler.large.into_inner().expect("a worker panicked");
     let kinds = Kinds { packing: filler.packing, packed, large };
     marks.demote_results(file, &kinds);
-    Ok(Loaded { kinds, first, edges, marks, dangling })
+    Ok(Loaded { kinds, first, edges, marks, dangling, unmarked })
 }
 
 /// Hands the runs out to threads, each of which has a state of its own.
@@ -85,14 +91,16 @@ fn each_run<S: Send>(
     states.into_iter().collect()
 }
 
-/// The first pass finds out which ids there are, and which of them are permanent loaders.
-fn index(file: &GraphFile) -> Result<(Index, FxHashSet<Id>), Error> {
+/// The first pass finds out which ids there are, and which of them are permanent loaders, and where the
+/// unmarked objects and the copies begin.
+fn index(file: &GraphFile) -> Result<(Index, FxHashSet<Id>, [Node; 2]), Error> {
     #[derive(Default)]
     struct Found {
         ids: Ids,
         loaders: Vec<Id>,
         nodes: u64,
         bytes: u64,
+        below: [Node; 2],
     }
     let is_permanent_loader = Marks::permanent_loader_classes(file);
     let nodes = file.end.objects + file.end.bridges;
@@ -100,6 +108,8 @@ fn index(file: &GraphFile) -> Result<(Index, FxHashSet<Id>), Error> {
         while let Some(object) = objects.next_object()? {
             found.ids.insert(object.id);
             found.nodes += 1;
+            found.below[0] += Node::from(object.id < UNMARKED);
+            found.below[1] += Node::from(object.id < UNMARKED + COPY);
             found.bytes += if object.is_bridge() { 0 } else { object.size };
             if found.nodes > nodes || found.bytes > file.end.bytes || object.id == 0 {
                 return Err(WRONG_TOTALS);
@@ -115,7 +125,14 @@ fn index(file: &GraphFile) -> Result<(Index, FxHashSet<Id>), Error> {
         return Err(WRONG_TOTALS);
     }
     let loaders = found.iter().flat_map(|part| &part.loaders).copied().collect();
-    Ok((Index::new(found.into_iter().map(|part| part.ids).collect()), loaders))
+    let unmarked = [0, 1].map(|at| 1 + found.iter().map(|part| part.below[at]).sum::<Node>());
+    Ok((Index::new(found.into_iter().map(|part| part.ids).collect()), loaders, unmarked))
+}
+
+/// A copy may have been moved before it was written. Its holder is then in the aftermath.
+#[inline(always)]
+fn must_exist(id: Id) -> bool {
+    !(UNMARKED + COPY..BRIDGE).contains(&id)
 }
 
 /// References that are not in their holder's record: links, and those that classes imply.
@@ -143,8 +160,10 @@ impl Added {
         }
         let (mut from, mut to, mut dangling) = (index.cursor(), index.cursor(), 0);
         file.links(|link| {
-            let is_whole = add(from.node(link.from), Slot::field(link.slot), to.node(link.to));
-            dangling += u64::from(!is_whole && link.to != 0);
+            let slot =
+                if link.slot == Link::HANDLE { Slot::HANDLE } else { Slot::field(link.slot) };
+            let is_whole = add(from.node(link.from), slot, to.node(link.to));
+            dangling += u64::from(!is_whole && link.to != 0 && must_exist(link.to));
         })?;
         arrays::sort_by_key(&mut references, |reference| reference.from);
         let mut holders = vec![0; index.nodes.div_ceil(64)];
@@ -216,6 +235,7 @@ impl Rule {
 struct Filler<'a> {
     rules: Vec<Rule>,
     added: Added,
+    revised: Revised,
     packing: Packing,
     kinds: &'a [AtomicU32],
     first: &'a [AtomicU32],
@@ -232,6 +252,7 @@ struct Batch {
     /// Targets that are yet to be looked up, and the edges that lead to them.
     far_ids: Vec<Id>,
     far_edges: Vec<u32>,
+    doubts: Vec<[Node; 2]>,
     dangling: u64,
 }
 
@@ -240,7 +261,7 @@ impl Batch {
     #[inline(always)]
     fn push(&mut self, to: Id, slot: Slot, near: &Cursor, index: &Index) {
         let node = near.near(to);
-        self.dangling += u64::from(node == Some(ROOT));
+        self.dangling += u64::from(node == Some(ROOT) && must_exist(to));
         self.edges.push(edge(node.unwrap_or(ROOT), slot));
         if node.is_none() {
             self.far_ids.push(to);
@@ -257,7 +278,7 @@ impl Batch {
             let ([low, high, _], edge) = (edge(node, Slot::UNNAMED), self.far_edges[at] as usize);
             self.edges[edge][0] = low;
             self.edges[edge][1] |= high;
-            self.dangling += u64::from(node == ROOT);
+            self.dangling += u64::from(node == ROOT && must_exist(self.far_ids[at]));
         });
         self.far_ids.clear();
         self.far_edges.clear();
@@ -274,6 +295,9 @@ impl Filler<'_> {
             }
             self.kinds[node as usize].store(self.packing.pack(&object, &self.large), Relaxed);
             let start = batch.edges.len();
+            if self.revised.has(node) {
+                self.revise((object.id, node, rule), &mut objects, (&own, index), batch)?;
+            }
             while let Some((slot, id)) = objects.next_reference()? {
                 batch.push(id, rule.slot(slot), &own, index);
             }
@@ -287,6 +311,26 @@ impl Filler<'_> {
             }
         }
         batch.look_up(index);
+        Ok(())
+    }
+
+    /// Takes the references of an object that was written again, in whole or in part.
+    #[inline(never)]
+    fn revise(
+        &self,
+        (id, node, rule): (Id, Node, Rule),
+        objects: &mut Objects,
+        (own, index): (&Cursor, &Index),
+        batch: &mut Batch,
+    ) -> Result<(), Error> {
+        let values = self.revised.values(id, objects)?;
+        values.iter().for_each(|it| batch.push(it.to, rule.slot(it.slot), own, index));
+        self.revised.each_change(id, &values, |slot, [was, later]| {
+            if rule.slot(slot).tier() < Tier::Soft {
+                batch.doubts.push([node, index.node(was)]);
+                (later != 0).then(|| batch.push(later, Slot::LATER, own, index));
+            }
+        });
         Ok(())
     }
 

@@ -28,6 +28,8 @@ pub struct Marks {
     pub loaders: Vec<Node>,
     /// By class: whether it can never be unloaded, which makes its mirror and its loader roots.
     pub permanent: Vec<bool>,
+    /// For each slot that had another value in the aftermath, its holder and its target, or [`ROOT`].
+    pub doubts: Vec<[Node; 2]>,
     /// The roots whose kind is not what the file says, by their index.
     demoted: FxHashMap<usize, Root>,
 }
@@ -35,7 +37,8 @@ pub struct Marks {
 impl Marks {
     pub(super) fn new(file: &GraphFile, index: &Index, permanent_loaders: &FxHashSet<u64>) -> Self {
         let is_permanent = |class: &Class| {
-            !class.hidden && (class.loader == 0 || permanent_loaders.contains(&class.loader))
+            let is_built_in = class.loader == 0 || permanent_loaders.contains(&class.loader);
+            file.head.keeps_classes || is_built_in && !class.hidden
         };
         Self {
             roots: file.roots.iter().map(|root| index.node(root.object)).collect(),
@@ -45,6 +48,7 @@ impl Marks {
             mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
             permanent: file.classes.iter().map(is_permanent).collect(),
+            doubts: Vec::new(),
             demoted: FxHashMap::default(),
         }
     }
@@ -80,8 +84,9 @@ impl Marks {
     }
 
     pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
-        let Self { roots, threads, labels, samples, mirrors, loaders, .. } = self;
-        for node in [roots, threads, labels, samples, mirrors, loaders].into_iter().flatten() {
+        let Self { roots, threads, labels, samples, mirrors, loaders, doubts, .. } = self;
+        let lists = [roots, threads, labels, samples, mirrors, loaders];
+        for node in lists.into_iter().flatten().chain(doubts.as_flattened_mut()) {
             *node = number(*node);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! The work goes in four steps, and each frees what the next does not need. `load` decodes the file
 //! on all cores. `search` numbers the objects depth first, and keeps each reference that is not in
-//! its spanning tree. `semi_nca` finds the dominators. `tree` numbers the objects once more, so
+//! its spanning tree. `moment` then takes the bytes from what was dead. `semi_nca` finds the dominators. `tree` numbers the objects once more, so
 //! that what an object retains is a range of numbers. Nothing recurses.
 
 mod arrays;
@@ -10,17 +10,20 @@ mod index;
 mod kinds;
 mod load;
 mod marks;
+mod moment;
 mod reference;
 mod replaced;
+mod revised;
 mod search;
 mod semi_nca;
 mod tree;
 
 pub use marks::Marks;
+pub use moment::Balance;
 pub use reference::{Reference, Slot, Tier};
 pub use tree::Tree;
 
-use crate::graph::GraphFile;
+use crate::graph::{GraphFile, Revisions};
 
 /// An object, by its number.
 pub type Node = u32;
@@ -31,10 +34,12 @@ pub const ROOT: Node = 0;
 /// About the most memory that [`Tree::build`], and then finding the owners, will add.
 pub fn memory_needed(file: &GraphFile) -> u64 {
     let end = &file.end;
-    let (objects, references) = (end.objects + end.bridges, end.references + end.links);
+    let (objects, references) =
+        (end.objects + end.bridges, end.references + end.links + end.values);
     let (roots, classes) = (file.roots.len() as u64, file.classes.len() as u64);
     let outside_tree = (references + roots).saturating_sub(objects) + objects / 16;
-    let loading = 10 * objects + 12 * references + 12 * end.links;
+    let revisions = 2 * (Revisions::BYTES[0] * end.parts + Revisions::BYTES[1] * end.values);
+    let loading = 10 * objects + 12 * references + 12 * end.links + revisions;
     let searching = 18 * objects + 6 * references + 10 * outside_tree;
     let grouping = 26 * objects + 10 * outside_tree;
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;

@@ -70,6 +70,10 @@ impl Slot {
     pub const FRAME: Self = Self(8186).deferred_to(Tier::Stack);
     /// From the holder of an array to the one that it is inferred to have held before.
     pub const REPLACED: Self = Self(8187).deferred_to(Tier::Unreached);
+    /// From a loader, or from a hidden class, to what the JVM keeps for it.
+    pub const HANDLE: Self = Self(8188);
+    /// From an object to what one of its slots had just after the graph's moment.
+    pub const LATER: Self = Self(8189).deferred_to(Tier::Unreached);
 
     #[inline]
     pub(super) fn field(index: u32) -> Self {

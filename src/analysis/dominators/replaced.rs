@@ -1,6 +1,6 @@
-//! Finds the holders of arrays that were replaced while the graph was taken.
+//! Finds the holders of arrays that were replaced while a graph of format 1 was taken.
 //!
-//! When a map is resized or a list copied, the snapshot has the old array, but its holder has moved
+//! When a map is resized or a list copied, such a graph has the old array, but its holder has moved
 //! on to a new one. The old array is charged to the holder of what looks like its replacement.
 
 use std::cmp::Reverse;
@@ -20,7 +20,8 @@ const DOUBLINGS: u32 = 4;
 
 pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
     let loose = mem::take(&mut graph.loose);
-    if loose.is_empty() || matches!(file.head.source, Source::Hprof | Source::FullGc) {
+    let is_of_one_moment = matches!(file.head.source, Source::Hprof | Source::FullGc);
+    if loose.is_empty() || is_of_one_moment || file.end.closing.is_some() {
         return;
     }
     let held = Held::new(file, graph);

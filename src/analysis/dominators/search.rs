@@ -30,6 +30,10 @@ pub struct Spanning {
     pub tiers: [Node; Tier::ALL.len()],
     pub marks: Marks,
     pub loose: Vec<LooseArray>,
+    /// The first node that not even the later value of a slot leads to.
+    pub swept: Node,
+    /// The unmarked objects that no root reaches, but for those in place that a later value leads to.
+    pub unreached_copies: Vec<Node>,
     /// Arrays with an element for each node, to be used again: fresh pages are slow to come by.
     pub spare: Vec<Vec<u32>>,
     pub dangling: u64,
@@ -61,6 +65,7 @@ struct Search<'a> {
     deferred: [Vec<Reference>; Tier::ALL.len()],
     tier: Tier,
     tier_start: Node,
+    swept: Node,
     parents: Vec<Node>,
     slots: Vec<Slot>,
     others: Vec<Reference>,
@@ -77,7 +82,7 @@ struct Instances {
 }
 
 pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
-    let Loaded { mut kinds, mut first, edges, mut marks, dangling } = loaded;
+    let Loaded { mut kinds, mut first, edges, mut marks, dangling, unmarked } = loaded;
     let nodes = first.len();
     first[ROOT as usize] = NUMBERED;
     let instances = (0..file.classes.len() as u32).map(|class| Instances {
@@ -96,6 +101,7 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
         deferred: Default::default(),
         tier: Tier::Lasting,
         tier_start: 1,
+        swept: 1,
         parents: arrays::with_capacity(nodes),
         slots: arrays::with_capacity(nodes),
         others: arrays::with_capacity(most_others),
@@ -111,15 +117,30 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
         Tier::ALL.map(|tier| search.number_tier(tier, &mut marks))
     });
 
-    let Search { first, edges, stack, parents, slots, others, mut loose, .. } = search;
+    let Search { first, edges, stack, parents, slots, others, mut loose, swept, .. } = search;
     drop((edges, stack));
     let number = |old: Node| first[old as usize] & !NUMBERED;
     marks.renumber(number);
     loose.iter_mut().flat_map(|array| &mut array.sample).for_each(|node| *node = number(*node));
+    let least = |old| if old < unmarked[1] { swept } else { tiers[Tier::Unreached as usize] };
+    let unreached_copies = (unmarked[0]..nodes as Node).filter(|&old| number(old) >= least(old));
+    let unreached_copies = unreached_copies.map(number).collect();
     let mut packed = arrays::zeros(nodes);
     arrays::scatter(&mut packed, |old| number(old as Node), |old| kinds.packed[old]);
     let spare = vec![mem::replace(&mut kinds.packed, packed), first];
-    Spanning { kinds, parents, slots, others, tiers, marks, loose, spare, dangling }
+    Spanning {
+        kinds,
+        parents,
+        slots,
+        others,
+        tiers,
+        marks,
+        loose,
+        swept,
+        unreached_copies,
+        spare,
+        dangling,
+    }
 }
 
 impl Search<'_> {
@@ -150,23 +171,33 @@ impl Search<'_> {
                 }
             }
         }
+        let start = self.tier_start;
         if tier == Tier::Unreached {
+            // What later values lead to stays with their holders, whatever else is left refers to it.
+            self.enter_deferred();
+            (self.swept, self.tier_start) =
+                (self.parents.len() as Node, self.parents.len() as Node);
             self.sweep();
         }
-        while let Some(waiting) =
-            self.deferred[..=tier as usize].iter().position(|it| !it.is_empty())
-        {
-            for Reference { from, to, slot } in mem::take(&mut self.deferred[waiting]) {
-                self.enter(from, slot, to);
-            }
-        }
+        self.enter_deferred();
         for class in 0..self.instances.len() {
             let last = mem::take(&mut self.instances[class].last);
             if last != ROOT {
                 self.enter(last, Slot::CLASS, self.instances[class].mirror);
             }
         }
-        self.tier_start
+        start
+    }
+
+    fn enter_deferred(&mut self) {
+        let tiers = ..=self.tier as usize;
+        while let Some(waiting) = self.deferred[tiers].iter().position(|it| !it.is_empty()) {
+            for Reference { from, to, slot } in mem::take(&mut self.deferred[waiting]) {
+                if slot != Slot::LATER || self.first[to as usize] < NUMBERED {
+                    self.enter(from, slot, to);
+                }
+            }
+        }
     }
 
     /// Numbers all that is left. Large arrays go first, so that their elements stay with them.

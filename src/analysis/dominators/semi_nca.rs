@@ -5,8 +5,8 @@ use super::{Node, ROOT, Reference, Slot, arrays};
 
 /// The immediate dominator of each node, and two spare arrays of the same length.
 ///
-/// A deferred reference counts as a GC root, with two exceptions that stay with their holder: what
-/// only one stack chunk reaches, and an array that was replaced. `others` must be sorted by target.
+/// A deferred reference counts as a GC root, with exceptions that stay with their holder: what only
+/// one stack chunk reaches, an array that was replaced, and the later value of a slot. `others` must be sorted by target.
 pub fn dominators(graph: &mut Spanning) -> (Vec<Node>, [Vec<u32>; 2]) {
     let nodes = graph.parents.len();
     let [mut semi, mut ancestor, mut best] =
@@ -55,7 +55,7 @@ pub fn dominators(graph: &mut Spanning) -> (Vec<Node>, [Vec<u32>; 2]) {
         let (semi, mut at) = (depth[node], parents[node]);
         let stays = match slots[node] {
             Slot::FRAME => shared_frames.pop_if(|shared| *shared as usize == node).is_none(),
-            slot => slot == Slot::REPLACED,
+            slot => slot == Slot::REPLACED || slot == Slot::LATER,
         };
         while at > semi && !stays {
             let far = jump[at as usize];

@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use super::kinds::Kinds;
 use super::search::{self, Spanning};
-use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays, load, replaced, semi_nca};
+use super::{
+    Balance, Marks, Node, ROOT, Reference, Slot, Tier, arrays, load, moment, replaced, semi_nca,
+};
 use crate::graph::{ClassId, Error, GraphFile};
 
 /// The dominator tree, and for each object the references that lead to it.
@@ -22,6 +24,7 @@ pub struct Tree {
     pub marks: Marks,
     /// How many references lead to no object of the graph.
     pub dangling: u64,
+    pub balance: Balance,
 }
 
 impl Tree {
@@ -29,12 +32,13 @@ impl Tree {
     pub fn build(file: &GraphFile) -> Result<Self, Error> {
         let mut graph = search::search(file, load::load(file)?);
         replaced::charge_to_holders(file, &mut graph);
+        let balance = moment::settle(file, &mut graph);
         let mut most_per_class = 64usize;
         loop {
             arrays::sort_by_key(&mut graph.others, |reference| reference.to);
             let order = Order::new(semi_nca::dominators(&mut graph));
             if !order.add_missing_instances(&mut graph, most_per_class) {
-                return Ok(order.apply(graph));
+                return Ok(order.apply(graph, balance));
             }
             graph.spare = vec![order.dominators, order.counts, order.places];
             most_per_class = most_per_class.saturating_mul(64);
@@ -51,7 +55,7 @@ impl Tree {
         self.kinds.class(node)
     }
 
-    /// The object's own bytes. Only [`ROOT`] and bridges have none.
+    /// The object's own bytes. [`ROOT`], bridges and what was dead at the graph's moment have none.
     #[inline]
     pub fn bytes(&self, node: Node) -> u64 {
         self.kinds.bytes(node)
@@ -164,7 +168,7 @@ impl Order {
         graph.others.len() > before
     }
 
-    fn apply(self, graph: Spanning) -> Tree {
+    fn apply(self, graph: Spanning, balance: Balance) -> Tree {
         let Spanning { mut kinds, mut parents, mut slots, mut others, mut marks, .. } = graph;
         others.retain(|other| other.from != ROOT && !self.dominates(other.to, other.from));
         others.shrink_to_fit();
@@ -195,6 +199,6 @@ impl Order {
             counts[dominator as usize] += counts[node];
         }
         let dangling = graph.dangling;
-        Tree { kinds, dominators, counts, parents, slots, others, tiers, marks, dangling }
+        Tree { kinds, dominators, counts, parents, slots, others, tiers, marks, dangling, balance }
     }
 }

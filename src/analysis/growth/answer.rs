@@ -20,6 +20,11 @@ pub struct Findings {
     pub live_bytes: u64,
     pub heap_max: Option<u64>,
     pub nearly_full: bool,
+    /// The margin of the last graph.
+    pub uncertain_bytes: u64,
+    /// Whether growth could hide in that.
+    #[serde(skip)]
+    pub is_blurred: bool,
     /// How `live_bytes` changed.
     pub growth_bytes: i64,
     /// The part of that which none of the four lists has.

@@ -56,7 +56,7 @@ impl Series {
         let heap = Heap::new(file, tree);
         let folded = Folded::new(&heap);
         self.summaries.push(Summary::new(&heap, &folded));
-        // A graph that lost much to no root is known by its neighbours, which did not.
+        // A graph that lost much is known by its neighbours, which did not.
         if let [.., before, last] = &self.summaries[..] {
             let earlier = self.summaries.iter().rev().nth(2);
             if last.is_worse_than(before) && !self.is_full(last) {
@@ -103,7 +103,7 @@ impl Series {
             least: least.max(1) as f64,
             fatal: is_full.then_some(live_bytes as f64 / 20.0),
             glaring: live_bytes as f64 / 10.0,
-            lost: self.summaries.iter().map(|it| it.unreached_bytes).max().unwrap_or(0) as f64,
+            lost: self.summaries.iter().map(|it| it.lost_bytes).max().unwrap_or(0) as f64,
         };
         let seconds = last.time_ms.saturating_sub(first.time_ms) as f64 / 1000.0;
         let sites = sites::find(folded, &self.summaries, rules);
@@ -114,6 +114,8 @@ impl Series {
             live_bytes,
             heap_max: last.heap_max,
             nearly_full: is_full,
+            uncertain_bytes: last.uncertain_bytes,
+            is_blurred: last.uncertain_bytes as f64 >= rules.glaring.max(rules.least),
             growth_bytes: last.live.bytes - first.live.bytes,
             min_growth_bytes: least,
             sampled: heap.file.end.sampling.is_some(),
@@ -148,7 +150,8 @@ impl Series {
         let is_of_heap = per_second * seconds >= rules.least && !is_full;
         findings.seconds_until_full = free.filter(|_| is_of_heap).map(|free| free / per_second);
 
-        let is_quiet = findings.undecided.is_empty() && !findings.unexplained_grows;
+        let is_quiet =
+            findings.undecided.is_empty() && !findings.unexplained_grows && !findings.is_blurred;
         findings.verdict = match findings.suspects.is_empty() {
             false => Verdict::Leak,
             true if is_enough && is_quiet && !is_full => Verdict::NoLeak,

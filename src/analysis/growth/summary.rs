@@ -15,7 +15,9 @@ pub struct Summary {
     pub heap_max: Option<u64>,
     /// Without what only weak references or no root reach, which is as good as dead.
     pub live: Size,
-    pub unreached_bytes: i64,
+    /// What its owners may lack: the bytes that no root reaches, or its margin if that is more.
+    pub lost_bytes: i64,
+    pub uncertain_bytes: u64,
     /// A branch that is not remembered weighs no more than this.
     pub cutoff: i64,
     /// By key: the hash of the labels from the top down.
@@ -47,16 +49,17 @@ impl Summary {
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),
             live: folded.branch(STRONG).measure.all + of_tier(Tier::Soft) + of_tier(Tier::Final),
-            unreached_bytes: of_tier(Tier::Unreached).bytes,
+            lost_bytes: of_tier(Tier::Unreached).bytes.max(heap.doubts.total() as i64),
+            uncertain_bytes: heap.doubts.total(),
             cutoff,
             measures: kept.map(|(branch, &key)| (key, branch.measure)).collect(),
             largest: largest.map(|(class, id)| (class, keys[id as usize])).collect(),
         }
     }
 
-    /// Whether it lost far more to no root, so that its owners lack what they have in `other`.
+    /// Whether it lost far more, so that its owners lack what they have in `other`.
     pub fn is_worse_than(&self, other: &Self) -> bool {
-        self.unreached_bytes - 2 * other.unreached_bytes > (self.live.bytes / 10).max(1 << 20)
+        self.lost_bytes - 2 * other.lost_bytes > (self.live.bytes / 10).max(1 << 20)
     }
 
     /// What each branch of a later graph had in this one.

@@ -194,13 +194,20 @@ impl<'a> Scene<'a> {
         let is_sampled = |node: Node| is_in(self.folded.of_node[node as usize] as usize);
         let is_remembered = leak.iter().all(|&it| before[self.sites[it].branch as usize].is_some());
         let is_growing = leak.iter().any(|&it| self.sites[it].trend == Trend::Growing);
+        let owner = self.owner(describer, leak, lead, &before);
+        // Of the first graph only the whole margin is known, and the owner's was much as it is now.
+        let margin = owner.uncertain_bytes + owner.uncertain_bytes.min(first.uncertain_bytes);
         let suspect = Suspect {
-            owner: self.owner(describer, leak, lead, &before),
-            trend: if is_growing { Trend::Growing } else { self.sites[lead].trend },
+            owner,
+            trend: match is_growing {
+                true if gained.weight() > margin as i64 => Trend::Growing,
+                true => Trend::Uneven,
+                false => self.sites[lead].trend,
+            },
             growth_bytes: gained.bytes,
             growth_objects: gained.objects,
             growth_native_bytes: gained.native_bytes,
-            growth_margin_bytes: if is_remembered { 0 } else { first.cutoff as u64 },
+            growth_margin_bytes: margin + if is_remembered { 0 } else { first.cutoff as u64 },
             seconds,
             bytes_per_hour: gained.bytes as f64 * 3600.0 / seconds.max(1e-3),
             series,

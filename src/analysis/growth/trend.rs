@@ -19,7 +19,7 @@ pub struct Rules {
     pub fatal: Option<f64>,
     /// For this much, three graphs are enough if they lie on a line.
     pub glaring: f64,
-    /// The most that a graph lost to no root. An owner that replaces its objects while a graph is
+    /// The most that a graph lost, or is unsure of. An owner that replaces its objects while a graph is
     /// taken may lack this much in it.
     pub lost: f64,
 }

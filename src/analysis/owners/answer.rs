@@ -9,6 +9,8 @@ use crate::analysis::dominators::Node;
 pub struct Answer {
     pub live_bytes: u64,
     pub live_objects: u64,
+    /// How many bytes the sizes may be off by together, since the program changed them meanwhile.
+    pub uncertain_bytes: u64,
     /// What none of `owners` has.
     pub unattributed_bytes: u64,
     /// What only soft references keep. Like the next three, it is an owner if it is large enough,
@@ -55,6 +57,8 @@ pub struct Owner {
     pub name: Option<String>,
     pub retained_bytes: u64,
     pub retained_objects: u64,
+    /// By how much `retained_bytes` may be off, since the program changed it while the graph was taken.
+    pub uncertain_bytes: u64,
     /// What it retains besides, which other owners in the list have.
     pub listed_apart_bytes: u64,
     /// The part of `retained_bytes` that is in replaced arrays, whose holder is inferred.
@@ -125,6 +129,8 @@ pub enum Link {
     Finalizer,
     /// An array that its holder is inferred to have replaced while the graph was taken.
     Replaced,
+    /// What its holder had just after the moment of the graph, and nothing else had at that moment.
+    Later,
     Unreached,
 }
 

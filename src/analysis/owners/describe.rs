@@ -1,6 +1,7 @@
 //! Turns the largest rows into owners.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -87,6 +88,7 @@ impl Describer<'_> {
         let named = &to_top[..to_top.len() - usize::from(instances > 1)];
         let name = self.name(named).filter(|_| row.tier.is_none());
         let tally = self.tally(&contents, members.iter().chain(dependents));
+        let is_on_stack = matches!(path_steps[0].kind, Link::Local) || frame.is_some();
         let owner = Owner {
             key: if row.tier.is_some() { holder.clone() } else { self.key(to_top) },
             holder,
@@ -97,6 +99,7 @@ impl Describer<'_> {
             name,
             retained_bytes: tally.all.bytes,
             retained_objects: tally.all.objects,
+            uncertain_bytes: heap.doubts.of(tally.nodes, is_on_stack),
             listed_apart_bytes: apart.iter().map(|&node| self.bytes.of(node)).sum(),
             inferred_bytes: tally.inferred_bytes,
             native_bytes: tally.native_bytes,
@@ -108,7 +111,8 @@ impl Describer<'_> {
             parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),
             tops: Vec::new(),
         };
-        (members.iter().chain(dependents).map(|&node| contents.weight(node)).sum(), owner)
+        let weight = members.iter().chain(dependents).map(|&node| contents.weight(node)).sum();
+        (if self.weights.is_by_bytes() { owner.retained_bytes } else { weight }, owner)
     }
 
     fn tally<'a>(&self, contents: &Contents, tops: impl Iterator<Item = &'a Node>) -> Tally {
@@ -117,6 +121,7 @@ impl Describer<'_> {
         let mut classes = vec![Amount::default(); heap.classes.len()];
         for &top in tops {
             contents.ranges(top, |nodes| {
+                tally.nodes.extend((!heap.doubts.are_none()).then(|| nodes.clone()));
                 tally.native_bytes += self.native.of_range(nodes.clone());
                 for node in nodes {
                     let (amount, bytes) =
@@ -275,6 +280,8 @@ struct Tally {
     inferred_bytes: u64,
     native_bytes: u64,
     mostly: Vec<Share>,
+    /// All of them, if the graph has doubts.
+    nodes: Vec<Range<Node>>,
 }
 
 fn holder(tier: Option<Tier>, path: &[Step]) -> (Link, String) {

@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{self, Traits};
+use super::doubts::Doubts;
 use super::labels::Labels;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
 use crate::graph::{ClassId, GraphFile, Root, RootKind, Shape};
@@ -12,6 +13,7 @@ pub struct Heap<'a> {
     pub tree: &'a Tree,
     pub classes: Vec<Traits>,
     pub labels: Labels<'a>,
+    pub doubts: Doubts,
     /// The class that each mirror stands for.
     mirrors: FxHashMap<Node, ClassId>,
     permanent_loaders: FxHashSet<Node>,
@@ -57,7 +59,8 @@ impl<'a> Heap<'a> {
             (node, root.kind != RootKind::Thread, root.method.is_none(), !index)
         });
         let loaders = tree.marks.loaders.iter().zip(&tree.marks.permanent);
-        Self {
+        let heap = Self {
+            doubts: Doubts::default(),
             permanent_loaders: loaders.filter(|it| *it.1).map(|it| *it.0).collect(),
             file,
             tree,
@@ -65,7 +68,9 @@ impl<'a> Heap<'a> {
             labels: Labels::new(file, tree),
             mirrors: mirrors.filter(|&(node, _)| node != ROOT).collect(),
             roots,
-        }
+        };
+        let doubts = Doubts::new(tree, file.end.closing, |node| heap.origin(node).is_some());
+        Self { doubts, ..heap }
     }
 
     #[inline]

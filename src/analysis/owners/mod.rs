@@ -9,6 +9,7 @@ mod blame;
 mod classes;
 mod contents;
 pub(super) mod describe;
+mod doubts;
 pub(super) mod groups;
 pub(super) mod heap;
 pub(super) mod labels;
@@ -54,18 +55,22 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         let classes = file.classes.iter().map(|class| matches(&class.name));
         Weights::bytes(tree, Some(classes.collect()))
     });
+    let shares = heap.doubts.shares(tree);
+    let with_shares = (!shares.is_empty()).then(|| Weights::bytes(tree, None).with_more(shares));
     let find = |weights, top, depth| {
         let describer = Describer { heap: &heap, weights, bytes: &bytes, native: &native, depth };
         describer.owners(rows::rows(&heap, weights), top)
     };
-    let owners = find(chosen.as_ref().unwrap_or(&bytes), question.top, question.depth);
+    let ranked = chosen.as_ref().or(with_shares.as_ref()).unwrap_or(&bytes);
+    let owners = find(ranked, question.top, question.depth);
     let has_native = native.total() > 0 && chosen.is_none();
     let native_owners = if has_native { find(&native, NATIVE_OWNERS, 1) } else { Vec::new() };
     let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
     let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
     Answer {
         live_bytes: bytes.total(),
-        live_objects: file.end.objects,
+        live_objects: tree.balance.objects,
+        uncertain_bytes: heap.doubts.total(),
         unattributed_bytes: bytes.total() - attributed,
         soft_bytes: of_tier(Tier::Soft),
         weak_bytes: of_tier(Tier::Weak),

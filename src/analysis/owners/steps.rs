@@ -92,6 +92,9 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
     if reference.from == ROOT {
         return match heap.origin(reference.to) {
             Some(Origin::Class(_)) => plain(Link::Class, "a loaded class"),
+            Some(Origin::Loader) if heap.file.head.keeps_classes => {
+                plain(Link::Vm, "a class loader, with class unloading off")
+            }
             Some(Origin::Loader) => plain(Link::Vm, "a built-in class loader"),
             Some(Origin::Root(root)) => {
                 let (kind, link) = root_wording(heap, root, reference.to, many);
@@ -122,6 +125,8 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
         Place::Other(Slot::REPLACED) => {
             return plain(Link::Replaced, "an array that it replaced (inferred)");
         }
+        Place::Other(Slot::HANDLE) => return plain(Link::Class, "the JVM's data on it"),
+        Place::Other(Slot::LATER) => return plain(Link::Later, "what it had a moment later"),
         Place::Other(_) => return plain(Link::Field, "a field"),
     };
     let link = format!("{prefix}{}.{name}", simple_name(name_of(class)));

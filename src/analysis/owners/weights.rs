@@ -11,6 +11,8 @@ const BLOCK: Node = 8;
 pub struct Weights<'a> {
     tree: &'a Tree,
     sums: Sums,
+    /// What a few nodes weigh besides, as in [`Sums::Sparse`].
+    more: Vec<(Node, u64)>,
 }
 
 enum Sums {
@@ -28,15 +30,15 @@ impl<'a> Weights<'a> {
             before.push(sum);
             sum += bytes(tree, &chosen, start..tree.nodes().min(start + BLOCK));
         }
-        Self { tree, sums: Sums::Bytes { chosen, before } }
+        Self { tree, sums: Sums::Bytes { chosen, before }, more: Vec::new() }
     }
 
-    pub fn sparse(tree: &'a Tree, mut weights: Vec<(Node, u64)>) -> Self {
-        weights.sort_unstable();
-        for at in 1..weights.len() {
-            weights[at].1 += weights[at - 1].1;
-        }
-        Self { tree, sums: Sums::Sparse(weights) }
+    pub fn sparse(tree: &'a Tree, weights: Vec<(Node, u64)>) -> Self {
+        Self { tree, sums: Sums::Sparse(running(weights)), more: Vec::new() }
+    }
+
+    pub fn with_more(self, weights: Vec<(Node, u64)>) -> Self {
+        Self { more: running(weights), ..self }
     }
 
     pub fn total(&self) -> u64 {
@@ -77,7 +79,8 @@ impl<'a> Weights<'a> {
 
     #[inline]
     pub fn of_range(&self, Range { start, end }: Range<Node>) -> u64 {
-        match &self.sums {
+        let more = if self.more.is_empty() { 0 } else { between(&self.more, start..end) };
+        more + match &self.sums {
             Sums::Bytes { chosen, .. } if end - start <= BLOCK => {
                 bytes(self.tree, chosen, start..end)
             }
@@ -88,12 +91,23 @@ impl<'a> Weights<'a> {
                 };
                 up_to(end) - up_to(start)
             }
-            Sums::Sparse(sums) => {
-                let up_to = |node| sums[..sums.partition_point(|it| it.0 < node)].last();
-                up_to(end).map_or(0, |it| it.1) - up_to(start).map_or(0, |it| it.1)
-            }
+            Sums::Sparse(sums) => between(sums, start..end),
         }
     }
+}
+
+/// Puts the nodes in order, each with the sum up to and including it.
+fn running(mut weights: Vec<(Node, u64)>) -> Vec<(Node, u64)> {
+    weights.sort_unstable();
+    for at in 1..weights.len() {
+        weights[at].1 += weights[at - 1].1;
+    }
+    weights
+}
+
+fn between(sums: &[(Node, u64)], nodes: Range<Node>) -> u64 {
+    let up_to = |node| sums[..sums.partition_point(|it| it.0 < node)].last();
+    up_to(nodes.end).map_or(0, |it| it.1) - up_to(nodes.start).map_or(0, |it| it.1)
 }
 
 #[inline]

@@ -28,8 +28,9 @@ pub fn convert(dump: &Path, names: bool, to: &Path) -> Result<()> {
 
 pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
     let graph = graphs::open(path, names)?;
-    let End { bridges, links, notes, .. } = &graph.end;
-    let memory = 64 * bridges + 256 * links + 200 * (graph.labels.len() + graph.roots.len()) as u64;
+    let End { bridges, links, notes, parts, values, unmarked, .. } = &graph.end;
+    let tables = 200 * (graph.labels.len() + graph.roots.len()) as u64;
+    let memory = 64 * (bridges + parts) + 160 * unmarked + 24 * values + 256 * links + tables;
     headroom::require(memory, "the export", "copy the file to a machine with more")?;
     let export = Export::new(&graph).with_context(|| format!("cannot read {}", path.display()))?;
     if to != Path::new("-") && (to.is_file() || !to.exists()) {

@@ -124,6 +124,11 @@ pub fn verdict(findings: &Findings, more: usize) -> String {
         _ if findings.nearly_full => {
             "Nothing grew much meanwhile; `hookspot why` shows what fills it.".into()
         }
+        _ if findings.is_blurred => format!(
+            "Cannot tell: the program changes its heap so fast that the sizes may be off by {}. \
+             With --allow-pause they are exact.",
+            size(findings.uncertain_bytes)
+        ),
         _ => "Too short to tell: a verdict takes 4 graphs over 8 seconds or more.".into(),
     };
     format!("{full}{what}")

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::cli::hunt::text::course;
 use crate::cli::leaks::wording;
 use crate::cli::output::{count, duration, signed, size};
-use crate::cli::why::text::{in_one_line, title};
+use crate::cli::why::text::{in_one_line, margin, title};
 
 /// How many allocation sites a card has at most.
 const SITES: usize = 3;
@@ -111,6 +111,7 @@ impl<'a> Card<'a> {
         let together = together.map(|it| amount(it.objects, &it.class, it.bytes));
         facts.push(("Together with", list(together)));
         facts.extend(owner.other_paths.iter().map(|path| ("Also held by", in_one_line(path))));
+        facts.extend(margin(owner).map(|margin| ("It has", margin)));
         let is_unreached = owner.kind == Link::Unreached;
         if is_unreached {
             facts.push(("They are", "dead, or kept by references that the graph lacks".into()));

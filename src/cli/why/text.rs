@@ -33,6 +33,9 @@ pub fn write(
             writeln!(out)?;
         }
         row(out, &format!("{rank}."), owner.retained_bytes, answer.live_bytes, &title(owner))?;
+        if let Some(margin) = margin(owner) {
+            writeln!(out, "{INDENT}{margin}")?;
+        }
         if is_detailed {
             details(out, owner)?;
         }
@@ -56,7 +59,8 @@ fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> 
     for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
         write!(out, ", {}", text(fact))?;
     }
-    write!(out, "\n{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
+    let about = if is_notable(answer.uncertain_bytes, answer.live_bytes) { "about " } else { "" };
+    write!(out, "\n{about}{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
     match head.heap_max.filter(|&max| max > 0) {
         Some(max) => {
             writeln!(out, ", {} of a heap of {}", percent(answer.live_bytes, max), size(max))
@@ -77,6 +81,7 @@ fn keepers(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> 
         let title = format!("{} kept by {}", count(kept.objects), title(owner));
         writeln!(out)?;
         row(out, &format!("{rank}."), kept.bytes, all.bytes, &title)?;
+        margin(owner).iter().try_for_each(|margin| writeln!(out, "{INDENT}{margin}"))?;
         details(out, owner)?;
         rest = Amount { objects: rest.objects - kept.objects, bytes: rest.bytes - kept.bytes };
     }
@@ -87,6 +92,21 @@ fn keepers(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> 
 
 fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> io::Result<()> {
     writeln!(out, "{rank:>3} {:>8} {:>4}  {}", size(bytes), percent(bytes, whole), text(title))
+}
+
+/// Whether a margin could show in a size as it is printed.
+fn is_notable(margin: u64, bytes: u64) -> bool {
+    margin > 0 && margin >= bytes / 1000
+}
+
+/// Says by how much the owner's size may be off, and why.
+pub fn margin(Owner { uncertain_bytes, retained_bytes, .. }: &Owner) -> Option<String> {
+    is_notable(*uncertain_bytes, *retained_bytes).then(|| {
+        let (bytes, margin) = (size(*retained_bytes), size(*uncertain_bytes));
+        format!(
+            "about {bytes}, give or take {margin}: the program changed it while the graph was taken"
+        )
+    })
 }
 
 pub fn title(owner: &Owner) -> String {
@@ -227,6 +247,14 @@ fn legend(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         out,
         "What a field keeps is the field's, even if a local variable or the JVM has it too."
     )?;
+    if is_notable(answer.uncertain_bytes, answer.live_bytes) {
+        writeln!(
+            out,
+            "Up to {} may be missing or misplaced: not all changes fitted into a short pause.\n\
+             With --allow-pause the program waits until the graph is exact.",
+            size(answer.uncertain_bytes)
+        )?;
+    }
     if answer.dangling_references > 0 {
         let dangling = count(answer.dangling_references);
         writeln!(out, "{dangling} references lead to objects that are not in the graph.")?;

@@ -27,6 +27,11 @@ impl LiveSamples {
         SampleWriter::default()
     }
 
+    /// The address in that pause of the object with that index.
+    pub fn address(&self, index: usize) -> Option<usize> {
+        self.samples.get(index).map(|(address, _)| *address)
+    }
+
     /// Each with its object's address in that pause.
     pub fn iter(&self) -> impl Iterator<Item = (usize, &Sample)> {
         self.samples.iter().map(|(address, sample)| (*address, sample))

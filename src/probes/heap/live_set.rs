@@ -26,6 +26,9 @@
 //! Any other that a reference leads to may be moved by a young GC, and may be newer than the set.
 //! From JDK 26 a young GC may free a humongous object, fixed or not. It is then *lost*.
 
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
 use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
 use crate::hotspot::{
@@ -43,6 +46,17 @@ pub enum Stage {
     Naming,
     Following,
     Writing,
+    Checking,
+}
+
+/// A pause of the consumer's own.
+pub struct Pause {
+    /// How many young GCs there have been since the set's moment.
+    pub epoch: u32,
+    /// What the threads and the global handles have in it, if that can be read.
+    pub roots: Option<RootSet>,
+    /// When its [budget](Pacer::budget) is spent.
+    pub until: Option<Instant>,
 }
 
 /// The adapter's side of a live set.
@@ -50,6 +64,17 @@ pub trait Pacer {
     /// Lets safepoints pass while `work` runs, and any that is waiting. Returns how many young GCs
     /// there have been since the set's moment, or fails if the set is no longer true.
     fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop>;
+
+    /// As [`step_aside`](Self::step_aside), but has the program stand still while `work` runs, perhaps
+    /// on another thread. It does not run if that cannot be done, or if the set is no longer true.
+    fn pause(&mut self, _work: &mut dyn FnMut(Pause)) -> Result<u32, Stop> {
+        self.step_aside(&mut || ())
+    }
+
+    /// How long such a pause should be at most, unless the user has permitted a long one.
+    fn budget(&self) -> Option<Duration> {
+        Some(Duration::ZERO)
+    }
 
     /// Says whether a consumer that has `done` that share of `stage` may go on.
     fn review(&mut self, stage: Stage, done: f64) -> Result<(), Stop>;
@@ -60,13 +85,13 @@ pub trait Pacer {
     }
 }
 
-/// The pacer in a pause, where nothing moves and nobody waits.
-pub struct InPause;
+/// The pacer in a pause, where nothing moves and nobody waits. It has the epoch.
+pub struct InPause(pub u32);
 
 impl Pacer for InPause {
     fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop> {
         work();
-        Ok(0)
+        Ok(self.0)
     }
 
     fn review(&mut self, _: Stage, _: f64) -> Result<(), Stop> {
@@ -94,18 +119,35 @@ pub struct LooseArray {
     pub length: usize,
 }
 
+/// What a young GC may do to an object that is not fixed. Only a young GC changes the answer, and only
+/// for an object that it moves or leaves to a later one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tenure {
+    /// It may be moved or freed.
+    Moves,
+    /// It may be freed, which the set's vacancies then tell.
+    StaysUntilFreed,
+    Stays,
+}
+
 /// What the adapter knows of the objects that are not fixed.
 #[derive(Clone, Copy)]
 pub struct Others<'a> {
     /// In the order of their addresses.
     pub loose_arrays: &'a [LooseArray],
-    /// Whether an object that has references stays in place all the same.
-    pub stays: &'a dyn Fn(Oop) -> bool,
+    pub tenure: &'a dyn Fn(Oop) -> Tenure,
+}
+
+impl Others<'_> {
+    /// For a collector that moves nothing during a walk.
+    pub fn staying() -> Self {
+        Self { loose_arrays: &[], tenure: &|_| Tenure::Stays }
+    }
 }
 
 impl Default for Others<'_> {
     fn default() -> Self {
-        Self { loose_arrays: &[], stays: &|_| false }
+        Self { loose_arrays: &[], tenure: &|_| Tenure::Moves }
     }
 }
 
@@ -127,6 +169,13 @@ impl Handle {
     #[inline(always)]
     pub unsafe fn of_fixed(address: usize) -> Self {
         Self { address, epoch: FIXED }
+    }
+
+    /// # Safety
+    /// An object whose tenure in that set is [`Tenure::Stays`] must have that address.
+    #[inline(always)]
+    pub unsafe fn of_staying(address: usize, live: &LiveSet) -> Self {
+        Self { address, epoch: STAYS + live.epoch }
     }
 
     #[inline(always)]
@@ -214,10 +263,10 @@ impl<'a> LiveSet<'a> {
         }
     }
 
-    /// Whether it is one of those that [`each_batch`](Self::each_batch) gives, which are all fixed.
+    /// Whether it is one of those that [`each_batch`](Self::each_batch) gives.
     #[inline(always)]
     pub fn is_marked(&self, address: usize) -> bool {
-        matches!(self.members, Members::Marked(it) if self.stop.is_none() && it.is_marked(address))
+        matches!(self.members, Members::Marked(it) if self.stop.is_none() && it.contains(address))
     }
 
     #[inline(always)]
@@ -226,15 +275,12 @@ impl<'a> LiveSet<'a> {
         Handle { address, epoch: if self.is_fixed(address) { FIXED } else { self.epoch } }
     }
 
-    /// As [`handle`](Self::handle), but it asks the adapter whether an object that is not fixed stays.
-    pub fn lasting_handle<'s>(&'s self, object: Oop<'s>) -> Handle {
-        let handle = self.handle(object);
-        let has_references = self.objects.array_layout(self.objects.klass(object)).is_none()
-            || self.objects.reference_elements(self.objects.klass(object)).is_some();
-        match !handle.is_fixed() && has_references && (self.others.stays)(object) {
-            true => Handle { epoch: STAYS + self.epoch, ..handle },
-            false => handle,
-        }
+    /// For an object that is not fixed: what may become of it, and a handle that lasts as long as it can.
+    #[inline(always)]
+    pub fn lasting_handle<'s>(&'s self, object: Oop<'s>) -> (Tenure, Handle) {
+        let tenure = (self.others.tenure)(object);
+        let epoch = if tenure == Tenure::Moves { self.epoch } else { STAYS + self.epoch };
+        (tenure, Handle { address: object.address(), epoch })
     }
 
     /// Whether the program stands still.
@@ -288,8 +334,16 @@ impl<'a> LiveSet<'a> {
 
     /// What that GC root pointed at, if it is surely still there.
     pub fn root(&self, index: usize) -> Option<Oop<'_>> {
-        let address = self.roots.roots[index].target;
-        self.get(Handle { address, epoch: if self.is_fixed(address) { FIXED } else { 0 } })
+        // SAFETY: by the contract of `new`.
+        unsafe { self.found_in(0, self.roots.roots[index].target) }
+    }
+
+    /// The object that was at `address` in `epoch`, if it is surely still there.
+    ///
+    /// # Safety
+    /// A root of the pause that began that epoch, or of one within it, must have had that address.
+    pub unsafe fn found_in(&self, epoch: u32, address: usize) -> Option<Oop<'_>> {
+        self.get(Handle { address, epoch: if self.is_fixed(address) { FIXED } else { epoch } })
     }
 
     /// Starts `stage`, which has `total` units of work. The adapter may refuse it.
@@ -322,6 +376,29 @@ impl<'a> LiveSet<'a> {
         let mut work = Some(work);
         let outcome = self.pacer.step_aside(&mut || work.take().into_iter().for_each(|it| it()));
         self.settle(outcome)
+    }
+
+    /// As [`Pacer::budget`].
+    pub fn budget(&self) -> Option<Duration> {
+        self.pacer.budget()
+    }
+
+    /// Runs `work` with a set for a pause of its own, if there can be one. Handles hold for both sets.
+    pub fn pause<T>(
+        &mut self,
+        work: impl FnOnce(&mut LiveSet, Pause) -> Result<T, Stop>,
+    ) -> Result<Option<T>, Stop> {
+        self.no_gc()?;
+        let (mut work, mut result) = (Some(work), None);
+        let Self { objects, members, others, roots, .. } = *self;
+        let outcome = self.pacer.pause(&mut |pause| {
+            let pace = (SafepointPoll::never(), &mut InPause(pause.epoch) as _);
+            // SAFETY: the pacer has found this set true in that epoch, and nothing moves in a pause.
+            let mut live =
+                unsafe { LiveSet::new(objects, (members, others), roots, pace, pause.epoch) };
+            result = work.take().map(|work| work(&mut live, pause));
+        });
+        self.settle(outcome).and(result.transpose())
     }
 
     /// Asks the adapter whether to go on. Making way does that every so often.
@@ -402,23 +479,18 @@ impl<'a> LiveSet<'a> {
         &mut self,
         mut visit: impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
-        let (members, objects) = (self.members, self.objects);
-        // SAFETY: a failure to make way ends the walk, and until then these objects stay in place.
-        let no_gc = unsafe { NoGc::new(&members) };
-        match members {
-            // SAFETY: by the contract of `new`.
-            Members::All(heap) => unsafe {
-                heap.each_object(no_gc, &mut |it| self.give(it.address(), &mut visit))
-            },
-            Members::Marked(marks) => {
-                // SAFETY: a run is whole objects, which stay in place while the marks hold.
-                let mut unmarked =
-                    marks.runs().flat_map(|run| unsafe { objects.filling(run, no_gc) });
-                self.make_way()?;
-                unmarked.try_for_each(|it| {
-                    self.give(it.address(), &mut visit).and_then(|()| self.make_way())
-                })
-            }
+        let Members::All(heap) = self.members else { return Ok(()) };
+        // SAFETY: by the contract of `new`. A failure to make way ends the walk, and until then these
+        // objects stay in place.
+        unsafe { heap.each_object(NoGc::new(heap), &mut |it| self.give(it.address(), &mut visit)) }
+    }
+
+    /// Calls `visit` for each marked object that starts in `block`, which is aligned and has 512 bytes
+    /// at most.
+    #[inline]
+    pub fn each_in(&self, block: Range<usize>, mut visit: impl FnMut(Handle)) {
+        if let (Members::Marked(marks), None) = (self.members, self.stop) {
+            marks.each_in(block, |address| visit(Handle { address, epoch: FIXED }));
         }
     }
 

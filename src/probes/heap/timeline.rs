@@ -20,6 +20,8 @@ pub struct Timeline {
     /// Goes up at the start and at the end of each full GC.
     full_gc_edges: AtomicU64,
     latest: Mutex<Option<Aftermath>>,
+    /// When the young GC in progress began, and how long the last few took.
+    young_gcs: Mutex<(Option<Instant>, [Duration; 4])>,
     /// How many censuses are on their way to the outbox.
     at_work: AtomicUsize,
     /// Set when the VM begins to wait for its marking thread to end.
@@ -106,6 +108,24 @@ impl Timeline {
     pub fn end_pause(&self, used: u64, was_full: bool) {
         let aftermath = Aftermath { at: Instant::now(), used, was_full };
         *lock(&self.latest) = Some(aftermath);
+    }
+
+    /// As [`start_pause`](Self::start_pause), for a young GC that stops the program throughout.
+    pub fn start_young_gc(&self) {
+        self.start_pause();
+        lock(&self.young_gcs).0 = Some(Instant::now());
+    }
+
+    pub fn end_young_gc(&self, used: u64) {
+        self.end_pause(used, false);
+        let (began, lengths) = &mut *lock(&self.young_gcs);
+        lengths.rotate_right(1);
+        lengths[0] = began.take().map_or(Duration::ZERO, |began| began.elapsed());
+    }
+
+    /// Of the last few. It is zero on a collector that has none.
+    pub fn longest_young_gc(&self) -> Duration {
+        lock(&self.young_gcs).1.into_iter().max().unwrap_or_default()
     }
 
     pub fn latest(&self) -> Option<Aftermath> {

@@ -14,6 +14,8 @@ use crate::graph::{Class, Error, GraphFile, Shape};
 /// The field of a stack chunk that is made up, for an array of the references in its frames.
 const STACK: &str = "<stack>";
 const CONSTANTS: &str = "<resolved_references>";
+/// The static field that is made up for each thing that the JVM keeps for a class's loader.
+const HANDLE: &str = "<loader_handle>";
 const MAX_FIELDS: usize = u16::MAX as usize;
 
 pub struct Classes<'a> {
@@ -139,7 +141,8 @@ impl<'a> Classes<'a> {
     pub fn name(&self, out: &mut Output) -> io::Result<()> {
         (0..self.count()).try_for_each(|id| out.define(&self.internal_name(id)))?;
         let statics = self.graph.classes.iter().flat_map(|class| &class.statics);
-        let statics = statics.chain(&self.mirror_fields).map(String::as_str).chain([CONSTANTS]);
+        let statics =
+            statics.chain(&self.mirror_fields).map(String::as_str).chain([CONSTANTS, HANDLE]);
         let fields = self.declared.iter().flatten().map(|field| field.0);
         statics.chain(fields).try_for_each(|name| out.define(name))
     }
@@ -157,7 +160,7 @@ impl<'a> Classes<'a> {
         let is_object =
             |class: &Class| class.name == "java.lang.Object" && class.superclass.is_none();
         let object = self.graph.classes.iter().position(is_object);
-        let made_up = Class::default();
+        let (made_up, mut handles) = (Class::default(), survey.handles.clone());
         for (id, &address) in survey.class_addresses.iter().enumerate() {
             let class = self.graph.classes.get(id).unwrap_or(&made_up);
             let is_object = object == Some(id);
@@ -170,7 +173,13 @@ impl<'a> Classes<'a> {
             out.id(survey.address(class.loader)).zeros(4 * ID_SIZE)?;
             out.u32(if is_object { self.header() } else { self.instance_size(id) }).bytes(&[0, 0]);
 
-            let statics = self.statics(class, survey.statics.get(id).map_or(&[], |it| it));
+            let mut statics = self.statics(class, survey.statics.get(id).map_or(&[], |it| it));
+            // A dump's loader has no field for them, so the first of its classes gets them.
+            let keeper = if class.hidden { class.mirror } else { class.loader };
+            let is_array = self.graph.shapes.get(id).is_none_or(|shape| shape.is_array());
+            let kept = (!is_array).then(|| handles.remove(&keeper)).flatten();
+            statics.extend(kept.into_iter().flatten().map(|to| (HANDLE, to)));
+            statics.truncate(MAX_FIELDS);
             out.bytes(&(statics.len() as u16).to_be_bytes());
             for (name, to) in statics {
                 out.symbol(name).bytes(&[Type::REFERENCE.tag()]).id(survey.address(to));
@@ -211,7 +220,6 @@ impl<'a> Classes<'a> {
                 Some(_) => statics.push((CONSTANTS, to)),
             }
         }
-        statics.truncate(MAX_FIELDS);
         statics
     }
 }

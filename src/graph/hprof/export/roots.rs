@@ -112,7 +112,7 @@ impl<'a> Roots<'a> {
             numbers.into_iter().fold(out.id(address), Output::u32);
         }
         for (class, &address) in self.graph.classes.iter().zip(&survey.class_addresses) {
-            if class.loader == 0 && !class.hidden {
+            if class.loader == 0 && !class.hidden || self.graph.head.keeps_classes {
                 out.start(heap::STICKY_CLASS, 0)?;
                 out.id(address);
             }

@@ -2,20 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::Classes;
 use super::output::ID_SIZE;
 use super::{OBJECT_HEAD, dumped_length};
-use crate::graph::{BRIDGE, Error, GraphFile, Id, Object, Objects, Shape, Text};
+use crate::graph::{BRIDGE, Error, GraphFile, Id, Link, Object, Objects, Shape, Text, UNMARKED};
+use crate::graph::{Reading, Revisions};
 
 pub struct Survey<'a> {
     graph: &'a GraphFile,
     /// By object and slot, the last value.
     links: FxHashMap<Id, BTreeMap<u32, Id>>,
+    revisions: Revisions,
+    /// By loader or hidden class, what the JVM keeps for it.
+    pub handles: FxHashMap<Id, Vec<Id>>,
+    /// The unmarked objects that nothing leads to. Most are copies of others.
+    left_out: FxHashSet<Id>,
     /// By mirror, the class.
     mirrors: FxHashMap<Id, usize>,
-    /// The addresses that are made up for bridges, past the end of the heap.
+    /// The addresses that are made up for unmarked objects and bridges, past the end of the heap.
     bridges: FxHashMap<Id, u64>,
     /// By stack chunk, the address that is made up for the array of its references.
     pub stacks: FxHashMap<Id, u64>,
@@ -31,11 +37,18 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(graph: &'a GraphFile, classes: &Classes) -> Result<Self, Error> {
         let mut links = FxHashMap::<_, BTreeMap<_, _>>::default();
-        graph.links(|link| _ = links.entry(link.from).or_default().insert(link.slot, link.to))?;
+        let mut handles = FxHashMap::<_, Vec<_>>::default();
+        graph.links(|link| match link.slot {
+            Link::HANDLE => handles.entry(link.from).or_default().push(link.to),
+            slot => _ = links.entry(link.from).or_default().insert(slot, link.to),
+        })?;
         let mirrors = graph.classes.iter().enumerate().rev().map(|(id, class)| (class.mirror, id));
         let mut survey = Self {
             graph,
             links,
+            revisions: graph.revisions(Reading::Revision)?,
+            handles,
+            left_out: FxHashSet::default(),
             mirrors: mirrors.filter(|it| it.0 != 0).collect(),
             bridges: FxHashMap::default(),
             stacks: FxHashMap::default(),
@@ -45,6 +58,7 @@ impl<'a> Survey<'a> {
             capacities: FxHashMap::default(),
             dump_bytes: 0,
         };
+        survey.left_out = survey.unreached()?;
         let strings = survey.measure(classes)?;
         let mut texts = FxHashMap::default();
         survey.visit(|object, references| {
@@ -54,6 +68,27 @@ impl<'a> Survey<'a> {
             Ok(())
         })?;
         Ok(Self { texts, ..survey })
+    }
+
+    /// The unmarked objects that no root, no class and no marked object leads to.
+    fn unreached(&self) -> Result<FxHashSet<Id>, Error> {
+        let (graph, mut targets) = (self.graph, FxHashMap::<Id, Vec<Id>>::default());
+        let mut pending = Vec::from_iter(graph.roots.iter().map(|root| root.object));
+        pending.extend(graph.classes.iter().flat_map(|class| [class.mirror, class.loader]));
+        pending.extend(self.handles.values().flatten());
+        let is_unmarked = |id: &Id| (UNMARKED..BRIDGE).contains(id);
+        self.visit(|object, references| {
+            let unmarked = references.map(|(_, to)| to).filter(is_unmarked);
+            match is_unmarked(&object.id) {
+                true => _ = targets.insert(object.id, unmarked.collect()),
+                false => pending.extend(unmarked),
+            }
+            Ok(())
+        })?;
+        while let Some(id) = pending.pop() {
+            pending.extend(targets.remove(&id).unwrap_or_default());
+        }
+        Ok(targets.into_keys().collect())
     }
 
     /// Fills in all but `texts`, and gives the labels by their strings.
@@ -84,7 +119,7 @@ impl<'a> Survey<'a> {
             let elements = dumped_length(object.length, plan.elements);
             let len = plan.len as u64 + elements * plan.elements.size(ID_SIZE as usize) as u64;
             dump_bytes = dump_bytes.saturating_add(OBJECT_HEAD + len);
-            match object.is_bridge() {
+            match object.id >= UNMARKED {
                 true => bridges.push((object.id, object.size)),
                 false => {
                     heap_end = self.address(object.id).saturating_add(object.size).max(heap_end)
@@ -126,10 +161,10 @@ impl<'a> Survey<'a> {
         Ok(strings)
     }
 
-    /// 0 for null, and for a bridge that is not in the graph.
+    /// 0 for null, and for an unmarked object or a bridge that is not in the dump.
     #[inline]
     pub fn address(&self, id: Id) -> u64 {
-        match id < BRIDGE {
+        match id < UNMARKED {
             true => id.saturating_mul(self.graph.head.alignment.into()),
             false => self.bridges.get(&id).copied().unwrap_or(0),
         }
@@ -139,7 +174,7 @@ impl<'a> Survey<'a> {
         self.mirrors.contains_key(&id)
     }
 
-    /// Visits each object with its references, as the links leave them.
+    /// Visits each object with its references, as the revisions and the links leave them.
     pub fn visit(
         &self,
         mut visit: impl FnMut(Object, &mut dyn Iterator<Item = (u32, Id)>) -> Result<(), Error>,
@@ -148,6 +183,15 @@ impl<'a> Survey<'a> {
         for run in 0..self.graph.runs() {
             let mut objects = self.graph.run(run, &mut buffer)?;
             while let Some(object) = objects.next_object()? {
+                if self.left_out.contains(&object.id) {
+                    continue;
+                } else if self.revisions.of(object.id).next().is_some() {
+                    let values = self.revisions.apply(object.id, &mut objects)?;
+                    let has_slot = |slot| object.length == 0 || slot < object.length;
+                    let values = values.into_iter().map(|it| (it.slot, it.to));
+                    visit(object, &mut values.filter(|it| has_slot(it.0)))?;
+                    continue;
+                }
                 let mut slots = Slots { objects: &mut objects, error: None };
                 match self.links.get(&object.id) {
                     None => visit(object, &mut slots)?,

@@ -7,16 +7,15 @@ use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
 use super::pressure::Pressure;
 use super::serial::Serial;
-use crate::hotspot::{Bitmap, CmsOld, Marks, NoGc, Setting, Space, tenuring_threshold};
+use crate::hotspot::{Bitmap, CmsOld, Marks, NoGc, Space};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Causes, Event, around, on_exit};
 use crate::probes::heap::census::Counts;
-use crate::probes::heap::live_set::Others;
+use crate::probes::heap::live_set::{Others, Tenure};
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 use crate::probes::{Context, Error, Hooks};
-use crate::recording::GcKind;
 use crate::table::HookRow;
 
 /// The old generation rounds a small object up to the smallest free chunk, by at most this.
@@ -30,7 +29,6 @@ struct Cms {
     cycles: Cycles<Option<Result<Remarked, Stop>>>,
     old: CmsOld,
     from: Space,
-    tenuring_threshold: Setting,
     /// The cause of the young GC that a request makes, and of the cycle that follows.
     young_cause: u32,
     cycle_cause: u32,
@@ -59,7 +57,6 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         cycles: Cycles::new(context, &parts)?,
         old,
         from: Space::young(context.vm, parts.heap.address, "from")?,
-        tenuring_threshold: tenuring_threshold(context.vm, parts.heap.address)?,
         young_cause: causes.number(context.text("request-cause")?)?,
         cycle_cause: causes.number(context.text("cms-request-cause")?)?,
         parts,
@@ -95,15 +92,6 @@ impl Cms {
         Ok(Remarked { marks, _bits: bits, survivors, state: self.old.state() })
     }
 
-    /// A graph has only old objects, so the young GC that a user's request makes promotes all that it keeps.
-    fn start_young_gc(&self) {
-        self.parts.timeline.start_pause();
-        let order = self.parts.orders.get(GcKind::Concurrent);
-        if self.cycles.progress().is_none() && order.is_awaited && order.graph().is_some() {
-            self.tenuring_threshold.replace(0);
-        }
-    }
-
     /// At the end of Remark, in its pause.
     fn describe_roots(&self, _: &Call) {
         let Parts { roots, timeline, .. } = &self.parts;
@@ -137,7 +125,10 @@ impl Cms {
             marks: &remarked.marks,
             others: Others {
                 loose_arrays: &[],
-                stays: &|it| self.old.span().contains(&it.address()),
+                tenure: &|it| match self.old.span().contains(&it.address()) {
+                    true => Tenure::Stays,
+                    false => Tenure::Moves,
+                },
             },
             counted: &remarked.survivors,
             cpu: Duration::ZERO,
@@ -169,8 +160,8 @@ impl Adapter for Cms {
     fn follow(&self, event: Event) {
         let timeline = &self.parts.timeline;
         match event {
-            Event::YoungStart(_) => self.start_young_gc(),
-            Event::YoungEnd => timeline.end_pause(self.parts.heap.used(), false),
+            Event::YoungStart(_) => timeline.start_young_gc(),
+            Event::YoungEnd => timeline.end_young_gc(self.parts.heap.used()),
             Event::CycleStart(cause) => {
                 // No young GC need have come since an earlier cycle's roots, which are stale by now.
                 timeline.start_pause();

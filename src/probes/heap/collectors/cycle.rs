@@ -4,13 +4,14 @@
 use std::sync::Mutex;
 
 use super::adapter::{Parts, Progress};
+use super::last_pause;
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
 use crate::arch;
 use crate::hotspot::{Marks, ObjectModel, Outline, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
-use crate::probes::heap::live_set::{LiveSet, Members, Others};
+use crate::probes::heap::live_set::{LiveSet, Members, Others, Pause};
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
@@ -243,7 +244,14 @@ impl<S> Cycles<S> {
             young_gcs.filter(|_| (marked.holds)()).ok_or(Stop::Aborted)
         };
         let report = |progress| self.report(progress);
+        let pause = |work: &mut dyn FnMut(Pause)| {
+            let Some(order) = cycle.gc.order.graph() else { return };
+            // SAFETY: the walk calls this while it has stepped aside, and else by the caller's contract.
+            unsafe { last_pause::run((order, timeline, &model.objects), &epoch, work) }
+        };
         let watch = Watch {
+            pause: &pause,
+            budget: &|| last_pause::budget(cycle.gc.order.graph()?, timeline),
             epoch: &epoch,
             occupied: marked.occupied,
             report: &report,

@@ -109,7 +109,7 @@ impl FullGcs {
         unsafe {
             self.parts.in_full_gc(gc, (used, heap.max.saturating_sub(unusable)), |gc, roots| {
                 let members = (Members::All(heap), Others::default());
-                let pace = (SafepointPoll::never(), &mut InPause as _);
+                let pace = (SafepointPoll::never(), &mut InPause(0) as _);
                 consumers.run(
                     model,
                     gc,

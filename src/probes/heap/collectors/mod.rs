@@ -6,6 +6,7 @@ mod cms;
 mod cycle;
 mod full_gc;
 mod g1;
+mod last_pause;
 mod parallel;
 mod paused;
 mod pressure;

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::adapter::Progress;
 use super::pressure::Pressure;
 use crate::hotspot::Joined;
-use crate::probes::heap::live_set::{Pacer, Stage};
+use crate::probes::heap::live_set::{Pacer, Pause, Stage};
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Timeline;
 
@@ -28,6 +28,9 @@ pub struct Watch<'a> {
     pub occupied: &'a dyn Fn() -> u64,
     pub report: &'a dyn Fn(Progress),
     pub pressure: Pressure,
+    /// Runs the work in a pause, if it can. The walk must have stepped aside.
+    pub pause: &'a dyn Fn(&mut dyn FnMut(Pause)),
+    pub budget: &'a dyn Fn() -> Option<Duration>,
 }
 
 pub struct Walk<'a> {
@@ -56,6 +59,7 @@ impl<'a> Walk<'a> {
             Stage::Naming => ("naming classes", Duration::ZERO),
             Stage::Following => ("following references", self.counting * 20),
             Stage::Writing => ("writing the graph", self.counting * 20),
+            Stage::Checking => ("checking the graph", self.counting * 5),
         }
     }
 }
@@ -64,6 +68,15 @@ impl Pacer for Walk<'_> {
     fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop> {
         self.joined.step_aside(work);
         (self.watch.epoch)()
+    }
+
+    fn pause(&mut self, work: &mut dyn FnMut(Pause)) -> Result<u32, Stop> {
+        let pause = self.watch.pause;
+        self.step_aside(&mut || pause(work))
+    }
+
+    fn budget(&self) -> Option<Duration> {
+        (self.watch.budget)()
     }
 
     fn review(&mut self, stage: Stage, done: f64) -> Result<(), Stop> {

@@ -1,18 +1,22 @@
 //! The classes of a graph: their numbers, their descriptions, and where their references are.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
 use super::labels::Labelling;
 use crate::graph::{Class, ClassId, Encoder, Field, Id, Primitive, Shape, Strength};
-use crate::hotspot::{Klass, NoGc, ObjectModel, Oop, Referent, Sizing, StackChunks};
+use crate::hotspot::{self, Klass, NoGc, ObjectModel, Oop, Referent, Sizing, StackChunks};
 use crate::probes::heap::census::spread;
+use crate::probes::heap::live_set::LiveSet;
 
 /// The elements of an array that are read at once.
 pub const SLICE: u32 = 128;
 /// How many recent classes are found without a search.
 const RECENT: usize = 1024;
+const CLASS_DATA: [&[u8]; 3] =
+    [b"java/lang/Class", b"java/lang/ClassLoader", b"java/security/ProtectionDomain"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -31,8 +35,10 @@ pub struct Layout {
     pub sizing: Sizing,
     /// The offsets of its reference fields, in [`Layouts::offsets`].
     fields: Range<u32>,
-    /// Those of its static reference fields, once it is described.
-    statics: Option<Range<u32>>,
+    /// Those of its static reference fields, in its mirror.
+    statics: Range<u32>,
+    /// Whether it is `Class`, a loader or a protection domain, of which the VM keeps tables.
+    pub is_class_data: bool,
     pub labelling: Option<Box<Labelling>>,
 }
 
@@ -43,10 +49,15 @@ pub struct Layouts<'a> {
     /// By [`ClassId`].
     pub all: Vec<Layout>,
     offsets: Vec<u32>,
-    by_klass: FxHashMap<Klass, ClassId>,
+    /// By the address of the class.
+    by_klass: FxHashMap<usize, ClassId>,
     recent: Box<[(u64, ClassId); RECENT]>,
-    /// The class that each fixed mirror stands for, by its address.
-    pub mirrors: FxHashMap<usize, ClassId>,
+    /// Set once the references in some stack chunk could only be guessed.
+    pub has_guessed: Cell<bool>,
+}
+
+fn is_static_reference(field: &hotspot::Field) -> bool {
+    field.is_static && field.is_reference()
 }
 
 impl<'a> Layouts<'a> {
@@ -55,7 +66,7 @@ impl<'a> Layouts<'a> {
         stack_chunks: Option<&'a StackChunks>,
         with_names: bool,
     ) -> Self {
-        let (all, offsets, by_klass, mirrors) = Default::default();
+        let (all, offsets, by_klass, has_guessed) = Default::default();
         Self {
             model,
             stack_chunks,
@@ -64,7 +75,7 @@ impl<'a> Layouts<'a> {
             offsets,
             by_klass,
             recent: Box::new([(0, 0); _]),
-            mirrors,
+            has_guessed,
         }
     }
 
@@ -83,7 +94,7 @@ impl<'a> Layouts<'a> {
     /// The number of `klass`, whose shape is written if it is new.
     #[inline(never)]
     pub fn number(&mut self, klass: Klass, no_gc: NoGc, encoder: &mut Encoder) -> ClassId {
-        if let Some(&known) = self.by_klass.get(&klass) {
+        if let Some(&known) = self.by_klass.get(&klass.address()) {
             return known;
         }
         let (model @ ObjectModel { objects, klasses, .. }, first) =
@@ -107,19 +118,19 @@ impl<'a> Layouts<'a> {
                 (Kind::Instance, Shape::Instance { size: objects.instance_size(sizing), slots })
             }
         };
+        let fields = first as u32..self.offsets.len() as u32;
+        let statics = model.fields(klass, no_gc).into_iter().filter(is_static_reference);
+        self.offsets.extend(statics.map(|field| field.offset));
         self.all.push(Layout {
             klass,
             kind: if model.is_filler(&model.name(klass, no_gc)) { Kind::Filler } else { kind },
             sizing,
-            fields: first as u32..self.offsets.len() as u32,
-            statics: None,
+            statics: fields.end..self.offsets.len() as u32,
+            fields,
+            is_class_data: CLASS_DATA.iter().any(|name| model.extends(klass, name)),
             labelling: Labelling::of(model, klass, self.with_names, no_gc).map(Box::new),
         });
-        *self.by_klass.entry(klass).or_insert(encoder.shape(shape))
-    }
-
-    pub fn is_described(&self, class: ClassId) -> bool {
-        self.all[class as usize].statics.is_some()
+        *self.by_klass.entry(klass.address()).or_insert(encoder.shape(shape))
     }
 
     /// Writes the description of `class`, which has that mirror and that loader.
@@ -155,13 +166,9 @@ impl<'a> Layouts<'a> {
             let declarer = self.number(declarer, no_gc, encoder);
             description.fields.push(Field { name: text(field.name), declarer });
         }
-        let first = self.offsets.len() as u32;
         for field in model.fields(klass, no_gc) {
             match (field.is_static, field.is_reference()) {
-                (true, true) => {
-                    self.offsets.push(field.offset);
-                    description.statics.push(text(field.name));
-                }
+                (true, true) => description.statics.push(text(field.name)),
                 (false, false) => {
                     let (name, descriptor) = (text(field.name), field.descriptor);
                     description.primitives.push(Primitive { name, descriptor });
@@ -169,7 +176,6 @@ impl<'a> Layouts<'a> {
                 _ => {}
             }
         }
-        self.all[class as usize].statics = Some(first..self.offsets.len() as u32);
         encoder.class(class, &description);
     }
 
@@ -184,16 +190,12 @@ impl<'a> Layouts<'a> {
         }
     }
 
-    /// How many reference fields the instances of `class` have.
-    pub fn fields(&self, class: ClassId) -> u32 {
-        self.all[class as usize].fields.len() as u32
-    }
-
     /// Calls `visit` with the slot and the target of each reference of `object`, an instance of
     /// `class`. Of an array it takes the slice from `first`, and returns where the next begins.
     #[inline(always)]
     pub fn references<'o>(
         &self,
+        live: &'o LiveSet,
         (class, object): (ClassId, Oop<'o>),
         first: u32,
         mut visit: impl FnMut(u32, Oop<'o>),
@@ -207,41 +209,51 @@ impl<'a> Layouts<'a> {
             return Some(first + SLICE).filter(|&next| (next as usize) < objects.length(object));
         }
         self.fields_of(object, &layout.fields, 0, &mut visit);
-        if layout.kind == Kind::Mirror
-            && let Some(&mirrored) = self.mirrors.get(&object.address())
-        {
-            self.statics((mirrored, object), layout.fields.len() as u32, &mut visit);
+        match layout.kind {
+            Kind::Mirror => self.statics(object, layout.fields.len() as u32, &mut visit),
+            Kind::StackChunk => self.frames(live, object, layout.fields.len() as u32, &mut visit),
+            _ => {}
         }
         None
     }
 
-    /// As [`references`](Self::references), for the static fields and then the constants of `class`.
-    /// They are in its `mirror`, from the slot `first` on.
+    /// As [`references`](Self::references), for the static fields and then the constants of the class
+    /// that `mirror` stands for, if that has a number. Their slots start at `first`.
     #[cold]
-    pub fn statics<'o>(
+    fn statics<'o>(&self, mirror: Oop<'o>, first: u32, visit: &mut dyn FnMut(u32, Oop<'o>)) {
+        let (klasses, no_gc) = (&self.model.klasses, mirror.no_gc());
+        // SAFETY: it is a mirror.
+        let class = self.by_klass.get(&unsafe { klasses.mirrored(mirror) });
+        let Some(Layout { klass, statics, .. }) = class.map(|&it| &self.all[it as usize]) else {
+            return;
+        };
+        if klasses.loader_data(*klass).is_some() && klasses.mirror(*klass, no_gc) == Some(mirror) {
+            self.fields_of(mirror, statics, first, &mut *visit);
+            let constants = self.model.constants(*klass, no_gc);
+            constants.into_iter().for_each(|it| visit(first + statics.len() as u32, it));
+        }
+    }
+
+    /// The same for the frames in a stack chunk. A word that only seems to be a reference counts if it
+    /// points at a fixed object.
+    #[cold]
+    fn frames<'o>(
         &self,
-        (class, mirror): (ClassId, Oop<'o>),
+        live: &'o LiveSet,
+        chunk: Oop<'o>,
         first: u32,
         visit: &mut dyn FnMut(u32, Oop<'o>),
     ) {
-        let Layout { klass, statics: Some(statics), .. } = &self.all[class as usize] else {
-            return;
-        };
-        self.fields_of(mirror, statics, first, &mut *visit);
-        let constants = self.model.constants(*klass, mirror.no_gc());
-        constants.into_iter().for_each(|constants| visit(first + statics.len() as u32, constants));
-    }
-
-    /// As [`StackChunks::each`], for an instance of `class`.
-    pub fn each_in_stack(
-        &self,
-        (class, chunk): (ClassId, Oop),
-        visit: impl FnMut(u32, usize),
-    ) -> bool {
-        let chunks =
-            self.stack_chunks.filter(|_| self.all[class as usize].kind == Kind::StackChunk);
-        // SAFETY: it is a stack chunk.
-        chunks.is_some_and(|chunks| unsafe { chunks.each(&self.model.objects, chunk, visit) })
+        let Some(chunks) = self.stack_chunks else { return };
+        // SAFETY: it is a stack chunk. The collector keeps the places that it has a bit for up to date.
+        unsafe {
+            chunks.each(&self.model.objects, chunk, |place, address, is_sure| {
+                self.has_guessed.set(self.has_guessed.get() || !is_sure);
+                if is_sure || live.is_fixed(address) {
+                    visit(first + place, Oop::new(address, chunk.no_gc()));
+                }
+            })
+        }
     }
 
     #[inline(always)]

@@ -1,21 +1,30 @@
 //! The object graph: each object of a live set with its references, streamed in bounded memory.
 
-mod bridges;
+mod bits;
+mod blocks;
+mod classes;
 mod labels;
 mod layouts;
 mod order;
 mod output;
 mod pipe;
+mod root_ids;
+mod round;
+mod scanner;
+mod unmarked;
 mod writer;
 
+use self::classes::Classes;
 use self::layouts::Layouts;
 pub use self::order::GraphOrder;
 use self::output::Output;
 pub use self::pipe::{Chunk, Pipe};
-use self::writer::{WRITING, Writer};
+use self::root_ids::RootIds;
+use self::scanner::{Scanner, WRITING};
+use self::writer::Writer;
 use super::live_set::{LiveSet, Stage};
 use super::stop::Stop;
-use crate::graph::{Head, Source};
+use crate::graph::{Closing, Head, Source};
 use crate::hotspot::ObjectModel;
 use crate::recording::{Census, GcKind};
 
@@ -43,41 +52,28 @@ pub fn write(
         array_header,
         heap_used: Some(summary.heap_used),
         heap_max: Some(summary.heap_max),
+        keeps_classes: order.keeps_classes[usize::from(summary.kind == GcKind::Full)],
         ..order.head.clone()
     };
     let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names);
-    let mut writer = Writer::new(
-        model,
-        live,
-        Output::new(&head, order.pipe.start(instances)?),
-        layouts,
-        instances,
-    )?;
+    let output = Output::new(&head, order.pipe.start(instances)?);
+    let scanner = Scanner::new(model, live, (output, layouts))?;
+    let (classes, roots) = (Classes::new(model, order.slots.as_ref()), RootIds::new(live.roots()));
+    let mut writer = Writer::new(scanner, classes, roots, instances);
     let written = writer.run(live);
 
-    let (encoder, bridges) = (&mut writer.output.encoder, &writer.bridges);
-    let young = bytes.saturating_sub(encoder.totals().bytes);
+    let Scanner { output: Output { encoder, .. }, layouts, .. } = &mut writer.scanner;
+    let has_guessed = layouts.has_guessed.get();
+    let has_all_roots = writer.closing.has_all_roots && !has_guessed;
+    encoder.closing(Closing { census_bytes: bytes, has_all_roots, ..writer.closing });
     let notes = [
         summary.mismatch.as_ref().map(|why| format!("the graph is inexact: {why}")),
-        (young > bytes / 1000)
-            .then(|| format!("{young} bytes of live young objects are left out, since they move")),
         live.roots().are_incomplete.then(|| "there were too many roots to note them all".into()),
-        writer.has_lost_roots.then(|| {
-            "young objects in local variables moved, so no root reaches what only they keep".into()
-        }),
-        bridges
-            .has_given_up
-            .then(|| "the program made new objects faster than they could be followed".into()),
-        (bridges.guessed_chunks > 0).then(|| {
-            format!(
-                "what the stacks of {} busy virtual threads refer to is a guess",
-                bridges.guessed_chunks
-            )
-        }),
+        has_guessed.then(|| "what the stacks of some virtual threads refer to is a guess".into()),
     ];
     notes.into_iter().flatten().for_each(|note| encoder.note(note));
     // Giving back the tables takes as long as the heap is large. The graph needs the live set no more.
     let mut finished = written;
-    let _ = live.outside(|| finished = written.and_then(|()| writer.finish()));
+    let _ = live.outside(|| finished = written.and_then(|()| { writer }.scanner.output.finish()));
     finished
 }

@@ -2,7 +2,7 @@
 
 use super::pipe::Pipe;
 use crate::graph::Head;
-use crate::hotspot::{RootPlaces, StackChunks};
+use crate::hotspot::{Pauses, RootPlaces, Slots, StackChunks};
 use crate::probes::{Context, Error};
 
 /// It has the readers that only a graph needs, so that a probe's start does not pay for them.
@@ -13,6 +13,14 @@ pub struct GraphOrder {
     pub pipe: Pipe,
     /// Absent on a build whose threads cannot be read. Its roots are then of no known kind.
     pub root_places: Option<RootPlaces>,
+    /// Absent on a build that has inlined the functions that they call. The graph then says that it is not
+    /// of one moment, or lacks what only a loader's handles keep.
+    pub pauses: Option<Pauses>,
+    pub slots: Option<Slots>,
+    /// Whether the pause that finishes it may take as long as it needs.
+    pub allows_pause: bool,
+    /// Whether a concurrent cycle unloads no class, and whether a full GC does not.
+    pub(super) keeps_classes: [bool; 2],
     /// Absent before JDK 19.
     pub(super) stack_chunks: Option<StackChunks>,
 }
@@ -29,13 +37,25 @@ impl GraphOrder {
             }
             None => None,
         };
+        let (vm, table) = (context.vm, &context.table);
+        let in_full_gc = vm.flag("ClassUnloading")?;
+        let in_cycle = context.optional_value("cycle-unloads-flag")?.is_none()
+            || vm.flag(context.text("cycle-unloads-flag")?)?;
         Ok(Self {
             head: Head { pid, jvm_version, collector, names, ..Head::default() },
             pipe,
-            root_places: RootPlaces::new(context.vm, &context.table).ok(),
+            root_places: RootPlaces::new(vm, table).ok(),
+            pauses: Pauses::new(vm, table).ok(),
+            slots: Slots::new(vm, table).ok(),
+            allows_pause: false,
+            keeps_classes: [!(in_full_gc && in_cycle), !in_full_gc],
             // SAFETY: the rows name those variables.
             stack_chunks: stack_chunks.map(|variables| unsafe { StackChunks::new(variables) }),
         })
+    }
+
+    pub fn allowing_pause(self, allows_pause: bool) -> Self {
+        Self { allows_pause, ..self }
     }
 
     /// Whether it has been neither served nor cancelled.

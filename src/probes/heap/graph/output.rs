@@ -22,12 +22,17 @@ pub struct Output<'a> {
     shift: u32,
     start: Instant,
     waited: Duration,
+    /// Set in a pause that has a budget, which does not wait for the reader.
+    pub is_hurried: bool,
+    /// Whether the pipe had no room then.
+    pub is_behind: bool,
 }
 
 impl<'a> Output<'a> {
     pub fn new(head: &Head, pipe: Sender<'a>) -> Self {
         let (encoder, shift) = (Encoder::new(head), head.alignment.ilog2());
-        Self { encoder, pipe, shift, start: Instant::now(), waited: Duration::ZERO }
+        let (start, waited) = (Instant::now(), Duration::ZERO);
+        Self { encoder, pipe, shift, start, waited, is_hurried: false, is_behind: false }
     }
 
     /// The id of the object of the live set at `address`.
@@ -49,7 +54,8 @@ impl<'a> Output<'a> {
     fn send(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
         self.pipe.push(Chunk::Bytes(self.encoder.take().or(Err(Stop::Unencodable))?))?;
         let mut has_room = self.pipe.await_room(Duration::ZERO);
-        while !has_room {
+        self.is_behind = !has_room && self.is_hurried;
+        while !has_room && !self.is_hurried {
             let before = Instant::now();
             live.outside(|| has_room = self.pipe.await_room(NAP))?;
             live.review()?;

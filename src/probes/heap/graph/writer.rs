@@ -1,310 +1,212 @@
-//! Writes the classes, the roots and the objects of a live set.
+//! Writes a live set as the heap of one moment, or says how far it has fallen short of that.
 //!
-//! Objects are written in the order of their addresses, which needs no traversal. Beside a running
-//! program one scan would not do: a reference may move from a place that is yet to be read to one
-//! that has been. So the first scan keeps a checksum of the references in each block of the heap, and
-//! a second writes them again where that has changed. The graph has the references of both.
+//! 1. The first scan writes the fixed objects in the order of their addresses, which needs no traversal.
+//! 2. A rehearsal finds the unmarked objects that stay in place, and writes those.
+//! 3. A search reads all of them again, and finds the blocks that the program changes.
+//! 4. The final round begins in a pause, which is the graph's moment. It writes those blocks again, and
+//!    the young objects and the roots. What does not fit the pause's budget is written after it.
+//! 5. Another search finds what has changed since it was last read. That is the aftermath. A slot that
+//!    was read in the pause, or was the same before and after it, is right.
+//!
+//! After a full GC the program stands still throughout, so the first scan and one round do.
 
-use super::bridges::{Bridges, Task};
-use super::layouts::{Kind, Layouts};
-use super::output::Output;
-use crate::graph::{ClassId, Id, Root, Thread};
-use crate::hotspot::{Klass, ObjectModel, Oop, Strings};
-use crate::probes::heap::live_set::{Handle, LiveSet};
+use std::time::{Duration, Instant};
+
+use super::bits::Bits;
+use super::blocks::Blocks;
+use super::classes::Classes;
+use super::root_ids::RootIds;
+use super::round::{Limit, Phase, Round};
+use super::scanner::{Pass, Scanner};
+use crate::graph::Closing;
+use crate::probes::heap::live_set::{LiveSet, Pause, Stage};
 use crate::probes::heap::stop::Stop;
-use crate::probes::pages::Pages;
+use crate::probes::heap::timeline::thread_time;
 
-/// The logarithm of the bytes in a block. Its checksum has 4.
-const BLOCK_SHIFT: u32 = 9;
-/// The work for one object in the first scan, against 1 in the second.
-pub const WRITING: u64 = 2;
-/// The bridges that there may be besides one for every two objects.
-const SPARE_BRIDGES: u64 = 1 << 19;
-/// How often a class's static fields are followed, if its mirror keeps moving meanwhile.
-const MIRROR_ATTEMPTS: usize = 4;
+/// The unmarked objects that a round may find, besides as many as the census has.
+const SPARE_OBJECTS: u64 = 1 << 22;
+/// The least that a round takes for a hot block, and for an object that moves.
+const BLOCK_TIME: Duration = Duration::from_nanos(300);
+const OBJECT_TIME: Duration = Duration::from_nanos(20);
+/// Up to so many blocks cost little to write once more.
+const FEW_BLOCKS: u32 = 1 << 14;
 
 pub struct Writer<'a> {
-    model: &'a ObjectModel,
-    strings: Strings,
-    pub output: Output<'a>,
-    layouts: Layouts<'a>,
-    pub bridges: Bridges<'a>,
-    checksums: Pages<u32>,
-    /// Whether a young GC has moved what a root pointed at before that was followed.
-    pub has_lost_roots: bool,
+    pub scanner: Scanner<'a>,
+    classes: Classes<'a>,
+    roots: RootIds<'a>,
+    /// How many the census has.
+    objects: u64,
+    pub closing: Closing,
 }
 
-/// An object, or a slice of an array, as the second scan finds it.
-struct Rescanned {
-    task: Task,
-    has_newer: bool,
+/// What is known before the final round.
+#[derive(Clone, Copy)]
+struct Rehearsed {
+    /// The checksum of the last rehearsal, and the epoch that it began in.
+    digest: (u64, u32),
+    /// The processor time that a search and a final round should take together.
+    time_for_all: Duration,
+    /// Whether the round is so far beyond the budget that it is no use to begin it in the pause.
+    is_hopeless: bool,
 }
 
-#[inline(always)]
-fn checksum(slot: u32, id: Id) -> u32 {
-    ((id ^ u64::from(slot) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 | 1
+fn hot(blocks: &Blocks) -> &Bits {
+    &blocks.hot
+}
+
+fn changed(blocks: &Blocks) -> &Bits {
+    &blocks.changed
 }
 
 impl<'a> Writer<'a> {
     pub fn new(
-        model: &'a ObjectModel,
-        live: &LiveSet,
-        output: Output<'a>,
-        layouts: Layouts<'a>,
+        scanner: Scanner<'a>,
+        classes: Classes<'a>,
+        roots: RootIds<'a>,
         objects: u64,
-    ) -> Result<Self, Stop> {
-        let blocks =
-            if live.is_paused() { 0 } else { (model.objects.heap.len() >> BLOCK_SHIFT) + 1 };
-        Ok(Self {
-            model,
-            strings: Strings::default(),
-            output,
-            layouts,
-            bridges: Bridges::new(model, live.epoch(), objects / 2 + SPARE_BRIDGES)?,
-            checksums: Pages::new(blocks).ok_or(Stop::NoMemory)?,
-            has_lost_roots: false,
-        })
+    ) -> Self {
+        Self { scanner, classes, roots, objects, closing: Closing::default() }
     }
 
     pub fn run(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
-        // Those that point at young objects hold only until the next young GC.
-        for task in self.write_roots(live)? {
-            self.bridges.follow(task, live, (&mut self.layouts, &mut self.output))?;
-            self.has_lost_roots |= live.get(task.object).is_none();
-        }
-        for klass in self.model.klasses.all() {
-            self.write_class(live, klass)?;
-        }
+        let Self { scanner, classes, .. } = self;
+        classes.number_all(scanner, live)?;
         for array in live.loose_arrays() {
-            let class = self.layouts.number(array.klass, live.no_gc()?, &mut self.output.encoder);
-            self.output.encoder.object(self.output.id(array.address), class, array.length as u64);
-        }
-        self.write_samples(live)?;
-        live.each(|live, object| self.write_object(live, object))?;
-        if !live.is_paused() {
-            self.write_changes(live)?;
-        }
-        // Some were loaded meanwhile, or have instances in the CDS archive and are not loaded at all.
-        let mut class = 0;
-        while let Some(layout) = self.layouts.all.get(class) {
-            self.write_class(live, layout.klass)?;
-            class += 1;
-        }
-        Ok(())
-    }
-
-    pub fn finish(self) -> Result<(), Stop> {
-        self.output.finish()
-    }
-
-    /// Returns the tasks for the bridges among their targets.
-    fn write_roots(&mut self, live: &mut LiveSet) -> Result<Vec<Task>, Stop> {
-        let (roots, mut tasks) = (live.roots(), Vec::new());
-        let fixed_id = |live: &LiveSet, output: &Output, address| {
-            live.is_fixed(address).then(|| output.id(address))
-        };
-        for (number, &address) in (0..).zip(&roots.threads).filter(|it| *it.1 != 0) {
-            let object = fixed_id(live, &self.output, address).unwrap_or(0);
-            self.output.encoder.thread(&Thread { number, name: String::new(), object });
-        }
-        for (index, root) in roots.roots.iter().enumerate() {
-            self.bridges.make_way(live, &mut self.output)?;
-            let object = match live.root(index) {
-                _ if live.loose_array(root.target).is_some() => Some(self.output.id(root.target)),
-                Some(target) => self.id_of(live, target).map(|(id, task)| {
-                    tasks.extend(task);
-                    id
-                }),
-                None => {
-                    self.has_lost_roots = true;
-                    None
-                }
-            };
-            let (kind, thread) = (root.kind, root.thread);
-            let method = root.method.map(|index| roots.methods[index as usize].clone());
-            object.inspect(|&object| {
-                self.output.encoder.root(&Root { object, kind, thread, method })
-            });
-        }
-        Ok(tasks)
-    }
-
-    /// A weak handle is cleared only at the end of marking, so some samples are of dead objects.
-    fn write_samples(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
-        let Some(samples) = &live.roots().samples else { return Ok(()) };
-        let mut writer = samples.writer(&mut self.output.encoder);
-        for (address, sample) in samples.iter() {
-            if live.is_fixed(address) || live.loose_array(address).is_some() {
-                writer.write(self.output.id(address), sample, &mut self.output.encoder);
-            }
-            self.output.make_way(live)?;
-        }
-        Ok(())
-    }
-
-    /// The id of any object, and a task if it has just become a bridge.
-    fn id_of<'o>(&mut self, live: &'o LiveSet, object: Oop<'o>) -> Option<(Id, Option<Task>)> {
-        match live.is_member(object) {
-            true => Some((self.output.id(object.address()), None)),
-            false => {
-                self.bridges.bridge((live, object), &mut self.layouts, &mut self.output.encoder)
-            }
-        }
-    }
-
-    fn write_class(&mut self, live: &mut LiveSet, klass: Klass) -> Result<(), Stop> {
-        self.bridges.make_way(live, &mut self.output)?;
-        let (klasses, no_gc) = (&self.model.klasses, live.no_gc()?);
-        let class = self.layouts.number(klass, no_gc, &mut self.output.encoder);
-        if self.layouts.is_described(class) {
-            return Ok(());
-        }
-        let mirror = klasses.loader_data(klass).and_then(|_| klasses.mirror(klass, no_gc));
-        let [own, loader] = [mirror, klasses.loader(klass, no_gc)].map(|it| self.id_of(live, it?));
-        let ids = [own, loader].map(|it| it.map_or(0, |(id, _)| id));
-        self.layouts.describe(class, ids, no_gc, &mut self.output.encoder);
-        let is_fixed = mirror.is_some_and(|mirror| live.is_fixed(mirror.address()));
-        self.layouts.mirrors.extend(mirror.filter(|_| is_fixed).map(|it| (it.address(), class)));
-
-        if let Some((_, Some(task))) = loader {
-            self.bridges.follow(task, live, (&mut self.layouts, &mut self.output))?;
-        }
-        for again in (0..MIRROR_ATTEMPTS as u8).filter(|_| ids[0] != 0 && !is_fixed) {
-            let (Some(mirror), epoch) = (klasses.mirror(klass, live.no_gc()?), live.epoch()) else {
-                break;
-            };
-            let of_mirrors = self.layouts.of(mirror, &mut self.output.encoder);
-            let task = Task::new(live.lasting_handle(mirror), ids[0], of_mirrors);
-            let task = Task { mirrored: Some(class), again, ..task };
-            self.bridges.follow(task, live, (&mut self.layouts, &mut self.output))?;
-            if live.epoch() == epoch {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// The block of an object, or of the slice of an array from `first`.
-    #[inline(always)]
-    fn block(&self, object: Handle, first: u32) -> usize {
-        let objects = &self.model.objects;
-        (object.address() + first as usize * objects.reference_size - objects.heap.start)
-            >> BLOCK_SHIFT
-    }
-
-    /// The first scan.
-    #[inline(always)]
-    fn write_object(&mut self, live: &mut LiveSet, handle: Handle) -> Result<(), Stop> {
-        live.advance(WRITING);
-        let Some(object) = live.get(handle) else { return self.write_lost(live, handle) };
-        let (id, encoder) = (self.output.id(object.address()), &mut self.output.encoder);
-        let class = self.layouts.of(object, encoder);
-        let layout = &mut self.layouts.all[class as usize];
-        let kind = layout.kind;
-        if kind == Kind::Filler {
-            return Ok(());
-        } else if let Some(labelling) = &mut layout.labelling {
-            // SAFETY: it is the labelling of the object's class.
-            unsafe { labelling.write((self.model, &self.strings), (id, object), encoder) };
-        }
-        encoder.object(id, class, self.layouts.extent(class, object));
-        if kind == Kind::Primitives {
-            return self.output.make_way(live);
-        }
-        let mut next = Some(0);
-        while let Some((first, object)) = next.zip(live.get(handle)) {
-            let (output, mut sum) = (&mut self.output, 0u32);
-            next = self.layouts.references((class, object), first, |slot, target| {
-                if live.is_member(target) {
-                    let id = output.id(target.address());
-                    output.encoder.reference(slot, id);
-                    sum = sum.wrapping_add(checksum(slot, id));
-                }
-            });
-            if kind == Kind::StackChunk {
-                self.write_stack(live, class, object);
-            }
-            let block = self.block(handle, first);
-            if let Some(kept) = self.checksums.get_mut(block).filter(|_| sum != 0) {
-                *kept = kept.wrapping_add(sum);
-            }
-            self.output.make_way(live)?;
-        }
-        Ok(())
-    }
-
-    /// Objects that were written earlier may refer to it. What it referred to is no longer known.
-    #[cold]
-    fn write_lost(&mut self, live: &LiveSet, handle: Handle) -> Result<(), Stop> {
-        if let Some(lost) = live.lost(handle) {
-            let class = self.layouts.number(lost.klass, live.no_gc()?, &mut self.output.encoder);
-            self.output.encoder.object(self.output.id(lost.address), class, lost.length as u64);
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn write_stack(&mut self, live: &LiveSet, class: ClassId, chunk: Oop) {
-        let (output, first) = (&mut self.output, self.layouts.fields(class));
-        let is_exact = self.layouts.each_in_stack((class, chunk), |index, address| {
-            if live.is_fixed(address) || live.loose_array(address).is_some() {
-                output.encoder.reference(first + index, output.id(address));
-            }
-        });
-        self.bridges.guessed_chunks += u64::from(!is_exact);
-    }
-
-    /// The second scan.
-    fn write_changes(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
-        let (mut block, mut sum, mut contents) = (0, 0u32, Vec::<Rescanned>::new());
-        live.each(|live, handle| {
-            live.advance(1);
-            let Some(object) = live.get(handle) else { return Ok(()) };
-            let (id, class) = (
-                self.output.id(object.address()),
-                self.layouts.of(object, &mut self.output.encoder),
+            let class =
+                scanner.layouts.number(array.klass, live.no_gc()?, &mut scanner.output.encoder);
+            scanner.output.encoder.object(
+                scanner.output.id(array.address),
+                class,
+                array.length as u64,
             );
-            let kind = self.layouts.all[class as usize].kind;
-            let mut next = (!matches!(kind, Kind::Primitives | Kind::Filler)).then_some(0);
-            while let Some(first) = next {
-                if self.block(handle, first) != block {
-                    self.close_block(live, block, std::mem::take(&mut sum), &mut contents)?;
-                    block = self.block(handle, first);
-                }
-                let (Some(object), mut has_newer) = (live.get(handle), false) else { break };
-                next = self.layouts.references((class, object), first, |slot, target| {
-                    match live.is_member(target) {
-                        true => {
-                            sum = sum.wrapping_add(checksum(slot, self.output.id(target.address())))
-                        }
-                        false => has_newer = true,
-                    }
-                });
-                let task = Task { first, is_whole: false, ..Task::new(handle, id, class) };
-                contents.push(Rescanned { task, has_newer });
+        }
+        live.each(|live, object| scanner.write_fixed(live, object))?;
+        if live.is_paused() {
+            self.whole_round(live, (Pass::Final, hot))?;
+            (self.closing.is_settled, self.closing.has_all_roots) = (true, true);
+            self.closing.is_checked = true;
+        } else {
+            let rehearsed = self.rehearse(live)?;
+            // If a young GC cuts it short, the second attempt begins at the best time, with eden empty.
+            if !self.final_round(live, rehearsed, false)? {
+                self.final_round(live, rehearsed, true)?;
             }
-            Ok(())
-        })?;
-        self.close_block(live, block, sum, &mut contents)
+        }
+        self.roots.write(&mut self.scanner, live)?;
+        self.classes.write_handles(&mut self.scanner, live)?;
+        self.classes.describe(&mut self.scanner, live)?;
+        if !self.closing.is_checked {
+            match self.check(live) {
+                // The graph is whole without it.
+                Err(Stop::Pressure) => {}
+                checked => self.closing.is_checked = checked.map(|()| true)?,
+            }
+        }
+        Ok(())
     }
 
-    /// Writes what is new in a block whose references to the live set now come to `sum`.
-    #[inline(always)]
-    fn close_block(
+    fn start(&mut self, live: &LiveSet, of: (Pass, fn(&Blocks) -> &Bits)) -> Round {
+        Round::new((&mut self.scanner, &mut self.classes), live, of, self.objects + SPARE_OBJECTS)
+    }
+
+    fn go_on(&mut self, round: &mut Round, live: &mut LiveSet, limit: Limit) -> Result<(), Stop> {
+        round.go_on((&mut self.scanner, &mut self.classes, &mut self.roots), live, limit)
+    }
+
+    fn whole_round(
         &mut self,
         live: &mut LiveSet,
-        block: usize,
-        sum: u32,
-        contents: &mut Vec<Rescanned>,
-    ) -> Result<(), Stop> {
-        let is_unknown = self.checksums[block] != sum;
-        for Rescanned { task, .. } in contents.drain(..).filter(|it| is_unknown || it.has_newer) {
-            self.bridges.follow(
-                Task { is_unknown, ..task },
-                live,
-                (&mut self.layouts, &mut self.output),
-            )?;
+        of: (Pass, fn(&Blocks) -> &Bits),
+    ) -> Result<(u64, u32), Stop> {
+        let (epoch, mut round) = (live.epoch(), self.start(live, of));
+        self.go_on(&mut round, live, Limit::default()).map(|()| (round.digest, epoch))
+    }
+
+    fn rehearse(&mut self, live: &mut LiveSet) -> Result<Rehearsed, Stop> {
+        let before = thread_time();
+        let mut digest = self.whole_round(live, (Pass::Rehearsal, hot))?;
+        let mut round = thread_time() - before;
+        self.classes.number_all(&mut self.scanner, live)?;
+        let before = thread_time();
+        self.closing.changed_blocks = self.scanner.search(live)?;
+        let search = thread_time() - before;
+        let blocks = self.scanner.count(hot);
+        let least = BLOCK_TIME * blocks + OBJECT_TIME * self.scanner.unmarked.copied;
+        let is_hopeless = live.budget().is_some_and(|budget| least > 2 * budget);
+        // The pause should not have to write what the program has changed or promoted meanwhile. And
+        // a final round that reads what the last rehearsal did is right, however long it takes.
+        let has_changed = self.closing.changed_blocks > 0 || live.epoch() != digest.1;
+        let may_be_still = blocks < FEW_BLOCKS && live.epoch() == digest.1;
+        if has_changed && (!is_hopeless || may_be_still) {
+            self.scanner.unmarked.forget_moving(live)?;
+            let before = thread_time();
+            digest = self.whole_round(live, (Pass::Rehearsal, hot))?;
+            round = thread_time() - before;
         }
-        live.make_way()
+        Ok(Rehearsed { digest, time_for_all: (search + 2 * round) * 5 / 4, is_hopeless })
+    }
+
+    /// False if a young GC has come before its end, unless it `is_last`.
+    fn final_round(
+        &mut self,
+        live: &mut LiveSet,
+        rehearsed: Rehearsed,
+        is_last: bool,
+    ) -> Result<bool, Stop> {
+        self.scanner.unmarked.forget_moving(live)?;
+        let paused = live.pause(|live, pause| self.in_pause(live, pause, rehearsed))?;
+        let (mut round, is_searched) = paused.unwrap_or_else(|| {
+            self.roots.start_round(None);
+            (self.start(live, (Pass::Final, hot)), false)
+        });
+        let (reached, bytes) = (round.phase, self.scanner.output.encoder.totals().bytes);
+        self.go_on(&mut round, live, Limit { until: None, at_young_gc: !is_last })?;
+
+        let is_whole = !self.scanner.unmarked.has_given_up;
+        let is_unchanged = (round.digest, live.epoch()) == rehearsed.digest;
+        let closing = &mut self.closing;
+        closing.is_settled = is_whole && (reached > Phase::Classes || is_unchanged);
+        closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.is_last_whole();
+        let is_idle = is_unchanged && closing.changed_blocks == 0;
+        closing.is_checked =
+            closing.is_settled && (is_searched && reached > Phase::Classes || is_idle);
+        closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
+        Ok(round.is_done())
+    }
+
+    /// Begins the final round, and says whether there was time to search all blocks first.
+    fn in_pause(
+        &mut self,
+        live: &mut LiveSet,
+        Pause { roots, until, .. }: Pause,
+        rehearsed: Rehearsed,
+    ) -> Result<(Round, bool), Stop> {
+        self.roots.start_round(roots);
+        let until = until.map(|until| if rehearsed.is_hopeless { Instant::now() } else { until });
+        let is_searched = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
+        if is_searched {
+            self.scanner.search(live)?;
+        }
+        let mut round = self.start(live, (Pass::Final, hot));
+        self.scanner.output.is_hurried = until.is_some();
+        self.go_on(&mut round, live, Limit { until, at_young_gc: false })?;
+        (self.scanner.output.is_hurried, self.scanner.output.is_behind) = (false, false);
+        Ok((round, is_searched))
+    }
+
+    /// Writes the aftermath. Unless the round was settled, that has all that refers to young objects.
+    fn check(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
+        live.begin(Stage::Checking, self.objects)?;
+        self.scanner.search(live)?;
+        // With so many changes it is not worth following them, nor were they known before the pause.
+        self.closing.is_settled &= self.scanner.count(changed) < FEW_BLOCKS;
+        let blocks = if self.closing.is_settled { changed } else { hot };
+        if !self.closing.is_settled {
+            self.scanner.unmarked.forget_moving(live)?;
+        }
+        let is_brief = self.scanner.count(blocks) >= FEW_BLOCKS;
+        self.whole_round(live, (if is_brief { Pass::Outline } else { Pass::Aftermath }, blocks))?;
+        self.classes.describe(&mut self.scanner, live)
     }
 }

@@ -4,13 +4,14 @@ mod graph;
 mod holders;
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::census::{self, Catalog, Counts};
-use super::live_set::{LiveSet, Members, Others, Pacer, Stage};
+use super::live_set::{LiveSet, Members, Others, Pacer, Pause, Stage};
 use super::roots::{Root, RootSet};
 use super::stop::Stop;
 use crate::hotspot::fake::{Class, FakeHeap, Id};
@@ -40,6 +41,27 @@ struct Player<'a> {
     epoch: Result<u32, Stop>,
     /// The bytes that were unmapped while safepoints could pass.
     unmapped_aside: usize,
+    budget: Option<Duration>,
+    paused: Option<Moment>,
+}
+
+/// The references of each object, and the roots.
+#[derive(Clone)]
+struct Moment {
+    references: Vec<Vec<Option<Id>>>,
+    roots: Vec<Id>,
+}
+
+impl Moment {
+    fn of(heap: &FakeHeap) -> Self {
+        let references = heap.objects.iter().map(|it| it.references.clone()).collect();
+        Self { references, roots: heap.roots.clone() }
+    }
+}
+
+fn roots_of(heap: &FakeHeap, epoch: u32) -> RootSet {
+    let roots = heap.roots.iter().map(|&it| Root::unknown(heap.address(it))).collect();
+    RootSet { roots, epoch, are_described: true, ..RootSet::default() }
 }
 
 impl Pacer for Player<'_> {
@@ -62,6 +84,19 @@ impl Pacer for Player<'_> {
         self.epoch
     }
 
+    fn pause(&mut self, work: &mut dyn FnMut(Pause)) -> Result<u32, Stop> {
+        let epoch = self.step_aside(&mut || ())?;
+        self.paused = Some(Moment::of(self.heap));
+        let (roots, until) =
+            (Some(roots_of(self.heap, epoch)), self.budget.map(|it| Instant::now() + it));
+        work(Pause { epoch, roots, until });
+        self.step_aside(&mut || ())
+    }
+
+    fn budget(&self) -> Option<Duration> {
+        self.budget
+    }
+
     fn review(&mut self, _: Stage, done: f64) -> Result<(), Stop> {
         assert!((0.0..=1.0).contains(&done));
         Ok(())
@@ -73,10 +108,22 @@ struct Run<T> {
     result: T,
     steps: usize,
     unmapped_aside: usize,
+    /// The heap in the last pause that the consumer made.
+    paused: Option<Moment>,
 }
 
 /// Runs `consume` on the live set of `heap`, with the counts of its young objects.
 fn run<T>(
+    heap: &mut (FakeHeap, ObjectModel),
+    script: Script,
+    consume: impl FnOnce(&ObjectModel, &mut LiveSet, &Counts) -> T,
+) -> Run<T> {
+    run_within(None, heap, script, consume)
+}
+
+/// The same, with a budget for a pause.
+fn run_within<T>(
+    budget: Option<Duration>,
     (heap, model): &mut (FakeHeap, ObjectModel),
     script: Script,
     consume: impl FnOnce(&ObjectModel, &mut LiveSet, &Counts) -> T,
@@ -87,11 +134,10 @@ fn run<T>(
         // SAFETY: an object of the heap, which nothing changes meanwhile.
         young.add_object(&model.objects, unsafe { Oop::new(address, NoGc::new(heap)) });
     }
-    let roots = heap.roots.iter().map(|&it| Root::unknown(heap.address(it))).collect();
-    let (marks, roots) =
-        (heap.marks(), RootSet { roots, are_described: true, ..RootSet::default() });
+    let (marks, roots) = (heap.marks(), roots_of(heap, 0));
     let script: Script = &mut |step, heap| script(step, heap);
-    let mut player = Player { heap, script, steps: 0, epoch: Ok(0), unmapped_aside: 0 };
+    let mut player =
+        Player { heap, script, steps: 0, epoch: Ok(0), unmapped_aside: 0, budget, paused: None };
     // SAFETY: the flag is static, and the player changes the heap only as it steps aside.
     let mut live = unsafe {
         let poll = SafepointPoll::new(&raw const WAITING as usize, 1);
@@ -104,7 +150,12 @@ fn run<T>(
         )
     };
     let result = consume(model, &mut live, &young);
-    Run { result, steps: player.steps, unmapped_aside: player.unmapped_aside }
+    Run {
+        result,
+        steps: player.steps,
+        unmapped_aside: player.unmapped_aside,
+        paused: player.paused,
+    }
 }
 
 /// An object to be: its class, length, whether it is young, and for each slot a choice of target.

@@ -4,7 +4,7 @@ mod full;
 mod marks;
 mod occupancy;
 mod root_regions;
-mod tenure;
+mod staying;
 mod trigger;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,7 +14,7 @@ use self::full::Compaction;
 use self::marks::Remarked;
 use self::occupancy::Occupancy;
 use self::root_regions::{Extent, RootRegions};
-use self::tenure::Tenure;
+use self::staying::Staying;
 use self::trigger::Trigger;
 use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
@@ -53,7 +53,7 @@ struct G1 {
     compaction: Compaction,
     cycles: Cycles<Marking>,
     root_regions: RootRegions,
-    tenure: Tenure,
+    staying: Staying,
     trigger: Trigger,
     occupancy: Mutex<Occupancy>,
     young_gcs: Mutex<YoungGcs>,
@@ -117,7 +117,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         full_gcs: FullGcs::new(context, &parts)?,
         compaction: Compaction::new(context, &regions)?,
         cycles: Cycles::new(context, &parts)?,
-        tenure: Tenure::new(context, &regions, root_regions.has_list())?,
+        staying: Staying::new(context, &regions)?,
         root_regions,
         trigger,
         occupancy: Mutex::new(Occupancy::new(&regions)),
@@ -148,7 +148,7 @@ impl G1 {
     }
 
     fn start_young_gc(&self, cause: &'static str) {
-        self.parts.timeline.start_pause();
+        self.parts.timeline.start_young_gc();
         lock(&self.young_gcs).cause = cause;
         lock(&self.occupancy).start_young_gc(&self.regions);
         let order =
@@ -158,19 +158,16 @@ impl G1 {
             (is_starting == Some(true)).then(|| self.parts.timeline.hooks().generation());
         if is_starting.unwrap_or_else(|| self.cycles.progress().is_none()) {
             self.root_regions.before_first_pause();
-            // Unless a user has asked for a cycle, one may be long in coming.
-            if order.as_ref().is_some_and(|order| order.is_awaited || is_starting.is_some()) {
-                self.tenure.promote_all(&self.parts.timeline);
-            }
+            self.staying.start_cycle(order.is_some());
             lock(&self.young_gcs).prepared.clone_from(&order);
         }
-        self.tenure.note_young(&self.regions);
+        self.staying.start_young_gc(&self.regions);
     }
 
     fn end_young_gc(&self) {
         let timeline = &self.parts.timeline;
-        self.tenure.restore();
-        timeline.end_pause(self.parts.heap.used(), false);
+        timeline.end_young_gc(self.parts.heap.used());
+        self.staying.end_young_gc(&self.regions);
         lock(&self.occupancy).end_young_gc(&self.regions);
         self.vacancies.iter().for_each(|it| it.end_young_gc(&self.regions, timeline.pause()));
         let mut young_gcs = lock(&self.young_gcs);
@@ -214,7 +211,7 @@ impl G1 {
         // SAFETY: that is when this event comes.
         let root_regions = unsafe { self.root_regions.start() };
         let retained = root_regions.retained.iter().map(|span| self.regions.index_of(span.start));
-        retained.for_each(|index| self.tenure.note_may_move(index));
+        retained.for_each(|index| self.staying.note_may_move(index));
         let marking = Marking { root_regions, occupied_before_remark: None, remarked: None };
         self.cycles.start(cause, pause, self.pressure(), marking);
     }
@@ -251,18 +248,8 @@ impl G1 {
     fn census(&self, cycle: &mut Cycle<Marking>) -> Result<Taken, Stop> {
         // SAFETY: root regions are scanned before marking.
         let (mut visited, doubt) = unsafe { self.root_regions.finish(&cycle.state.root_regions) }?;
-        let mut remarked = cycle.state.remarked.take().ok_or(Stop::Switched)?;
+        let remarked = cycle.state.remarked.take().ok_or(Stop::Switched)?;
         visited.counts.merge(&remarked.humongous);
-        if cycle.gc.order.graph().is_some() {
-            let spans = cycle.state.root_regions.spans.iter().flatten();
-            for promoted in
-                spans.filter(|it| self.tenure.is_old(&self.regions, it.start) == Some(true))
-            {
-                // SAFETY: the scan has walked it, which has kept its classes alive. Nothing in an old
-                // region that is not retained moves before Cleanup.
-                unsafe { remarked.marks.add_run(promoted.clone()) };
-            }
-        }
         let recount = || remarked.marked_bytes(&self.regions, self.marked_bytes());
         let expected = recount();
         let unchecked =
@@ -273,7 +260,7 @@ impl G1 {
             marks: &remarked.marks,
             others: Others {
                 loose_arrays: &remarked.loose_arrays,
-                stays: &|it| self.tenure.stays((&self.regions, &self.parts.model.objects), it),
+                tenure: &|it| self.staying.of((&self.regions, &self.parts.model.objects), it),
             },
             counted: &visited.counts,
             cpu: visited.cpu,
@@ -310,7 +297,7 @@ impl Adapter for G1 {
             Event::CycleStart(_) if self.starts_in_pause => {}
             Event::CycleStart(cause) => self.start_cycle(cause),
             Event::CycleEnd => {
-                self.tenure.end_cycle();
+                self.staying.end_cycle();
                 self.vacancies.iter().for_each(|it| it.end_cycle());
                 self.cycles.end();
             }
@@ -329,10 +316,6 @@ impl Adapter for G1 {
 
     fn is_in_full_gc(&self) -> bool {
         self.full_gcs.is_whole()
-    }
-
-    fn stand_down(&self) {
-        self.tenure.restore();
     }
 
     fn release(&self) {

@@ -79,7 +79,7 @@ impl FullGc {
         unsafe {
             self.parts.in_full_gc(gc, (used, capacity), |gc, roots| {
                 let members = (Members::Marked(&marked.marks), Others::default());
-                let pace = (SafepointPoll::never(), &mut InPause as _);
+                let pace = (SafepointPoll::never(), &mut InPause(0) as _);
                 consumers.run(
                     model,
                     gc,

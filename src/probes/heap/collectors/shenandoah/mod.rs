@@ -150,7 +150,7 @@ impl Shenandoah {
         cycle.note_usable(full::USABLE);
         let marked = Marked {
             marks: &found.marks,
-            others: Others::default(),
+            others: Others::staying(),
             counted: &Counts::default(),
             cpu: thread_time() - start,
             audit: &|bytes| full::audit(bytes, &found),

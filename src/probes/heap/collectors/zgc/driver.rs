@@ -50,6 +50,7 @@ pub struct Driver<S> {
     pub pages: ZPages,
     pub cycles: Cycles<State<S>>,
     pub request_cause: u32,
+    has_generations: bool,
     /// The cause of the cycle in progress, and the number of the last pause before it.
     began: Mutex<Option<(&'static str, u64)>>,
     /// How many threads are waiting for memory.
@@ -109,6 +110,7 @@ impl<S> Driver<S> {
             pages,
             cycles: Cycles::new(context, &parts)?,
             request_cause: Causes::new(context)?.number(context.text("request-cause")?)?,
+            has_generations: has_generations(context)?,
             began: Mutex::default(),
             stalled: Arc::default(),
             stalls: Mutex::new(Stalls::new(Instant::now(), processors())),
@@ -213,7 +215,7 @@ impl<S> Driver<S> {
         let is_last_chance = cycle.state.is_last_chance;
         let marked = Marked {
             marks: &marked.marks,
-            others: Others::default(),
+            others: if self.has_generations { Others::default() } else { Others::staying() },
             counted: &apart.counts,
             cpu: apart.cpu + cpu,
             audit: &|bytes| audit(bytes, marked).or(apart.mismatch.clone()),

@@ -1,0 +1,51 @@
+//! The objects whose slots a file has more than once.
+
+use super::Node;
+use super::index::Index;
+use crate::graph::{Error, GraphFile, Id, Objects, Reading, Revisions, Value};
+
+pub struct Revised {
+    revisions: Revisions,
+    aftermath: Revisions,
+    /// A bit for each node that is in either.
+    holders: Vec<u64>,
+}
+
+impl Revised {
+    pub fn new(file: &GraphFile, index: &Index) -> Result<Self, Error> {
+        let (revisions, aftermath) =
+            (file.revisions(Reading::Revision)?, file.revisions(Reading::Aftermath)?);
+        let (mut holders, mut cursor) = (vec![0; index.nodes.div_ceil(64)], index.cursor());
+        for node in revisions.holders().chain(aftermath.holders()).map(|id| cursor.node(id)) {
+            holders[node as usize / 64] |= 1 << (node % 64);
+        }
+        Ok(Self { revisions, aftermath, holders })
+    }
+
+    #[inline(always)]
+    pub fn has(&self, node: Node) -> bool {
+        self.holders[node as usize / 64] >> (node % 64) & 1 != 0
+    }
+
+    /// What the slots of the object `id`, which `objects` is at, had at the graph's moment.
+    pub fn values(&self, id: Id, objects: &mut Objects) -> Result<Vec<Value>, Error> {
+        self.revisions.apply(id, objects)
+    }
+
+    /// Calls `visit` with each slot that had another value in the aftermath, and with both values.
+    pub fn each_change(&self, id: Id, values: &[Value], mut visit: impl FnMut(u32, [Id; 2])) {
+        for (part, later) in self.aftermath.of(id) {
+            let was = values[values.partition_point(|it| it.slot < part.first)..].iter();
+            let mut lists =
+                (was.take_while(|it| part.has(it.slot)).peekable(), later.iter().peekable());
+            while let Some(slot) =
+                [lists.0.peek(), lists.1.peek()].into_iter().flatten().map(|it| it.slot).min()
+            {
+                let is_next = |it: &&Value| it.slot == slot;
+                let pair = [lists.0.next_if(is_next), lists.1.next_if(is_next)];
+                let pair = pair.map(|value| value.map_or(0, |it| it.to));
+                (pair[0] != pair[1]).then(|| visit(slot, pair));
+            }
+        }
+    }
+}

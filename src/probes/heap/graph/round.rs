@@ -1,0 +1,123 @@
+//! One pass over all that may have changed: the hot blocks, the classes and the roots, and the unmarked
+//! objects that those lead to. It goes in small steps, so it can begin in a pause and end after it.
+
+use std::time::Instant;
+
+use super::bits::{Bits, Cursor};
+use super::blocks::Blocks;
+use super::classes::Classes;
+use super::root_ids::RootIds;
+use super::scanner::{Pass, Scanner, Sort};
+use crate::probes::heap::live_set::LiveSet;
+use crate::probes::heap::stop::Stop;
+
+/// The steps between two looks at the clock.
+const STEPS_AT_ONCE: u32 = 32;
+const SORTS: [Sort; 2] = [Sort::Fixed, Sort::Adopted];
+
+/// What a round goes through, in its order.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Phase {
+    Blocks,
+    Classes,
+    Roots,
+    /// The classes that only the roots have led to.
+    LastClasses,
+    Done,
+}
+
+/// When a round is to stop before it is done.
+#[derive(Clone, Copy, Default)]
+pub struct Limit {
+    pub until: Option<Instant>,
+    pub at_young_gc: bool,
+}
+
+pub struct Round {
+    /// The phases before this one are over, with all that they have led to.
+    pub phase: Phase,
+    /// The first phase that it leaves out.
+    end: Phase,
+    blocks: fn(&Blocks) -> &Bits,
+    cursors: [Cursor; 2],
+    epoch: u32,
+    /// The checksum of all that it has read before the roots.
+    pub digest: u64,
+}
+
+impl Round {
+    /// `blocks` chooses the blocks, and `most` is how many unmarked objects it may find.
+    pub fn new(
+        (scanner, classes): (&mut Scanner, &mut Classes),
+        live: &LiveSet,
+        (pass, blocks): (Pass, fn(&Blocks) -> &Bits),
+        most: u64,
+    ) -> Self {
+        (scanner.pass, scanner.digest) = (pass, 0);
+        scanner.unmarked.start_round(most, pass == Pass::Aftermath);
+        classes.start_round();
+        let end = match pass {
+            Pass::Aftermath | Pass::Outline => Phase::Classes,
+            Pass::Rehearsal => Phase::Roots,
+            Pass::Final => Phase::Done,
+        };
+        let cursors = SORTS.map(|sort| blocks(scanner.blocks(sort)).cursor());
+        Self { phase: Phase::Blocks, end, blocks, cursors, epoch: live.epoch(), digest: 0 }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.phase == self.end
+    }
+
+    /// Whether a young GC has come since it began.
+    pub fn is_interrupted(&self, live: &LiveSet) -> bool {
+        live.epoch() != self.epoch
+    }
+
+    pub fn go_on(
+        &mut self,
+        (scanner, classes, roots): (&mut Scanner, &mut Classes, &mut RootIds),
+        live: &mut LiveSet,
+        limit: Limit,
+    ) -> Result<(), Stop> {
+        let is_late = || limit.until.is_some_and(|until| Instant::now() > until);
+        while !self.is_done() && !scanner.output.is_behind && !is_late() {
+            for _ in 0..STEPS_AT_ONCE {
+                scanner.make_way(live)?;
+                if self.is_done() || limit.at_young_gc && self.is_interrupted(live) {
+                    return Ok(());
+                } else if let Some(task) = scanner.unmarked.next_task(live) {
+                    scanner.write_task(live, task);
+                } else if !self.step((scanner, classes, roots), live)? {
+                    (self.phase <= Phase::Classes).then(|| self.digest = scanner.digest);
+                    self.phase = match self.phase {
+                        Phase::Blocks => Phase::Classes,
+                        Phase::Classes => Phase::Roots,
+                        Phase::Roots => Phase::LastClasses,
+                        Phase::LastClasses | Phase::Done => Phase::Done,
+                    };
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// False if the phase has nothing left.
+    fn step(
+        &mut self,
+        (scanner, classes, roots): (&mut Scanner, &mut Classes, &mut RootIds),
+        live: &LiveSet,
+    ) -> Result<bool, Stop> {
+        Ok(match self.phase {
+            Phase::Blocks => {
+                let next = SORTS.into_iter().zip(&mut self.cursors).find_map(|(sort, cursor)| {
+                    Some((sort, (self.blocks)(scanner.blocks(sort)).next(cursor)?))
+                });
+                next.inspect(|&(sort, block)| scanner.refresh(live, sort, block)).is_some()
+            }
+            Phase::Classes | Phase::LastClasses => classes.step(scanner, live)?,
+            Phase::Roots => roots.step(classes, scanner, live),
+            Phase::Done => false,
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! The ids of the objects that are young, or newer than the cycle, and the queue of those to write.
+//!
+//! Such an object's id comes from its address too, so a reference to it can be written at once. One that
+//! stays in place is written once. One that moves is written anew in each round and after each young GC,
+//! as another *copy*. So nothing has to follow it, and the collector's pauses are as they were.
+
+use std::collections::VecDeque;
+
+use super::bits::Bits;
+use crate::arch;
+use crate::graph::{BRIDGE, COPY, Id, UNMARKED};
+use crate::hotspot::{Objects, Oop};
+use crate::probes::heap::live_set::{Handle, LiveSet, Tenure};
+use crate::probes::heap::stop::Stop;
+
+/// Up to so many tasks wait in line, which gives their objects time to come into the cache. Beyond that
+/// the newest goes first, so that a tree needs no more than its depth.
+const IN_LINE: usize = 512;
+const MAX_TASKS: usize = 1 << 18;
+
+/// An object that is yet to be written, or a slice of an array that is.
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub object: Handle,
+    /// The first slot of the slice.
+    pub slice: Option<u32>,
+    pub id: Id,
+}
+
+pub struct Unmarked {
+    start: usize,
+    alignment_shift: u32,
+    /// A bit for each word of the heap at which an object starts that has its id.
+    moving: Bits,
+    staying: Bits,
+    /// The first id of the present copies, and the epoch in which their addresses hold.
+    copies: Id,
+    epoch: u32,
+    tasks: VecDeque<Task>,
+    /// How many tasks at the front are of objects whose making this thread is sure to see.
+    visible: usize,
+    /// How many more objects the round may find. A program can make them faster than they are written.
+    left: u64,
+    adopts_none: bool,
+    /// How many it has found that move.
+    pub copied: u32,
+    /// Whether the round has left any out.
+    pub has_given_up: bool,
+}
+
+/// Whether the id is that of a copy.
+#[inline(always)]
+pub fn moves(id: Id) -> bool {
+    id >= UNMARKED + COPY
+}
+
+impl Unmarked {
+    pub fn new(objects: &Objects, epoch: u32) -> Result<Self, Stop> {
+        let (words, mut tasks) = (objects.heap.len() / 8 + 64, VecDeque::new());
+        tasks.try_reserve_exact(MAX_TASKS + 1).or(Err(Stop::NoMemory))?;
+        Ok(Self {
+            start: objects.heap.start,
+            alignment_shift: objects.alignment_shift,
+            moving: Bits::new(words)?,
+            staying: Bits::new(words)?,
+            copies: UNMARKED + COPY,
+            epoch,
+            tasks,
+            visible: 0,
+            left: 0,
+            adopts_none: false,
+            copied: 0,
+            has_given_up: false,
+        })
+    }
+
+    /// A round may find the `most` objects. One that `adopts_none` takes each for one that moves.
+    pub fn start_round(&mut self, most: u64, adopts_none: bool) {
+        (self.left, self.adopts_none) = (most, adopts_none);
+        (self.copied, self.has_given_up) = (0, false);
+    }
+
+    /// Whether a young GC may have moved the objects that have been found.
+    #[inline(always)]
+    pub fn is_outdated(&self, live: &LiveSet) -> bool {
+        live.epoch() != self.epoch
+    }
+
+    /// From now on each object that moves is found again, as a new copy.
+    pub fn forget_moving(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
+        if self.moving.clear_some() {
+            self.copies =
+                Some(self.copies + COPY).filter(|&it| it < BRIDGE).ok_or(Stop::Pressure)?;
+            while self.moving.clear_some() {
+                live.make_way()?;
+            }
+        }
+        self.epoch = live.epoch();
+        Ok(())
+    }
+
+    /// The id of the object at `address`, if it has been found.
+    #[inline(always)]
+    pub fn known(&self, address: usize) -> Option<Id> {
+        let offset = address - self.start;
+        let first = match self.moving.has(offset / 8) {
+            true => self.copies,
+            false => self.staying.has(offset / 8).then_some(UNMARKED)?,
+        };
+        Some(first + (offset >> self.alignment_shift) as Id)
+    }
+
+    /// The id of an object that is not in the live set. A new one gets a task, unless there is no room.
+    /// Its id is then that of a copy, which is never written. This must not be [outdated](Self::is_outdated).
+    #[inline(always)]
+    pub fn id<'o>(&mut self, live: &'o LiveSet, object: Oop<'o>) -> Id {
+        let address = object.address();
+        self.known(address).unwrap_or_else(|| {
+            let (offset, (tenure, handle)) = (address - self.start, live.lasting_handle(object));
+            let place = (offset >> self.alignment_shift) as Id;
+            if self.left == 0 || self.tasks.len() >= MAX_TASKS {
+                self.has_given_up = true;
+                return self.copies + place;
+            }
+            arch::prefetch(address);
+            let stays = tenure == Tenure::Stays && !self.adopts_none;
+            let (bits, first) = match stays {
+                true => (&mut self.staying, UNMARKED),
+                false => (&mut self.moving, self.copies),
+            };
+            bits.add(offset / 8);
+            (self.left, self.copied) = (self.left - 1, self.copied.saturating_add((!stays).into()));
+            self.tasks.push_back(Task { object: handle, slice: None, id: first + place });
+            first + place
+        })
+    }
+
+    /// For the next slice of the array whose task has just been taken.
+    pub fn go_on_with(&mut self, task: Task) {
+        self.tasks.push_back(task);
+    }
+
+    #[inline(always)]
+    pub fn next_task(&mut self, live: &LiveSet) -> Option<Task> {
+        let is_in_line = self.tasks.len() <= IN_LINE;
+        let task = if is_in_line { self.tasks.pop_front() } else { self.tasks.pop_back() }?;
+        let is_visible =
+            if is_in_line { self.visible > 0 } else { self.visible > self.tasks.len() };
+        arch::await_stores(|| !is_visible && !live.is_paused());
+        self.visible = if is_visible { self.visible - 1 } else { self.tasks.len() };
+        Some(task)
+    }
+
+    /// Calls `visit` with each staying object that starts in the 512 bytes from `address`.
+    pub fn each_in(&self, address: usize, live: &LiveSet, mut visit: impl FnMut(Handle)) {
+        let mut word = self.staying.word((address - self.start) / 512);
+        while word != 0 {
+            // SAFETY: only an object that stays gets such a bit.
+            visit(unsafe {
+                Handle::of_staying(address + 8 * word.trailing_zeros() as usize, live)
+            });
+            word &= word - 1;
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! The roots of one pause, and how they are told apart.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::RootKind;
+use crate::hotspot::{Objects, Place, Survey};
+use crate::probes::allocations::{self, LiveSamples};
+
+/// The most roots in a set. What only later ones hold is unattributed.
+const CAPACITY: usize = 1 << 22;
+
+#[derive(Default)]
+pub struct RootSet {
+    pub roots: Vec<Root>,
+    /// The address of each thread's `Thread` object, or 0.
+    pub threads: Vec<usize>,
+    pub methods: Vec<String>,
+    /// The young GCs between the census's moment and that pause.
+    pub epoch: u32,
+    /// Whether they were told apart in their pause. If not, all are of unknown kind.
+    pub are_described: bool,
+    pub are_incomplete: bool,
+    /// What the `allocations` probe had in that pause, if they were described. No sample is a root.
+    pub samples: Option<LiveSamples>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Root {
+    /// Where the reference lies, or 0 if that is not known.
+    pub slot: usize,
+    pub target: usize,
+    pub kind: RootKind,
+    /// Indexes into the set's lists.
+    pub thread: Option<u32>,
+    pub method: Option<u32>,
+}
+
+impl RootSet {
+    /// Gives each root the address that its object has for `objects`.
+    pub fn follow_moves(&mut self, objects: &Objects) {
+        let targets = self.roots.iter_mut().map(|root| &mut root.target);
+        for address in targets.chain(&mut self.threads) {
+            *address = objects.address_of(*address).unwrap_or(0);
+        }
+        self.roots.retain(|root| root.target != 0);
+    }
+}
+
+impl Root {
+    pub fn unknown(target: usize) -> Self {
+        Self { slot: 0, target, kind: RootKind::Unknown, thread: None, method: None }
+    }
+}
+
+/// Makes a set, by a survey of where the threads and the handles are.
+pub(super) struct Describer<'a> {
+    objects: &'a Objects,
+    survey: Option<Survey<'a>>,
+    /// The index of each method, by its address.
+    methods: FxHashMap<usize, u32>,
+    pub set: RootSet,
+}
+
+impl<'a> Describer<'a> {
+    pub fn new(objects: &'a Objects, survey: Option<Survey<'a>>) -> Self {
+        let all = survey.iter().flat_map(|survey| survey.threads());
+        // A virtual thread follows its carrier.
+        let threads = all.flat_map(|it| [it.object, it.virtual_object]);
+        let threads = threads.map(|it| it.and_then(|it| objects.address_of(it)).unwrap_or(0));
+        let set = RootSet { threads: threads.collect(), ..RootSet::default() };
+        Self { objects, survey, methods: FxHashMap::default(), set }
+    }
+
+    pub fn add(&mut self, slot: usize, target: usize) {
+        let Some((kind, thread, method)) = self.describe(slot, target) else { return };
+        let (roots, thread) = (&mut self.set.roots, thread.map(|it| it as u32));
+        match roots.len() < CAPACITY && roots.try_reserve(1).is_ok() {
+            true => roots.push(Root { slot, target, kind, thread, method }),
+            false => self.set.are_incomplete = true,
+        }
+    }
+
+    /// Adds what a block of handles has.
+    ///
+    /// # Safety
+    /// It must be one of the survey's [`stored_roots`](Survey::stored_roots), in the survey's pause.
+    pub unsafe fn add_stored(&mut self, block: &Range<usize>) {
+        for slot in block.clone().step_by(size_of::<usize>()) {
+            // SAFETY: a slot of a block that is in use.
+            unsafe { self.objects.address_in(slot, false) }.inspect(|&it| self.add(slot, it));
+        }
+    }
+
+    /// # Safety
+    /// As for [`allocations::live_samples`].
+    pub unsafe fn finish(self) -> RootSet {
+        // SAFETY: the caller's contract.
+        RootSet { samples: unsafe { allocations::live_samples(self.objects) }, ..self.set }
+    }
+
+    /// The kind, the thread and the method of a root. `None` for a weak one.
+    fn describe(
+        &mut self,
+        slot: usize,
+        target: usize,
+    ) -> Option<(RootKind, Option<usize>, Option<u32>)> {
+        let Some(survey) = &mut self.survey else { return Some((RootKind::Stack, None, None)) };
+        let RootSet { threads, methods, .. } = &mut self.set;
+        let of = |kind, thread: usize| (kind, Some(2 * thread), None);
+        Some(match survey.place_of(slot) {
+            Place::Stack { thread, method, is_virtual } => {
+                let method = method.map(|method| {
+                    *self.methods.entry(method.address()).or_insert_with(|| {
+                        let name = method.name()[..3].concat();
+                        methods.push(simd_cesu8::mutf8::decode_lossy(&name).replace('/', "."));
+                        methods.len() as u32 - 1
+                    })
+                });
+                (RootKind::Local, Some(2 * thread + usize::from(is_virtual)), method)
+            }
+            Place::JniLocal { thread } => of(RootKind::JniLocal, thread),
+            Place::Thread { thread } if slot == survey.threads()[thread].object_slot => {
+                threads[2 * thread] = target;
+                of(RootKind::Thread, thread)
+            }
+            Place::Thread { thread } if threads[2 * thread..][..2].contains(&target) => {
+                of(RootKind::Thread, thread)
+            }
+            // Such as an array that the VM has just allocated for it.
+            Place::Thread { thread } => of(RootKind::Local, thread),
+            Place::JniGlobal => (RootKind::JniGlobal, None, None),
+            Place::Code => (RootKind::Code, None, None),
+            Place::Vm => (RootKind::Vm, None, None),
+            Place::Weak => return None,
+            // Nearly all of these are the handles of classes and loaders.
+            Place::Unknown => (RootKind::ClassData, None, None),
+        })
+    }
+}
