@@ -51,7 +51,7 @@ fn any_sampled() -> impl Strategy<Value = Sampled> {
 }
 
 fn any_id() -> impl Strategy<Value = Id> {
-    prop_oneof![1..40u64, 1..1u64 << 44, BRIDGE..BRIDGE + 9]
+    prop_oneof![1..40u64, 1..1u64 << 44, UNMARKED..UNMARKED + 3 * COPY, BRIDGE..BRIDGE + 9]
 }
 
 fn any_entry() -> impl Strategy<Value = Entry> {
@@ -151,6 +151,34 @@ proptest! {
     #[test]
     fn graphs_come_back(contents in any_contents()) {
         prop_assert_eq!(read(&write(&contents)).unwrap(), contents);
+    }
+
+    #[test]
+    fn each_slot_has_its_last_value(
+        written in btree_map(0..40u32, any_id(), 0..30),
+        slices in vec((0..5u32, any::<bool>(), btree_map(0..8u32, any_id(), 0..8)), 0..12),
+    ) {
+        let mut encoder = Encoder::new(&Head { alignment: 8, ..Head::default() });
+        let class = encoder.shape(SHAPES[2]);
+        encoder.object(7, class, 40);
+        written.iter().for_each(|(&slot, &to)| encoder.reference(slot, to));
+        let mut expected = written;
+        for (slice, is_revision, values) in slices {
+            let part = Part { holder: 7, first: 8 * slice, slots: 8 };
+            let values = Vec::from_iter(values.iter().map(|(slot, &to)| Value { slot: part.first + slot, to }));
+            encoder.part(if is_revision { Reading::Revision } else { Reading::Aftermath }, part, &values);
+            if is_revision {
+                expected.retain(|&slot, _| slot / 8 != slice);
+                expected.extend(values.iter().map(|it| (it.slot, it.to)));
+            }
+        }
+        let (mut file, mut buffer) = (tempfile::tempfile().unwrap(), Vec::new());
+        file.write_all(&encoder.finish().unwrap()).unwrap();
+        let graph = GraphFile::from_file(file).unwrap();
+        let mut objects = graph.run(0, &mut buffer).unwrap();
+        objects.next_object().unwrap();
+        let values = graph.revisions(Reading::Revision).unwrap().apply(7, &mut objects).unwrap();
+        prop_assert_eq!(Vec::from_iter(values.iter().map(|it| (it.slot, it.to))), Vec::from_iter(expected));
     }
 
     #[test]

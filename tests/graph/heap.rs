@@ -26,14 +26,31 @@ pub struct Heap {
     pub roots: Vec<Root>,
     pub threads: Vec<Thread>,
     pub labels: Vec<Label>,
+    /// With this, it is a graph as the agent writes it now. Without, it is as in format 1.
+    pub closing: Option<Closing>,
+    pub keeps_classes: bool,
+    parts: Vec<(Reading, Part, Vec<Value>)>,
 }
 
 impl Heap {
     pub fn new() -> Self {
         let (classes, shapes, objects, links, roots, threads, labels) = Default::default();
-        let source = Source::ConcurrentCycle;
-        let mut heap =
-            Self { source, time_ms: 0, classes, shapes, objects, links, roots, threads, labels };
+        let (source, (closing, keeps_classes, parts)) =
+            (Source::ConcurrentCycle, Default::default());
+        let mut heap = Self {
+            source,
+            time_ms: 0,
+            classes,
+            shapes,
+            objects,
+            links,
+            roots,
+            threads,
+            labels,
+            closing,
+            keeps_classes,
+            parts,
+        };
         heap.shaped("java.lang.Class", Shape::Mirror { slots: 0 }, &[]);
         heap
     }
@@ -65,7 +82,7 @@ impl Heap {
     }
 
     pub fn set(&mut self, from: Id, slot: u32, to: Id) {
-        let references = &mut self.objects[(from % BRIDGE / 3 - 1) as usize].references;
+        let references = &mut self.objects[(from % COPY / 3 - 1) as usize].references;
         references.push((slot, to));
     }
 
@@ -120,6 +137,18 @@ impl Heap {
         id + BRIDGE
     }
 
+    /// Makes an object, to which nothing refers yet, a copy of a young one.
+    pub fn young(&mut self, id: Id) -> Id {
+        self.objects[(id / 3 - 1) as usize].id += UNMARKED + COPY;
+        id + UNMARKED + COPY
+    }
+
+    /// Writes all the slots of an object again.
+    pub fn again(&mut self, reading: Reading, holder: Id, slots: &[Id]) {
+        let values = (0..).zip(slots).filter(|it| *it.1 != 0).map(|(slot, &to)| Value { slot, to });
+        self.parts.push((reading, Part { holder, first: 0, slots: 0 }, values.collect()));
+    }
+
     pub fn set_static(&mut self, class: &str, name: &str, to: Id) {
         let class = self.class(class, &[]);
         let class = &mut self.classes[class as usize];
@@ -167,6 +196,7 @@ impl Heap {
             alignment: 8,
             source: self.source,
             time_ms: self.time_ms,
+            keeps_classes: self.keeps_classes,
             ..Head::default()
         });
         for (&shape, class) in self.shapes.iter().zip(&self.classes) {
@@ -181,6 +211,8 @@ impl Heap {
         self.roots.iter().for_each(|root| encoder.root(root));
         self.threads.iter().for_each(|thread| encoder.thread(thread));
         self.labels.iter().for_each(|label| encoder.label(label));
+        self.parts.iter().for_each(|(reading, part, values)| encoder.part(*reading, *part, values));
+        self.closing.iter().for_each(|&closing| encoder.closing(closing));
         encoder.note("a note");
         encoder.finish().unwrap()
     }
@@ -198,7 +230,8 @@ impl Heap {
         let (file, tree) = self.tree();
         let answer = owners::owners(&file, &tree, question);
         let in_rows: u64 = answer.owners.iter().map(|owner| owner.retained_bytes).sum();
-        assert_eq!(in_rows + answer.unattributed_bytes, file.end.bytes);
+        assert_eq!(in_rows + answer.unattributed_bytes, answer.live_bytes);
+        assert!(answer.live_bytes == file.end.bytes || self.closing.is_some());
         answer
     }
 

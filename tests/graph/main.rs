@@ -3,6 +3,7 @@
 mod dominators;
 mod format;
 mod heap;
+mod moment;
 mod owners;
 mod whole;
 

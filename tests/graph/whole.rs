@@ -8,8 +8,9 @@ use hookspot::graph::{Error, GraphFile};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
-/// Never write this file again: it stands for those that users have.
+/// Never write these files again: they stand for those that users have.
 const FORMAT_1: &[u8] = include_bytes!("../fixtures/format-1.hkg");
+const FORMAT_2: &[u8] = include_bytes!("../fixtures/format-2.hkg");
 
 fn answer(bytes: &[u8]) -> Result<Answer, Error> {
     let mut file = tempfile::tempfile()?;
@@ -19,8 +20,8 @@ fn answer(bytes: &[u8]) -> Result<Answer, Error> {
 }
 
 /// Calls `change` on the payload of each frame, and mends its checksum.
-fn reframed(mut change: impl FnMut(usize, &mut [u8])) -> Vec<u8> {
-    let (mut bytes, mut start) = (FORMAT_1.to_vec(), 12);
+fn reframed(file: &[u8], mut change: impl FnMut(usize, &mut [u8])) -> Vec<u8> {
+    let (mut bytes, mut start) = (file.to_vec(), 12);
     while start < bytes.len() {
         let len = u32::from_le_bytes(bytes[start + 8..start + 12].try_into().unwrap()) as usize;
         let frame = &mut bytes[start..start + 13 + len];
@@ -50,9 +51,24 @@ fn format_1_is_read() {
 }
 
 #[test]
+fn format_2_is_read() {
+    let answer = answer(FORMAT_2).unwrap();
+    let rows =
+        answer.owners.iter().take(3).map(|it| (&*it.holder, it.retained_bytes, it.uncertain_bytes));
+    let list = |items: u64| 24 + 16 + 4 * items + 1024 * items;
+    let expected = [
+        ("app.Main.orders", list(40) + 1024, 1024),
+        ("app.Main.sessions", list(20), 0),
+        ("app.Plugin.cache", 10_000, 0),
+    ];
+    assert_eq!(Vec::from_iter(rows), expected);
+    assert_eq!(answer.unreached_bytes, 0);
+}
+
+#[test]
 fn totals_that_would_take_much_memory_are_refused() {
     let claims = |text: &'static [u8]| {
-        answer(&reframed(|_, payload| {
+        answer(&reframed(FORMAT_1, |_, payload| {
             if payload.starts_with(b"{\"objects\"") {
                 payload.fill(b' ');
                 payload[..text.len()].copy_from_slice(text);
@@ -65,15 +81,16 @@ fn totals_that_would_take_much_memory_are_refused() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(3000))]
+    #![proptest_config(crate::seeded(6000))]
 
     #[test]
     fn garbled_records_give_an_error_or_rows_that_add_up(
-        changes in vec((0..FORMAT_1.len(), prop_oneof![0..16u8, any::<u8>()]), 1..4),
+        file in prop_oneof![Just(FORMAT_1), Just(FORMAT_2)],
+        changes in vec((any::<usize>(), prop_oneof![0..16u8, any::<u8>()]), 1..4),
     ) {
-        let garbled = reframed(|start, payload| {
+        let garbled = reframed(file, |start, payload| {
             for &(at, value) in &changes {
-                if let Some(byte) = at.checked_sub(start).and_then(|at| payload.get_mut(at)) {
+                if let Some(byte) = (at % file.len()).checked_sub(start).and_then(|at| payload.get_mut(at)) {
                     *byte = value;
                 }
             }

@@ -5,7 +5,10 @@ mod common;
 
 mod command;
 mod death;
+mod host;
 mod leaks;
+mod loaders;
+mod moment;
 mod programs;
 mod running;
 

@@ -64,6 +64,7 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     })?;
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
     marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
+    marks.revised = filler.revised.nodes();
     let large = filler.large.into_inner().expect("a worker panicked");
     let kinds = Kinds { packing: filler.packing, packed, large };
     marks.demote_results(file, &kinds);

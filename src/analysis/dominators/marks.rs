@@ -30,6 +30,8 @@ pub struct Marks {
     pub permanent: Vec<bool>,
     /// For each slot that had another value in the aftermath, its holder and its target, or [`ROOT`].
     pub doubts: Vec<[Node; 2]>,
+    /// The objects that were written again.
+    pub revised: Vec<Node>,
     /// The roots whose kind is not what the file says, by their index.
     demoted: FxHashMap<usize, Root>,
 }
@@ -49,6 +51,7 @@ impl Marks {
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
             permanent: file.classes.iter().map(is_permanent).collect(),
             doubts: Vec::new(),
+            revised: Vec::new(),
             demoted: FxHashMap::default(),
         }
     }
@@ -84,8 +87,8 @@ impl Marks {
     }
 
     pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
-        let Self { roots, threads, labels, samples, mirrors, loaders, doubts, .. } = self;
-        let lists = [roots, threads, labels, samples, mirrors, loaders];
+        let Self { roots, threads, labels, samples, mirrors, loaders, doubts, revised, .. } = self;
+        let lists = [roots, threads, labels, samples, mirrors, loaders, revised];
         for node in lists.into_iter().flatten().chain(doubts.as_flattened_mut()) {
             *node = number(*node);
         }

@@ -12,6 +12,8 @@ const BUSY_BLOCKS: u64 = 32;
 /// The JVM keeps a little that no root of a graph leads to: so many bytes, or one part in so many.
 const NOISE_BYTES: u64 = 256_000;
 const NOISE_SHARE: u64 = 1000;
+/// A heap that shrinks by one part in so many during a cycle is no cause for doubt.
+const DYING_SHARE: u64 = 100;
 /// What a full GC leaves in place of dead objects, where the JDK has no classes for that.
 const FILLERS: [&str; 2] = ["[I", "java.lang.Object"];
 
@@ -22,11 +24,13 @@ pub struct Balance {
     /// By how much the objects that are reached differ from the census, as far as a walk that was not of
     /// one moment could be the cause.
     pub slack_bytes: u64,
+    /// What it lacks of the census, if some stacks were not read at its moment.
+    pub slack_on_stacks: u64,
 }
 
 pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
     let (mut objects, mut bytes) = (file.end.objects, file.end.bytes);
-    let Some(closing) = file.end.closing else { return Balance { objects, slack_bytes: 0 } };
+    let Some(closing) = file.end.closing else { return Balance { objects, ..Balance::default() } };
     let Spanning { kinds, parents, marks, unreached_copies, swept, tiers, .. } = graph;
     let unreached = *swept..parents.len() as Node;
     let is_filler = |&node: &Node| {
@@ -42,11 +46,12 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
     }
 
     let lost: u64 = unreached.clone().map(|node| kinds.bytes(node)).sum();
-    let Closing { census_bytes, is_settled, is_checked, changed_blocks, late_bytes, .. } = closing;
-    let (reached, is_busy) = (bytes - lost, changed_blocks > BUSY_BLOCKS);
-    let missing = census_bytes.saturating_sub(reached);
+    let (reached, census) = (bytes - lost, closing.census_bytes);
+    let slack_bytes = slack(closing, reached, lost);
+    let is_explained =
+        closing.is_settled && slack_bytes == 0 && closing.changed_blocks > BUSY_BLOCKS;
     // Unless others have taken their place, they may be alive by references that the graph lacks.
-    if is_settled && is_checked && is_busy || 2 * missing < lost {
+    if is_explained || 2 * census.saturating_sub(reached) < lost {
         objects -= unreached.filter(|&node| kinds.take_bytes(node) > 0).count() as u64;
     }
     let is_gone = |node: Node| node >= tiers[Tier::Unreached as usize] && kinds.bytes(node) == 0;
@@ -57,12 +62,33 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
         .filter(|it| is_gone(**it))
         .for_each(|it| *it = ROOT);
     marks.doubts.retain(|&[holder, _]| !is_gone(holder));
+    let slack_on_stacks = above(NOISE_SHARE, census, census.saturating_sub(reached));
+    Balance {
+        objects,
+        slack_bytes,
+        slack_on_stacks: if closing.has_all_roots { 0 } else { slack_on_stacks },
+    }
+}
 
-    // An excess is the program's growth, but for about as much as it made while the last round ran. And
-    // the census is of an earlier moment, so the difference itself is not exact.
-    let difference =
-        missing.max(reached.saturating_sub(census_bytes).min(late_bytes.saturating_mul(2)));
-    let slack = difference.saturating_add(difference / 4);
-    let is_noise = slack < NOISE_BYTES.max(census_bytes / NOISE_SHARE);
-    Balance { objects, slack_bytes: if is_noise { 0 } else { slack } }
+/// The `bytes`, unless they are within the noise or one part in so many of the `census`.
+fn above(share: u64, census: u64, bytes: u64) -> u64 {
+    if bytes < NOISE_BYTES.max(census / share) { 0 } else { bytes }
+}
+
+/// `lost` are the bytes of the marked objects that are not `reached`.
+fn slack(closing: Closing, reached: u64, lost: u64) -> u64 {
+    let (census, missing) = (closing.census_bytes, closing.census_bytes.saturating_sub(reached));
+    if closing.is_exact {
+        0
+    } else if closing.is_settled && closing.is_checked {
+        // The slots of a ring buffer are null before the pause and after it, and yet may have had objects
+        // in it. As many others may then seem to be where they no longer were.
+        2 * above(DYING_SHARE, census, missing.min(lost))
+    } else {
+        // An excess is the program's growth, but for about as much as it made while the last round ran.
+        let excess = reached.saturating_sub(census).min(closing.late_bytes.saturating_mul(2));
+        // The census is of an earlier moment, so the difference itself is not exact.
+        let difference = above(NOISE_SHARE, census, missing.max(excess));
+        difference.saturating_add(difference / 4)
+    }
 }

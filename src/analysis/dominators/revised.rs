@@ -1,7 +1,7 @@
 //! The objects whose slots a file has more than once.
 
-use super::Node;
 use super::index::Index;
+use super::{Node, ROOT};
 use crate::graph::{Error, GraphFile, Id, Objects, Reading, Revisions, Value};
 
 pub struct Revised {
@@ -25,6 +25,14 @@ impl Revised {
     #[inline(always)]
     pub fn has(&self, node: Node) -> bool {
         self.holders[node as usize / 64] >> (node % 64) & 1 != 0
+    }
+
+    pub fn nodes(&self) -> Vec<Node> {
+        let words = (0..).step_by(64).zip(&self.holders).filter(|it| *it.1 != 0);
+        words
+            .flat_map(|(first, _)| first..first + 64)
+            .filter(|&it| it != ROOT && self.has(it))
+            .collect()
     }
 
     /// What the slots of the object `id`, which `objects` is at, had at the graph's moment.

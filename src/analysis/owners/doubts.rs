@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::analysis::dominators::{Node, ROOT, Slot, Tier, Tree};
+use crate::analysis::dominators::{Balance, Node, ROOT, Slot, Tier, Tree};
 use crate::graph::Closing;
 
 /// An object with more references to it than this is shared whatever became of a few.
@@ -14,26 +14,30 @@ const GRAVE_SHARE: u64 = 20;
 pub struct Doubts {
     /// In order, the objects with a slot that may have had another value at the graph's moment.
     holders: Vec<Node>,
+    /// In order, those and the others that were written again, if there is any slack.
+    changed: Vec<Node>,
     /// In order. An owner that has the first node, and not the second, may be off by the bytes.
     claims: Vec<(Node, Node, u64)>,
     /// In order, with their bytes: what only the later value of such a slot leads to.
     recovered: Vec<(Node, u64)>,
     /// The bytes that the claims are about.
     contested: u64,
-    /// What an owner may be off by besides: any, one with such a slot, and one on a stack.
+    /// What an owner may be off by besides: any, one with a changed object, and one on a stack.
     slack: [u64; 3],
-    balance: u64,
 }
 
 impl Doubts {
     /// `is_root` says whether a node is alive for its own sake.
     pub fn new(tree: &Tree, closing: Option<Closing>, is_root: impl Fn(Node) -> bool) -> Self {
-        let Some(Closing { is_checked, is_settled, has_all_roots, .. }) = closing else {
-            return Self::default();
-        };
-        let balance = tree.balance.slack_bytes;
-        let slack = [is_checked, is_settled, has_all_roots].map(|it| if it { 0 } else { balance });
-        let mut doubts = Self { slack, balance, ..Self::default() };
+        let Some(closing) = closing else { return Self::default() };
+        let Balance { slack_bytes, slack_on_stacks, .. } = tree.balance;
+        let slack =
+            [if closing.is_checked { 0 } else { slack_bytes }, slack_bytes, slack_on_stacks];
+        let mut doubts = Self { slack, ..Self::default() };
+        if slack_bytes > 0 {
+            doubts.changed.clone_from(&tree.marks.revised);
+            doubts.changed.sort_unstable();
+        }
         let bytes = |node| tree.retained(node).map(|it| tree.bytes(it)).sum::<u64>();
         let mut slots = tree.marks.doubts.clone();
         slots.sort_unstable_by_key(|&[holder, target]| (target, holder));
@@ -93,19 +97,17 @@ impl Doubts {
                 .last()
                 .is_some_and(|it| node < it.end)
         };
-        let (mut contested, mut recovered, mut has_doubts) = (0, 0, false);
+        let (mut contested, mut recovered, mut has_changed) = (0, 0, false);
         for range in &nodes {
             let claims = within(&self.claims, range, |it| it.0).iter();
             contested += claims.filter(|it| !has(it.1)).map(|it| it.2).sum::<u64>();
             recovered +=
                 within(&self.recovered, range, |it| it.0).iter().map(|it| it.1).sum::<u64>();
-            has_doubts |= !within(&self.holders, range, |&it| it).is_empty();
+            has_changed |= !within(&self.changed, range, |&it| it).is_empty();
         }
         let applying =
-            self.slack.into_iter().zip([true, has_doubts, is_on_stack]).filter(|it| it.1);
-        // Where some objects were recovered, about as many may have moved on once more.
-        let slack = applying.map(|it| it.0).fold(recovered.min(self.balance), u64::max);
-        contested + recovered + slack
+            self.slack.into_iter().zip([true, has_changed, is_on_stack]).filter(|it| it.1);
+        contested + recovered + applying.map(|it| it.0).max().unwrap_or(0)
     }
 
     /// If much is missing, a share of it for each object that may have lost it. An owner that has lost

@@ -6,7 +6,8 @@
 //! 4. The final round begins in a pause, which is the graph's moment. It writes those blocks again, and
 //!    the young objects and the roots. What does not fit the pause's budget is written after it.
 //! 5. Another search finds what has changed since it was last read. That is the aftermath. A slot that
-//!    was read in the pause, or was the same before and after it, is right.
+//!    was read in the pause is right. So is one that was the same before and after it, unless the program
+//!    has changed it and changed it back.
 //!
 //! After a full GC the program stands still throughout, so the first scan and one round do.
 
@@ -85,7 +86,7 @@ impl<'a> Writer<'a> {
         if live.is_paused() {
             self.whole_round(live, (Pass::Final, hot))?;
             (self.closing.is_settled, self.closing.has_all_roots) = (true, true);
-            self.closing.is_checked = true;
+            (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
             // If a young GC cuts it short, the second attempt begins at the best time, with eden empty.
@@ -169,8 +170,9 @@ impl<'a> Writer<'a> {
         closing.is_settled = is_whole && (reached > Phase::Classes || is_unchanged);
         closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.is_last_whole();
         let is_idle = is_unchanged && closing.changed_blocks == 0;
-        closing.is_checked =
+        closing.is_exact =
             closing.is_settled && (is_searched && reached > Phase::Classes || is_idle);
+        closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         Ok(round.is_done())
     }
