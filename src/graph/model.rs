@@ -226,7 +226,7 @@ pub struct Closing {
     pub has_all_roots: bool,
     /// Whether each slot that changed, and was not read at that moment, is in the aftermath.
     pub is_checked: bool,
-    /// Whether all slots were read at that moment, or the program changed none.
+    /// Whether all slots were read at that moment.
     pub is_exact: bool,
     /// The bytes of the unmarked objects that the last round wrote after its pause.
     pub late_bytes: u64,

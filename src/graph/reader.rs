@@ -118,8 +118,7 @@ impl GraphFile {
         for place in self.late_frames(tag) {
             revisions.decode(&payload(&self.file, place)?, &mut left)?;
         }
-        revisions.settle();
-        Ok(revisions)
+        revisions.settle().map(|()| revisions)
     }
 
     fn late_frames(&self, tag: u8) -> impl Iterator<Item = Place> {
@@ -139,7 +138,7 @@ impl GraphFile {
         if references.saturating_add(links).saturating_add(values.max(parts)) > limits::REFERENCES {
             return Err(Error::PastLimit("more than 2 billion references"));
         }
-        if bytes > limits::HEAP_BYTES {
+        if bytes.max(self.end.closing.map_or(0, |it| it.census_bytes)) > limits::HEAP_BYTES {
             return Err(Error::PastLimit("a heap of more than 1 PiB"));
         }
         if frames != places.len() as u64 - 1 {

@@ -56,10 +56,16 @@ impl Revisions {
     }
 
     /// Keeps the last of each part.
-    pub(super) fn settle(&mut self) {
+    pub(super) fn settle(&mut self) -> Result<(), Error> {
         self.parts.reverse();
         self.parts.sort_by_key(|(part, _)| (part.holder, part.first));
         self.parts.dedup_by_key(|(part, _)| (part.holder, part.first));
+        let are_apart =
+            |a: &(Part, _), b: &(Part, _)| a.0.holder != b.0.holder || !a.0.has(b.0.first);
+        self.parts
+            .is_sorted_by(are_apart)
+            .then_some(())
+            .ok_or(Error::Malformed("two revisions overlap"))
     }
 
     /// The objects that have revisions, in order. One with several comes as often.

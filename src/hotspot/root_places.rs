@@ -109,12 +109,17 @@ impl RootPlaces {
     }
 
     /// As [`survey`](Self::survey), without weak handles, and with only the threads that `choose` takes.
+    /// Unless it is `with_frames`, a slot in a stack is known only by its thread.
     ///
     /// # Safety
     /// The same.
-    pub unsafe fn survey_some(&self, choose: &mut dyn FnMut(&JavaThread) -> bool) -> Survey<'_> {
+    pub unsafe fn survey_some(
+        &self,
+        with_frames: bool,
+        choose: &mut dyn FnMut(&JavaThread) -> bool,
+    ) -> Survey<'_> {
         // SAFETY: the caller's contract.
-        self.survey_of(unsafe { self.list([true, false], choose) })
+        self.survey_of(unsafe { self.list([with_frames, false], choose) })
     }
 
     /// The least of a survey, for a collector whose pauses are short: no frames, no weak handles, and

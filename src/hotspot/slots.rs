@@ -20,6 +20,8 @@ type Visit = extern "C" fn(this: usize, closure: &mut Closure, usize, usize);
 type Take = extern "C" fn(closure: &mut Closure, slot: usize);
 
 pub struct Slots {
+    /// From JDK 16. It has a collector that updates threads lazily begin with one, by its own handles.
+    start_update: Option<extern "C" fn(thread: usize, kind: u32)>,
     of_thread: Visit,
     of_loader: Visit,
     of_jni: extern "C" fn(closure: &mut Closure),
@@ -49,9 +51,12 @@ impl Slots {
         let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
         let address = |name| private.required(name).map(|symbol| symbol.address);
         let first_narrow = private.offset("slots.first-narrow")?;
+        let start_update = (vm.release >= 16).then(|| address("slots.start-update")).transpose()?;
         // SAFETY: the rows name functions of these types.
         unsafe {
             Ok(Self {
+                start_update: start_update
+                    .map(|it| transmute::<usize, extern "C" fn(usize, u32)>(it)),
                 of_thread: transmute::<usize, Visit>(address("slots.of-thread")?),
                 of_loader: transmute::<usize, Visit>(address("slots.of-loader")?),
                 of_jni: transmute::<usize, extern "C" fn(&mut Closure)>(address("slots.of-jni")?),
@@ -75,6 +80,8 @@ impl Slots {
     /// # Safety
     /// The caller must be the VM thread, in the operation in which `thread` was listed.
     pub unsafe fn of_thread(&self, thread: &JavaThread, slots: &mut Vec<Slot>) -> bool {
+        // Asking for its slots would do that only if it has a Java frame. The kind is the collector's.
+        self.start_update.inspect(|start| start(thread.address(), 0));
         self.gather(slots, |closure| (self.of_thread)(thread.address(), closure, 0, 0))
     }
 

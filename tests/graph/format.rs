@@ -219,6 +219,18 @@ fn a_writer_that_breaks_the_rules_gets_an_error() {
 }
 
 #[test]
+fn revisions_that_overlap_are_refused() {
+    let mut encoder = Encoder::new(&Head { alignment: 8, ..Head::default() });
+    (0..2).for_each(|first| {
+        encoder.part(Reading::Aftermath, Part { holder: 1, first, slots: 0 }, &[])
+    });
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&encoder.finish().unwrap()).unwrap();
+    let read = GraphFile::from_file(file).unwrap().revisions(Reading::Aftermath);
+    assert!(read.is_err_and(|error| error.to_string().contains("overlap")));
+}
+
+#[test]
 fn a_sample_needs_its_stack() {
     let sample = Sample { object: 1, stack: 0, bytes: 8, time_ms: 0 };
     let head = Head { alignment: 8, ..Head::default() };

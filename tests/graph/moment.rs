@@ -78,6 +78,36 @@ fn what_moved_around_the_moment_is_within_the_margins() {
 }
 
 #[test]
+fn what_a_local_variable_was_about_to_put_back_is_within_the_margin() {
+    let mut heap = Heap::new();
+    let items = heap.many("app.Item", 100);
+    let sorted = list(&mut heap, "sorted", &[&items[..60], &items[..40]].concat());
+    let (thread, spare) = (heap.thread("worker", 0), heap.array("java.lang.Object", &items[60..]));
+    heap.local(thread, "java.util.TimSort.mergeHi", spare);
+    heap.again(Reading::Aftermath, sorted, &items);
+    assert_eq!(row(&closed(heap, 100, false).why(), "sorted"), (bare(100) + 60 * ITEM, 40 * ITEM));
+}
+
+#[test]
+fn the_copies_of_the_aftermath_are_not_counted() {
+    let mut heap = Heap::new();
+    let heads = [(); 2].map(|()| {
+        (0..1000).fold(0, |next, _| {
+            let data = heap.bytes(1000);
+            let data = heap.young(data);
+            let link = heap.object("app.Link", &[("next", next), ("data", data)]);
+            heap.young(link)
+        })
+    });
+    heap.set_static("app.Main", "chain", heads[0]);
+    let class = heap.class("app.Main", &[]);
+    heap.again(Reading::Aftermath, heap.classes[class as usize].mirror, &[heads[1]]);
+    let answer = closed(heap, 1000, false).why();
+    let instances = answer.owners[0].path.iter().map(|step| step.instances).max();
+    assert_eq!((row(&answer, "chain"), instances), ((1000 * ITEM, 0), Some(1000)));
+}
+
+#[test]
 fn an_owner_that_has_lost_nearly_all_has_a_row_whose_margin_covers_that() {
     for is_settled in [false, true] {
         let mut heap = Heap::new();

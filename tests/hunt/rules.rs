@@ -281,17 +281,19 @@ fn a_suspect_has_the_stacks_of_its_own_new_objects() {
     assert_eq!((&*allocation.site.method, allocation.estimated_bytes), ("order", 2000));
 }
 
-/// A list that has so many blocks in each graph, where a walk that was not settled lacks `missing` more.
-fn watch_blurred(counts: &[usize], missing: u64) -> Findings {
+/// A list that has so many blocks in each graph, where a walk that was not settled lacks `missing` more,
+/// or has so many too much.
+fn watch_blurred(counts: &[usize], missing: i64) -> Findings {
     watch(counts, |heap, count| {
         let blocks = blocks(heap, "a.Block", count);
         let array = heap.array("java.lang.Object", &blocks);
         let list = heap.object("java.util.ArrayList", &[("elementData", array)]);
         heap.set_static("a.Shop", "orders", list);
         heap.again(Reading::Revision, array, &blocks);
-        let census_bytes = (count as u64 + missing) * BLOCK as u64;
+        let census_bytes = ((count as i64 + missing) * BLOCK) as u64;
         heap.closing = Some(Closing {
             census_bytes,
+            late_bytes: census_bytes,
             is_checked: true,
             has_all_roots: true,
             ..Closing::default()
@@ -306,6 +308,8 @@ fn growth_within_the_margins_is_no_leak_and_a_wide_margin_is_no_proof_of_none() 
     assert!(narrow.suspects[0].growth_margin_bytes > 8 * BLOCK as u64);
     let wide = watch_blurred(&STEADY, 40);
     assert_eq!((wide.verdict, wide.undecided[0].trend), (Verdict::Inconclusive, Trend::Uneven));
+    let growing = watch_blurred(&STEADY.map(|it| it + 100), -40);
+    assert!(growing.verdict == Verdict::Leak && growing.suspects[0].owner.uncertain_bytes > 0);
     assert_eq!(watch_blurred(&[100; 7], 4).verdict, Verdict::NoLeak);
     assert_eq!(watch_blurred(&[100; 7], 40).verdict, Verdict::Inconclusive);
 }

@@ -39,7 +39,7 @@ fn the_text_marks_the_field_and_the_flags_narrow_it() {
 fn a_file_that_is_no_whole_graph_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let graph = include_bytes!("../fixtures/format-1.hkg");
-    let newer = [&graph[..8], &[2], &graph[9..]].concat();
+    let newer = [&graph[..8], &[3], &graph[9..]].concat();
     for (contents, complaint) in [
         (&b"text"[..], "neither a hookspot graph nor a heap dump"),
         (&graph[..graph.len() / 2], "cut short"),

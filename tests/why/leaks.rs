@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::common::{self, Jdk, Jvm, LowPause};
+use crate::common::{self, Jdk, Jvm, LowPause, Mode};
 use crate::{Answer, bytes, instances, path, program, started, why};
 
 /// A leak, and what a right answer says of it.
@@ -71,11 +71,12 @@ pub fn leaking(jdk: &Jdk, names: &[&str], is_busy: bool) -> Option<Jvm> {
 
 fn leaking_with(jdk: &Jdk, names: &[&str], is_busy: bool, flags: &[&str]) -> Option<Jvm> {
     let java = program(jdk, "Leaking", &["guava"])?.flags(flags).args(names);
-    if names.contains(&"JniGlobal") {
+    if names.iter().any(|name| name.starts_with("Jni")) {
         let mut cc = Command::new(std::env::var_os("CC").unwrap_or("cc".into()));
         cc.args([
             "-shared",
             "-fPIC",
+            "-pthread",
             concat!(env!("CARGO_MANIFEST_DIR"), "/tests/native/global.c"),
         ]);
         cc.arg("-I").arg(jdk.home.join("include")).arg("-I").arg(jdk.home.join("include/linux"));
@@ -171,6 +172,23 @@ fn zgc_and_shenandoah_give_the_same_owners_and_keep_soft_references() {
         }
         let log = std::fs::read_to_string(jvm.file("gc.log")).unwrap();
         assert!(!log.contains("Pause Full"), "{collector}");
+    }
+}
+
+/// ZGC updates the handles of a thread only when something has need of them.
+#[test]
+fn a_native_thread_keeps_what_a_young_gc_has_moved_since_it_last_ran() {
+    let Some(collector) = LowPause::on(25, Mode::GenerationalZ) else { return };
+    let flags = [collector.flags(), vec!["-XX:ZCollectionIntervalMinor=0.02"]].concat();
+    let Some(jvm) = leaking_with(&collector.jdk, &["JniLocal", "HalfWay"], true, &flags) else {
+        return;
+    };
+    for answer in (0..5).map(|_| why(&jvm, &["--allow-pause"])) {
+        let is_local =
+            |it: &&serde_json::Value| it["holder"].as_str().unwrap().starts_with("a JNI local");
+        let owner = answer.owners().iter().find(is_local).unwrap_or_else(|| panic!("{answer}"));
+        assert_eq!(instances(owner, "JniLocal$Row") % 5000, 0, "{answer}");
+        assert!(bytes(owner) > 5000 * 216, "{answer}");
     }
 }
 

@@ -41,6 +41,7 @@ impl Trial {
 struct Restless {
     jvm: Jvm,
     items: u64,
+    kind: String,
     truth: u64,
 }
 
@@ -48,7 +49,7 @@ impl Restless {
     fn start(java: Java, items: u64) -> Self {
         let mut jvm = java.flags(["-Xms1g", "-Xmx1g", &format!("-Ditems={items}")]).start();
         jvm.expect("ready");
-        Self { jvm, items, truth: 0 }
+        Self { jvm, items, kind: String::new(), truth: 0 }
     }
 
     /// The heap is idle until the changes begin, and so has no margin.
@@ -59,7 +60,7 @@ impl Restless {
             (120..300).contains(&(bytes / self.items)) && margin == 0,
             "{kind}: {bytes} {margin}"
         );
-        self.truth = bytes;
+        (self.kind, self.truth) = (kind.into(), bytes);
         self.jvm.ask(&format!("rate {rate}"));
     }
 
@@ -67,7 +68,10 @@ impl Restless {
         let answer = why(&self.jvm, flags);
         let (bytes, margin) =
             measure(&answer, |it| ["Restless.one", "Restless.other"].contains(&it));
-        Trial { bytes, margin, truth: self.truth }
+        // A sort keeps up to half of the items in an array of its own, while it merges them.
+        let is_sorting = |it: &str| self.kind == "sort" && it.ends_with("thread \"worker\"");
+        let taken_out = measure(&answer, is_sorting).0.min(self.truth.saturating_sub(bytes));
+        Trial { bytes, margin, truth: self.truth - taken_out }
     }
 }
 
@@ -113,6 +117,17 @@ fn every_kind_of_change_leaves_an_owner_close_to_its_size_or_marked() {
 #[test]
 fn so_it_is_on_the_other_collectors() {
     assert_close_or_marked(other_collectors(), "batch replace", 50_000, 1);
+}
+
+#[test]
+fn a_young_array_may_have_more_elements_than_can_wait_to_be_written() {
+    for jdk in common::sample(&[21]) {
+        let sizes = ["-XX:G1HeapRegionSize=8m", "-Xmn600m", "-XX:SurvivorRatio=2"];
+        let mut program = Restless::start(on_g1(&jdk).flags(sizes), 400_000);
+        program.jvm.ask("make shuffle young");
+        let Trial { bytes, margin, .. } = program.trial(&[]);
+        assert_eq!((bytes / 400_000, margin), (if jdk.release >= 27 { 124 } else { 132 }, 0));
+    }
 }
 
 /// 25 MB that are all young, with a young GC ten times a second.

@@ -253,7 +253,7 @@ struct Batch {
     /// Targets that are yet to be looked up, and the edges that lead to them.
     far_ids: Vec<Id>,
     far_edges: Vec<u32>,
-    doubts: Vec<[Node; 2]>,
+    doubts: Vec<[Node; 3]>,
     dangling: u64,
 }
 
@@ -328,7 +328,7 @@ impl Filler<'_> {
         values.iter().for_each(|it| batch.push(it.to, rule.slot(it.slot), own, index));
         self.revised.each_change(id, &values, |slot, [was, later]| {
             if rule.slot(slot).tier() < Tier::Soft {
-                batch.doubts.push([node, index.node(was)]);
+                batch.doubts.push([node, index.node(was), index.node(later)]);
                 (later != 0).then(|| batch.push(later, Slot::LATER, own, index));
             }
         });

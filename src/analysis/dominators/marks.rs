@@ -28,8 +28,8 @@ pub struct Marks {
     pub loaders: Vec<Node>,
     /// By class: whether it can never be unloaded, which makes its mirror and its loader roots.
     pub permanent: Vec<bool>,
-    /// For each slot that had another value in the aftermath, its holder and its target, or [`ROOT`].
-    pub doubts: Vec<[Node; 2]>,
+    /// For each slot that had another value in the aftermath, its holder and both targets, or [`ROOT`].
+    pub doubts: Vec<[Node; 3]>,
     /// The objects that were written again.
     pub revised: Vec<Node>,
     /// The roots whose kind is not what the file says, by their index.

@@ -4,7 +4,7 @@
 //! may write a young object more than once. Such objects stay in the tree, but have no bytes.
 
 use super::search::Spanning;
-use super::{Node, ROOT, Tier};
+use super::{Node, ROOT, Slot, Tier};
 use crate::graph::{Closing, GraphFile, Source};
 
 /// With changes in more blocks than this, it is no surprise that the program has dropped objects.
@@ -14,6 +14,8 @@ const NOISE_BYTES: u64 = 256_000;
 const NOISE_SHARE: u64 = 1000;
 /// A heap that shrinks by one part in so many during a cycle is no cause for doubt.
 const DYING_SHARE: u64 = 100;
+/// With more dead than one part in so many, an excess need not be growth.
+const CHURN_SHARE: u64 = 10;
 /// What a full GC leaves in place of dead objects, where the JDK has no classes for that.
 const FILLERS: [&str; 2] = ["[I", "java.lang.Object"];
 
@@ -24,6 +26,8 @@ pub struct Balance {
     /// By how much the objects that are reached differ from the census, as far as a walk that was not of
     /// one moment could be the cause.
     pub slack_bytes: u64,
+    /// The part of that which a heap that only grows would have too.
+    pub slack_of_growth: u64,
     /// What it lacks of the census, if some stacks were not read at its moment.
     pub slack_on_stacks: u64,
 }
@@ -61,13 +65,35 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
         .chain(&mut marks.samples)
         .filter(|it| is_gone(**it))
         .for_each(|it| *it = ROOT);
-    marks.doubts.retain(|&[holder, _]| !is_gone(holder));
+    marks.doubts.retain(|&[holder, ..]| !is_gone(holder));
+    cut_off_copies(graph);
     let slack_on_stacks = above(NOISE_SHARE, census, census.saturating_sub(reached));
     Balance {
         objects,
         slack_bytes,
+        slack_of_growth: if reached > census && lost < census / CHURN_SHARE {
+            slack_bytes
+        } else {
+            0
+        },
         slack_on_stacks: if closing.has_all_roots { 0 } else { slack_on_stacks },
     }
+}
+
+/// The aftermath has young objects once more. They stay under their holders only where they lead to
+/// something that has bytes.
+fn cut_off_copies(Spanning { kinds, parents, slots, others, tiers, swept, .. }: &mut Spanning) {
+    let first = tiers[Tier::Unreached as usize];
+    let mut is_kept = Vec::from_iter((first..*swept).map(|node| kinds.bytes(node) > 0));
+    for node in (first..*swept).rev() {
+        if !is_kept[(node - first) as usize] {
+            (parents[node as usize], slots[node as usize]) = (ROOT, Slot::UNNAMED);
+        } else if let Some(parent) = parents[node as usize].checked_sub(first) {
+            is_kept[parent as usize] = true;
+        }
+    }
+    let is_cut = |node: Node| is_kept.get(node.wrapping_sub(first) as usize) == Some(&false);
+    others.retain(|other| !is_cut(other.from) && !is_cut(other.to));
 }
 
 /// The `bytes`, unless they are within the noise or one part in so many of the `census`.
@@ -78,9 +104,10 @@ fn above(share: u64, census: u64, bytes: u64) -> u64 {
 /// `lost` are the bytes of the marked objects that are not `reached`.
 fn slack(closing: Closing, reached: u64, lost: u64) -> u64 {
     let (census, missing) = (closing.census_bytes, closing.census_bytes.saturating_sub(reached));
-    if closing.is_exact {
+    let is_sound = closing.is_settled && closing.is_checked;
+    if closing.is_exact || is_sound && closing.changed_blocks <= BUSY_BLOCKS {
         0
-    } else if closing.is_settled && closing.is_checked {
+    } else if is_sound {
         // The slots of a ring buffer are null before the pause and after it, and yet may have had objects
         // in it. As many others may then seem to be where they no longer were.
         2 * above(DYING_SHARE, census, missing.min(lost))

@@ -13,6 +13,9 @@ pub struct Revised {
 
 impl Revised {
     pub fn new(file: &GraphFile, index: &Index) -> Result<Self, Error> {
+        if file.end.parts > 0 && index.nodes as u64 <= file.end.objects + file.end.bridges {
+            return Err(Error::Malformed("two objects have one id"));
+        }
         let (revisions, aftermath) =
             (file.revisions(Reading::Revision)?, file.revisions(Reading::Aftermath)?);
         let (mut holders, mut cursor) = (vec![0; index.nodes.div_ceil(64)], index.cursor());

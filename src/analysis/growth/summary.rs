@@ -45,12 +45,13 @@ impl Summary {
             folded.branch(id).measure.all
         };
         let largest = largest_of_each_class(folded, cutoff).into_iter();
+        let uncertain_bytes = without_growth(heap, heap.doubts.total());
         Self {
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),
             live: folded.branch(STRONG).measure.all + of_tier(Tier::Soft) + of_tier(Tier::Final),
-            lost_bytes: of_tier(Tier::Unreached).bytes.max(heap.doubts.total() as i64),
-            uncertain_bytes: heap.doubts.total(),
+            lost_bytes: of_tier(Tier::Unreached).bytes.max(uncertain_bytes as i64),
+            uncertain_bytes,
             cutoff,
             measures: kept.map(|(branch, &key)| (key, branch.measure)).collect(),
             largest: largest.map(|(class, id)| (class, keys[id as usize])).collect(),
@@ -93,6 +94,12 @@ impl Summary {
         }
         shares
     }
+}
+
+/// A graph that has more than its census cannot tell whether the heap has grown meanwhile. Here that
+/// is the very thing in question, and the other graphs tell.
+pub fn without_growth(heap: &Heap, margin: u64) -> u64 {
+    margin.saturating_sub(heap.tree.balance.slack_of_growth)
 }
 
 fn largest_of_each_class(folded: &Folded, cutoff: i64) -> FxHashMap<u64, BranchId> {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::fold::{BranchId, Folded, Kind, Measure, class_pattern, tier_of};
 use super::sites::{Site, Sizes, gain};
 use super::size::Size;
-use super::summary::Summary;
+use super::summary::{Summary, without_growth};
 use super::{Gain, Pile, Point, Suspect, Trend, stacks};
 use crate::analysis::dominators::{Node, ROOT, Tier};
 use crate::analysis::owners::describe::Describer;
@@ -196,7 +196,8 @@ impl<'a> Scene<'a> {
         let is_growing = leak.iter().any(|&it| self.sites[it].trend == Trend::Growing);
         let owner = self.owner(describer, leak, lead, &before);
         // Of the first graph only the whole margin is known, and the owner's was much as it is now.
-        let margin = owner.uncertain_bytes + owner.uncertain_bytes.min(first.uncertain_bytes);
+        let margin = without_growth(heap, owner.uncertain_bytes);
+        let margin = margin + margin.min(first.uncertain_bytes);
         let suspect = Suspect {
             owner,
             trend: match is_growing {

@@ -5,7 +5,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::dominators::{ROOT, Tree};
+use crate::analysis::dominators::{ROOT, Tier, Tree};
 use crate::analysis::names::{family, is_plumbing, source_name};
 use crate::graph::{Class, ClassId, GraphFile, Shape};
 
@@ -69,11 +69,13 @@ pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
 
 /// By class: whether most of its many instances are within three references of another.
 fn self_linked(file: &GraphFile, tree: &Tree) -> Vec<bool> {
-    let step = (tree.nodes() / SAMPLES) | 1;
+    // Dead objects and spare copies, which the agent's graphs have at their end, are linked in no telling way.
+    let end = file.end.closing.map_or(tree.nodes(), |_| tree.tier_nodes(Tier::Unreached).start);
+    let step = (end / SAMPLES) | 1;
     let mut counts = vec![(0, 0); file.classes.len()];
-    for start in (1..tree.nodes()).step_by(step as usize) {
+    for start in (1..end).step_by(step as usize) {
         // Objects come in patterns, which a fixed step could fall in with.
-        let node = (start + (start.wrapping_mul(0x9e37_79b9) >> 8) % step).min(tree.nodes() - 1);
+        let node = (start + (start.wrapping_mul(0x9e37_79b9) >> 8) % step).min(end - 1);
         let up = |&node: &u32| Some(tree.first_incoming(node).from).filter(|&up| up != ROOT);
         let mut above = std::iter::successors(up(&node), up).take(3);
         let (linked, all) = &mut counts[tree.class(node) as usize];

@@ -39,7 +39,8 @@ impl Doubts {
             doubts.changed.sort_unstable();
         }
         let bytes = |node| tree.retained(node).map(|it| tree.bytes(it)).sum::<u64>();
-        let mut slots = tree.marks.doubts.clone();
+        let mut slots =
+            Vec::from_iter(tree.marks.doubts.iter().map(|&[holder, was, _]| [holder, was]));
         slots.sort_unstable_by_key(|&[holder, target]| (target, holder));
         let mut counted = 0..0;
         for same in slots.chunk_by(|a, b| a[1] == b[1]) {
@@ -59,6 +60,17 @@ impl Doubts {
                 doubts.claims.push((target, *doubtful[0], size));
                 (doubts.contested, counted) = (doubts.contested + size, tree.retained(target));
             }
+        }
+        // What only a local variable seems to keep may have been back in its field already.
+        let on_stacks = tree.tier_nodes(Tier::Stack);
+        let is_borrowed = |it: &&[Node; 3]| it[0] < on_stacks.start && on_stacks.contains(&it[2]);
+        let mut borrowed = Vec::from_iter(tree.marks.doubts.iter().filter(is_borrowed));
+        borrowed.sort_unstable_by_key(|it| it[2]);
+        borrowed.dedup_by(|inner, outer| tree.retained(outer[2]).contains(&inner[2]));
+        for &[holder, _, target] in borrowed {
+            let size = bytes(target);
+            doubts.claims.extend([(holder, target, size), (target, holder, size)]);
+            doubts.contested += size;
         }
         doubts.claims.sort_unstable();
         doubts.holders = slots.into_iter().map(|[holder, _]| holder).collect();

@@ -54,7 +54,10 @@ pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
         let nodes = heap.tree.tier_nodes(tier);
         let weight = weights.of_range(nodes.clone());
         if weight >= least {
-            let members = heap.tree.children(ROOT).filter(|node| nodes.contains(node)).collect();
+            // What was dead at the graph's moment is in the tree too, with no bytes.
+            let counts = |&node: &Node| heap.file.end.closing.is_none() || weights.of(node) > 0;
+            let members = heap.tree.children(ROOT).filter(|node| nodes.contains(node));
+            let members = members.filter(counts).collect();
             let group = Group { members, dependents: Vec::new(), weight };
             cutter.rows.push(Row { group, within: None, tier: Some(tier), net_weight: weight });
         }

@@ -167,6 +167,24 @@ class StuckFinalizer {
     }
 }
 
+/** A native thread has the only reference to some rows, which it replaces five times a second. */
+class JniLocal {
+    static class Row { final byte[] data = new byte[200]; }
+
+    static native void start();
+
+    static Object make() {
+        Row[] rows = new Row[5000];
+        for (int i = 0; i < rows.length; i++) rows[i] = new Row();
+        return rows;
+    }
+
+    static void leak() throws Exception {
+        System.load(new File("libglobal.so").getAbsolutePath());
+        start();
+    }
+}
+
 /** A worker stands in the middle of a static list, which is none the less the field's. */
 class HalfWay {
     static class Link {

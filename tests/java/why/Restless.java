@@ -6,7 +6,7 @@ import java.util.concurrent.locks.LockSupport;
  * Keeps `items` objects that retain 128 bytes each, in `one` or in `one` and `other`, and only rearranges or
  * replaces them. So those fields retain the same at every instant, and share nothing.
  *
- * `make KIND` builds them, and `rate N` makes so many changes a second: 0 for none, -1 for as many as it can.
+ * `make KIND` builds them in old space and `make KIND young` wherever they fall, and `rate N` makes so many changes a second: 0 for none, -1 for as many as it can.
  */
 public class Restless {
     static final class Item {
@@ -108,7 +108,7 @@ public class Restless {
             if (worker != null) worker.join();
             if (words[0].equals("make")) {
                 change = make(words[1]);
-                System.gc();
+                if (words.length == 2) System.gc();
             } else {
                 rate = Long.parseLong(words[1]);
                 (worker = new Thread(Restless::work, "worker")).start();

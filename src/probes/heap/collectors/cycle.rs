@@ -246,8 +246,10 @@ impl<S> Cycles<S> {
         let report = |progress| self.report(progress);
         let pause = |work: &mut dyn FnMut(Pause)| {
             let Some(order) = cycle.gc.order.graph() else { return };
+            // Either set of roots may be the one that counts, and an owner must keep its name.
+            let with_frames = !roots.methods.is_empty();
             // SAFETY: the walk calls this while it has stepped aside, and else by the caller's contract.
-            unsafe { last_pause::run((order, timeline, &model.objects), &epoch, work) }
+            unsafe { last_pause::run((order, timeline, &model.objects), &epoch, with_frames, work) }
         };
         let watch = Watch {
             pause: &pause,

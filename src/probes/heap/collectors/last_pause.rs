@@ -19,13 +19,15 @@ pub fn budget(order: &GraphOrder, timeline: &Timeline) -> Option<Duration> {
     (!order.allows_pause).then(|| timeline.longest_young_gc().max(LEAST_BUDGET))
 }
 
-/// Runs `work` in a pause, unless this build cannot make one or `epoch` fails in it.
+/// Runs `work` in a pause, unless this build cannot make one or `epoch` fails in it. The methods of
+/// local variables are named only `with_frames`.
 ///
 /// # Safety
 /// As for [`Pauses::run`](crate::hotspot::Pauses::run). `objects` must be right for the heap as it is.
 pub unsafe fn run(
     (order, timeline, objects): (&GraphOrder, &Timeline, &Objects),
     epoch: &dyn Fn() -> Result<u32, Stop>,
+    with_frames: bool,
     work: &mut dyn FnMut(Pause),
 ) {
     let Some(pauses) = &order.pauses else { return };
@@ -36,7 +38,7 @@ pub unsafe fn run(
         let readers = order.root_places.as_ref().zip(order.slots.as_ref());
         // SAFETY: this is the VM thread, in an operation.
         let roots = readers.map(|it| unsafe {
-            roots::read_again(&objects.for_roots(), it, epoch, [1, 2].map(after))
+            roots::read_again(&objects.for_roots(), it, (epoch, with_frames), [1, 2].map(after))
         });
         work(Pause { epoch, roots, until: after(PARTS_FOR_ROOTS) });
     };

@@ -9,6 +9,9 @@ use crate::hotspot::{ObjectModel, Slot, Slots};
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::stop::Stop;
 
+/// The handles that are read in one step.
+const HANDLES_AT_ONCE: usize = 128;
+
 pub struct Classes<'a> {
     model: &'a ObjectModel,
     slots: Option<&'a Slots>,
@@ -19,6 +22,7 @@ pub struct Classes<'a> {
     by_address: FxHashMap<usize, usize>,
     /// Where their handles lie. A collector shows those as it shows roots.
     handle_slots: FxHashSet<usize>,
+    /// The slots that are yet to be read, of the loader that the round is at.
     found: Vec<Slot>,
     /// How many classes and how many loaders' data the round has been through.
     done: [usize; 2],
@@ -59,10 +63,21 @@ impl<'a> Classes<'a> {
 
     pub fn start_round(&mut self) {
         self.done = [0; 2];
+        if !std::mem::take(&mut self.found).is_empty() {
+            self.forget_handles();
+        }
+    }
+
+    /// Has the next round read all handles again, and not only those of loaders with objects that move.
+    pub fn forget_handles(&mut self) {
+        self.loaders.iter_mut().for_each(|it| it.handles = None);
     }
 
     /// Finds the ids of one more class or loader that is new, or has objects that move. False if there is none.
     pub fn step(&mut self, scanner: &mut Scanner, live: &LiveSet) -> Result<bool, Stop> {
+        if !self.found.is_empty() {
+            return self.read_handles(self.done[1] - 1, scanner, live).map(|()| true);
+        }
         let is_final = |ids: &&Ids| ![ids.mirror, ids.loader, ids.constants].into_iter().any(moves);
         self.done[0] += self.ids[self.done[0]..].iter().take_while(is_final).count();
         if self.done[0] < scanner.layouts.all.len() {
@@ -73,8 +88,13 @@ impl<'a> Classes<'a> {
             |it: &&LoaderData| it.handles.as_ref().is_some_and(|it| !it.iter().copied().any(moves));
         self.done[1] += self.loaders[self.done[1]..].iter().take_while(is_final).count();
         if self.done[1] < self.loaders.len() {
-            self.done[1] += 1;
-            return self.read_handles(self.done[1] - 1, scanner, live).map(|()| true);
+            let LoaderData { address, handles, .. } = &mut self.loaders[self.done[1]];
+            (*handles, self.done[1]) = (Some(Vec::new()), self.done[1] + 1);
+            live.no_gc()?;
+            // SAFETY: it is the data of a loaded class, and the live set keeps safepoints as they are.
+            let is_whole =
+                self.slots.is_none_or(|it| unsafe { it.of_loader(*address, &mut self.found) });
+            return if is_whole { Ok(true) } else { Err(Stop::NoMemory) };
         }
         Ok(false)
     }
@@ -110,18 +130,15 @@ impl<'a> Classes<'a> {
         scanner: &mut Scanner,
         live: &LiveSet,
     ) -> Result<(), Stop> {
-        let (LoaderData { address, handles, .. }, no_gc) =
-            (&mut self.loaders[index], live.no_gc()?);
-        self.found.clear();
-        // SAFETY: it is the data of a loaded class, and the live set keeps safepoints as they are.
-        self.slots.inspect(|slots| _ = unsafe { slots.of_loader(*address, &mut self.found) });
-        if handles.is_none() {
-            self.handle_slots.extend(self.found.iter().map(|slot| slot.address));
+        let (handles, no_gc) = (self.loaders[index].handles.get_or_insert_default(), live.no_gc()?);
+        for Slot { address, .. } in
+            self.found.drain(self.found.len().saturating_sub(HANDLES_AT_ONCE)..)
+        {
+            self.handle_slots.insert(address);
+            // SAFETY: a loader that is alive keeps its handles in place, and the collector keeps them up to date.
+            let target = unsafe { self.model.objects.follow_root(address, no_gc) };
+            handles.extend(target.map(|it| scanner.id(live, it)));
         }
-        // SAFETY: the collector keeps the handles of a loader that is alive up to date.
-        let target = |slot: &Slot| unsafe { self.model.objects.follow_root(slot.address, no_gc) };
-        *handles =
-            Some(self.found.iter().filter_map(target).map(|it| scanner.id(live, it)).collect());
         Ok(())
     }
 

@@ -213,6 +213,7 @@ impl<'a> Scanner<'a> {
         let (class, first) =
             (self.layouts.of(object, &mut self.output.encoder), task.slice.unwrap_or(0));
         let is_written = self.pass != Pass::Rehearsal || !moves(task.id);
+        let waiting = self.unmarked.waiting();
         self.values.clear();
         let Read { sum, has_moving, next } = self.read(live, (class, object), first);
         if is_written && task.slice.is_none() {
@@ -222,7 +223,7 @@ impl<'a> Scanner<'a> {
             let part = self.part(task.id, class, first);
             self.output.encoder.part(Reading::Revision, part, &self.values);
         }
-        next.inspect(|_| self.unmarked.go_on_with(Task { slice: next, ..task }));
+        next.inspect(|_| self.unmarked.go_on_with(Task { slice: next, ..task }, waiting));
         if moves(task.id) || has_moving {
             self.digest = self.digest.wrapping_add(sum.into());
         }

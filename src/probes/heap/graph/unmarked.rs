@@ -135,9 +135,16 @@ impl Unmarked {
         })
     }
 
-    /// For the next slice of the array whose task has just been taken.
-    pub fn go_on_with(&mut self, task: Task) {
-        self.tasks.push_back(task);
+    /// How many tasks wait.
+    #[inline(always)]
+    pub fn waiting(&self) -> usize {
+        self.tasks.len()
+    }
+
+    /// For the next slice of an array. It goes behind the tasks that were `waiting` before the last was
+    /// read, and so comes after the elements of that whenever the line is long.
+    pub fn go_on_with(&mut self, task: Task, waiting: usize) {
+        self.tasks.insert(waiting, task);
     }
 
     #[inline(always)]

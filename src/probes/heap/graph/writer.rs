@@ -85,7 +85,8 @@ impl<'a> Writer<'a> {
         live.each(|live, object| scanner.write_fixed(live, object))?;
         if live.is_paused() {
             self.whole_round(live, (Pass::Final, hot))?;
-            (self.closing.is_settled, self.closing.has_all_roots) = (true, true);
+            (self.closing.is_settled, self.closing.has_all_roots) =
+                (true, !live.roots().are_incomplete);
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
@@ -124,13 +125,18 @@ impl<'a> Writer<'a> {
         self.go_on(&mut round, live, Limit::default()).map(|()| (round.digest, epoch))
     }
 
+    /// A class that has been loaded meanwhile shows as a change of its mirror.
+    fn search(&mut self, live: &mut LiveSet) -> Result<u64, Stop> {
+        self.classes.number_all(&mut self.scanner, live)?;
+        self.scanner.search(live)
+    }
+
     fn rehearse(&mut self, live: &mut LiveSet) -> Result<Rehearsed, Stop> {
         let before = thread_time();
         let mut digest = self.whole_round(live, (Pass::Rehearsal, hot))?;
         let mut round = thread_time() - before;
-        self.classes.number_all(&mut self.scanner, live)?;
         let before = thread_time();
-        self.closing.changed_blocks = self.scanner.search(live)?;
+        self.closing.changed_blocks = self.search(live)?;
         let search = thread_time() - before;
         let blocks = self.scanner.count(hot);
         let least = BLOCK_TIME * blocks + OBJECT_TIME * self.scanner.unmarked.copied;
@@ -155,6 +161,7 @@ impl<'a> Writer<'a> {
         rehearsed: Rehearsed,
         is_last: bool,
     ) -> Result<bool, Stop> {
+        self.classes.number_all(&mut self.scanner, live)?;
         self.scanner.unmarked.forget_moving(live)?;
         let paused = live.pause(|live, pause| self.in_pause(live, pause, rehearsed))?;
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
@@ -169,9 +176,7 @@ impl<'a> Writer<'a> {
         let closing = &mut self.closing;
         closing.is_settled = is_whole && (reached > Phase::Classes || is_unchanged);
         closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.is_last_whole();
-        let is_idle = is_unchanged && closing.changed_blocks == 0;
-        closing.is_exact =
-            closing.is_settled && (is_searched && reached > Phase::Classes || is_idle);
+        closing.is_exact = is_whole && is_searched && reached > Phase::Classes;
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         Ok(round.is_done())
@@ -188,7 +193,8 @@ impl<'a> Writer<'a> {
         let until = until.map(|until| if rehearsed.is_hopeless { Instant::now() } else { until });
         let is_searched = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
         if is_searched {
-            self.scanner.search(live)?;
+            self.search(live)?;
+            self.classes.forget_handles();
         }
         let mut round = self.start(live, (Pass::Final, hot));
         self.scanner.output.is_hurried = until.is_some();
