@@ -10,29 +10,35 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::pace::uniform;
-use super::traces::Trace;
+use super::traces::{KeptTrace, Trace};
 use crate::hotspot::{is_null, read};
 
 /// No more humongous objects are followed. G1 aims at a quarter as many regions.
 const MAX_HUMONGOUS: usize = 1 << 13;
 
+/// As a graph has it, unless `T` says otherwise.
 #[derive(Clone)]
-pub struct Sample {
-    pub trace: Arc<Trace>,
+pub struct Sample<T = Arc<Trace>> {
+    pub trace: T,
     /// The bytes that it stands for.
     pub weight: u64,
     pub time_ms: u64,
 }
 
+/// As the probe has it.
+type Kept = Sample<KeptTrace>;
+
 pub struct Followed {
     /// The addresses of the handles' slots, rising.
     pub slots: Arc<[usize]>,
     /// For each slot.
-    samples: Vec<Option<Sample>>,
+    samples: Vec<Option<Kept>>,
     free: Vec<usize>,
     /// With their sizes, by their addresses. A weak handle would keep G1 from freeing one in a young
     /// GC. They stay in place, and one that has died is forgotten when another takes its place.
-    humongous: BTreeMap<usize, (u64, Sample)>,
+    humongous: BTreeMap<usize, (u64, Kept)>,
+    /// The traces of samples that are gone, for the caller to free.
+    pub dropped: Vec<KeptTrace>,
     random: u64,
 }
 
@@ -40,18 +46,20 @@ impl Followed {
     pub fn new(mut slots: Vec<usize>, seed: u64) -> Self {
         crate::sorting::by(&mut slots, Ord::cmp);
         let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
-        Self { slots: slots.into(), samples, free, humongous: BTreeMap::new(), random: seed }
+        let (humongous, dropped) = Default::default();
+        Self { slots: slots.into(), samples, free, humongous, dropped, random: seed }
     }
 
     /// # Safety
     /// No safepoint may pass meanwhile, and `reference` must refer to an object by the next.
-    pub unsafe fn add(&mut self, reference: usize, mut sample: Sample) {
+    pub unsafe fn add(&mut self, reference: usize, mut sample: Kept) {
         // SAFETY: the caller's contract. The slots are ours.
         unsafe {
             if self.free.is_empty() {
                 self.forget_dead();
                 if self.free.len() <= self.slots.len() / 8 {
-                    let least = self.thin();
+                    let least = least_weight(self.samples.iter().flatten());
+                    self.thin(least);
                     let Some(weight) = raise(sample.weight, least, &mut self.random) else {
                         return;
                     };
@@ -66,16 +74,16 @@ impl Followed {
     }
 
     /// Has `sample` stand for at least `least` bytes, or drops it by lot.
-    pub fn rarefy(&mut self, sample: Sample, least: u64) -> Option<Sample> {
+    pub fn rarefy(&mut self, sample: Kept, least: u64) -> Option<Kept> {
         raise(sample.weight, least, &mut self.random).map(|weight| Sample { weight, ..sample })
     }
 
-    pub fn add_humongous(&mut self, address: usize, size: u64, sample: Sample) {
+    pub fn add_humongous(&mut self, address: usize, size: u64, sample: Kept) {
         while let Some((&start, (bytes, _))) =
             self.humongous.range(..address + size as usize).next_back()
             && start + *bytes as usize > address
         {
-            self.humongous.remove(&start);
+            self.dropped.extend(self.humongous.remove(&start).map(|it| it.1.trace));
         }
         if self.humongous.len() < MAX_HUMONGOUS {
             self.humongous.insert(address, (size, sample));
@@ -87,34 +95,45 @@ impl Followed {
     pub unsafe fn forget_dead(&mut self) {
         for (index, sample) in self.samples.iter_mut().enumerate() {
             // SAFETY: the caller's contract.
-            if sample.take_if(|_| is_null(unsafe { read(self.slots[index]) })).is_some() {
+            if let Some(dead) = sample.take_if(|_| is_null(unsafe { read(self.slots[index]) })) {
+                self.dropped.push(dead.trace);
                 self.free.push(index);
             }
         }
     }
 
-    /// Drops a quarter of the samples or more, by lot, and has the rest stand for them. Only light
-    /// ones are at risk, so a flood of new ones does not wear down those that have lasted. Gives
-    /// the least weight that is left.
+    /// Thins out the humongous samples too, which take no slots but have stacks.
     ///
     /// # Safety
     /// No safepoint may pass meanwhile.
-    pub unsafe fn thin(&mut self) -> u64 {
-        let mut weights: Vec<_> = self.samples.iter().flatten().map(|it| it.weight).collect();
-        let middle = weights.len() / 2;
-        let least = if weights.is_empty() { 0 } else { 2 * *weights.select_nth_unstable(middle).1 };
+    pub unsafe fn thin_all(&mut self) {
+        let humongous = self.humongous.values().map(|it| &it.1);
+        let least = least_weight(self.samples.iter().flatten().chain(humongous));
+        let loses = |_: &usize, (_, sample): &mut (u64, Kept)| {
+            raise(sample.weight, least, &mut self.random).map(|it| sample.weight = it).is_none()
+        };
+        self.dropped.extend(self.humongous.extract_if(.., loses).map(|(_, it)| it.1.trace));
+        // SAFETY: the caller's contract.
+        unsafe { self.thin(least) }
+    }
+
+    /// Drops samples that are lighter than `least` by lot, and has the rest stand for them. Only light
+    /// ones are at risk, so a flood of new ones does not wear down those that have lasted.
+    ///
+    /// # Safety
+    /// No safepoint may pass meanwhile.
+    unsafe fn thin(&mut self, least: u64) {
         for (index, place) in self.samples.iter_mut().enumerate() {
             let Some(sample) = place else { continue };
             if let Some(weight) = raise(sample.weight, least, &mut self.random) {
                 sample.weight = weight;
             } else {
-                *place = None;
+                self.dropped.extend(place.take().map(|it| it.trace));
                 // SAFETY: the caller's contract. The slot is ours.
                 unsafe { (self.slots[index] as *mut usize).write_volatile(0) };
                 self.free.push(index);
             }
         }
-        least
     }
 
     /// The samples that no collection has found dead, with what their handles hold. `is_there` says
@@ -123,13 +142,26 @@ impl Followed {
     /// # Safety
     /// `is_there` must be right while this runs.
     pub unsafe fn alive(&self, is_there: impl Fn(usize, u64) -> bool) -> Vec<(usize, Sample)> {
+        let shared = |&Sample { ref trace, weight, time_ms }: &Kept| Sample {
+            trace: trace.shared.clone(),
+            weight,
+            time_ms,
+        };
         let weak = self.slots.iter().zip(&self.samples).filter_map(|(&slot, sample)| {
             // SAFETY: the caller's contract.
-            Some((unsafe { read::<usize>(slot) }, sample.clone()?)).filter(|it| !is_null(it.0))
+            Some((unsafe { read::<usize>(slot) }, shared(sample.as_ref()?)))
+                .filter(|it| !is_null(it.0))
         });
         let humongous = self.humongous.iter().filter(|(address, it)| is_there(**address, it.0));
-        weak.chain(humongous.map(|(&address, it)| (address, it.1.clone()))).collect()
+        weak.chain(humongous.map(|(&address, it)| (address, shared(&it.1)))).collect()
     }
+}
+
+/// The weight at which thinning drops a quarter of the samples or more.
+fn least_weight<'a>(samples: impl Iterator<Item = &'a Kept>) -> u64 {
+    let mut weights: Vec<_> = samples.map(|it| it.weight).collect();
+    let middle = weights.len() / 2;
+    if weights.is_empty() { 0 } else { 2 * *weights.select_nth_unstable(middle).1 }
 }
 
 /// Raises a weight to `least` or drops it, so that on average it is what it was.
@@ -139,11 +171,10 @@ fn raise(weight: u64, least: u64, random: &mut u64) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::traces::Traces;
     use super::*;
 
-    fn sample(weight: u64, time_ms: u64) -> Sample {
-        Sample { trace: Traces::default().get(&[], true, |_| Vec::new()), weight, time_ms }
+    fn sample(weight: u64, time_ms: u64) -> Kept {
+        Sample { trace: KeptTrace::default(), weight, time_ms }
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! The samples that were alive in one pause, on their way into a graph.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::followed::Sample;
+use super::site::Site;
 use super::traces::Trace;
 use crate::graph::{self, Encoder, Id, Location, LocationId, Sampling, Stack, StackId, limits};
 
@@ -16,9 +18,12 @@ pub struct LiveSamples {
 /// Writes samples, and each location and stack before its first use.
 #[derive(Default)]
 pub struct SampleWriter<'a> {
-    locations: FxHashMap<&'a Location, LocationId>,
+    locations: FxHashMap<Location, LocationId>,
+    sites: FxHashMap<*const Site, Vec<LocationId>>,
     stacks: FxHashMap<Stack, StackId>,
     traces: FxHashMap<*const Trace, StackId>,
+    /// They keep those addresses from being used again.
+    samples: PhantomData<&'a LiveSamples>,
 }
 
 impl LiveSamples {
@@ -42,10 +47,16 @@ impl<'a> SampleWriter<'a> {
     /// Traces that differ only in how their methods were compiled come to one stack.
     fn stack(&mut self, trace: &'a Arc<Trace>, encoder: &mut Encoder) -> StackId {
         *self.traces.entry(Arc::as_ptr(trace)).or_insert_with(|| {
-            let mut all = trace.sites.iter().flat_map(|site| &site.locations);
-            let number = |it| *self.locations.entry(it).or_insert_with(|| encoder.location(it));
-            let frames = all.by_ref().take(limits::STACK_DEPTH).map(number).collect();
-            let stack = Stack { frames, truncated: !trace.is_whole || all.next().is_some() };
+            let mut frames = Vec::new();
+            for site in &trace.sites {
+                let number =
+                    |it| *self.locations.entry(it).or_insert_with_key(|it| encoder.location(it));
+                let numbers = self.sites.entry(Arc::as_ptr(site));
+                frames.extend(&*numbers.or_insert_with(|| site.locations().map(number).collect()));
+            }
+            let truncated = !trace.is_whole || frames.len() > limits::STACK_DEPTH;
+            frames.truncate(limits::STACK_DEPTH);
+            let stack = Stack { frames, truncated };
             *self.stacks.entry(stack).or_insert_with_key(|stack| encoder.stack(stack))
         })
     }

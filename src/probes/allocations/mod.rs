@@ -5,15 +5,18 @@ mod followed;
 mod live;
 mod pace;
 mod sampler;
+mod site;
 mod steer;
+mod store;
 mod traces;
 
 use std::sync::{Arc, Mutex, Weak};
 
 pub use live::LiveSamples;
 use pace::Rate;
-use sampler::{Sampler, Store};
+use sampler::Sampler;
 use steer::{Allocate, Outside, Refill, Steering};
+use store::Store;
 
 use super::events::positive;
 use super::user::{Timer, Timing};
@@ -33,6 +36,7 @@ struct Allocations {
     sampler: Arc<Sampler>,
     eden_paths: EdenPaths,
     capacity: usize,
+    stack_bytes: usize,
     /// Present while it is on.
     handles: Option<WeakHandles>,
 }
@@ -96,7 +100,6 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             .optional_integer("allocations-least-ratio")?
             .map_or(0, |it| it as u16)
             .into(),
-        stack_bytes: number("stack-bytes")?,
         timer: Timer::default(),
         store: Mutex::default(),
     });
@@ -115,7 +118,8 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         }))
     })?;
     let (eden_paths, capacity) = (eden_paths(context)?, number("followed")?);
-    Ok(Box::new(Allocations { hooks, sampler, eden_paths, capacity, handles: None }))
+    let stack_bytes = number("stack-bytes")?;
+    Ok(Box::new(Allocations { hooks, sampler, eden_paths, capacity, stack_bytes, handles: None }))
 }
 
 fn eden_paths(context: &Context) -> Result<EdenPaths, Error> {
@@ -136,7 +140,7 @@ impl Probe for Allocations {
     fn enable(&mut self) -> Result<(), Error> {
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("JNI is not available".into()))?;
         let handles = jvmti.weak_handles(self.capacity).map_err(Error::Refused)?;
-        let store = Store::new(handles.slots().collect());
+        let store = Store::new(handles.slots().collect(), self.stack_bytes, now_ms());
         self.disable();
         *lock(&self.sampler.store) = Some(store);
         *lock(&SAMPLER) = Arc::downgrade(&self.sampler);

@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::followed::{Followed, Sample};
+use super::followed::Sample;
 use super::live::LiveSamples;
 use super::pace::Rate;
-use super::traces::{Traces, held_bytes};
-use crate::graph::{Location, Sampling};
-use crate::hotspot::{Call, Colouring, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
+use super::site::Site;
+use super::store::Store;
+use crate::graph::Sampling;
+use crate::hotspot::{Colouring, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
 use crate::probes::user::Timer;
 use crate::probes::{SHORT_OF_MEMORY, lock, now_ms};
 
@@ -26,25 +27,10 @@ pub struct Sampler {
     pub colouring: Colouring,
     /// Where a handle keeps a young object alive, how many times its size a sample must stand for.
     pub least_ratio: u64,
-    pub stack_bytes: usize,
     pub timer: Timer,
     /// Present while the probe is on. No holder of this lock waits for the JVM, and a Java thread
     /// holds it only while it keeps safepoints out.
     pub store: Mutex<Option<Store>>,
-}
-
-pub struct Store {
-    followed: Followed,
-    traces: Traces,
-    since_ms: u64,
-}
-
-impl Store {
-    /// `slots` are those of weak handles that nothing else uses while this exists.
-    pub fn new(slots: Vec<usize>) -> Self {
-        let since_ms = now_ms();
-        Self { followed: Followed::new(slots, since_ms), traces: Traces::default(), since_ms }
-    }
 }
 
 impl Sampler {
@@ -61,26 +47,15 @@ impl Sampler {
         // SAFETY: the caller's contract. The thread keeps its frames, and holds off every collection.
         unsafe {
             let (depth, is_whole) = self.stacks.take(thread, &mut spots);
-            let Some(Store { followed, traces, .. }) = &mut *lock(&self.store) else { return };
-            if held_bytes() > self.stack_bytes {
-                *traces = Traces::default();
-                followed.forget_dead();
-                if held_bytes() > self.stack_bytes / 4 * 3 {
-                    followed.thin();
+            let describe = |spot| Site::new(self.stacks.calls(spot));
+            Store::record(&self.store, (&spots[..depth], is_whole), describe, |followed, trace| {
+                let sample = Sample { trace, weight, time_ms };
+                let Some(sample) = followed.rarefy(sample, size * self.least_ratio) else { return };
+                match self.is_humongous(size) {
+                    true => followed.add_humongous(address, size, sample),
+                    false => followed.add(self.colouring.of(address), sample),
                 }
-            }
-            let describe = |spot| {
-                let mut locations: Vec<_> = self.stacks.calls(spot).map(location).collect();
-                locations.shrink_to_fit();
-                locations
-            };
-            let trace = traces.get(&spots[..depth], is_whole, describe);
-            let sample = Sample { trace, weight, time_ms };
-            let Some(sample) = followed.rarefy(sample, size * self.least_ratio) else { return };
-            match self.is_humongous(size) {
-                true => followed.add_humongous(address, size, sample),
-                false => followed.add(self.colouring.of(address), sample),
-            }
+            });
         }
         self.timer.add(self.rate.now_ns() - start_ns);
     }
@@ -118,17 +93,5 @@ impl Sampler {
         let alive = unsafe { followed.alive(is_there) }.into_iter();
         let samples = alive.filter_map(|(it, sample)| Some((objects.address_of(it)?, sample)));
         Some(LiveSamples { sampling, samples: samples.collect() })
-    }
-}
-
-fn location(call: Call) -> Location {
-    let text = |bytes| simd_cesu8::mutf8::decode_lossy(bytes);
-    // The VM writes the suffix of a hidden class with a plus.
-    let class = text(call.class).replace('/', ".").replace("+0x", "/0x");
-    Location {
-        class,
-        method: text(call.method).into(),
-        file: text(call.file).into(),
-        line: call.line,
     }
 }
