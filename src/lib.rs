@@ -10,7 +10,11 @@ pub mod arch;
 #[doc(hidden)]
 pub mod disk;
 #[doc(hidden)]
+pub mod draft;
+#[doc(hidden)]
 pub mod graph;
+#[doc(hidden)]
+pub mod memory;
 pub mod patch;
 pub mod recording;
 mod sorting;

@@ -1,15 +1,16 @@
 //! The one graph that is written beside the recording when the heap is nearly full, so that a JVM
 //! that dies of a leak leaves the answer behind. All of this runs on the writer thread.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::faults::{self, attempt};
+use super::room::Watch;
 use crate::disk::Disk;
+use crate::draft::{Draft, PRIVATE};
 use crate::probes::heap::{Chunk, GraphOrder, IfFull, Pipe};
 use crate::probes::{CensusTaker, Context};
 
@@ -29,11 +30,11 @@ pub struct LastGraph {
     partial: Option<Partial>,
 }
 
-/// A graph that is being written. It is deleted if it is dropped under its temporary name.
+/// A graph that is being written.
 struct Partial {
-    file: File,
-    path: PathBuf,
+    draft: Draft,
     room: u64,
+    watch: Watch,
 }
 
 impl LastGraph {
@@ -64,27 +65,32 @@ impl LastGraph {
         let Some(graph) = self.order.as_ref().map(|order| order.graph.clone()) else { return };
         while let Some(chunk) = graph.pipe.receive(Duration::ZERO) {
             let path = recording.with_extension("hkg");
-            if let Err(cause) = self.take(chunk, &path) {
+            if let Err(cause) = self.take(chunk, &graph, &path) {
                 graph.pipe.close();
                 self.partial = None;
                 give_up(format!("cannot write {}: {cause}", path.display()));
             }
         }
+        if let Some(why) = self.partial.as_ref().and_then(|partial| partial.watch.verdict()) {
+            self.partial = None;
+            give_up(why);
+        }
     }
 
-    fn take(&mut self, chunk: Chunk, path: &Path) -> io::Result<()> {
+    fn take(&mut self, chunk: Chunk, graph: &Arc<GraphOrder>, path: &Path) -> io::Result<()> {
         match (chunk, self.partial.take()) {
             (Chunk::Start { objects }, earlier) => {
                 drop(earlier);
-                self.partial =
-                    Some(Partial::new(path, objects * LEAST_BYTES_AN_OBJECT, self.max_size)?);
+                let watch = Watch::start(graph.clone()).map_err(io::Error::other)?;
+                let least = objects * LEAST_BYTES_AN_OBJECT;
+                self.partial = Some(Partial::new(path, least, self.max_size, watch)?);
             }
             (Chunk::Bytes(bytes), Some(mut partial)) => {
                 partial.room = partial.room.checked_sub(bytes.len() as u64).ok_or_else(no_room)?;
-                self.partial.insert(partial).file.write_all(&bytes)?;
+                self.partial.insert(partial).draft.file.write_all(&bytes)?;
             }
             (Chunk::End, Some(partial)) => {
-                fs::rename(&partial.path, path)?;
+                partial.draft.publish(path)?;
                 faults::report(format_args!(
                     "the heap is over {}% full; `hookspot why {}` says what owns it",
                     self.percent,
@@ -110,11 +116,9 @@ fn no_room() -> io::Error {
 
 impl Partial {
     /// The cap is for all the graphs in the folder together, so that a JVM that dies over and over
-    /// does not fill the disk. What a killed one has left counts too.
-    fn new(whole: &Path, least: u64, max_size: u64) -> io::Result<Self> {
-        let (folder, path) =
-            (whole.parent().unwrap_or(whole), whole.with_added_extension("partial"));
-        let _ = fs::remove_file(&path);
+    /// does not fill the disk. What a killed one of an earlier release has left counts too.
+    fn new(whole: &Path, least: u64, max_size: u64, watch: Watch) -> io::Result<Self> {
+        let folder = whole.parent().unwrap_or(whole);
         let is_graph = |name: &str| name.ends_with(".hkg") || name.ends_with(".hkg.partial");
         let others = fs::read_dir(folder)?
             .flatten()
@@ -126,13 +130,6 @@ impl Partial {
         let room = Some(most.saturating_sub(taken).min(spare))
             .filter(|&room| room >= least)
             .ok_or_else(no_room)?;
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
-        Ok(Self { file, path, room })
-    }
-}
-
-impl Drop for Partial {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        Ok(Self { draft: Draft::new(folder, PRIVATE)?, room, watch })
     }
 }

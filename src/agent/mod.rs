@@ -7,6 +7,7 @@
 //! | `hookspot-ctl` | With the session, or while a client needs it | Takes clients |
 //! | `hookspot-client` | For one request | Answers it |
 //! | `hookspot-census` | For one `snapshot` | Causes the collection |
+//! | `hookspot-room` | While a graph is written | Cancels it if memory runs short |
 //! | `hookspot-start` | During an attach by `jcmd` | Starts the session |
 //!
 //! No lock of the agent's is held across a write to the recording, and the JVM's start and exit
@@ -28,6 +29,7 @@ mod pending;
 mod preload;
 mod recorder;
 mod reserve;
+pub mod room;
 mod roster;
 mod session;
 mod threads;

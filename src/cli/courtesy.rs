@@ -14,18 +14,19 @@ const SLICE_NANOSECONDS: u64 = 100_000;
 /// must keep up with the agent.
 pub fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     on_a_thread(|| {
-        lower_priority();
+        take_short_turns(NICENESS);
         work()
     })
 }
 
-/// For this thread and those that it starts. If the kernel refuses, the priority stays as it was.
-fn lower_priority() {
+/// For this thread and those that it starts, which also get at least that niceness. A thread with
+/// short turns is the first to run when it wakes up. If the kernel refuses, all stays as it was.
+pub fn take_short_turns(niceness: i32) {
     // SAFETY: the structure has only integers, and both calls stay within its size.
     unsafe {
         let mut wish: libc::sched_attr = std::mem::zeroed();
         if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
-            wish.sched_nice = wish.sched_nice.max(NICENESS);
+            wish.sched_nice = wish.sched_nice.max(niceness);
             wish.sched_runtime = SLICE_NANOSECONDS;
             libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
         }

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::GzDecoder;
 use hookspot::graph::{self, GraphFile, hprof};
+use hookspot::memory::Memory;
 
-use super::headroom::{self, Disk, Memory};
+use super::headroom::{self, Disk};
 use super::output;
 
 #[derive(Clone, Copy, PartialEq)]

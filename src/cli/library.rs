@@ -3,10 +3,11 @@
 use std::fs::{self, DirBuilder, File, Metadata, Permissions};
 use std::io::Write;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use hookspot::draft::{Draft, PRIVATE};
 
 const NAME: &str = "libhookspot.so";
 /// Empty in a debug build; see `build.rs`.
@@ -65,22 +66,19 @@ fn unpack(library: &[u8], folder: &Path) -> Result<PathBuf> {
         ensure!(allows_code(&File::open(&folder)?), "it is mounted noexec");
         let path = folder.join(NAME);
         if !holds(&path, library) {
-            replace(&path, library)?;
+            replace(&path, library, 0o555)?;
         }
         Ok(path)
     };
     attempt().with_context(|| format!("cannot put the agent in {}", folder.display()))
 }
 
-/// By renaming, since a JVM dies if a library that it has mapped is written to.
-fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let partial = path.with_added_extension(std::process::id().to_string());
-    let _ = fs::remove_file(&partial);
-    let mut file = File::options().write(true).create_new(true).mode(0o400).open(&partial)?;
-    (file.write_all(bytes))
-        .and_then(|()| file.set_permissions(Permissions::from_mode(0o555)))
-        .and_then(|()| fs::rename(&partial, path))
-        .inspect_err(|_| drop(fs::remove_file(&partial)))
+/// With a new file, since a JVM dies if a library that it has mapped is written to, or is not whole.
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> std::io::Result<()> {
+    let mut draft = Draft::beside(path, PRIVATE)?;
+    draft.file.write_all(bytes)?;
+    draft.file.set_permissions(Permissions::from_mode(mode))?;
+    draft.publish(path)
 }
 
 /// Whether `path` is a file of just these bytes, which no other user can write to.

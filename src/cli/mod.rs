@@ -2,6 +2,7 @@
 
 mod advice;
 mod barriers;
+mod blocks;
 mod causes;
 mod client;
 mod courtesy;
@@ -26,6 +27,7 @@ mod serve;
 mod target;
 mod thread;
 mod top;
+mod watchdog;
 mod why;
 
 use std::process::ExitCode;
@@ -85,6 +87,9 @@ fn command() -> clap::Command {
 pub fn main() -> ExitCode {
     hookspot::spelling::use_flags(true);
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    if !matches!(&cli.command, Command::Live(command) if command.starts_a_jvm()) {
+        watchdog::start();
+    }
     let result = match cli.command {
         Command::Live(command) => live::dispatch(command),
         Command::Why(args) => why::run(args),

@@ -1,12 +1,16 @@
 //! Standard output, and the wording of numbers, times and names.
 
 use std::borrow::Cow;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
+use hookspot::draft::Draft;
+pub use hookspot::memory::size;
 use hookspot::recording::{GcKind, Recording, Snapshot, Summary};
 use serde::Serialize;
 
@@ -18,6 +22,16 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 
 /// Writes a file, or standard output for `-`. A recording is never overwritten.
 pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    save_as(path, path.metadata().map_or(0o666, |old| old.mode()), write)
+}
+
+/// As [`save`], with the mode for a new file. A regular file is whole or absent, however the command
+/// ends, unless it is one that can only be written in place.
+pub fn save_as(
+    path: &Path,
+    mode: u32,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
     if path == Path::new("-") {
         let mut result = Ok(());
         print(|out| {
@@ -28,12 +42,20 @@ pub fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Re
     }
     let is_recording = path.is_file() && Recording::open(path).is_ok();
     ensure!(!is_recording, "{} is a recording; choose another name for the output", path.display());
-    let written = File::create(path).map_err(anyhow::Error::from).and_then(|file| {
+    let written = || {
+        if path.symlink_metadata().is_ok_and(|old| old.is_file() && old.nlink() == 1) {
+            File::create(path)?;
+            let _ = fs::remove_file(path);
+        }
+        let draft = path.symlink_metadata().is_err().then(|| Draft::beside(path, mode));
+        let draft = draft.transpose()?;
+        let file = draft.as_ref().map_or_else(|| File::create(path), |it| it.file.try_clone())?;
         let mut out = BufWriter::new(file);
         write(&mut out)?;
-        Ok(out.flush()?)
-    });
-    written.with_context(|| format!("cannot write {}", path.display()))
+        out.flush()?;
+        anyhow::Ok(draft.map_or(Ok(()), |draft| draft.publish(path))?)
+    };
+    written().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// Standard output, for encoders that would wrap a broken pipe in an error of their own.
@@ -68,6 +90,11 @@ pub fn warn(message: impl std::fmt::Display) {
     let _ = writeln!(io::stderr(), "hookspot: {}", text(&message.to_string()));
 }
 
+/// A standard stream without its lock, which a thread that has stopped for good may have.
+pub fn unlocked(stream: impl AsFd) -> io::Result<File> {
+    stream.as_fd().try_clone_to_owned().map(File::from)
+}
+
 /// Text from a JVM, with whatever would steer a terminal spelled out as an escape.
 pub fn text(text: &str) -> Cow<'_, str> {
     let steers =
@@ -89,19 +116,6 @@ pub fn count(value: u64) -> String {
         digits.insert(at, ',');
     }
     digits
-}
-
-/// `3.6 MB`, in powers of 1,000.
-pub fn size(bytes: u64) -> String {
-    let mut value = bytes as f64;
-    for unit in ["B", "kB", "MB", "GB"] {
-        if value < 999.5 {
-            let decimals = usize::from(unit != "B" && value < 99.95);
-            return format!("{value:.decimals$} {unit}");
-        }
-        value /= 1000.0;
-    }
-    format!("{value:.1} TB")
 }
 
 /// `+14,680`, or with `size` for `format`, `-3.6 MB`.

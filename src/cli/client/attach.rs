@@ -4,7 +4,7 @@
 //! That signal kills a process that has no handler for it, and may well end one whose handler is
 //! not HotSpot's, so it is sent only when [`readiness`] shows that HotSpot will take it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
@@ -12,7 +12,7 @@ use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use hookspot::agent::control::protocol::STANDBY;
 
 use super::Process;
@@ -63,16 +63,7 @@ fn bring(
     let mut failure = io::Error::other("they are mounted noexec");
     for place in PLACES {
         let Some(folder) = sandbox.folder(place).ok().filter(Folder::allows_code) else { continue };
-        // Under its real name the file is whole or absent, since a JVM dies of half a library.
-        let partial = folder.join(&format!("{name}.{}", std::process::id()));
-        let copied = sandbox.as_user(|| {
-            let mut file =
-                File::options().write(true).create_new(true).mode(0o500).open(&partial)?;
-            let copied =
-                file.write_all(&bytes).and_then(|()| fs::rename(&partial, folder.join(&name)));
-            copied.inspect_err(|_| drop(fs::remove_file(&partial)))
-        });
-        match copied {
+        match sandbox.as_user(|| library::replace(&folder.join(&name), &bytes, 0o500)) {
             Ok(()) => return Ok((folder, name.clone(), Path::new(place).join(name))),
             Err(cause) => failure = cause,
         }
@@ -125,10 +116,18 @@ fn listener(process: &Process, sandbox: &Sandbox) -> Result<UnixStream> {
     let trigger = sandbox.tmp()?.join(&format!(".attach_pid{}", process.own_pid));
     let mut create = File::options();
     create.write(true).create(true).mode(0o600).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK);
-    sandbox.as_user(|| create.open(&trigger)).map_err(|cause| {
-        anyhow::anyhow!("its /tmp cannot be written, which attaching needs: {cause}; {INSTEAD}")
-    })?;
-    let listener = wake(process, connect);
+    let create = || {
+        sandbox.as_user(|| create.open(&trigger)).map_err(|cause| {
+            anyhow!("its /tmp cannot be written, which attaching needs: {cause}; {INSTEAD}")
+        })
+    };
+    // A JVM that listens already answers a SIGQUIT with a thread dump, so commands take turns.
+    let (turn, start) = (create()?, Instant::now());
+    while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let listener = connect().transpose();
+    let listener = listener.unwrap_or_else(|| create().and_then(|_| wake(process, connect)));
     let _ = sandbox.as_user(|| fs::remove_file(&trigger));
     listener
 }

@@ -1,8 +1,8 @@
 //! Exports of a graph or a heap dump.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::Write;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -85,11 +85,9 @@ fn save(from: &Path, to: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>
     }
     let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
     ensure!(identity(from) != identity(to), "the output would overwrite {}", from.display());
-    // If this fails, so does saving, which says why.
-    let _ = File::options().write(true).create_new(true).mode(0o600).open(to);
     let mut is_ours = false;
-    let saved = output::save(to, |out| {
-        is_ours = to.symlink_metadata()?.is_file();
+    let saved = output::save_as(to, 0o600, |out| {
+        is_ours = to.symlink_metadata().is_ok_and(|it| it.is_file());
         if is_ours {
             fs::set_permissions(to, Permissions::from_mode(0o600))?;
         }

@@ -1,16 +1,16 @@
 //! The files of a hunt: `hunt-PID.hks`, and its graphs `hunt-PID.1.hkg`, `hunt-PID.2.hkg` and so on.
 
 use std::fs::{self, File, OpenOptions};
-use std::io;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hookspot::analysis::growth;
+use hookspot::draft::{Draft, PRIVATE};
 use hookspot::graph::GraphFile;
 use hookspot::recording::Recording;
-use tempfile::NamedTempFile;
 
 /// Enough for `hookspot leaks` to reach a verdict from them.
 const MOST_GRAPHS: usize = 6;
@@ -26,8 +26,9 @@ pub struct Source {
 
 pub struct Files {
     folder: PathBuf,
-    /// The path without an extension.
-    stem: PathBuf,
+    pid: u32,
+    /// The path without an extension, once there is a file.
+    stem: Option<PathBuf>,
     start: Instant,
     taken: usize,
     /// Each with its time in milliseconds.
@@ -35,30 +36,41 @@ pub struct Files {
 }
 
 impl Files {
-    /// Chooses a name that no earlier hunt's files have.
     pub fn new(folder: &Path, pid: u32) -> Result<Self> {
         let context =
             || format!("cannot write in {}; choose another folder with -o", folder.display());
         fs::create_dir_all(folder).with_context(context)?;
-        temporary(folder).with_context(context)?;
-        let names = fs::read_dir(folder).with_context(context)?.flatten().map(|it| it.file_name());
+        Draft::new(folder, PRIVATE).and_then(|_| fs::read_dir(folder)).with_context(context)?;
+        let (folder, start) = (folder.into(), Instant::now());
+        Ok(Self { folder, pid, stem: None, start, taken: 0, graphs: Vec::new() })
+    }
+
+    /// A name that no other hunt's files have.
+    fn free_stem(&self) -> io::Result<PathBuf> {
+        let names = fs::read_dir(&self.folder)?.flatten().map(|it| it.file_name());
         let names: Vec<_> = names.filter_map(|name| name.into_string().ok()).collect();
         let mut stems = (1..).map(|number| match number {
-            1 => format!("hunt-{pid}"),
-            _ => format!("hunt-{pid}-{number}"),
+            1 => format!("hunt-{}", self.pid),
+            _ => format!("hunt-{}-{number}", self.pid),
         });
         let is_free = |stem: &String| names.iter().all(|it| it.split('.').next() != Some(stem));
-        let stem = folder
-            .strip_prefix(".")
-            .unwrap_or(folder)
-            .join(stems.find(is_free).unwrap_or_default());
-        Ok(Self {
-            folder: folder.into(),
-            stem,
-            start: Instant::now(),
-            taken: 0,
-            graphs: Vec::new(),
-        })
+        let folder = self.folder.strip_prefix(".").unwrap_or(&self.folder);
+        Ok(folder.join(stems.find(is_free).unwrap_or_default()))
+    }
+
+    /// The first file claims the hunt's name, for which a hunt that runs beside this one may compete.
+    fn publish(&mut self, draft: &Draft, extension: &str) -> io::Result<PathBuf> {
+        loop {
+            let stem = self.stem.clone().map_or_else(|| self.free_stem(), Ok)?;
+            let path = stem.with_extension(extension);
+            match draft.publish_new(&path) {
+                Err(cause) if cause.kind() == ErrorKind::AlreadyExists && self.stem.is_none() => {}
+                published => {
+                    self.stem = Some(stem);
+                    return published.map(|()| path);
+                }
+            }
+        }
     }
 
     /// Has `write` fill a file in a folder. Once it is whole, an earlier graph may go.
@@ -66,11 +78,10 @@ impl Files {
         &mut self,
         write: impl FnOnce(&mut File, &Path) -> Result<()>,
     ) -> Result<PathBuf> {
-        let mut file = temporary(&self.folder)?;
-        write(file.as_file_mut(), &self.folder)?;
+        let mut draft = Draft::new(&self.folder, PRIVATE)?;
+        write(&mut draft.file, &self.folder)?;
         self.taken += 1;
-        let path = self.stem.with_extension(format!("{}.hkg", self.taken));
-        file.persist(&path).map_err(|it| it.error)?;
+        let path = self.publish(&draft, &format!("{}.hkg", self.taken))?;
         self.graphs.push((self.start.elapsed().as_millis() as u64, path.clone()));
         let times: Vec<_> = self.graphs.iter().map(|graph| graph.0).collect();
         if let Some(at) = growth::crowded(&times, MOST_GRAPHS) {
@@ -85,20 +96,19 @@ impl Files {
 
     /// The graph that the agent wrote because the heap was nearly full.
     pub fn near_death(&self) -> Option<PathBuf> {
-        Some(self.stem.with_extension("hkg")).filter(|path| path.exists())
+        Some(self.stem.as_ref()?.with_extension("hkg")).filter(|path| path.exists())
     }
 
     /// Copies the recording, and that graph if there is one. The JVM chose the paths, so a file is
     /// removed only if it is what it should be.
-    pub fn keep_recording(&self, source: &Source) -> Result<PathBuf> {
-        let (path, latest) = (self.stem.with_extension("hks"), open_regular(&source.path));
-        self.copy(latest.as_ref().unwrap_or(&source.file), &path)?;
+    pub fn keep_recording(&mut self, source: &Source) -> Result<PathBuf> {
+        let path = self.copy(open_regular(&source.path).as_ref().unwrap_or(&source.file), "hks")?;
         let pid = Recording::open(&path).ok().and_then(|it| Some(it.origin()?.pid));
         let graph = source.path.with_extension("hkg");
         let is_its = |file: File| GraphFile::from_file(file).is_ok_and(|it| it.head.pid == pid);
         let beside = open_regular(&graph).filter(|_| open_regular(&graph).is_some_and(is_its));
         if let Some(file) = &beside {
-            self.copy(file, &self.stem.with_extension("hkg"))?;
+            self.copy(file, "hkg")?;
         }
         if source.is_disposable && pid.is_some() {
             let _ = fs::remove_file(&source.path);
@@ -107,18 +117,13 @@ impl Files {
         Ok(path)
     }
 
-    fn copy(&self, mut from: &File, to: &Path) -> Result<()> {
-        let copied = temporary(&self.folder).and_then(|mut file| {
-            io::copy(&mut from, file.as_file_mut())?;
-            file.persist(to).map(drop).map_err(|it| it.error)
+    fn copy(&mut self, mut from: &File, extension: &str) -> Result<PathBuf> {
+        let copied = Draft::new(&self.folder, PRIVATE).and_then(|mut draft| {
+            io::copy(&mut from, &mut draft.file)?;
+            self.publish(&draft, extension)
         });
-        copied.with_context(|| format!("cannot write {}", to.display()))
+        copied.with_context(|| format!("cannot write in {}", self.folder.display()))
     }
-}
-
-/// Only its owner can read it.
-fn temporary(folder: &Path) -> io::Result<NamedTempFile> {
-    tempfile::Builder::new().prefix(".hookspot-").tempfile_in(folder)
 }
 
 pub fn open_regular(path: &Path) -> Option<File> {

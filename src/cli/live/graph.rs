@@ -5,17 +5,18 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hookspot::agent::control::protocol::{GraphRequest, Request};
+use hookspot::agent::room;
+use hookspot::draft::{Draft, PRIVATE};
+use hookspot::memory::{Limits, Memory};
 
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, UnknownRequest, Watcher};
-use crate::cli::headroom::{self, Disk};
+use crate::cli::headroom::Disk;
 use crate::cli::output;
 
-/// What the agent needs besides its checksums, which take a 128th of the heap.
-const AGENT_BYTES: u64 = 24 << 20;
 /// The most that is left free on a disk, where the JVM may have its logs.
 const DISK_RESERVE: u64 = 64 << 20;
 
@@ -49,11 +50,9 @@ pub fn dump(args: DumpArgs) -> Result<()> {
     ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", context());
     let whole = std::path::absolute(&path)?;
     let folder = whole.parent().unwrap_or(&whole);
-    // Only its owner can read it, and it replaces the file only once it is whole.
-    let mut file =
-        tempfile::Builder::new().prefix(".hookspot-").tempfile_in(folder).with_context(context)?;
-    let bytes = args.taking.take(args.pid, file.as_file_mut(), folder)?;
-    file.persist(&path).map_err(|it| it.error).with_context(context)?;
+    let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
+    let bytes = args.taking.take(args.pid, &mut draft.file, folder)?;
+    draft.publish(&path).with_context(context)?;
     let (size, path) = (output::size(bytes), path.display().to_string());
     let path = output::text(&path);
     output::print(|out| writeln!(out, "Wrote {size} to {path}; `hookspot why {path}` reads it"))
@@ -75,12 +74,9 @@ impl Taking {
     ) -> Result<u64> {
         let setup = client::setup(&self.files.clone().options()?)?;
         let client = Client::new(pid)?.loading();
-        let resident = client
-            .process
-            .status("RssAnon")
-            .and_then(|it| it.split(' ').next()?.parse::<u64>().ok());
-        let needed = AGENT_BYTES + resident.unwrap_or(0) * 1024 / 128;
-        headroom::require(needed, "taking a graph", "give the container more memory")?;
+        // The agent checks this too, but loading it takes memory, and an older one does not.
+        let (limits, needed) = (Limits::of(pid), room::needed(&client.process.folder));
+        room::check(&limits, needed).map_err(|why| anyhow!("process {pid}: {why}"))?;
         let disk = Disk::of(folder)?;
         let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
 
@@ -96,26 +92,29 @@ impl Taking {
             written: 0,
             failure: None,
             deadline,
+            limits,
+            shortage: None,
         };
         let taken = client.watch::<()>(&request, &mut receiver);
-        let Receiver { progress, written, failure, .. } = receiver;
+        let Receiver { progress, written, failure, shortage, .. } = receiver;
         drop(progress);
         attach::leave(&client);
-        match (taken, failure) {
+        match (taken, failure, shortage) {
             _ if interrupts.has_come() => bail!("interrupted; process {pid} is as it was"),
-            (_, Some(cause)) => bail!(
+            (_, Some(cause), _) => bail!(
                 "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
                  -o for `dump` and `hunt`, or TMPDIR for `why`",
                 folder.display()
             ),
-            (Err(cause), _) if cause.is::<UnknownRequest>() => bail!(
+            (Err(cause), ..) if cause.is::<UnknownRequest>() => bail!(
                 "process {pid} has an older agent, which cannot take a graph; run `hookspot detach {pid}`, \
                  and then this command again"
             ),
-            (Err(_), _) if is_past(deadline) => {
+            (Err(_), _, Some(memory)) => bail!("process {pid}: {}", room::gave_way(&memory)),
+            (Err(_), ..) if is_past(deadline) => {
                 bail!("the time ran out before a graph was whole; allow more with --for")
             }
-            (taken, None) => taken.map(|()| written),
+            (taken, None, _) => taken.map(|()| written),
         }
     }
 }
@@ -129,6 +128,9 @@ struct Receiver<'a> {
     written: u64,
     failure: Option<io::Error>,
     deadline: Option<Instant>,
+    /// The JVM's, for an agent that cannot see them or is too old to watch them.
+    limits: Limits,
+    shortage: Option<Memory>,
 }
 
 fn is_past(deadline: Option<Instant>) -> bool {
@@ -138,6 +140,7 @@ fn is_past(deadline: Option<Instant>) -> bool {
 impl Watcher for Receiver<'_> {
     fn progress(&mut self, stage: &str, percent: Option<u8>) {
         self.progress.progress(stage, percent);
+        self.shortage = self.shortage.take().or_else(|| self.limits.now().filter(Memory::is_short));
     }
 
     fn start(&mut self) {
@@ -160,6 +163,9 @@ impl Watcher for Receiver<'_> {
     }
 
     fn is_done(&self) -> bool {
-        self.failure.is_some() || self.progress.is_done() || is_past(self.deadline)
+        self.failure.is_some()
+            || self.shortage.is_some()
+            || self.progress.is_done()
+            || is_past(self.deadline)
     }
 }

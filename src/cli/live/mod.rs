@@ -61,6 +61,12 @@ pub struct Query {
     json: bool,
 }
 
+impl Command {
+    pub fn starts_a_jvm(&self) -> bool {
+        matches!(self, Self::Demo(_) | Self::Run(_) | Self::Doctor(_))
+    }
+}
+
 pub fn dispatch(command: Command) -> Result<()> {
     match command {
         Command::Demo(args) => demo::run(args),

@@ -12,8 +12,8 @@ use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
 use screen::{Order, Screen};
 
-use super::select;
 use super::target::Target;
+use super::{output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -107,12 +107,16 @@ impl FullScreen {
 
 impl Drop for FullScreen {
     fn drop(&mut self) {
-        let _ = execute!(
-            io::stdout(),
-            cursor::Show,
-            terminal::EnableLineWrap,
-            terminal::LeaveAlternateScreen
-        );
+        leave_screen();
+    }
+}
+
+/// Gives the terminal back, if `top` has it. Any thread may call this.
+pub fn leave_screen() {
+    if terminal::is_raw_mode_enabled().unwrap_or(false) {
+        let _ = output::unlocked(io::stdout()).and_then(|mut out| {
+            execute!(out, cursor::Show, terminal::EnableLineWrap, terminal::LeaveAlternateScreen)
+        });
         let _ = terminal::disable_raw_mode();
     }
 }

@@ -119,7 +119,11 @@ impl Sender<'_> {
 
     /// Waits for so long at most, and returns whether there is room.
     pub fn await_room(&self, timeout: Duration) -> bool {
-        let is_full = |state: &mut State| state.bytes >= CAPACITY;
+        // The reader of an unasked graph must first see whether its memory can be spared.
+        let is_unseen = |state: &State| {
+            self.pipe.reader.is_some() && matches!(state.chunks.front(), Some(Chunk::Start { .. }))
+        };
+        let is_full = |state: &mut State| state.bytes >= CAPACITY || is_unseen(state);
         let waited = self.pipe.changed.wait_timeout_while(lock(&self.pipe.state), timeout, is_full);
         !is_full(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
     }

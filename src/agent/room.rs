@@ -1,0 +1,68 @@
+//! Keeps a graph from taking memory that the JVM's cgroup, or the machine, cannot spare.
+
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, OnceLock};
+
+use super::faults::{self, Result};
+use super::threads;
+use crate::memory::{self, Limits, Memory};
+use crate::probes::heap::GraphOrder;
+
+/// What a graph needs besides its tables, which take a hundredth of the heap.
+const FIXED_BYTES: u64 = 24 << 20;
+const ADVICE: &str = "give the JVM's container more memory";
+
+/// The memory that a graph takes in a JVM, by that JVM's folder in `/proc`.
+pub fn needed(process: &Path) -> u64 {
+    // ZGC's heap is shared memory.
+    FIXED_BYTES + memory::resident(process, &["RssAnon:", "RssShmem:"]) / 100
+}
+
+/// Refuses a graph that needs more than can be spared under the JVM's `limits`.
+pub fn check(limits: &Limits, needed: u64) -> Result<()> {
+    limits.now().map_or(Ok(()), |memory| memory.check(needed, "taking a graph", ADVICE))
+}
+
+/// Why a graph was cancelled.
+pub fn gave_way(memory: &Memory) -> String {
+    format!(
+        "the graph was given up, as {memory} was nearly reached and the kernel might have killed \
+         the JVM; try again when it is less busy, or {ADVICE}"
+    )
+}
+
+/// While this lives, a graph is cancelled as soon as memory runs short. That takes a thread, since
+/// whoever passes the graph on may be waiting for a client or a disk.
+pub(super) struct Watch {
+    shortage: Arc<OnceLock<Memory>>,
+    _stop: mpsc::Sender<()>,
+}
+
+impl Watch {
+    /// Fails if there is no room for the graph to begin with.
+    pub fn start(graph: Arc<GraphOrder>) -> Result<Self> {
+        let limits = Limits::own();
+        check(&limits, needed(Path::new("/proc/self")))?;
+        let ((_stop, stopped), shortage) = (mpsc::channel(), Arc::new(OnceLock::new()));
+        let found = shortage.clone();
+        threads::spawn("hookspot-room", move || {
+            while let Some(memory) = limits.now() {
+                if memory.is_short() {
+                    let _ = found.set(memory);
+                    graph.pipe.close();
+                    return faults::wake_writer();
+                } else if stopped.recv_timeout(memory.safe_time()) != Err(RecvTimeoutError::Timeout)
+                {
+                    return;
+                }
+            }
+        })?;
+        Ok(Self { shortage, _stop })
+    }
+
+    /// Why it has cancelled the graph, if it has.
+    pub fn verdict(&self) -> Option<String> {
+        self.shortage.get().map(gave_way)
+    }
+}
