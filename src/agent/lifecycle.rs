@@ -95,8 +95,17 @@ fn start_alone(
 /// Ends the session, if there is one, and closes the control channel.
 pub fn stop(channel: &dyn ControlChannel) -> Result<()> {
     let _changing = lock(&CHANGING);
+    end_alone().map(|()| channel.close())
+}
+
+/// Ends the session, if there is one. The control channel stays for as long as it has clients.
+pub fn end_session() -> Result<()> {
+    let _changing = lock(&CHANGING);
+    end_alone()
+}
+
+fn end_alone() -> Result<()> {
     current_session().map_or(Ok(()), |session| session.stop())?;
     *lock(&SESSION) = None;
-    channel.close();
     Ok(())
 }

@@ -164,7 +164,7 @@ impl Session {
 
     /// Switches the probe, group or hook called `name`.
     pub fn switch(&self, name: &str, on: bool) -> Result<()> {
-        let probe = name.trim().to_ascii_lowercase().replace('_', "-");
+        let probe = probe_name(name);
         let mut roster = self.whole_roster();
         let Some(is_on) = roster.find(&probe).map(|member| member.on) else {
             return roster.switch_hooks(name.trim(), on);
@@ -261,6 +261,11 @@ impl Session {
         let destination = Destination { paths, origin, max_size: self.options.max_size };
         self.recorder.open(destination, DISK_PATIENCE)
     }
+}
+
+/// The name of the probe that a user means.
+pub fn probe_name(typed: &str) -> String {
+    typed.trim().to_ascii_lowercase().replace('_', "-")
 }
 
 /// Whether a probe needs the recording.

@@ -17,6 +17,7 @@
 // Each test target uses its own part of this.
 #![allow(dead_code, unused_imports)]
 
+mod cgroup;
 mod cli;
 mod compile;
 mod h2;
@@ -31,6 +32,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use cgroup::Cgroup;
 pub use cli::{Output, agent_path, hookspot, hookspot_command, run};
 pub use h2::{H2, Load, h2_jar};
 pub use jdks::{Jdk, exactly, jdk, jdks, lts, releases, sample, with_newest};

@@ -16,7 +16,7 @@ fn cycles_ended(jvm: &Jvm) -> usize {
     fs::read_to_string(jvm.file("gc.log")).unwrap().matches("Pause Cleanup").count()
 }
 
-fn await_departure(jvm: &Jvm) {
+pub fn await_departure(jvm: &Jvm) {
     wait_for("the agent to leave", || agent_threads(jvm.id()).is_empty().then_some(()));
 }
 
@@ -31,18 +31,18 @@ fn start_dump(jvm: &Jvm) -> Child {
     child
 }
 
-fn signal(child: &Child, signal: i32) {
+pub fn signal(child: &Child, signal: i32) {
     // SAFETY: a plain system call, aimed at our own child, which has not been reaped.
     assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
 }
 
-fn complaint(child: Child) -> String {
+pub fn complaint(child: Child) -> String {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     String::from_utf8_lossy(&output.stderr).into()
 }
 
-fn graphs_in(jvm: &Jvm) -> Vec<String> {
+pub fn graphs_in(jvm: &Jvm) -> Vec<String> {
     names_in(jvm.dir())
         .into_iter()
         .filter(|it| it.contains("hookspot") || it.ends_with(".hkg"))
@@ -113,7 +113,7 @@ fn a_command_that_is_interrupted_killed_or_stalled_holds_nothing_up() {
     let mut killed = start_dump(&jvm);
     killed.kill().and_then(|()| killed.wait()).unwrap();
     await_departure(&jvm);
-    assert!(memory.is_restored(&jvm) && !jvm.dir().join("a.hkg").exists());
+    assert!(memory.is_restored(&jvm) && graphs_in(&jvm).is_empty());
 }
 
 #[test]

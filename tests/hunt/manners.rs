@@ -16,6 +16,11 @@ fn names(folder: &Path, extension: &str) -> Vec<String> {
     names.filter(|name| name.ends_with(extension)).collect()
 }
 
+fn has_thread(jvm: &Jvm, name: &str) -> bool {
+    let mut tasks = fs::read_dir(format!("/proc/{}/task", jvm.id())).unwrap().flatten();
+    tasks.any(|it| fs::read_to_string(it.path().join("comm")).is_ok_and(|it| it.starts_with(name)))
+}
+
 /// Sends a signal once the hunt has its first graph.
 fn signalled(jvm: &Jvm, signal: i32) -> Value {
     let folder = jvm.dir().join(format!("signal-{signal}"));
@@ -55,6 +60,31 @@ fn an_agent_that_was_there_keeps_its_probes_and_its_recording() {
         assert_eq!(signalled(&jvm, libc::SIGINT)["sampled"], true);
         assert_eq!(probes(), before);
         assert_eq!(names(jvm.dir(), ".hks"), ["own.hks"]);
+    }
+}
+
+#[test]
+fn a_hunt_that_is_killed_leaves_neither_a_probe_nor_half_a_file() {
+    for jdk in common::sample(&[21]) {
+        let jvm = started(program(&jdk, "Growing"));
+        let kill_during_a_graph = || {
+            let mut command = common::hookspot_command();
+            let mut hunt =
+                command.args(["hunt", &jvm.pid(), "-o", &jvm.file("hunt")]).spawn().unwrap();
+            common::wait_for("a graph", || has_thread(&jvm, "hookspot-room").then_some(()));
+            hunt.kill().and_then(|()| hunt.wait()).unwrap();
+            for name in names(&jvm.dir().join("hunt"), "") {
+                hookspot(["why", &jvm.file(&format!("hunt/{name}"))]).success();
+            }
+        };
+        kill_during_a_graph();
+        common::wait_for("the agent to go", || (!has_thread(&jvm, "hookspot")).then_some(()));
+
+        hookspot(["attach", &jvm.pid(), "--file", &jvm.file("own.hks")]).success();
+        let probes = || hookspot(["status", &jvm.pid(), "--json"]).json()["probes"].clone();
+        let before = probes();
+        kill_during_a_graph();
+        common::wait_for("the probes to be as they were", || (probes() == before).then_some(()));
     }
 }
 
@@ -134,9 +164,7 @@ fn a_terminal_shows_progress_and_ctrl_c_ends_a_graph() {
             seen += &String::from_utf8_lossy(&buffer[..len]);
         }
 
-        // A graph has a temporary name until it is whole.
-        let folder = jvm.dir().join("hunt");
-        let is_writing = || names(&folder, "").iter().any(|it| it.starts_with(".hookspot-"));
+        let is_writing = || has_thread(&jvm, "hookspot-room");
         while !is_writing() {
             assert!(script.try_wait().unwrap().is_none(), "there was no second graph");
             std::thread::sleep(std::time::Duration::from_millis(1));
@@ -149,7 +177,7 @@ fn a_terminal_shows_progress_and_ctrl_c_ends_a_graph() {
         assert!(progress.split('\r').all(|it| it.len() < 80 && !it.contains('\n')), "{progress:?}");
         let is_open = answer.starts_with("Too short to tell") || answer.starts_with("Cannot tell");
         assert!(is_open && answer.contains("Kept hunt/") && !answer.contains("NOTE"), "{answer}");
-        assert!(!is_writing());
+        assert!(names(&jvm.dir().join("hunt"), "").iter().all(|it| it.starts_with("hunt-")));
         assert!(hookspot(["status", &jvm.pid()]).failure().contains("no hookspot agent"));
     }
 }

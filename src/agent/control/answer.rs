@@ -9,10 +9,12 @@ use serde::Serialize;
 use super::census::{BEAT, Taking};
 use super::client::Client;
 use super::graph;
+use super::guests::{self, Guest};
 use super::protocol::{Reply, Request, Setup, Started, TraceReport, TraceRequest};
+use super::turn::Turn;
 use crate::agent::faults::attempt;
 use crate::agent::lifecycle::{self, ControlChannel};
-use crate::agent::session::Session;
+use crate::agent::session::{Session, probe_name};
 use crate::agent::{Options, Result, inspect};
 use crate::probes::user::Trace;
 use crate::probes::{Detail, Phase, Wish, lock};
@@ -22,8 +24,31 @@ use crate::table::Table;
 const DISK_PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn answer(request: Request, client: &Client, channel: &dyn ControlChannel) -> Reply {
+    match wait_in_line(&request, client) {
+        Ok(_turn) => carry_out(request, client, channel),
+        Err(why) => Reply::Failed(why),
+    }
+}
+
+/// A session is looked up only after this, since it may end meanwhile.
+fn wait_in_line(request: &Request, client: &Client) -> Result<Option<Turn>> {
+    match request {
+        Request::Graph(..) | Request::Snapshot { .. } => Turn::take(client).map(Some),
+        Request::Switch { on: true, .. } | Request::Borrow { .. } | Request::Doctor(_) => {
+            Turn::take_unless_probe_is_on(client)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn carry_out(request: Request, client: &Client, channel: &dyn ControlChannel) -> Reply {
     match (request, lifecycle::session()) {
-        (Request::Start(setup), _) => done(start(&setup, channel)),
+        (Request::Start(setup), session) => {
+            let is_adopted = session.is_some_and(|session| adopt(&session, &setup));
+            let started = start(&setup, client, channel);
+            done(started.map(|it| Started { fresh: it.fresh || is_adopted, ..it }))
+        }
+        (Request::Stay(setup), _) => done(stay(&setup, client, channel)),
         (Request::Detach, _) => done(lifecycle::stop(channel)),
         (Request::Trace(setup, request), session) => done(
             session.map_or_else(|| prepare(&setup), Ok).and_then(|it| trace(&it, &request, client)),
@@ -40,7 +65,11 @@ pub fn answer(request: Request, client: &Client, channel: &dyn ControlChannel) -
         (_, None) => Reply::NoSession,
         (Request::Status, Some(session)) => done(inspect::status(&session)),
         (Request::Hooks, Some(session)) => done(Ok(inspect::hooks(&session))),
-        (Request::Switch { name, on }, Some(session)) => done(session.switch(&name, on)),
+        (Request::Switch { name, on }, Some(session)) => {
+            guests::keep(&session, Some(&probe_name(&name)));
+            done(session.switch(&name, on))
+        }
+        (Request::Borrow { probe }, Some(session)) => done(borrow(&session, &probe)),
         (Request::Flush, Some(session)) => done(flush(&session)),
         (Request::Snapshot { detail, allow_pause }, Some(session)) => {
             done(snapshot(&session, detail, allow_pause, client))
@@ -63,7 +92,35 @@ fn prepare(setup: &Setup) -> Result<Arc<Session>> {
     Session::new(options, table.transpose()?, Phase::Late)
 }
 
-fn start(setup: &Setup, channel: &dyn ControlChannel) -> Result<Started> {
+/// Whoever asks for a session gets the one that was started for guests, if its options will do.
+fn adopt(session: &Arc<Session>, setup: &Setup) -> bool {
+    [String::new(), session.options.to_string()].contains(&setup.options)
+        && guests::keep(session, None)
+}
+
+/// Gives whether the session has ended with the stay.
+fn stay(setup: &Setup, client: &Client, channel: &dyn ControlChannel) -> Result<bool> {
+    let guest = Guest::arrive();
+    let started = start(setup, client, channel).map(|started| {
+        let session = lifecycle::session().filter(|_| started.fresh);
+        session.inspect(|session| guests::lend(session, None));
+        client.send(&done(Ok(started)));
+        while client.wait(Duration::from_secs(3600)) {}
+    });
+    started.and(guest.leave(client))
+}
+
+fn borrow(session: &Arc<Session>, probe: &str) -> Result<()> {
+    let was_on = lock(&session.roster).find(probe).map(|member| member.on);
+    if !was_on.ok_or("there is no such probe")? {
+        session.switch(probe, true)?;
+        guests::lend(session, Some(probe));
+    }
+    Ok(())
+}
+
+fn start(setup: &Setup, client: &Client, channel: &dyn ControlChannel) -> Result<Started> {
+    let _turn = Turn::take_unless_probe_is_on(client)?;
     let failures = lifecycle::start(channel, || prepare(setup))?;
     let session = lifecycle::session().ok_or("the agent was detached meanwhile")?;
     let status = inspect::status(&session)?;

@@ -17,12 +17,13 @@ pub(super) struct Client {
     stream: UnixStream,
     /// Whether its request has arrived.
     heard: AtomicBool,
+    dismissed: AtomicBool,
 }
 
 impl Client {
     pub fn new(stream: UnixStream) -> Self {
         let _ = stream.set_write_timeout(Some(CLIENT_PATIENCE));
-        Self { stream, heard: false.into() }
+        Self { stream, heard: false.into(), dismissed: false.into() }
     }
 
     /// Whether it runs as the JVM's own user, or as root.
@@ -39,7 +40,13 @@ impl Client {
 
     /// Ends its input. It can still be answered.
     pub fn stop_reading(&self) {
+        self.dismissed.store(true, Ordering::SeqCst);
         let _ = self.stream.shutdown(Shutdown::Read);
+    }
+
+    /// Whether it was the agent that ended its input.
+    pub fn is_dismissed(&self) -> bool {
+        self.dismissed.load(Ordering::SeqCst)
     }
 
     /// A client that has gone misses the reply, and [`wait`](Self::wait) tells of it.

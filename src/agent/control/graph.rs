@@ -1,7 +1,7 @@
 //! Takes a graph for a client, and sends it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, TryLockError};
 use std::time::{Duration, Instant};
 
 use super::census::{BEAT, Taking};
@@ -9,14 +9,14 @@ use super::client::Client;
 use super::protocol::{GraphRequest, Reply};
 use crate::agent::advice::symbols_advice;
 use crate::agent::faults::{Result, attempt};
+use crate::agent::room::Watch;
 use crate::agent::session::Session;
 use crate::probes::heap::{self, Chunk, GraphOrder, Pipe};
 use crate::probes::{CensusTaker, Context, Detail, Phase, Probe, Signal, Wish, lock};
 
 /// How soon the end of a graph is noticed.
 const POLL: Duration = Duration::from_millis(5);
-
-static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+const CANCELLED: &str = "no graph: it was cancelled, by `hookspot detach` or by the JVM's exit";
 
 /// A heap probe that exists for one graph, and records nothing.
 struct Visit(Box<dyn Probe>);
@@ -38,21 +38,9 @@ impl Drop for Visit {
     }
 }
 
-/// Uses the session's heap probe if that is on, and otherwise leaves all as it was.
+/// Uses the session's heap probe if that is on, and otherwise leaves all as it was. The client must
+/// have the turn.
 pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -> Result<()> {
-    let _turn = loop {
-        match ONE_AT_A_TIME.try_lock() {
-            Ok(turn) => break turn,
-            Err(TryLockError::Poisoned(turn)) => break turn.into_inner(),
-            Err(TryLockError::WouldBlock) if !client.wait(BEAT) => {
-                return Err("it was cancelled".into());
-            }
-            Err(_) => client.send(&Reply::Progress {
-                stage: "waiting for another graph".into(),
-                percent: None,
-            }),
-        }
-    };
     let context = session.context(Phase::Late)?;
     let order = attempt(|| GraphOrder::new(&context, request.names, Pipe::default()));
     let running = lock(&session.roster).census_taker();
@@ -70,7 +58,10 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
             order.head.collector
         ));
     }
-    stream(taker, Arc::new(order), allow_pause, client)
+    let order = Arc::new(order);
+    let watch = Watch::start(order.clone())?;
+    let streamed = stream(taker, order, allow_pause, client);
+    streamed.map_err(|why| watch.verdict().unwrap_or(why))
 }
 
 fn stream(
@@ -82,13 +73,18 @@ fn stream(
     let (detail, graph) = (Some(Detail::Classes), Some(order.clone()));
     let taking =
         Taking::start(taker, Wish { detail, graph, allow_pause, is_awaited: true.into() })?;
-    let (mut outcome, mut beat_at) = (None, Instant::now());
+    let (mut outcome, mut beat_at, mut is_whole) = (None, Instant::now(), false);
     loop {
         match order.pipe.receive(if outcome.is_none() { POLL } else { Duration::ZERO }) {
             Some(Chunk::Start { .. }) => client.send(&Reply::Start),
             Some(Chunk::Bytes(bytes)) => client.send_bytes(&bytes),
-            Some(Chunk::End | Chunk::Abandoned) => {}
+            Some(Chunk::End) => is_whole = true,
+            Some(Chunk::Abandoned) => {}
             None => match outcome {
+                // The pipe was closed with the end of the graph in it.
+                Some(Ok(())) if !is_whole => return Err(CANCELLED.into()),
+                // Whatever the collection then made of it, that is not the reason.
+                Some(Err(_)) if !client.wait(Duration::ZERO) => return Err(CANCELLED.into()),
                 Some(outcome) => return outcome,
                 None => outcome = taking.outcome(Duration::ZERO).map(|taken| taken.map(drop)),
             },

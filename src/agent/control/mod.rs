@@ -4,6 +4,8 @@ mod answer;
 mod census;
 mod client;
 mod graph;
+mod guests;
 pub mod protocol;
 pub(super) mod server;
 pub mod socket;
+mod turn;

@@ -29,6 +29,11 @@ pub const DIAGNOSIS: &str = "hookspot-diagnosis: ";
 pub enum Request {
     /// Starts a session. Gives [`Started`].
     Start(Setup),
+    /// Needs a session until the client goes, and starts one if there is none. Gives [`Started`], and
+    /// once the client has shut its side for writing, whether the session has ended.
+    Stay(Setup),
+    /// Switches a probe on until the last client that stays has gone.
+    Borrow { probe: String },
     /// Gives a [`Status`].
     Status,
     /// Gives a [`HookList`].

@@ -1,56 +1,28 @@
 //! Reaches the agent in a running JVM, and loads it if need be.
 
 mod attach;
+mod connection;
 mod platform;
 mod process;
 mod sandbox;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::io;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+pub use connection::{Connection, NoAgent, UnknownRequest, Watcher};
 use hookspot::agent::Options;
-use hookspot::agent::control::protocol::{Reply, Request, Setup, UNKNOWN_REQUEST};
+use hookspot::agent::control::protocol::{Request, Setup};
 use hookspot::table::Table;
 pub use process::Process;
 use sandbox::Sandbox;
 use serde::de::DeserializeOwned;
 
-/// The longest silence of an agent that is at work.
-const PATIENCE: Duration = Duration::from_secs(15);
 /// How long to keep trying an agent that has no room, or is just leaving.
 const RETRY: Duration = Duration::from_secs(5);
-const MAX_REPLY_BYTES: u64 = 16 << 20;
-
-/// The JVM has no agent, or one that is only being visited.
-#[derive(Debug, thiserror::Error)]
-#[error("process {0} has no hookspot agent; `hookspot attach {0}` loads it")]
-pub struct NoAgent(u32);
-
-/// The agent is older than the request.
-#[derive(Debug, thiserror::Error)]
-#[error("process {0}: {1}")]
-pub struct UnknownRequest(u32, String);
-
-/// Follows a request while it runs.
-pub trait Watcher {
-    fn progress(&mut self, _stage: &str, _percent: Option<u8>) {}
-
-    /// A file begins, in place of any that had begun.
-    fn start(&mut self) {}
-
-    fn bytes(&mut self, _bytes: &[u8]) {}
-
-    /// Whether to ask the agent to finish early.
-    fn is_done(&self) -> bool {
-        false
-    }
-}
-
-impl Watcher for () {}
 
 /// The way to one JVM's agent.
 pub struct Client {
@@ -80,23 +52,22 @@ impl Client {
         request: &Request,
         watcher: &mut dyn Watcher,
     ) -> Result<T> {
+        self.open(request, watcher).map(|(answer, _)| answer)
+    }
+
+    /// As `watch`, for a request that lasts for as long as its connection does.
+    pub fn open<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+        watcher: &mut dyn Watcher,
+    ) -> Result<(T, Connection)> {
         let (pid, start) = (self.process.pid, Instant::now());
         loop {
-            let reply = match exchange(self.connect()?, request, watcher) {
-                Err(cause) if cause.kind() == ErrorKind::WouldBlock => bail!(
-                    "the agent in process {pid} does not answer; see whether the process is frozen"
-                ),
-                reply => reply.with_context(|| format!("lost the agent in process {pid}"))?,
-            };
-            match reply {
-                Reply::Done(value) => return Ok(serde_json::from_value(value)?),
-                Reply::Failed(why) if why.starts_with(UNKNOWN_REQUEST) => {
-                    bail!(UnknownRequest(pid, why))
-                }
-                Reply::Failed(why) => bail!("process {pid}: {why}"),
-                Reply::NoSession => bail!(NoAgent(pid)),
-                _ if start.elapsed() < RETRY => std::thread::sleep(Duration::from_millis(20)),
-                _ => bail!("the agent in process {pid} has too many clients; try again later"),
+            let mut connection = Connection::open(self.connect()?, pid, request)?;
+            match connection.answer(watcher)? {
+                Some(answer) => return Ok((answer, connection)),
+                None if start.elapsed() < RETRY => std::thread::sleep(Duration::from_millis(20)),
+                None => bail!("the agent in process {pid} has too many clients; try again later"),
             }
         }
     }
@@ -137,38 +108,6 @@ impl Client {
         bail!(
             "the agent was loaded into process {pid}, but cannot be reached; see the JVM's standard error"
         )
-    }
-}
-
-/// Sends a request, and reads up to the final reply.
-fn exchange(stream: UnixStream, request: &Request, watcher: &mut dyn Watcher) -> io::Result<Reply> {
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
-    // An agent that turns us away may do so before we have spoken; its reply says why.
-    let _ = (&stream).write_all(&request.to_line());
-    let (mut input, mut answered) = (BufReader::new(&stream), false);
-    loop {
-        let mut line = Vec::new();
-        let read = (&mut input).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line);
-        match read.map_err(|cause| cause.kind()) {
-            Ok(0) | Err(ErrorKind::ConnectionReset) if !answered => return Ok(Reply::Busy),
-            Ok(0) => return Err(io::Error::other("the JVM has ended")),
-            read => read?,
-        };
-        match serde_json::from_slice(&line)? {
-            Reply::Progress { stage, percent } => watcher.progress(&stage, percent),
-            Reply::Start => watcher.start(),
-            Reply::Bytes(length) => {
-                let mut bytes = vec![0; length.min(MAX_REPLY_BYTES) as usize];
-                input.read_exact(&mut bytes)?;
-                watcher.bytes(&bytes);
-            }
-            last => return Ok(last),
-        }
-        answered = true;
-        if watcher.is_done() {
-            let _ = stream.shutdown(std::net::Shutdown::Write);
-        }
     }
 }
 

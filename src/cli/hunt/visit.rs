@@ -9,14 +9,17 @@ use hookspot::recording::Recording;
 
 use super::files::Source;
 use super::pace::Live;
-use crate::cli::client::Client;
+use crate::cli::client::{self, Client, Connection, UnknownRequest};
 use crate::cli::live::attach;
 use crate::cli::live::graph::Taking;
 use crate::cli::live::progress::Progress;
 
 pub struct Visit {
     client: Client,
-    /// Whether the agent is there for this hunt alone.
+    /// When this is closed, even by the command's death, the agent undoes what the hunts have started.
+    /// One of an earlier release cannot, and has to be told.
+    stay: Option<Connection>,
+    /// Whether this hunt has attached the agent.
     is_attached: bool,
     /// The probes that were off before.
     switched_on: Vec<&'static str>,
@@ -34,18 +37,30 @@ pub struct Left {
 
 impl Visit {
     pub fn begin(pid: u32, taking: &Taking) -> Result<Self> {
-        let client = Client::new(pid)?.loading();
-        let Started { fresh, status, .. } =
-            attach::start(&client, &taking.files.clone().options()?)?;
+        let (loading, options) = (Client::new(pid)?.loading(), taking.files.clone().options()?);
+        let request = Request::Stay(client::setup(&options)?);
+        let (started, stay) = match loading.open(&request, &mut Progress::until_interrupt()) {
+            Ok((started, stay)) => (started, Some(stay)),
+            Err(cause) if cause.is::<UnknownRequest>() => {
+                (attach::start(&loading, &options)?, None)
+            }
+            Err(cause) => {
+                attach::leave(&loading);
+                return Err(cause);
+            }
+        };
+        let Started { fresh, status, .. } = &started;
         let mut visit = Self {
             // From here on nothing is loaded: an agent that has been detached stays away.
             client: Client::new(pid)?,
-            is_attached: fresh,
+            stay,
+            is_attached: *fresh,
             switched_on: Vec::new(),
             recording: None,
             needs_pause: status.needs_pause,
             warnings: Vec::new(),
         };
+        attach::require_a_probe(&loading, &started)?;
         let is_on = |name| status.probes.iter().any(|probe| probe.name == name && probe.on);
         if !is_on("heap") {
             visit.switch_on("heap")?;
@@ -68,7 +83,10 @@ impl Visit {
     }
 
     fn switch_on(&mut self, probe: &'static str) -> Result<()> {
-        self.client.ask::<()>(&Request::Switch { name: probe.into(), on: true })?;
+        self.client.ask::<()>(&match self.stay {
+            Some(_) => Request::Borrow { probe: probe.into() },
+            None => Request::Switch { name: probe.into(), on: true },
+        })?;
         self.switched_on.push(probe);
         Ok(())
     }
@@ -96,12 +114,14 @@ impl Visit {
     }
 
     pub fn end(&mut self) -> Left {
-        let is_ours = self.is_attached;
         if self.is_alive() {
             self.hold_recording();
         }
-        let failure = self.restore().err().filter(|_| self.is_alive());
-        let is_disposable = is_ours && failure.is_none();
+        let was_attached = self.is_attached;
+        let (is_disposable, failure) = match self.restore() {
+            _ if !self.is_alive() => (was_attached, None),
+            restored => (restored.as_ref().is_ok_and(|&is_detached| is_detached), restored.err()),
+        };
         Left {
             recording: self.recording.take().map(|(path, file)| Source {
                 path,
@@ -114,14 +134,19 @@ impl Visit {
         }
     }
 
-    fn restore(&mut self) -> Result<()> {
-        let probes = std::mem::take(&mut self.switched_on);
-        match std::mem::take(&mut self.is_attached) {
-            _ if !self.is_alive() => Ok(()),
-            true => attach::stop(&self.client),
-            false => probes.into_iter().rev().try_for_each(|name| {
-                self.client.ask(&Request::Switch { name: name.into(), on: false })
-            }),
+    /// Gives whether the agent has been detached.
+    fn restore(&mut self) -> Result<bool> {
+        let mut probes = std::mem::take(&mut self.switched_on).into_iter().rev();
+        match (self.stay.take(), std::mem::take(&mut self.is_attached)) {
+            _ if !self.is_alive() => Ok(false),
+            (Some(stay), _) => {
+                stay.close(&mut Progress::new()).inspect(|_| attach::leave(&self.client))
+            }
+            (None, true) => attach::stop(&self.client).map(|()| true),
+            (None, false) => {
+                let off = |name: &str| Request::Switch { name: name.into(), on: false };
+                probes.try_for_each(|name| self.client.ask(&off(name))).map(|()| false)
+            }
         }
     }
 }

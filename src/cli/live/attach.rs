@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use hookspot::agent::Options;
 use hookspot::agent::control::protocol::{Request, Started};
 
+use super::progress::Progress;
 use super::{options, status};
 use crate::cli::client::{self, Client};
 use crate::cli::output;
@@ -50,13 +51,17 @@ pub fn run(args: Args) -> Result<()> {
 
 /// Starts a session, unless there is one. If every probe fails, the agent is taken out again.
 pub fn start(client: &Client, options: &Options) -> Result<Started> {
-    let started = client.ask::<Started>(&Request::Start(client::setup(options)?));
+    let started = client.watch(&Request::Start(client::setup(options)?), &mut Progress::new());
     let started = started.inspect_err(|_| leave(client))?;
-    if !started.failures.is_empty() && !started.status.probes.iter().any(|probe| probe.on) {
-        stop(client)?;
-        bail!("process {}: {}", client.process.pid, started.failures.join("; "));
-    }
+    require_a_probe(client, &started).or_else(|why| stop(client).and(Err(why)))?;
     Ok(started)
+}
+
+/// Fails if every probe of a session that has just been started has failed.
+pub fn require_a_probe(client: &Client, Started { failures, status, .. }: &Started) -> Result<()> {
+    let is_any_on = failures.is_empty() || status.probes.iter().any(|probe| probe.on);
+    ensure!(is_any_on, "process {}: {}", client.process.pid, failures.join("; "));
+    Ok(())
 }
 
 /// After a request that started no session, gives the agent a moment to go.
