@@ -4,6 +4,7 @@
 //! start. Nor is it enough to be the kernel's first victim: Kubernetes has the kernel kill all of a
 //! container at once, and gives some JVMs the same rank.
 
+use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
@@ -19,6 +20,10 @@ use super::{blocks, courtesy, output, top};
 const NEGLIGIBLE: u64 = 8 << 20;
 /// How long the limits are taken to be where they were found.
 const LIMITS_LAST: Duration = Duration::from_secs(1);
+/// The growth of others is measured over the first time, and expected to go on for the second. On a
+/// busy machine this thread may wait for tens of milliseconds, in which a JVM uses up the margin.
+const LOOK_BACK: Duration = Duration::from_millis(100);
+const LOOK_AHEAD: Duration = Duration::from_millis(150);
 
 /// For a command that starts no JVM, since that would inherit the rank.
 pub fn start() {
@@ -32,18 +37,40 @@ fn watch() {
     let (mut limits, mut found_at) = (Limits::own(), Instant::now());
     // The output may go to the end of a long log.
     let inherited = files_in_memory();
-    let held = || {
-        files_in_memory().saturating_sub(inherited)
-            + memory::resident(Path::new("/proc/self"), &["RssAnon:"])
-    };
+    let (mut others, mut limit) = (Others::default(), 0);
     while let Some(memory) = limits.now() {
-        if let Some(held) = memory.is_short().then(held).filter(|&held| held >= NEGLIGIBLE) {
-            give_way(&memory, held);
+        if std::mem::replace(&mut limit, memory.limit) != memory.limit {
+            others = Others::default();
+        }
+        let own = memory::resident(Path::new("/proc/self"), &["RssAnon:"]);
+        if memory.free <= others.will_take(Instant::now(), memory.free + own) {
+            // Asking about files may wait for a server, so it is done only if it matters.
+            if own >= NEGLIGIBLE || own + files_in_memory().saturating_sub(inherited) >= NEGLIGIBLE
+            {
+                give_way(&memory);
+            }
         }
         std::thread::sleep(memory.safe_time());
         if found_at.elapsed() > LIMITS_LAST {
             (limits, found_at) = (Limits::own(), Instant::now());
         }
+    }
+}
+
+/// How much memory the other processes have lately left for this one, oldest first.
+#[derive(Default)]
+struct Others(VecDeque<(Instant, u64)>);
+
+impl Others {
+    /// Notes what they leave now, and gives how much of it they are about to take.
+    fn will_take(&mut self, now: Instant, left: u64) -> u64 {
+        while self.0.get(1).is_some_and(|second| now - second.0 >= LOOK_BACK) {
+            self.0.pop_front();
+        }
+        self.0.push_back((now, left));
+        let (then, left_then) = self.0[0];
+        let factor = LOOK_AHEAD.div_duration_f64(LOOK_BACK.max(now - then));
+        (left_then.saturating_sub(left) as f64 * factor) as u64
     }
 }
 
@@ -63,17 +90,31 @@ fn files_in_memory() -> u64 {
 }
 
 /// The agent undoes what was done for a command that has gone, and unfinished files have no names.
-fn give_way(memory: &Memory, held: u64) -> ! {
+fn give_way(memory: &Memory) -> ! {
     blocks::surrender();
     top::leave_screen();
     let wipe = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
     let line = format!(
-        "{wipe}hookspot: gave way with {} in use, as {memory} was nearly reached and the kernel \
+        "{wipe}hookspot: gave way, as {memory} was nearly reached and the kernel \
          might have killed a JVM; copy the files to a machine with more memory, and run the command \
-         there. `hookspot dump PID -o FILE` writes the graph of a running JVM to a disk\n",
-        output::size(held)
+         there. `hookspot dump PID -o FILE` writes the graph of a running JVM to a disk\n"
     );
     let _ = output::unlocked(io::stderr()).and_then(|mut out| out.write_all(line.as_bytes()));
     // SAFETY: it runs no code of this process.
     unsafe { libc::_exit(1) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn growth_is_expected_to_go_on_until_it_has_stopped_for_a_while() {
+        let (start, mut others) = (Instant::now(), Others::default());
+        let seen =
+            [(0, 900), (50, 900), (60, 890), (70, 880), (200, 880), (1000, 480), (1100, 900)];
+        let expected =
+            seen.map(|(ms, left)| others.will_take(start + Duration::from_millis(ms), left));
+        assert_eq!(expected, [0, 0, 15, 30, 0, 75, 0]);
+    }
 }

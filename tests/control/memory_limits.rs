@@ -13,6 +13,7 @@ use crate::graphs::{await_departure, complaint, graphs_in, signal};
 use crate::*;
 
 const GAVE_WAY: &str = "was nearly reached and the kernel might have killed";
+const HUNT: &[&str] = &["hunt", "PID", "--for", "5s"];
 const NO_ROOM: &str = "taking a graph needs about";
 
 /// Most of its heap is untouched, so it grows with what it takes.
@@ -23,6 +24,10 @@ fn swelling(jdk: &Jdk, cgroup: &Cgroup, entries: u32) -> Java {
 
 fn proc_file(pid: u32, name: &str) -> String {
     fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default()
+}
+
+fn has_ended(child: &Child) -> bool {
+    proc_file(child.id(), "status").contains("zombie")
 }
 
 fn megabytes_of(child: &Child) -> u64 {
@@ -54,7 +59,7 @@ fn an_analysis_gives_way_to_a_jvm_that_grows_or_else_is_the_kernels_victim() {
     wait_for("the command to end", || {
         jvm.ask("take 1");
         std::thread::sleep(std::time::Duration::from_millis(20));
-        proc_file(why.id(), "status").contains("zombie").then_some(())
+        has_ended(&why).then_some(())
     });
     assert_has(&complaint(why), GAVE_WAY);
     assert_eq!(cgroup.kills(), 0);
@@ -153,15 +158,17 @@ fn burst(jdk: &Jdk, commands: &[&[&str]]) -> usize {
     if commands.iter().any(|words| words[1] == "FILE") {
         command("dump", &jvm, &["-o", &graph]);
     }
-    cgroup.leave_room(210);
+    // A hunt needs more to begin.
+    cgroup.leave_room(if commands == [HUNT] { 250 } else { 210 });
     let children = Vec::from_iter(commands.iter().map(|words| {
         let target = if words[1] == "FILE" { &graph } else { &pid };
-        let mut command = cgroup.hookspot(&[words[0], target]);
+        let mut command = cgroup.hookspot(&[&[words[0], target], &words[2..]].concat());
         command.current_dir(jvm.dir()).stdout(Stdio::null()).stderr(Stdio::piped());
         command.spawn().unwrap()
     }));
     wait_for("an analysis", || {
-        (commands.is_empty() || children.iter().map(megabytes_of).sum::<u64>() > 50).then_some(())
+        let is_large = children.iter().map(megabytes_of).sum::<u64>() > 50;
+        (is_large || children.iter().all(has_ended)).then_some(())
     });
     jvm.ask("take 170");
     let ends = children.into_iter().map(|child| child.wait_with_output().unwrap().stderr);
@@ -175,9 +182,9 @@ fn burst(jdk: &Jdk, commands: &[&[&str]]) -> usize {
 #[test]
 #[ignore = "takes minutes"]
 fn a_jvm_that_grows_fast_is_never_killed() {
-    let (file, why, hunt) = (&["why", "FILE"][..], &["why", "PID"][..], &["hunt", "PID"][..]);
-    for jdk in common::sample(&[8, 17, 21, 25, 27]) {
-        for commands in [&[][..], &[why], &[file, file], &[hunt]] {
+    let (file, why) = (&["why", "FILE"][..], &["why", "PID"][..]);
+    for jdk in common::releases(&[8, 17, 21, 25, 27]) {
+        for commands in [&[][..], &[why], &[file, file], &[HUNT]] {
             let runs = if commands.is_empty() { 1 } else { common::setting("RUNS", 10) };
             let gave_way: usize = (0..runs).map(|_| burst(&jdk, commands)).sum();
             println!("{jdk}, {commands:?}: {runs} runs, no kill, {gave_way} gave way");

@@ -79,7 +79,7 @@ fn commands_at_once_all_answer_on_zgc_and_shenandoah() {
 #[ignore = "takes minutes"]
 fn commands_at_once_answer_every_time() {
     for _ in 0..common::setting("RUNS", 10) {
-        common::sample(&[8, 17, 21, 25, 27]).iter().for_each(|it| share(it, &["-XX:+UseG1GC"]));
+        common::releases(&[8, 17, 21, 25, 27]).iter().for_each(|it| share(it, &["-XX:+UseG1GC"]));
         let collectors = LowPause::all().into_iter().filter(|it| !it.has_compact_headers);
         collectors.for_each(|it| share(&it.jdk, &it.flags()));
     }
