@@ -5,6 +5,8 @@
 //! ran out in that time, the JVM would be killed.
 
 use std::alloc::{GlobalAlloc, Layout, System};
+use std::cmp::Reverse;
+use std::fs;
 use std::sync::Mutex;
 
 use hookspot::probes::lock;
@@ -24,19 +26,24 @@ static ALLOCATOR: Noting = Noting;
 /// Runs `change`, which turns the block `old` into one of `size` bytes. Either may be none.
 #[inline(always)]
 fn noted(old: (*mut u8, usize), size: usize, change: impl FnOnce() -> *mut u8) -> *mut u8 {
-    if old.1.max(size) < LARGE {
-        return change();
+    let (none, old) = ((0, 0), (old.0 as usize, old.1));
+    if old.1 >= LARGE {
+        replace(old, none);
     }
-    let mut blocks = lock(&BLOCKS);
     let new = change();
-    let mut replace = |from, to| blocks.iter_mut().find(|it| **it == from).map(|it| *it = to);
-    if size == 0 || !new.is_null() {
-        replace((old.0 as usize, old.1), (0, 0));
-        if size >= LARGE {
-            replace((0, 0), (new as usize, size));
-        }
+    let now = if new.is_null() && size > 0 { old } else { (new as usize, size) };
+    if now.1 >= LARGE {
+        replace(none, now);
     }
     new
+}
+
+/// The lock is never held across a system call, after which a thread of low priority may have to wait.
+#[cold]
+fn replace(from: (usize, usize), to: (usize, usize)) {
+    if let Some(place) = lock(&BLOCKS).iter_mut().find(|place| **place == from) {
+        *place = to;
+    }
 }
 
 // SAFETY: each call is passed on to the system's allocator as it came, under the same contract.
@@ -72,19 +79,35 @@ extern "C" fn sleep_for_ever(_: i32) {
     }
 }
 
-/// Frees every large block. A thread that then touches one, or asks for one, never runs again. So the
-/// caller must do neither, must wait for no other thread, and must end the process.
+/// Stops all other threads for good, and frees every large block. They may have any lock, so the caller
+/// must neither allocate nor free from now on, and must end the process.
+///
+/// To unmap the blocks would need no signal, but would wait for each thread that is making a page.
 pub fn surrender() {
-    let blocks = lock(&BLOCKS);
-    let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: only pages that lie wholly inside a block are replaced, and the lock keeps that block
-    // from being freed. No thread gets a value from them again, since the handler never returns.
+    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let threads =
+        Vec::from_iter(tasks.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok()));
+    if threads.is_empty() {
+        return;
+    }
+    let mut blocks = lock(&BLOCKS);
+    // This thread may lose its processor after any of them.
+    blocks.sort_unstable_by_key(|block| Reverse(block.1));
+    // SAFETY: only pages that lie wholly inside a block are emptied, and the lock keeps that block from
+    // being freed. To see the zeros a thread must fault, and it then takes its signal first. One that is
+    // too new for the list works for one that has stopped, and stops too if the zeros lead it astray.
     unsafe {
-        libc::signal(libc::SIGSEGV, sleep_for_ever as *const () as usize);
+        for signal in [libc::SIGUSR1, libc::SIGSEGV] {
+            libc::signal(signal, sleep_for_ever as *const () as usize);
+        }
+        let own = libc::syscall(libc::SYS_gettid) as i32;
+        for &thread in threads.iter().filter(|&&thread| thread != own) {
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, libc::SIGUSR1);
+        }
         for &(start, size) in blocks.iter().filter(|block| block.1 > 0) {
             let (first, end) = (start.next_multiple_of(PAGE), (start + size) / PAGE * PAGE);
-            libc::mmap(first as _, end - first, libc::PROT_NONE, flags, -1, 0);
+            libc::madvise(first as _, end - first, libc::MADV_DONTNEED);
         }
     }
-    std::mem::forget(blocks);
+    std::mem::forget((blocks, threads));
 }

@@ -91,7 +91,6 @@ fn files_in_memory() -> u64 {
 
 /// The agent undoes what was done for a command that has gone, and unfinished files have no names.
 fn give_way(memory: &Memory) -> ! {
-    blocks::surrender();
     top::leave_screen();
     let wipe = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
     let line = format!(
@@ -99,6 +98,7 @@ fn give_way(memory: &Memory) -> ! {
          might have killed a JVM; copy the files to a machine with more memory, and run the command \
          there. `hookspot dump PID -o FILE` writes the graph of a running JVM to a disk\n"
     );
+    blocks::surrender();
     let _ = output::unlocked(io::stderr()).and_then(|mut out| out.write_all(line.as_bytes()));
     // SAFETY: it runs no code of this process.
     unsafe { libc::_exit(1) }

@@ -28,7 +28,9 @@ pub fn pages<T>(array: &Vec<T>) -> Range<usize> {
 
 /// Has the kernel make the pages now, which an idle core can do for a busy one.
 pub fn populate(pages: Range<usize>) {
-    advise(pages, libc::MADV_POPULATE_WRITE);
+    // No signal ends the call, and the command must be able to give way.
+    let parts = pages.clone().step_by(8 << 20).map(|at| at..pages.end.min(at + (8 << 20)));
+    parts.for_each(|part| advise(part, libc::MADV_POPULATE_WRITE));
 }
 
 fn advise(pages: Range<usize>, advice: i32) {
