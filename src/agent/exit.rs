@@ -24,7 +24,8 @@ pub fn watch() {
     });
 }
 
-/// Writes what is left, and takes the socket away. It runs at the VM's death and again at `exit`.
+/// Writes what is left, and takes the socket away. It runs at `exit`, and in an agent that was loaded
+/// at start also at the VM's death.
 pub fn at_exit() {
     if OWNER.load(Ordering::Relaxed) == std::process::id() {
         let _ = catch(|| {

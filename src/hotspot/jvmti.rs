@@ -1,12 +1,18 @@
 //! The little of JNI and JVMTI that the agent uses. It asks for no capability.
+//!
+//! From JDK 21, asking for a JVMTI environment makes each virtual thread report whenever it mounts or
+//! unmounts, for the rest of the VM's life. So the agent calls JVMTI's functions with a [`StandIn`], and
+//! has an environment only if it is loaded at start, when it can get one without those reports.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+use super::{Switch, read, vm};
 
 /// A `JavaVM*` or `jvmtiEnv*`: a pointer to a pointer to a table of functions.
 type Interface = *const *const usize;
@@ -15,6 +21,8 @@ const JNI_ERR: i32 = -1;
 const JNI_VERSION_1_6: i32 = 0x0001_0006;
 const JVMTI_VERSION_1_0: i32 = 0x3001_0000;
 const JVMTI_ENABLE: i32 = 1;
+const JVMTI_PHASE_DEAD: u32 = 8;
+const JVMTI_ERROR_WRONG_PHASE: i32 = 112;
 const EVENT_VM_INIT: i32 = 50;
 const EVENT_VM_DEATH: i32 = 51;
 
@@ -41,13 +49,42 @@ static JVMTI: OnceLock<Jvmti> = OnceLock::new();
 /// The VM's tool interface.
 pub struct Jvmti {
     vm: usize,
-    /// Made on first use: from JDK 21, an environment adds work to every virtual thread for good.
+    /// For the events of the VM's start and death.
     env: OnceLock<Result<usize, String>>,
     on_init: OnceLock<fn()>,
     on_death: fn(),
     dead: AtomicBool,
     /// How many threads are joining the VM, which must not be torn down beneath them.
     attaching: AtomicUsize,
+}
+
+/// Serves as the environment of those JVMTI functions that keep nothing in theirs. They only check
+/// its mark. The VM is never told of it.
+pub struct StandIn {
+    /// The table of functions and the mark, as in a `JvmtiEnvBase`. The zeros after them say that it
+    /// has no capability and no callback.
+    words: Box<[usize; 256]>,
+    phase: usize,
+}
+
+impl StandIn {
+    /// # Safety
+    /// `functions` must be the address of the VM's `jvmtiInterface_1`, and `phase` that of its
+    /// `jvmtiPhase`.
+    pub unsafe fn new(functions: usize, phase: usize, mark: u32) -> Self {
+        let mut words = Box::new([0; _]);
+        (words[0], words[1]) = (functions, mark as usize);
+        Self { words, phase }
+    }
+
+    fn env(&self) -> Interface {
+        self.words.as_ptr().cast()
+    }
+
+    fn has_vm_died(&self) -> bool {
+        // SAFETY: by the contract of `new`.
+        unsafe { read::<u32>(self.phase) == JVMTI_PHASE_DEAD }
+    }
 }
 
 /// Weak global handles of JNI. Dropping this gives them back.
@@ -90,7 +127,7 @@ impl Jvmti {
         JVMTI.get()
     }
 
-    /// Remembers the VM. `on_death` runs as it shuts down, if an environment has been made by then.
+    /// Remembers the VM. `on_death` runs as it shuts down, if [`on_init`](Self::on_init) was called.
     ///
     /// # Safety
     /// `vm` must be the `JavaVM*` that an agent's entry point was given.
@@ -116,24 +153,34 @@ impl Jvmti {
     ///
     /// The calling thread must not belong to the JVM, and needs a stack of 512 kB. It is a daemon
     /// thread of the JVM during the call, so if the JVM exits meanwhile the call may never return.
-    pub fn force_gc(&self) -> Result<(), Refusal> {
+    pub fn force_gc(&self, stand_in: &StandIn) -> Result<(), Refusal> {
+        if stand_in.has_vm_died() {
+            return Err(Refusal::Exiting);
+        }
         self.attach()?;
-        let result = self.env().and_then(|env| {
-            // SAFETY: the function takes the environment alone, and this thread is attached.
-            check("ForceGarbageCollection", unsafe { call!(env, FORCE_GARBAGE_COLLECTION) })
-        });
-        // SAFETY: this thread is attached and has no Java frames. HotSpot blocks it here if the VM
-        // has exited.
-        unsafe { call!(self.vm, DETACH_CURRENT_THREAD) };
-        result.map_err(Refusal::Other)
+        // SAFETY: the function takes the environment alone and keeps nothing in it. This thread is
+        // attached and has no Java frames. HotSpot blocks it as it detaches if the VM has exited.
+        let status = unsafe {
+            let status = call!(stand_in.env(), FORCE_GARBAGE_COLLECTION);
+            call!(self.vm, DETACH_CURRENT_THREAD);
+            status
+        };
+        match status {
+            JVMTI_ERROR_WRONG_PHASE if stand_in.has_vm_died() => Err(Refusal::Exiting),
+            _ => check("ForceGarbageCollection", status).map_err(Refusal::Other),
+        }
     }
 
     /// Has the VM walk its loaded classes, for the sake of a hook on that walk.
-    pub fn list_loaded_classes(&'static self) -> Result<(), String> {
-        finish(self.on_own_thread(|_| {
-            let (env, mut count, mut classes) = (self.env()?, 0, null_mut());
-            // SAFETY: the arguments are those of the JVMTI specification, and this thread is
-            // attached. Its references to the classes end as it detaches.
+    pub fn list_loaded_classes(&'static self, stand_in: Arc<StandIn>) -> Result<(), String> {
+        if stand_in.has_vm_died() {
+            return Err(Refusal::Exiting.to_string());
+        }
+        finish(self.on_own_thread(move |_| {
+            let (env, mut count, mut classes) = (stand_in.env(), 0, null_mut());
+            // SAFETY: the arguments are those of the JVMTI specification, and neither function keeps
+            // anything in the environment. This thread is attached, and its references to the classes
+            // end as it detaches.
             unsafe {
                 let status = call!(env, GET_LOADED_CLASSES,
                     &mut count => *mut i32, &mut classes => *mut *mut c_void);
@@ -209,14 +256,18 @@ impl Jvmti {
         }
     }
 
-    /// The environment. The first call must come from `Agent_OnLoad` or from a thread of the JVM.
+    /// The environment. For `Agent_OnLoad`.
     fn env(&self) -> Result<usize, String> {
         let make = || {
             let mut env = 0;
+            // The VM turns on the reports of virtual threads only if it has continuations. It has no
+            // other thread yet that could see the flag. An agent that asks later still gets them.
+            let continuations = vm::early_switch(self.vm, "VMContinuations").map(Switch::turn_off);
             // SAFETY: the arguments are those of the JNI specification.
             let status = unsafe {
                 call!(self.vm, GET_ENV, &mut env => *mut usize, JVMTI_VERSION_1_0 => i32)
             };
+            drop(continuations);
             check("GetEnv for JVMTI", status)?;
             let callbacks = [vm_init as *const (), vm_death as *const ()];
             // SAFETY: `jvmtiEventCallbacks` begins with these two, and the VM copies `size` bytes.

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
 use std::{ptr, slice};
 
 /// Reads a value that another thread may be writing.
@@ -77,5 +77,32 @@ impl Setting {
     pub fn replace(self, value: u32) -> u32 {
         // SAFETY: by the contract of `new`.
         unsafe { AtomicU32::from_ptr(self.0 as *mut u32) }.swap(value, Ordering::SeqCst)
+    }
+}
+
+/// A boolean variable of the VM that may be turned off for a while.
+#[derive(Clone, Copy)]
+pub struct Switch(&'static AtomicU8);
+
+/// Dropping this gives a [`Switch`] the value that it had.
+#[must_use]
+pub struct TurnedOff(Switch, u8);
+
+impl Switch {
+    /// # Safety
+    /// `address` must be that of a writable `bool` that lives as long as the VM.
+    pub(super) unsafe fn new(address: usize) -> Self {
+        // SAFETY: the caller's contract.
+        Self(unsafe { AtomicU8::from_ptr(address as *mut u8) })
+    }
+
+    pub fn turn_off(self) -> TurnedOff {
+        TurnedOff(self, self.0.swap(0, Ordering::SeqCst))
+    }
+}
+
+impl Drop for TurnedOff {
+    fn drop(&mut self) {
+        self.0.0.store(self.1, Ordering::SeqCst);
     }
 }

@@ -6,7 +6,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Error;
 use super::memory::{read, text_at};
-use crate::symbols::Image;
 
 /// HotSpot's description of its own types.
 ///
@@ -21,9 +20,9 @@ pub struct Structs {
 }
 
 impl Structs {
-    /// Reads the tables of the loaded `libjvm.so`.
-    pub(super) fn new(image: &Image) -> Result<Self, Error> {
-        let exports = Exports::new(image)?;
+    /// Reads the tables of the loaded `libjvm.so`, given any address `inside` it.
+    pub(super) fn new(inside: usize) -> Result<Self, Error> {
+        let exports = Exports::new(inside)?;
         let (mut fields, mut sizes, mut constants) =
             <(FxHashMap<_, _>, FxHashMap<_, _>, FxHashMap<_, _>)>::default();
 
@@ -108,12 +107,12 @@ fn as_str(text: &CStr) -> &str {
 struct Exports(*mut libc::c_void);
 
 impl Exports {
-    fn new(image: &Image) -> Result<Self, Error> {
+    fn new(inside: usize) -> Result<Self, Error> {
         // SAFETY: `dladdr` only fills in `info`. With `RTLD_NOLOAD`, `dlopen` returns the handle of
         // the library that is loaded under that name and runs no code.
         let handle = unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
-            match libc::dladdr(image.range().start as _, &mut info) {
+            match libc::dladdr(inside as _, &mut info) {
                 0 => std::ptr::null_mut(),
                 _ => libc::dlopen(info.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD),
             }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
-use super::memory::{Setting, read, text_at};
+use super::memory::{Setting, Switch, read, text_at};
 use super::{Error, Structs};
 use crate::symbols::Image;
 use crate::table::{Collector, Table, Target};
@@ -59,7 +59,7 @@ impl Vm {
     }
 
     fn new(image: Image) -> Result<Self, Error> {
-        let structs = Structs::new(&image)?;
+        let structs = Structs::new(image.range().start)?;
         let info = structs.field("Abstract_VM_Version::_s_internal_vm_info_string")?;
         // SAFETY: the variable points to a string literal from the time that the library is loaded.
         let info = unsafe { text_at(info) }.unwrap_or_default().to_string_lossy();
@@ -114,6 +114,12 @@ impl Vm {
         self.required_flag(name).map(|address| unsafe { Setting::new(address) })
     }
 
+    /// The boolean flag `name`, to be changed, if it exists.
+    pub fn switch(&self, name: &str) -> Option<Switch> {
+        // SAFETY: every flag is a variable of the library, at least a byte long.
+        self.flag_address(name).map(|address| unsafe { Switch::new(address) })
+    }
+
     /// The string flag `name`, if it exists and is set.
     pub fn text_flag(&self, name: &str) -> Option<&[u8]> {
         // SAFETY: a string flag is a pointer, to a C string unless it is null.
@@ -166,6 +172,13 @@ impl Vm {
             ..Target::default()
         }
     }
+}
+
+/// As [`Vm::switch`], without reading the symbols of the library that has the address `inside`.
+pub(super) fn early_switch(inside: usize, name: &str) -> Option<Switch> {
+    let flags = flag_addresses(&Structs::new(inside).ok()?).ok()?;
+    // SAFETY: every flag is a variable of the library, at least a byte long.
+    flags.get(name.as_bytes()).map(|&address| unsafe { Switch::new(address) })
 }
 
 fn implied(flag: &str, release: u32) -> Option<bool> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Resolved, Signal};
-use crate::hotspot::Vm;
+use crate::hotspot::{StandIn, Vm};
 use crate::table::{Arch, Collector, Selection, Table, Target, Value};
 
 /// How far the VM has come.
@@ -131,6 +131,13 @@ impl Context {
         const { assert!(size_of::<F>() == size_of::<usize>()) };
         // SAFETY: the caller's contract.
         Ok(unsafe { std::mem::transmute_copy(&self.symbol(name)?) })
+    }
+
+    /// What JVMTI's functions are called with.
+    pub fn jvmti_stand_in(&self) -> Result<StandIn, Error> {
+        let (functions, phase) = (self.symbol("jvmti-functions")?, self.symbol("jvmti-phase")?);
+        // SAFETY: the rows name those variables.
+        Ok(unsafe { StandIn::new(functions, phase, self.integer("jvmti-mark")? as u32) })
     }
 
     /// The `[[value]]` row `name`, or `None` if the rows are all for other VMs.

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use super::events::{Clock, Coverage, positive};
 use super::{Context, Error, Hooks, Kind, Phase, Probe, lock};
-use crate::hotspot::{Jvmti, Method, Methods, Vm, read};
+use crate::hotspot::{Jvmti, Method, Methods, StandIn, Vm, read};
 use crate::patch::{Action, Call, Handler};
 use crate::recording::{self, Entry, Evidence, MethodName, Switch};
 
@@ -43,6 +43,7 @@ struct Touched {
 struct Shared {
     vm: &'static Vm,
     methods: Methods,
+    stand_in: Arc<StandIn>,
     scanning: AtomicBool,
     /// No holder of this lock waits for the JVM.
     seen: Mutex<Seen>,
@@ -81,6 +82,7 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     let shared = Arc::new(Shared {
         vm: context.vm,
         methods: Methods::new(&context.vm.structs)?,
+        stand_in: context.jvmti_stand_in()?.into(),
         scanning: false.into(),
         seen: Seen { room: positive(context, "touched-name-bytes")?, ..Seen::default() }.into(),
     });
@@ -239,7 +241,7 @@ impl Shared {
     /// the locks that this takes, and the `scan` hook sees each one.
     fn scan(&self) -> Result<(), Error> {
         self.scanning.store(true, Ordering::SeqCst);
-        let listed = Jvmti::get().map(Jvmti::list_loaded_classes);
+        let listed = Jvmti::get().map(|it| it.list_loaded_classes(self.stand_in.clone()));
         self.scanning.store(false, Ordering::SeqCst);
         listed.unwrap_or_else(|| Err("JVMTI is not available".into())).map_err(Error::Refused)
     }

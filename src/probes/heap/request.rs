@@ -13,7 +13,7 @@ use super::collectors::{Adapter, Parts, require};
 use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
-use crate::hotspot::{Jvmti, Refusal};
+use crate::hotspot::{Jvmti, Refusal, StandIn};
 use crate::probes::collections::on_entry;
 use crate::probes::{CensusTaker, Context, Detail, Error, Hooks, Wish, lock};
 use crate::recording::GcKind;
@@ -39,6 +39,7 @@ pub struct Requests {
     /// The hook on `collect`. It is apart from the probe's, so that no switch can take it out between
     /// the decision to ask and the call, which would then be for a full GC.
     redirect: Option<Hooks>,
+    stand_in: StandIn,
     one_at_a_time: Mutex<()>,
 }
 
@@ -62,7 +63,8 @@ impl Requests {
             require(&hooks, "replace-cause").map(|()| hooks)
         };
         let redirect = adapter.concurrent().map(redirect).transpose()?;
-        Ok(Self { parts, adapter, redirect, one_at_a_time: Mutex::new(()) })
+        let stand_in = context.jvmti_stand_in()?;
+        Ok(Self { parts, adapter, redirect, stand_in, one_at_a_time: Mutex::new(()) })
     }
 
     /// Whether the heap may have no room for the `Thread` object that asking takes. The program
@@ -88,7 +90,7 @@ impl Requests {
         let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
         redirect.map(Hooks::apply).transpose()?;
         IS_ASKING.set(true);
-        let collected = jvmti.force_gc();
+        let collected = jvmti.force_gc(&self.stand_in);
         IS_ASKING.set(false);
         redirect.map(Hooks::disarm);
         match collected {
