@@ -89,10 +89,16 @@ impl Requests {
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
         let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
         redirect.map(Hooks::apply).transpose()?;
+        let mut collected = Ok(());
+        let mut collect = || collected = jvmti.force_gc(&self.stand_in);
         IS_ASKING.set(true);
-        let collected = jvmti.force_gc(&self.stand_in);
+        let asked = concurrent.map(|it| it.request(&mut collect)).unwrap_or_else(|| {
+            collect();
+            Ok(())
+        });
         IS_ASKING.set(false);
         redirect.map(Hooks::disarm);
+        asked?;
         match collected {
             Ok(()) => Ok(true),
             Err(Refusal::NoRoom) => Ok(false),
@@ -185,6 +191,7 @@ impl CensusTaker for Requests {
         }
         let _turn = lock(&self.one_at_a_time);
         let census = self.insist(wish);
+        self.adapter.concurrent().inspect(|it| it.end_requests());
         self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census
     }

@@ -78,6 +78,15 @@ pub trait Concurrent {
     /// The cause to give that call, which is about to begin.
     fn prepare_request(&self) -> u32;
 
+    /// Has `collect` make that call.
+    fn request(&self, collect: &mut dyn FnMut()) -> Result<(), Error> {
+        collect();
+        Ok(())
+    }
+
+    /// Called when nobody is waiting for a cycle any more.
+    fn end_requests(&self) {}
+
     /// Whether a call whose cause is left alone is for a full GC.
     fn has_full_gc_on_demand(&self) -> bool {
         true

@@ -4,6 +4,7 @@ mod full;
 mod marks;
 mod occupancy;
 mod root_regions;
+mod sizing;
 mod tenure;
 mod trigger;
 
@@ -14,6 +15,7 @@ use self::full::Compaction;
 use self::marks::Remarked;
 use self::occupancy::Occupancy;
 use self::root_regions::{Extent, RootRegions};
+use self::sizing::Sizing;
 use self::tenure::Tenure;
 use self::trigger::Trigger;
 use super::adapter::{Adapter, Concurrent, Parts, Progress, require, weakly};
@@ -55,6 +57,7 @@ struct G1 {
     root_regions: RootRegions,
     tenure: Tenure,
     trigger: Trigger,
+    sizing: Arc<Sizing>,
     occupancy: Mutex<Occupancy>,
     young_gcs: Mutex<YoungGcs>,
 }
@@ -120,6 +123,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         tenure: Tenure::new(context, &regions, root_regions.has_list())?,
         root_regions,
         trigger,
+        sizing: Sizing::new(context)?,
         occupancy: Mutex::new(Occupancy::new(&regions)),
         young_gcs: Mutex::default(),
         marker,
@@ -223,6 +227,7 @@ impl G1 {
     /// complete marking.
     fn before_pause(&self, call: &Call) {
         if self.is_operation(call, &self.cleanup_message) {
+            self.sizing.end_marking();
             self.cycles.finish(|cycle| self.census(cycle));
         } else {
             // The first search takes a moment, and here nothing waits for it.
@@ -338,6 +343,7 @@ impl Adapter for G1 {
     fn release(&self) {
         self.full_gcs.release();
         self.root_regions.release();
+        self.sizing.retire();
     }
 
     fn concurrent(&self) -> Option<&dyn Concurrent> {
@@ -356,5 +362,13 @@ impl Concurrent for G1 {
 
     fn prepare_request(&self) -> u32 {
         self.trigger.cause()
+    }
+
+    fn request(&self, collect: &mut dyn FnMut()) -> Result<(), Error> {
+        self.sizing.during(collect)
+    }
+
+    fn end_requests(&self) {
+        self.sizing.retire();
     }
 }
