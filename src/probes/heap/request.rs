@@ -189,6 +189,9 @@ impl CensusTaker for Requests {
                 "on this collector a census needs a full GC, which stops the application".into(),
             ));
         }
+        if let Some(concurrent) = self.adapter.concurrent().filter(|_| wish.graph.is_some()) {
+            concurrent.accept_graph(self.parts.timeline.hooks())?;
+        }
         let _turn = lock(&self.one_at_a_time);
         let census = self.insist(wish);
         self.adapter.concurrent().inspect(|it| it.end_requests());

@@ -60,6 +60,11 @@ pub trait Concurrent {
     /// What the cycle in progress is at; `None` if none is known to be running.
     fn progress(&self) -> Option<Progress>;
 
+    /// Fails if no cycle can give a graph with the hooks that resolved.
+    fn accept_graph(&self, _hooks: &Hooks) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether it is worth calling `collect` now, to come closer to a cycle.
     fn is_ready(&self) -> bool {
         true

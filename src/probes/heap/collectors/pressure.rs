@@ -3,6 +3,11 @@
 //! A walk holds up its cycle, and so all that frees old space. The collector is late if the old
 //! generation fills up before this cycle has freed its garbage, or before the next has. How full the
 //! heap is does not matter in itself: a steady heap at 91% has all the time in the world.
+//!
+//! Where the heap grows at a stroke, in young GCs, a walk must go by its forecast and leave a wide margin.
+//! Where it grows with each allocation, a walk sees the end coming and can stop in time. So there one that
+//! a user is waiting for *insists*: it goes on for as long as stopping would still leave the collector
+//! well ahead.
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +17,13 @@ const USABLE: f64 = 0.75;
 const NEXT_CYCLE: f64 = 1.5;
 /// Work that lengthens the cycle by no more than this share is not worth giving up.
 const NEGLIGIBLE: f64 = 0.1;
+/// The share of the heap that a walk which insists leaves alone. Shenandoah keeps 5% for evacuation, and
+/// would start a cycle with 10% left.
+const RESERVE: f64 = 0.15;
+/// Such a walk is hopeless if there is no time for even this share of the work that is forecast.
+const BEST_CASE: f64 = 0.25;
+/// The seconds that the collector may need to get going again, on a machine that is busy.
+const RESUMING: f64 = 0.1;
 
 /// The old generation's growth since a cycle began.
 #[derive(Clone, Copy)]
@@ -26,15 +38,21 @@ pub struct Pressure {
     garbage: u64,
     /// How long the cycle needs after the walk to free them, as a share of its time before.
     tail: f64,
+    insists: bool,
 }
 
 impl Pressure {
     pub fn new(since: Instant, occupied: u64, capacity: u64, noise: u64) -> Self {
-        Self { since, base: occupied, capacity, noise, garbage: 0, tail: 0.0 }
+        Self { since, base: occupied, capacity, noise, garbage: 0, tail: 0.0, insists: false }
     }
 
     pub fn with_tail(self, tail: f64) -> Self {
         Self { tail, ..self }
+    }
+
+    /// Only for a heap that grows with each allocation.
+    pub fn insisting(self, insists: bool) -> Self {
+        Self { insists, ..self }
     }
 
     pub fn note_freed(&mut self, bytes: u64) {
@@ -61,10 +79,16 @@ impl Pressure {
         let (marking, work) = (marking.as_secs_f64(), work.as_secs_f64());
         let growth = occupied.saturating_sub(self.base + self.noise);
         let rate = growth as f64 / self.age(now).as_secs_f64().max(1e-6);
-        let free = self.capacity.saturating_sub(occupied) as f64 * USABLE;
-        let this_is_late = rate * (2.0 * work + self.tail * marking) > free;
-        let next_is_late = rate * (work + NEXT_CYCLE * marking) > free + self.garbage as f64;
-        work > NEGLIGIBLE * marking && (this_is_late || next_is_late)
+        // Whether the room runs out, if this cycle and the next get so many seconds less.
+        let is_late = |capacity: f64, this: f64, next: f64| {
+            let free = (capacity - occupied as f64).max(0.0) * USABLE;
+            rate * (this + self.tail * marking) > free
+                || rate * (next + NEXT_CYCLE * marking) > free + self.garbage as f64
+        };
+        let (capacity, least) = (self.capacity as f64, BEST_CASE * work + RESUMING);
+        let can_stop_later = self.insists
+            && !is_late(capacity * (1.0 - RESERVE), least, least + self.tail * marking);
+        work > NEGLIGIBLE * marking && is_late(capacity, 2.0 * work, work) && !can_stop_later
     }
 }
 
@@ -102,6 +126,22 @@ mod tests {
         pressure.note_live(0);
         let gives_up = |it: Pressure| it.is_too_high(since + second, 450 * MB, second, second / 2);
         assert!(!gives_up(pressure) && gives_up(pressure.with_tail(0.7)));
+    }
+
+    #[test]
+    fn a_walk_that_insists_goes_on_while_it_can_still_stop_in_time() {
+        let (since, marking) = (Instant::now(), Duration::from_millis(250));
+        // 80 MB a second in a heap of 500 MB, of which 150 MB are alive.
+        let gives_up = |insists, seconds, work| {
+            let mut pressure = Pressure::new(since, 180 * MB, 500 * MB, MB).with_tail(0.7);
+            pressure.note_live(150 * MB);
+            let (now, work) = (since + Duration::from_secs_f64(seconds), Duration::from_secs(work));
+            let occupied = (180.0 + 80.0 * seconds) as u64 * MB;
+            pressure.insisting(insists).is_too_high(now, occupied, marking, work)
+        };
+        assert!(gives_up(false, 0.4, 3) && !gives_up(true, 0.4, 3));
+        assert!(gives_up(true, 0.4, 10), "it is hopeless");
+        assert!(!gives_up(true, 1.8, 1) && gives_up(true, 2.4, 1));
     }
 
     #[test]

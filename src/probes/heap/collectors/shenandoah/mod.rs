@@ -10,11 +10,11 @@ use std::time::Instant;
 
 use self::full::FullGc;
 use self::trigger::Trigger;
-use super::adapter::{Adapter, Concurrent, Parts, Progress, require_rows, weakly};
+use super::adapter::{Adapter, Concurrent, Parts, Progress, require, require_rows, weakly};
 use super::cycle::{Cycle, Cycles, Marked};
 use super::pressure::Pressure;
 use super::root_window::RootWindow;
-use crate::hotspot::{ShenandoahRegions, read};
+use crate::hotspot::{ShenandoahRegions, Switch, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, around, on_entry, on_exit};
 use crate::probes::heap::census::Counts;
@@ -22,7 +22,7 @@ use crate::probes::heap::live_set::Others;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::{Stop, has_memory};
 use crate::probes::heap::timeline::thread_time;
-use crate::probes::{Context, Error, lock};
+use crate::probes::{Context, Error, Hooks, lock};
 use crate::table::HookRow;
 
 /// How long a cycle that has evacuated needs until it has freed memory, as a share of its time so far.
@@ -36,6 +36,8 @@ struct Shenandoah {
     full_gc: FullGc,
     roots: Arc<RootWindow>,
     trigger: Trigger,
+    /// Up to JDK 25, threads may allocate only as fast as the collector gets on with its cycle.
+    pacing: Option<Switch>,
     /// With generations, the vtable pointer of the one that stands for the whole heap.
     global_generation: Option<usize>,
     /// Whether the collection in progress is of the whole heap, and its cause.
@@ -83,6 +85,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         full_gc: FullGc::new(&parts),
         roots: RootWindow::new(&parts),
         trigger: Trigger::new(context, global_generation.is_some())?,
+        pacing: vm.switch("ShenandoahPacing"),
         global_generation,
         is_global: AtomicBool::new(global_generation.is_none()),
         cause: Mutex::default(),
@@ -140,6 +143,10 @@ impl Shenandoah {
 
     fn census(&self, cycle: &mut Cycle<Marking>, has_evacuated: bool) -> Result<Taken, Stop> {
         let (Parts { model, heap, .. }, start) = (&self.parts, thread_time());
+        // The pacer would take the walk for a collector that is stuck, and stop each thread that
+        // allocates. The walk watches the free space itself. Each phase starts a new budget, and only
+        // this thread could start one.
+        let _unpaced = self.pacing.map(Switch::turn_off);
         let may_go_on = || !self.is_cancelled.load(SeqCst) && has_memory().is_ok();
         let is_whole = cycle.state.is_complete && may_go_on();
         // SAFETY: see `read_marks`.
@@ -147,6 +154,7 @@ impl Shenandoah {
         let found = found.flatten().ok_or(self.why_cut_short())?;
         cycle.pressure.note_live(*found.bytes.start());
         cycle.pressure = cycle.pressure.with_tail(if has_evacuated { UPDATING } else { 0.0 });
+        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.is_awaited);
         cycle.note_usable(full::USABLE);
         let marked = Marked {
             marks: &found.marks,
@@ -251,12 +259,20 @@ impl Concurrent for Shenandoah {
         self.cycles.progress()
     }
 
+    fn accept_graph(&self, hooks: &Hooks) -> Result<(), Error> {
+        require(hooks, "note-marked-root")
+    }
+
     fn start_cycle(&self) -> bool {
         self.trigger.ask()
     }
 
     fn prepare_request(&self) -> u32 {
         self.trigger.cause
+    }
+
+    fn end_requests(&self) {
+        self.trigger.withdraw();
     }
 
     fn has_full_gc_on_demand(&self) -> bool {

@@ -10,7 +10,9 @@ use crate::hotspot::{SafepointPoll, ZMarked, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, around, on_entry};
 use crate::probes::heap::census;
-use crate::probes::heap::collectors::adapter::{Adapter, Concurrent, Parts, Progress, weakly};
+use crate::probes::heap::collectors::adapter::{
+    Adapter, Concurrent, Parts, Progress, require, weakly,
+};
 use crate::probes::heap::collectors::cycle::Cycle;
 use crate::probes::heap::collectors::root_window::RootWindow;
 use crate::probes::heap::live_set::{LiveSet, Members, Others, Pacer, Stage};
@@ -18,7 +20,7 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
-use crate::probes::{Context, Error};
+use crate::probes::{Context, Error, Hooks};
 use crate::recording::Margin;
 use crate::table::HookRow;
 
@@ -237,6 +239,10 @@ impl Concurrent for Generational {
 
     fn queues_requests(&self) -> bool {
         true
+    }
+
+    fn accept_graph(&self, hooks: &Hooks) -> Result<(), Error> {
+        require(hooks, "note-stack-root").and(require(hooks, "note-marked-root"))
     }
 
     fn prepare_request(&self) -> u32 {

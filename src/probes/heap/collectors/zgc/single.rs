@@ -7,13 +7,15 @@ use super::driver::{Apart, Driver, State};
 use crate::hotspot::{NoGc, Objects, Oop, Pointers, ZMarked, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, on_entry, on_exit};
-use crate::probes::heap::collectors::adapter::{Adapter, Concurrent, Parts, Progress, weakly};
+use crate::probes::heap::collectors::adapter::{
+    Adapter, Concurrent, Parts, Progress, require, weakly,
+};
 use crate::probes::heap::collectors::cycle::Cycle;
 use crate::probes::heap::collectors::root_window::RootWindow;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
-use crate::probes::{Context, Error, lock};
+use crate::probes::{Context, Error, Hooks, lock};
 use crate::recording::Margin;
 use crate::table::HookRow;
 
@@ -75,6 +77,7 @@ impl Single {
         let (Driver { parts, pages, .. }, start) = (&self.driver, thread_time());
         let unfinished = std::mem::take(&mut *lock(&self.unfinished));
         (unfinished.len() < MAX_UNFINISHED).then_some(()).ok_or(Stop::NoMemory)?;
+        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.is_awaited);
         let first_view = &parts.model.objects.heap;
         // SAFETY: the row has this called by the driver, as it is about to choose pages. The variables
         // change only in its own pauses. Marking has just touched every object through that view, which
@@ -151,6 +154,10 @@ impl Adapter for Single {
 impl Concurrent for Single {
     fn progress(&self) -> Option<Progress> {
         self.driver.cycles.progress()
+    }
+
+    fn accept_graph(&self, hooks: &Hooks) -> Result<(), Error> {
+        require(hooks, "note-marked-root")
     }
 
     fn prepare_request(&self) -> u32 {
