@@ -8,10 +8,12 @@
 //! These hooks are apart from the probe's. They go in for a request, and stay until its cycle has passed
 //! Remark, even if the probe is switched off or detached before that.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use crate::hotspot::Setting;
+use crate::patch::{Action, Next};
 use crate::probes::collections::{Causes, Event, around};
 use crate::probes::heap::collectors::adapter::weakly;
 use crate::probes::{Context, Error, Hooks, lock};
@@ -19,6 +21,9 @@ use crate::probes::{Context, Error, Hooks, lock};
 /// The marking thread announces a cycle as soon as it runs. After this long, there is none.
 const START_PATIENCE: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_millis(10);
+
+/// [`State::is_asking`], for a hook that the VM thread may still be in once it has been removed.
+static IS_ASKING: AtomicBool = AtomicBool::new(false);
 
 pub struct Sizing {
     hooks: Hooks,
@@ -97,6 +102,20 @@ impl Pauses {
     }
 }
 
+/// For JDK 8, which reads its flag only once, but asks its policy how many bytes to add. If the JVM's own
+/// pause is caught by this, the next one adds them.
+unsafe extern "C" fn no_growth_if_asking(
+    this: usize,
+    a1: usize,
+    a2: usize,
+    _: usize,
+    next: Next,
+) -> usize {
+    // SAFETY: the call is passed on as it came.
+    let bytes = unsafe { next(this, a1, a2) };
+    if IS_ASKING.load(SeqCst) { 0 } else { bytes }
+}
+
 /// The flags and values in the row `name`, which reads like `A=0 B=100`.
 fn flags(context: &Context, name: &str) -> Result<Vec<(Setting, u32)>, Error> {
     let text = context.optional_value(name)?.map_or(Ok(""), |_| context.text(name))?;
@@ -125,6 +144,9 @@ impl Sizing {
                 weakly(&pauses, |it, _| it.start_remark()),
                 weakly(&pauses, |it, _| lock(&it.state).restore()),
             )),
+            "keep-size-if-asking" => {
+                Ok(Action::Visit { function: no_growth_if_asking, context: 0 })
+            }
             _ => {
                 let pauses = pauses.clone();
                 causes.action(context, row, move |event| pauses.follow(event))
@@ -137,11 +159,16 @@ impl Sizing {
     pub fn during(&self, collect: &mut dyn FnMut()) -> Result<(), Error> {
         let switching = lock(&self.is_watched);
         self.hooks.apply()?;
-        lock(&self.pauses.state).is_asking = true;
+        self.note_asking(true);
         drop(switching);
         collect();
-        lock(&self.pauses.state).is_asking = false;
+        self.note_asking(false);
         Ok(())
+    }
+
+    fn note_asking(&self, is_asking: bool) {
+        lock(&self.pauses.state).is_asking = is_asking;
+        IS_ASKING.store(is_asking, SeqCst);
     }
 
     /// Notes that the cycle in progress has had its last Remark.
