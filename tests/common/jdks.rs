@@ -44,8 +44,10 @@ impl Jdk {
 
     /// The folder with its own C library, if it is a build from Debian unstable.
     pub fn own_libraries(&self) -> Option<PathBuf> {
-        let root =
-            folder(self.release).canonicalize().ok().filter(|it| self.home.starts_with(it))?;
+        let root = folder(&self.release.to_string())
+            .canonicalize()
+            .ok()
+            .filter(|it| self.home.starts_with(it))?;
         (self.release >= FIRST_FROM_DEBIAN).then(|| root.join("usr/lib/x86_64-linux-gnu"))
     }
 
@@ -146,6 +148,12 @@ pub(super) fn java_8() -> Option<&'static Jdk> {
     FOUND.as_ref()
 }
 
+/// An early update of JDK 17, whose collectors differ from the later ones'. It is fetched on first use.
+pub fn early_17() -> Option<Jdk> {
+    exactly(17)?;
+    fetch_version(17, "17.0.3").map_err(|why| skip(&format!("JDK 17.0.3: {why}"))).ok()
+}
+
 fn narrowed() -> Option<Vec<u32>> {
     let list = env::var("HOOKSPOT_JDKS").ok().filter(|list| !matches!(list.trim(), "" | "all"))?;
     let release = |text: &str| text.trim().parse().expect("HOOKSPOT_JDKS is `all` or like `8,21`");
@@ -157,13 +165,13 @@ fn chosen() -> Vec<u32> {
     narrowed().unwrap_or(if all { ALL.into() } else { MATRIX.into() })
 }
 
-fn folder(release: u32) -> PathBuf {
-    env::home_dir().expect("a home directory").join(format!(".cache/hookspot/jdks/{release}"))
+fn folder(version: &str) -> PathBuf {
+    env::home_dir().expect("a home directory").join(format!(".cache/hookspot/jdks/{version}"))
 }
 
 /// The package's record is written last, so a download that was cut short does not count.
-fn cached(release: u32) -> Option<Jdk> {
-    let folder = folder(release);
+fn cached(release: u32, version: &str) -> Option<Jdk> {
+    let folder = folder(version);
     let mut records = fs::read_dir(folder.join("conda-meta")).ok()?.flatten();
     records.find(|record| record.file_name().to_string_lossy().starts_with("openjdk-"))?;
     let home = [folder.join("lib/jvm"), folder].into_iter().find(|home| is_jdk(home))?;
@@ -171,11 +179,15 @@ fn cached(release: u32) -> Option<Jdk> {
 }
 
 fn fetch(release: u32) -> Result<Jdk, String> {
-    let folder = folder(release);
+    fetch_version(release, &release.to_string())
+}
+
+fn fetch_version(release: u32, version: &str) -> Result<Jdk, String> {
+    let folder = folder(version);
     let _lock = lock(&folder);
     if release >= FIRST_FROM_DEBIAN {
         return fetch_from_debian(release, &folder);
-    } else if let Some(jdk) = cached(release) {
+    } else if let Some(jdk) = cached(release, version) {
         return Ok(jdk);
     }
     let micromamba = which("micromamba").ok_or("install micromamba to have it fetched")?;
@@ -183,10 +195,11 @@ fn fetch(release: u32) -> Result<Jdk, String> {
     let output = Command::new(micromamba)
         .args(["create", "-y", "-p"])
         .arg(&folder)
-        .args(["-c", "conda-forge", "--no-deps", &format!("openjdk={release}")])
+        .args(["-c", "conda-forge", "--no-deps", &format!("openjdk={version}")])
         .output()
         .map_err(|error| format!("cannot run micromamba: {error}"))?;
-    cached(release).ok_or(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr)))
+    cached(release, version)
+        .ok_or(format!("micromamba failed: {}", String::from_utf8_lossy(&output.stderr)))
 }
 
 fn fetch_from_debian(release: u32, folder: &Path) -> Result<Jdk, String> {

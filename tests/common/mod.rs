@@ -33,7 +33,7 @@ use std::time::{Duration, Instant};
 
 pub use cli::{Output, agent_path, hookspot, hookspot_command, run};
 pub use h2::{H2, Load, h2_jar};
-pub use jdks::{Jdk, exactly, jdk, jdks, lts, releases, sample, with_newest};
+pub use jdks::{Jdk, early_17, exactly, jdk, jdks, lts, releases, sample, with_newest};
 pub use jvm::{Java, Jvm};
 pub use low_pause::{LowPause, Mode};
 

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use crate::common::{Java, Jvm, LowPause, Mode, Output, hookspot, setting, wait_for};
+use crate::common::{Java, Jvm, LowPause, Mode, Output, early_17, hookspot, setting, wait_for};
 use crate::concurrent::gc_log;
 use crate::host::{has_holders, notes, ready, snapshot};
 use crate::oracle::*;
+use crate::traces::variable;
 
 fn busy(collector: &LowPause, megabytes: u32, flags: &str) -> Java {
     collector.java("Busy", megabytes).flags(flags.split_whitespace())
@@ -132,6 +133,138 @@ fn a_ring_that_is_replaced_ever_more_slowly_is_no_leak() {
             "is young, and some of that may be dead"
         };
         assert!(list.success().contains(doubt), "{list}");
+    }
+}
+
+fn conveyor(collector: &LowPause, megabytes: u32, flags: &str) -> Java {
+    collector.java("Conveyor", megabytes).flags(flags.split_whitespace())
+}
+
+fn dump(jvm: &Jvm) -> Output {
+    hookspot(["dump", &jvm.pid(), "-o", &jvm.file("a.hkg")])
+}
+
+/// Has `look` take graphs of a program, which then waits no more often than it does alone in as long.
+fn assert_unharmed(what: &str, java: impl Fn() -> Java, look: impl FnOnce(&Jvm)) {
+    let (jvm, start) = (ready(java()), Instant::now());
+    look(&jvm);
+    // What a graph has done to the heap shows in the cycles that follow.
+    std::thread::sleep(Duration::from_secs(1));
+    let (ours, time, log) = (waits(&jvm), start.elapsed(), gc_log(&jvm));
+    drop(jvm);
+    let alone = || {
+        let jvm = ready(java());
+        std::thread::sleep(time);
+        waits(&jvm)
+    };
+    assert!(ours == 0 || ours <= alone(), "{what}: {ours} waits\n{log}");
+}
+
+#[test]
+fn graphs_of_a_busy_heap_that_is_nearly_full_bring_on_no_wait() {
+    for collector in LowPause::sample() {
+        let flags = "-Dstock=180000 -Dsize=1000 -Dparcels=3000 -Dgarbage=3000";
+        let java = || conveyor(&collector, 256, flags);
+        assert_unharmed(&collector.to_string(), java, |jvm| {
+            dump(jvm).success();
+            assert!(hookspot(["why", &jvm.pid()]).success().contains("Conveyor.STOCK"));
+        });
+    }
+}
+
+#[test]
+fn shenandoahs_pacer_lets_the_program_allocate_during_a_walk() {
+    for collector in [17, 25].into_iter().filter_map(|it| LowPause::on(it, Mode::Shenandoah)) {
+        // The pacer's budget is a hundredth of the free space, and every cycle evacuates a little.
+        let flags = "-Dstock=1500000 -Dsize=1 -Xlog:gc,gc+stats:phases.log \
+            -XX:ShenandoahPacingCycleSlack=1 -XX:ShenandoahImmediateThreshold=100";
+        let mut jvm = ready(conveyor(&collector, 1000, flags));
+        let (path, pid, graph) = (jvm.file("phases.log"), jvm.pid(), jvm.file("a.hkg"));
+        let log = || std::fs::read_to_string(&path).unwrap();
+        let paced = wait_for("a burst within a walk", || {
+            jvm.ask("1000");
+            let before = log().len();
+            let has = |text| log()[before..].contains(text);
+            let is_within = std::thread::scope(|scope| {
+                let asking = scope.spawn(|| hookspot(["dump", &pid, "-o", &graph]));
+                let is_walking = || has("Concurrent evacuation") || asking.is_finished();
+                wait_for("the walk", || is_walking().then_some(()));
+                jvm.ask("30000");
+                let is_within = has("Concurrent evacuation") && !has("Init Update Refs");
+                asking.join().unwrap().success();
+                is_within
+            });
+            let paced = wait_for("the cycle's end", || {
+                let log = log();
+                let total = log[before..].lines().find(|line| line.ends_with("%): <total>"))?;
+                total.rsplit_once(']')?.1.split_whitespace().next()?.parse::<u32>().ok()
+            });
+            is_within.then_some(paced)
+        });
+        assert_eq!(paced, 0, "{collector}: the milliseconds of pacing");
+        assert_eq!(variable(&jvm, &["ShenandoahPacing"]), 1, "{collector}");
+    }
+}
+
+#[test]
+fn a_graph_is_refused_at_once_where_no_hook_shows_the_roots() {
+    for collector in LowPause::on(21, Mode::Shenandoah).into_iter() {
+        let table = "[[hook]]\nname = 'marked-root'\nenabled = false\n";
+        let jvm = ready(conveyor(&collector, 64, "").with_file("own.toml", table));
+        let output = hookspot(["why", &jvm.pid(), "--table", &jvm.file("own.toml")]);
+        assert!(output.failure().contains("no working hook"), "{output}");
+        assert!(!output.stderr.contains("try again"), "{output}");
+    }
+}
+
+/// `RUNS` (20) sets the number of questions of each kind. They need the machine to themselves.
+#[test]
+#[ignore = "takes 10 minutes, and fetches another JDK"]
+fn a_busy_jvm_with_room_to_spare_answers_19_times_in_20() {
+    let early = early_17().map(|jdk| LowPause {
+        jdk,
+        mode: Mode::Shenandoah,
+        ..LowPause::sample().remove(0)
+    });
+    let modes = [17, 21, 25].map(|it| (it, Mode::Shenandoah)).into_iter();
+    let others = modes.chain([(21, Mode::SingleZ)]).filter_map(|it| LowPause::on(it.0, it.1));
+    for collector in early.into_iter().chain(others) {
+        let (runs, flags) = (setting("RUNS", 20), "-Dstock=2500000 -Dsize=1 -Dgarbage=60000");
+        let java = || conveyor(&collector, 500, flags);
+        assert_unharmed(&collector.to_string(), java, |jvm| {
+            let graphs =
+                (0..runs).filter(|_| hookspot(["why", &jvm.pid()]).status.success()).count();
+            let asks = || has_holders(&snapshot(jvm, &["--detail", "holders"]));
+            let holders = (0..runs).filter(|_| asks()).count();
+            println!("{}, {collector}: {graphs} graphs and {holders} holders of {runs}", jvm.jdk);
+            assert!(graphs.min(holders) >= runs - runs / 20, "{collector}");
+        });
+    }
+}
+
+/// `RUNS` (10) sets the number of runs. They need the machine to themselves.
+#[test]
+#[ignore = "takes 15 minutes"]
+fn a_queue_in_a_nearly_full_heap_never_waits_for_why_or_hunt() {
+    for collector in LowPause::sample() {
+        for _ in 0..setting("RUNS", 10) {
+            let flags = "-Dstock=700000 -Dparcels=80000 -Dgarbage=30000";
+            assert_unharmed(
+                &collector.to_string(),
+                || conveyor(&collector, 256, flags),
+                |jvm| {
+                    let whys =
+                        (0..3).filter(|_| hookspot(["why", &jvm.pid()]).status.success()).count();
+                    let hunt =
+                        hookspot(["hunt", &jvm.pid(), "--for", "10s", "-o", &jvm.file("hunt")]);
+                    println!(
+                        "{collector}: {whys} of 3 graphs, hunt {}, {} waits",
+                        hunt.status,
+                        waits(jvm)
+                    );
+                },
+            );
+        }
     }
 }
 

@@ -15,4 +15,5 @@ mod low_pause;
 mod low_pause_host;
 mod marking;
 mod oracle;
+mod traces;
 mod young_gcs;
