@@ -61,7 +61,7 @@ fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mu
         log().len(),
         match collector.mode {
             Mode::SingleZ => ("JvmtiEnv", "Concurrent Reset Relocation Set"),
-            Mode::GenerationalZ => ("JvmtiEnv", "O: Concurrent Reset Relocation Set"),
+            Mode::GenerationalZ => ("CodeCache GC", "O: Concurrent Reset Relocation Set"),
             _ => ("Pause Init Mark", "Concurrent evacuation"),
         },
     );
@@ -169,6 +169,23 @@ fn graphs_of_a_busy_heap_that_is_nearly_full_bring_on_no_wait() {
             dump(jvm).success();
             assert!(hookspot(["why", &jvm.pid()]).success().contains("Conveyor.STOCK"));
         });
+    }
+}
+
+#[test]
+fn a_requested_cycle_of_zgc_promotes_nothing_early() {
+    for collector in [21, 25, 27].into_iter().filter_map(|it| LowPause::on(it, Mode::GenerationalZ))
+    {
+        let jvm = ready(conveyor(&collector, 256, "-Dparcels=3000 -Xlog:gc*:phases.log"));
+        let log = || std::fs::read_to_string(jvm.file("phases.log")).unwrap();
+        // The program's own System.gc() does.
+        let promotions = log().matches("(Promote All)").count();
+        assert_eq!(snapshot(&jvm, &[]).json()["cause"], "CodeCache GC Aggressive", "{collector}");
+        dump(&jvm).success();
+        assert!(
+            promotions > 0 && log().matches("(Promote All)").count() == promotions,
+            "{collector}"
+        );
     }
 }
 

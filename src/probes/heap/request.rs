@@ -126,7 +126,7 @@ impl Requests {
             } else if busy_at.elapsed() > PATIENCE {
                 return Err(Error::Refused("the collector did not start a collection".into()));
             } else if self.adapter.is_in_full_gc()
-                || concurrent.is_some_and(|it| it.progress().is_some() && !it.queues_requests())
+                || concurrent.is_some_and(|it| it.progress().is_some())
             {
                 (busy_at, asked_at) = (Instant::now(), Instant::now());
             } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {

@@ -70,11 +70,6 @@ pub trait Concurrent {
         true
     }
 
-    /// Whether a call during a cycle gets a cycle of its own afterwards, and a better one.
-    fn queues_requests(&self) -> bool {
-        false
-    }
-
     /// Has a cycle start with no such call, if that can be done.
     fn start_cycle(&self) -> bool {
         false

@@ -50,8 +50,8 @@ pub struct Driver<S> {
     pub pages: ZPages,
     pub cycles: Cycles<State<S>>,
     pub request_cause: u32,
-    /// The cause of the cycle in progress, and the number of the last pause before it.
-    began: Mutex<Option<(&'static str, u64)>>,
+    /// The cause of the cycle that is about to start marking.
+    began: Mutex<Option<&'static str>>,
     /// How many threads are waiting for memory.
     stalled: Arc<AtomicUsize>,
     stalls: Mutex<Stalls>,
@@ -142,7 +142,7 @@ impl<S> Driver<S> {
     pub fn follow(&self, event: Event) {
         let Parts { timeline, heap, .. } = &self.parts;
         match event {
-            Event::CycleStart(cause) => *lock(&self.began) = cause.map(|it| (it, timeline.pause())),
+            Event::CycleStart(cause) => *lock(&self.began) = cause,
             Event::CycleEnd => {
                 *lock(&self.began) = None;
                 timeline.end_pause(heap.used(), false);
@@ -153,19 +153,18 @@ impl<S> Driver<S> {
     }
 
     /// Opens a cycle, and returns the number of its first pause if it is to give a census. `occupied`
-    /// is what only this cycle can free. `state` is told whether the cycle has already collected
-    /// young objects.
+    /// is what only this cycle can free.
     ///
     /// # Safety
     /// That pause must be in progress.
-    pub unsafe fn start(&self, occupied: u64, state: impl FnOnce(bool) -> S) -> Option<u64> {
+    pub unsafe fn start(&self, occupied: u64, own: S) -> Option<u64> {
         let Parts { timeline, heap, orders, consumers, .. } = &self.parts;
         let began = lock(&self.began).take();
         timeline.start_pause();
-        let ((cause, earlier), pause) = (began?, timeline.pause());
+        let (cause, pause) = (began?, timeline.pause());
         let pressure =
             Pressure::new(Instant::now(), occupied, heap.max, NOISE).with_tail(RELOCATION);
-        let state = State { is_last_chance: false, own: state(pause > earlier + 1) };
+        let state = State { is_last_chance: false, own };
         let is_stalled = cause == STALL || self.is_stalled();
         let is_affordable = match is_stalled {
             true => lock(&self.stalls).is_worth_counting(Instant::now()),

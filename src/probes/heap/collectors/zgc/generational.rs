@@ -49,8 +49,6 @@ type Iterator = [usize; 32];
 struct Major {
     /// `None` until the young generation has been marked.
     young: Option<Result<Apart, Stop>>,
-    /// Whether it began by promoting all young objects, as one that was asked for does.
-    has_promoted: bool,
 }
 
 /// No collection can start while the young objects are counted, and the VM cannot exit.
@@ -117,18 +115,10 @@ impl Generational {
         let is_known = self.sequences() == call.scratch.map(|it| it + 1);
         let young = (!is_known).then_some(Err(Stop::UnknownLayout));
         // SAFETY: the row has this called in the pause that starts marking.
-        let pause = unsafe {
-            self.driver.start(self.occupied(), |has_promoted| Major { young, has_promoted })
-        };
+        let pause = unsafe { self.driver.start(self.occupied(), Major { young }) };
         for window in [&self.stacks, &self.roots] {
             pause.inspect(|&pause| window.open(pause));
         }
-        // Young objects have no place in a graph, so a user's waits for the cycle that it has asked for.
-        self.driver.cycles.update(|cycle| {
-            if cycle.gc.order.is_awaited && !cycle.state.own.has_promoted {
-                cycle.gc.order.graph = None;
-            }
-        });
     }
 
     /// The marks of the generation with that index.
@@ -235,10 +225,6 @@ impl Adapter for Generational {
 impl Concurrent for Generational {
     fn progress(&self) -> Option<Progress> {
         self.driver.cycles.progress()
-    }
-
-    fn queues_requests(&self) -> bool {
-        true
     }
 
     fn accept_graph(&self, hooks: &Hooks) -> Result<(), Error> {

@@ -57,7 +57,7 @@ impl Single {
     fn start(&self, _: &Call) {
         lock(&self.unfinished).clear();
         // SAFETY: the row has this called in the pause that starts marking.
-        let pause = unsafe { self.driver.start(self.driver.parts.heap.used(), |_| ()) };
+        let pause = unsafe { self.driver.start(self.driver.parts.heap.used(), ()) };
         pause.inspect(|&pause| self.roots.open(pause));
     }
 
