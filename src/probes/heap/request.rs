@@ -13,7 +13,7 @@ use super::collectors::{Adapter, Parts, require};
 use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
-use crate::hotspot::{Jvmti, Refusal};
+use crate::hotspot::{Jvmti, Refusal, StandIn};
 use crate::probes::collections::on_entry;
 use crate::probes::{CensusTaker, Context, Detail, Error, Hooks, Wish, lock};
 use crate::recording::GcKind;
@@ -39,6 +39,7 @@ pub struct Requests {
     /// The hook on `collect`. It is apart from the probe's, so that no switch can take it out between
     /// the decision to ask and the call, which would then be for a full GC.
     redirect: Option<Hooks>,
+    stand_in: StandIn,
     one_at_a_time: Mutex<()>,
 }
 
@@ -62,7 +63,8 @@ impl Requests {
             require(&hooks, "replace-cause").map(|()| hooks)
         };
         let redirect = adapter.concurrent().map(redirect).transpose()?;
-        Ok(Self { parts, adapter, redirect, one_at_a_time: Mutex::new(()) })
+        let stand_in = context.jvmti_stand_in()?;
+        Ok(Self { parts, adapter, redirect, stand_in, one_at_a_time: Mutex::new(()) })
     }
 
     /// Whether the heap may have no room for the `Thread` object that asking takes. The program
@@ -87,10 +89,16 @@ impl Requests {
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
         let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
         redirect.map(Hooks::apply).transpose()?;
+        let mut collected = Ok(());
+        let mut collect = || collected = jvmti.force_gc(&self.stand_in);
         IS_ASKING.set(true);
-        let collected = jvmti.force_gc();
+        let asked = concurrent.map(|it| it.request(&mut collect)).unwrap_or_else(|| {
+            collect();
+            Ok(())
+        });
         IS_ASKING.set(false);
         redirect.map(Hooks::disarm);
+        asked?;
         match collected {
             Ok(()) => Ok(true),
             Err(Refusal::NoRoom) => Ok(false),
@@ -118,7 +126,7 @@ impl Requests {
             } else if busy_at.elapsed() > PATIENCE {
                 return Err(Error::Refused("the collector did not start a collection".into()));
             } else if self.adapter.is_in_full_gc()
-                || concurrent.is_some_and(|it| it.progress().is_some() && !it.queues_requests())
+                || concurrent.is_some_and(|it| it.progress().is_some())
             {
                 (busy_at, asked_at) = (Instant::now(), Instant::now());
             } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {
@@ -181,8 +189,12 @@ impl CensusTaker for Requests {
                 "on this collector a census needs a full GC, which stops the application".into(),
             ));
         }
+        if let Some(concurrent) = self.adapter.concurrent().filter(|_| wish.graph.is_some()) {
+            concurrent.accept_graph(self.parts.timeline.hooks())?;
+        }
         let _turn = lock(&self.one_at_a_time);
         let census = self.insist(wish);
+        self.adapter.concurrent().inspect(|it| it.end_requests());
         self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census
     }

@@ -60,14 +60,14 @@ pub trait Concurrent {
     /// What the cycle in progress is at; `None` if none is known to be running.
     fn progress(&self) -> Option<Progress>;
 
+    /// Fails if no cycle can give a graph with the hooks that resolved.
+    fn accept_graph(&self, _hooks: &Hooks) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Whether it is worth calling `collect` now, to come closer to a cycle.
     fn is_ready(&self) -> bool {
         true
-    }
-
-    /// Whether a call during a cycle gets a cycle of its own afterwards, and a better one.
-    fn queues_requests(&self) -> bool {
-        false
     }
 
     /// Has a cycle start with no such call, if that can be done.
@@ -77,6 +77,15 @@ pub trait Concurrent {
 
     /// The cause to give that call, which is about to begin.
     fn prepare_request(&self) -> u32;
+
+    /// Has `collect` make that call.
+    fn request(&self, collect: &mut dyn FnMut()) -> Result<(), Error> {
+        collect();
+        Ok(())
+    }
+
+    /// Called when nobody is waiting for a cycle any more.
+    fn end_requests(&self) {}
 
     /// Whether a call whose cause is left alone is for a full GC.
     fn has_full_gc_on_demand(&self) -> bool {

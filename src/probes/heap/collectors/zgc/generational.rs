@@ -10,7 +10,9 @@ use crate::hotspot::{SafepointPoll, ZMarked, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, around, on_entry};
 use crate::probes::heap::census;
-use crate::probes::heap::collectors::adapter::{Adapter, Concurrent, Parts, Progress, weakly};
+use crate::probes::heap::collectors::adapter::{
+    Adapter, Concurrent, Parts, Progress, require, weakly,
+};
 use crate::probes::heap::collectors::cycle::Cycle;
 use crate::probes::heap::collectors::root_window::RootWindow;
 use crate::probes::heap::live_set::{LiveSet, Members, Others, Pacer, Stage};
@@ -18,7 +20,7 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
-use crate::probes::{Context, Error};
+use crate::probes::{Context, Error, Hooks};
 use crate::recording::Margin;
 use crate::table::HookRow;
 
@@ -47,8 +49,6 @@ type Iterator = [usize; 32];
 struct Major {
     /// `None` until the young generation has been marked.
     young: Option<Result<Apart, Stop>>,
-    /// Whether it began by promoting all young objects, as one that was asked for does.
-    has_promoted: bool,
 }
 
 /// No collection can start while the young objects are counted, and the VM cannot exit.
@@ -115,18 +115,10 @@ impl Generational {
         let is_known = self.sequences() == call.scratch.map(|it| it + 1);
         let young = (!is_known).then_some(Err(Stop::UnknownLayout));
         // SAFETY: the row has this called in the pause that starts marking.
-        let pause = unsafe {
-            self.driver.start(self.occupied(), |has_promoted| Major { young, has_promoted })
-        };
+        let pause = unsafe { self.driver.start(self.occupied(), Major { young }) };
         for window in [&self.stacks, &self.roots] {
             pause.inspect(|&pause| window.open(pause));
         }
-        // Young objects have no place in a graph, so a user's waits for the cycle that it has asked for.
-        self.driver.cycles.update(|cycle| {
-            if cycle.gc.order.is_awaited && !cycle.state.own.has_promoted {
-                cycle.gc.order.graph = None;
-            }
-        });
     }
 
     /// The marks of the generation with that index.
@@ -235,8 +227,8 @@ impl Concurrent for Generational {
         self.driver.cycles.progress()
     }
 
-    fn queues_requests(&self) -> bool {
-        true
+    fn accept_graph(&self, hooks: &Hooks) -> Result<(), Error> {
+        require(hooks, "note-stack-root").and(require(hooks, "note-marked-root"))
     }
 
     fn prepare_request(&self) -> u32 {
