@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::driver::{Apart, Driver, State, audit};
 use crate::hotspot::{SafepointPoll, ZMarked, read};
 use crate::patch::{Action, Call};
-use crate::probes::collections::{Event, around, on_entry};
+use crate::probes::collections::{Causes, Event, around, on_entry};
 use crate::probes::heap::census;
 use crate::probes::heap::collectors::adapter::{
     Adapter, Concurrent, Parts, Progress, require, weakly,
@@ -20,8 +20,8 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
-use crate::probes::{Context, Error, Hooks};
-use crate::recording::Margin;
+use crate::probes::{Context, Detail, Error, Hooks};
+use crate::recording::{GcKind, Margin};
 use crate::table::HookRow;
 
 /// No generation has more words before the number of its cycle.
@@ -35,6 +35,8 @@ struct Generational {
     /// The addresses of the young and the old generation, and the offset of a cycle's number in them.
     generations: [usize; 2],
     sequence: usize,
+    /// The cause of a cycle that first promotes all young objects.
+    promoting_cause: u32,
     generation_of: extern "C" fn(page: usize) -> usize,
     used_old: extern "C" fn(heap: usize) -> u64,
     /// While an iterator exists, ZGC neither frees nor reuses the descriptor of a page.
@@ -92,6 +94,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
             driver: Driver::new(context, parts)?,
             generations: [read(context.symbol("z-young")?), read(context.symbol("z-old")?)],
             sequence,
+            promoting_cause: Causes::new(context)?.number(context.text("z-promoting-cause")?)?,
             generation_of: context.function("z-generation-of-page")?,
             used_old: context.function("z-used-old")?,
             new_iterator: context.function("z-keep-pages")?,
@@ -231,8 +234,10 @@ impl Concurrent for Generational {
         require(hooks, "note-stack-root").and(require(hooks, "note-marked-root"))
     }
 
+    /// Holders start from the roots of the first pause, and the cycle moves young objects before the walk.
     fn prepare_request(&self) -> u32 {
-        self.driver.request_cause
+        let has_holders = self.driver.parts.orders.get(GcKind::Concurrent).detail >= Detail::Refs;
+        if has_holders { self.promoting_cause } else { self.driver.request_cause }
     }
 
     fn has_full_gc_on_demand(&self) -> bool {
