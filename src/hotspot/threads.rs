@@ -47,7 +47,7 @@ pub struct JavaThread {
 
 impl JavaThread {
     /// The address of the VM's own structure for it.
-    pub(super) fn address(&self) -> usize {
+    pub fn address(&self) -> usize {
         self.fields.start
     }
 }

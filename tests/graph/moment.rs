@@ -126,6 +126,16 @@ fn an_owner_that_has_lost_nearly_all_has_a_row_whose_margin_covers_that() {
 }
 
 #[test]
+fn an_owner_whose_static_field_changed_has_the_margin_too() {
+    let mut heap = Heap::new();
+    let items = heap.many("app.Item", 1000);
+    list(&mut heap, "queue", &items);
+    let class = heap.class("app.Main", &[]);
+    heap.again(Reading::Aftermath, heap.classes[class as usize].mirror, &[0]);
+    assert!(row(&closed(heap, 1500, false).why(), "queue").1 > 490 * ITEM);
+}
+
+#[test]
 fn a_graph_that_was_not_checked_has_a_margin_for_every_owner() {
     let mut heap = Heap::new();
     let items = heap.many("app.Item", 1000);

@@ -61,7 +61,7 @@ fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mu
         log().len(),
         match collector.mode {
             Mode::SingleZ => ("JvmtiEnv", "Concurrent Reset Relocation Set"),
-            Mode::GenerationalZ => ("CodeCache GC", "O: Concurrent Reset Relocation Set"),
+            Mode::GenerationalZ => ("JvmtiEnv", "O: Concurrent Reset Relocation Set"),
             _ => ("Pause Init Mark", "Concurrent evacuation"),
         },
     );

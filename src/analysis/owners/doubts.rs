@@ -14,7 +14,7 @@ const GRAVE_SHARE: u64 = 20;
 pub struct Doubts {
     /// In order, the objects with a slot that may have had another value at the graph's moment.
     holders: Vec<Node>,
-    /// In order, those and the others that were written again, if there is any slack.
+    /// In order, those with their targets, and the others that were written again, if there is any slack.
     changed: Vec<Node>,
     /// In order. An owner that has the first node, and not the second, may be off by the bytes.
     claims: Vec<(Node, Node, u64)>,
@@ -36,6 +36,10 @@ impl Doubts {
         let mut doubts = Self { slack, ..Self::default() };
         if slack_bytes > 0 {
             doubts.changed.clone_from(&tree.marks.revised);
+            // The slot that holds an owner, such as a static field, is not a part of it.
+            doubts
+                .changed
+                .extend(tree.marks.doubts.iter().map(|it| it[1]).filter(|&it| it != ROOT));
             doubts.changed.sort_unstable();
         }
         let bytes = |node| tree.retained(node).map(|it| tree.bytes(it)).sum::<u64>();

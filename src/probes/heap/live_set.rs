@@ -49,6 +49,9 @@ pub enum Stage {
     Checking,
 }
 
+/// The budget for a pause where the JVM's young pauses are shorter, or where it has none.
+pub const SHORTEST_BUDGET: Duration = Duration::from_millis(1);
+
 /// A pause of the consumer's own.
 pub struct Pause {
     /// How many young GCs there have been since the set's moment.

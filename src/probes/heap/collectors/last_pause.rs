@@ -4,23 +4,26 @@ use std::time::{Duration, Instant};
 
 use crate::hotspot::Objects;
 use crate::probes::heap::graph::GraphOrder;
-use crate::probes::heap::live_set::Pause;
-use crate::probes::heap::roots;
+use crate::probes::heap::live_set::{Pause, SHORTEST_BUDGET};
+use crate::probes::heap::roots::Rereading;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Timeline;
 
-/// The budget where the JVM's young pauses are shorter, or where it has none.
-const LEAST_BUDGET: Duration = Duration::from_millis(1);
 /// The roots may take one part in so many of the budget to find, and about as much to tell apart.
 const PARTS_FOR_ROOTS: u32 = 3;
+/// How many pauses they may take, where those are that short.
+const MOST_PAUSES: u32 = 50;
 
 /// `None` if the user has permitted a long pause.
 pub fn budget(order: &GraphOrder, timeline: &Timeline) -> Option<Duration> {
-    (!order.allows_pause).then(|| timeline.longest_young_gc().max(LEAST_BUDGET))
+    (!order.allows_pause).then(|| timeline.longest_young_gc().max(SHORTEST_BUDGET))
 }
 
 /// Runs `work` in a pause, unless this build cannot make one or `epoch` fails in it. The methods of
 /// local variables are named only `with_frames`.
+///
+/// Once young objects have moved, the roots of the first pause no longer lead to them. If the roots do not
+/// fit into the shortest budget then, further such pauses come first.
 ///
 /// # Safety
 /// As for [`Pauses::run`](crate::hotspot::Pauses::run). `objects` must be right for the heap as it is.
@@ -31,17 +34,36 @@ pub unsafe fn run(
     work: &mut dyn FnMut(Pause),
 ) {
     let Some(pauses) = &order.pauses else { return };
-    let in_pause = &mut || {
-        let Ok(epoch) = epoch() else { return };
-        let (start, budget) = (Instant::now(), budget(order, timeline));
-        let after = |parts| budget.map(|budget| start + budget * parts / PARTS_FOR_ROOTS);
-        let readers = order.root_places.as_ref().zip(order.slots.as_ref());
-        // SAFETY: this is the VM thread, in an operation.
-        let roots = readers.map(|it| unsafe {
-            roots::read_again(&objects.for_roots(), it, (epoch, with_frames), [1, 2].map(after))
-        });
-        work(Pause { epoch, roots, until: after(PARTS_FOR_ROOTS) });
-    };
-    // SAFETY: the caller's contract.
-    unsafe { pauses.run(in_pause) }
+    let readers = order.root_places.as_ref().zip(order.slots.as_ref());
+    let mut earlier: Option<Rereading> = None;
+    for left in (0..MOST_PAUSES).rev() {
+        let in_pause = &mut || {
+            let (before, Ok(epoch)) = (earlier.take(), epoch()) else { return };
+            let (start, budget) = (Instant::now(), budget(order, timeline));
+            let after = |parts| budget.map(|budget| start + budget * parts / PARTS_FOR_ROOTS);
+            let until = after(PARTS_FOR_ROOTS);
+            let Some((places, slots)) = readers else {
+                return work(Pause { epoch, roots: None, until });
+            };
+            let mut roots =
+                before.filter(|it| it.epoch() == epoch).unwrap_or(Rereading::new(epoch));
+            // SAFETY: this is the VM thread, in an operation.
+            unsafe {
+                let objects = &objects.for_roots();
+                let has_all = roots.go_on((objects, places, slots), with_frames, [1, 2].map(after));
+                match !has_all && epoch > 0 && budget == Some(SHORTEST_BUDGET) && left > 0 {
+                    true => earlier = Some(roots),
+                    false => {
+                        work(Pause { epoch, roots: Some(roots.finish(objects, has_all)), until })
+                    }
+                }
+            }
+        };
+        // SAFETY: the caller's contract.
+        unsafe { pauses.run(in_pause) };
+        if earlier.is_none() {
+            break;
+        }
+        std::thread::sleep(SHORTEST_BUDGET);
+    }
 }

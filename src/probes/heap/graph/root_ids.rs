@@ -28,7 +28,12 @@ impl<'a> RootIds<'a> {
         *self = Self { last, ..Self::new(self.first) };
     }
 
-    pub fn is_last_whole(&self) -> bool {
+    /// Whether the last set is whole, and of one moment.
+    pub fn has_all(&self) -> bool {
+        self.is_last_whole() && self.last.as_ref().is_some_and(|set| !set.is_pieced)
+    }
+
+    fn is_last_whole(&self) -> bool {
         self.last.as_ref().is_some_and(|set| !set.are_incomplete)
     }
 

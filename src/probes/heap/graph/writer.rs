@@ -20,7 +20,7 @@ use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
 use crate::graph::Closing;
-use crate::probes::heap::live_set::{LiveSet, Pause, Stage};
+use crate::probes::heap::live_set::{LiveSet, Pause, SHORTEST_BUDGET, Stage};
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
 
@@ -90,9 +90,13 @@ impl<'a> Writer<'a> {
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
-            // If a young GC cuts it short, the second attempt begins at the best time, with eden empty.
-            if !self.final_round(live, rehearsed, false)? {
-                self.final_round(live, rehearsed, true)?;
+            // If a young GC cuts it short, the next attempt begins at the best time, with eden empty. One
+            // of ZGC's does that twice, and there a pause costs little.
+            let attempts = if live.budget() == Some(SHORTEST_BUDGET) { 3 } else { 2 };
+            for attempt in 1..=attempts {
+                if self.final_round(live, rehearsed, attempt == attempts)? {
+                    break;
+                }
             }
         }
         self.roots.write(&mut self.scanner, live)?;
@@ -175,7 +179,7 @@ impl<'a> Writer<'a> {
         let is_unchanged = (round.digest, live.epoch()) == rehearsed.digest;
         let closing = &mut self.closing;
         closing.is_settled = is_whole && (reached > Phase::Classes || is_unchanged);
-        closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.is_last_whole();
+        closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.has_all();
         closing.is_exact = is_whole && is_searched && reached > Phase::Classes;
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;

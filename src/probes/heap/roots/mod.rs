@@ -6,7 +6,7 @@ mod set;
 use std::ops::Range;
 use std::sync::Mutex;
 
-pub use self::again::read_again;
+pub use self::again::Rereading;
 use self::set::Describer;
 pub use self::set::{Root, RootSet};
 use crate::hotspot::{Objects, Outline, RootPlaces, Survey};
@@ -114,7 +114,7 @@ impl Roots {
         survey: Option<Survey>,
         stored: Vec<Range<usize>>,
     ) {
-        let mut describer = Describer::new(objects, survey);
+        let mut describer = Describer::new(objects, survey, RootSet::default());
         let is_whole = self.gather(pause, |slot, target| {
             let block = stored.get(stored.partition_point(|slots| slots.end <= slot));
             block.is_none_or(|slots| !slots.contains(&slot)).then(|| describer.add(slot, target));
@@ -123,8 +123,8 @@ impl Roots {
         describer.set.are_described = !describer.set.roots.is_empty();
         // SAFETY: the caller's contract.
         let set = unsafe {
-            stored.iter().for_each(|block| describer.add_stored(block));
-            describer.finish()
+            stored.iter().for_each(|block| describer.add_stored(block, |_| true));
+            describer.set.with_samples(objects)
         };
         *lock(&self.described) = Some((pause, set));
     }

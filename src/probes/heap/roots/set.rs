@@ -22,6 +22,8 @@ pub struct RootSet {
     /// Whether they were told apart in their pause. If not, all are of unknown kind.
     pub are_described: bool,
     pub are_incomplete: bool,
+    /// Whether they are from several pauses.
+    pub is_pieced: bool,
     /// What the `allocations` probe had in that pause, if they were described. No sample is a root.
     pub samples: Option<LiveSamples>,
 }
@@ -38,6 +40,13 @@ pub struct Root {
 }
 
 impl RootSet {
+    /// # Safety
+    /// As for [`allocations::live_samples`].
+    pub(super) unsafe fn with_samples(self, objects: &Objects) -> Self {
+        // SAFETY: the caller's contract.
+        Self { samples: unsafe { allocations::live_samples(objects) }, ..self }
+    }
+
     /// Gives each root the address that its object has for `objects`.
     pub fn follow_moves(&mut self, objects: &Objects) {
         let targets = self.roots.iter_mut().map(|root| &mut root.target);
@@ -54,50 +63,47 @@ impl Root {
     }
 }
 
-/// Makes a set, by a survey of where the threads and the handles are.
+/// Adds to a set, by a survey of where the threads and the handles are.
 pub(super) struct Describer<'a> {
     objects: &'a Objects,
     survey: Option<Survey<'a>>,
     /// The index of each method, by its address.
     methods: FxHashMap<usize, u32>,
+    /// Where the survey's threads begin in the set's list.
+    first_thread: usize,
     pub set: RootSet,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(objects: &'a Objects, survey: Option<Survey<'a>>) -> Self {
+    pub fn new(objects: &'a Objects, survey: Option<Survey<'a>>, mut set: RootSet) -> Self {
         let all = survey.iter().flat_map(|survey| survey.threads());
         // A virtual thread follows its carrier.
         let threads = all.flat_map(|it| [it.object, it.virtual_object]);
         let threads = threads.map(|it| it.and_then(|it| objects.address_of(it)).unwrap_or(0));
-        let set = RootSet { threads: threads.collect(), ..RootSet::default() };
-        Self { objects, survey, methods: FxHashMap::default(), set }
+        let first_thread = set.threads.len();
+        set.threads.extend(threads);
+        Self { objects, survey, methods: FxHashMap::default(), first_thread, set }
     }
 
     pub fn add(&mut self, slot: usize, target: usize) {
         let Some((kind, thread, method)) = self.describe(slot, target) else { return };
-        let (roots, thread) = (&mut self.set.roots, thread.map(|it| it as u32));
+        let (roots, thread) =
+            (&mut self.set.roots, thread.map(|it| (self.first_thread + it) as u32));
         match roots.len() < CAPACITY && roots.try_reserve(1).is_ok() {
             true => roots.push(Root { slot, target, kind, thread, method }),
             false => self.set.are_incomplete = true,
         }
     }
 
-    /// Adds what a block of handles has.
+    /// Adds what a block of handles has, in the slots that are wanted.
     ///
     /// # Safety
     /// It must be one of the survey's [`stored_roots`](Survey::stored_roots), in the survey's pause.
-    pub unsafe fn add_stored(&mut self, block: &Range<usize>) {
-        for slot in block.clone().step_by(size_of::<usize>()) {
+    pub unsafe fn add_stored(&mut self, block: &Range<usize>, is_wanted: impl Fn(usize) -> bool) {
+        for slot in block.clone().step_by(size_of::<usize>()).filter(|&it| is_wanted(it)) {
             // SAFETY: a slot of a block that is in use.
             unsafe { self.objects.address_in(slot, false) }.inspect(|&it| self.add(slot, it));
         }
-    }
-
-    /// # Safety
-    /// As for [`allocations::live_samples`].
-    pub unsafe fn finish(self) -> RootSet {
-        // SAFETY: the caller's contract.
-        RootSet { samples: unsafe { allocations::live_samples(self.objects) }, ..self.set }
     }
 
     /// The kind, the thread and the method of a root. `None` for a weak one.
@@ -108,6 +114,7 @@ impl<'a> Describer<'a> {
     ) -> Option<(RootKind, Option<usize>, Option<u32>)> {
         let Some(survey) = &mut self.survey else { return Some((RootKind::Stack, None, None)) };
         let RootSet { threads, methods, .. } = &mut self.set;
+        let threads = &mut threads[self.first_thread..];
         let of = |kind, thread: usize| (kind, Some(2 * thread), None);
         Some(match survey.place_of(slot) {
             Place::Stack { thread, method, is_virtual } => {
