@@ -57,12 +57,13 @@ pub enum Unreadable {
     NoMemory,
 }
 
-/// One page's marks, once they have been checked.
+/// One page's marks, once their size has been checked.
 struct Page {
     span: Range<usize>,
     bitmap: Bitmap,
     segments: u64,
     bit_count: usize,
+    count: u32,
     live_bytes: u64,
 }
 
@@ -124,7 +125,7 @@ impl ZPages {
     ) -> Result<ZMarked, Unreadable> {
         let granules = objects.heap.len().div_ceil(1 << GRANULE_SHIFT);
         // SAFETY: the table has an entry for each granule that can be reserved.
-        let entry = |granule: usize| unsafe { read::<usize>(self.entries + granule * 8) };
+        let entry = |granule| unsafe { self.entry(granule) };
         let (mut pages, mut granule) = (Vec::new(), 0);
         while granule < granules {
             let (page, first) = (entry(granule), granule);
@@ -138,9 +139,10 @@ impl ZPages {
                     && read::<u32>(page + self.map) == sequence
                 {
                     let offsets = first << GRANULE_SHIFT..granule << GRANULE_SHIFT;
-                    let page = self.checked(objects, page, offsets, pages.is_empty());
+                    let heap = (objects.heap.start, objects.alignment_shift);
+                    let page = self.plausible(heap, page, offsets, pages.is_empty());
                     pages.try_reserve(1).or(Err(Unreadable::NoMemory))?;
-                    pages.push(page.ok_or(Unreadable::Layout)?);
+                    pages.push(page.filter(Page::adds_up).ok_or(Unreadable::Layout)?);
                 }
             }
         }
@@ -158,11 +160,59 @@ impl ZPages {
         Ok(marked)
     }
 
+    /// The descriptor of the page that is so many bytes into the heap, or 0.
+    ///
+    /// # Safety
+    /// ZGC must have reserved that address.
+    pub unsafe fn page_at(&self, offset: usize) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { self.entry(offset >> GRANULE_SHIFT) }
+    }
+
+    /// Whether the object so many bytes into the heap outlives the cycle numbered `sequence`. It is false
+    /// if that cannot be told. Until `is_trusted`, a page's bits must agree with its count of them.
+    ///
+    /// # Safety
+    /// That cycle must be of the object's generation. It must have marked, and must not have begun to
+    /// free pages. The heap's offsets must end at `offset_max`.
+    pub unsafe fn survives(
+        &self,
+        (offset, offset_max): (usize, usize),
+        (sequence, alignment_shift): (u32, u32),
+        is_trusted: &mut bool,
+    ) -> bool {
+        // SAFETY: the caller's contract. So the page stays, and one with marks stays as it is.
+        unsafe {
+            let page = self.page_at(offset);
+            if page == 0 || read::<u32>(page + self.sequence) == sequence {
+                return page != 0;
+            }
+            let start = read::<usize>(page + self.start);
+            if read::<u32>(page + self.map) != sequence || start > offset {
+                return false;
+            }
+            let mut granules = (start..offset_max).step_by(1 << GRANULE_SHIFT);
+            let end = granules.find(|&it| self.page_at(it) != page).unwrap_or(offset_max);
+            let page = self.plausible((0, alignment_shift), page, start..end, !*is_trusted);
+            page.is_some_and(|page| {
+                *is_trusted = *is_trusted || page.adds_up();
+                *is_trusted && page.has(offset)
+            })
+        }
+    }
+
+    /// # Safety
+    /// The table must have an entry for that granule.
+    unsafe fn entry(&self, granule: usize) -> usize {
+        // SAFETY: the caller's contract.
+        unsafe { read(self.entries + granule * 8) }
+    }
+
     /// # Safety
     /// `page` must be a descriptor that stays as it is.
-    unsafe fn checked(
+    unsafe fn plausible(
         &self,
-        objects: &Objects,
+        (heap_start, alignment_shift): (usize, u32),
         page: usize,
         offsets: Range<usize>,
         is_first: bool,
@@ -181,8 +231,7 @@ impl ZPages {
             )
         };
         // A small, a medium or a large page. A large one holds one object.
-        let shift =
-            *[objects.alignment_shift, self.medium_shift, GRANULE_SHIFT].get(kind as usize)?;
+        let shift = *[alignment_shift, self.medium_shift, GRANULE_SHIFT].get(kind as usize)?;
         let places = if shift == GRANULE_SHIFT { 1 } else { offsets.len() >> shift };
         let is_mapped = |offset| bits.checked_add(offset).and_then(checked_word).is_some();
         let is_plausible = start == offsets.start
@@ -190,15 +239,27 @@ impl ZPages {
             && live_bytes <= offsets.len() as u64
             && bits.is_multiple_of(8)
             && (!is_first || is_mapped(0) && is_mapped(bit_count / 8 - 8));
-        let span = objects.heap.start + offsets.start..objects.heap.start + offsets.end;
+        let span = heap_start + offsets.start..heap_start + offsets.end;
         let bitmap = Bitmap::of_pairs(span.start, shift, bits);
-        let page =
-            is_plausible.then_some(Page { span, bitmap, segments, bit_count, live_bytes })?;
-        (page.words().map(u64::count_ones).sum::<u32>() == count).then_some(page)
+        is_plausible.then_some(Page { span, bitmap, segments, bit_count, count, live_bytes })
     }
 }
 
 impl Page {
+    /// Whether its bits come to its count of objects.
+    fn adds_up(&self) -> bool {
+        self.words().map(u64::count_ones).sum::<u32>() == self.count
+    }
+
+    /// Whether the object at `address` is marked.
+    fn has(&self, address: usize) -> bool {
+        let bit = address.wrapping_sub(self.span.start) >> self.bitmap.shift;
+        bit < self.bit_count
+            && self.segments >> (bit / (self.bit_count / SEGMENTS)) & 1 != 0
+            // SAFETY: the size of the bitmap has been checked.
+            && unsafe { self.bitmap.word(bit / 64) } >> (bit % 64) & 1 != 0
+    }
+
     /// The words of its bitmap, without the stale bits of the segments that are not in use.
     fn words(&self) -> impl Iterator<Item = u64> {
         let length = self.bit_count / SEGMENTS;
@@ -252,11 +313,20 @@ mod tests {
         for (bit_count, expected) in [(128, [2, 126]), (2048, [32, 2016]), (8192, [128, 8064])] {
             let stale = vec![u64::MAX; bit_count / 64];
             let bitmap = Bitmap::of_pairs(0, 3, stale.as_ptr() as usize);
-            let page = Page { span: 0..0, bitmap, segments: 2 | 1 << 63, bit_count, live_bytes: 0 };
+            let page = Page {
+                span: 0..0,
+                bitmap,
+                segments: 2 | 1 << 63,
+                bit_count,
+                count: 0,
+                live_bytes: 0,
+            };
             let words = Vec::from_iter(page.words());
             let set = (0..bit_count).filter(|bit| words[bit / 64] >> (bit % 64) & 1 != 0);
             let starts = expected.into_iter().flat_map(|it| (it..it + bit_count / 64).step_by(2));
-            assert!(set.eq(starts), "{bit_count}");
+            assert!(set.eq(starts.clone()), "{bit_count}");
+            let marked = (0..2 * bit_count).step_by(2).filter(|bit| page.has(bit << 2));
+            assert!(marked.eq(starts), "{bit_count}");
         }
     }
 }

@@ -19,6 +19,7 @@ mod touched;
 #[cfg(not(target_arch = "x86_64"))]
 mod unported;
 pub mod user;
+mod zgc;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;

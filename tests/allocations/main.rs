@@ -7,6 +7,7 @@ mod native;
 
 mod host;
 mod sites;
+mod zgc;
 
 use std::collections::HashMap;
 

@@ -6,8 +6,8 @@ import java.util.concurrent.locks.LockSupport;
  * A program of steady size whose new objects all die young, unless something promotes one: a dead
  * parcel in the old generation keeps every later one alive. It has `stock` parcels for good, each with
  * `size` bytes. Each second it puts `parcels` more on a linked queue of constant length, and makes
- * `garbage` kilobytes. It says `ready`, and then obeys `gc`, or a number of kilobytes to waste at once,
- * with `ok`.
+ * `garbage` kilobytes. The queue starts out old, unless `young` is set. It says `ready`, and then obeys
+ * `gc`, or a number of kilobytes to waste at once, with `ok`.
  */
 public class Conveyor {
     static final int SIZE = Integer.getInteger("size", 200);
@@ -53,6 +53,10 @@ public class Conveyor {
         }
         for (int i = 0; i < QUEUE_LENGTH; i++) load();
         System.gc();
+        if (Boolean.getBoolean("young")) {
+            first = last = new Parcel();
+            for (int i = 0; i < QUEUE_LENGTH; i++) load();
+        }
         Thread belt = new Thread(Conveyor::run);
         belt.setDaemon(true);
         belt.start();

@@ -28,11 +28,33 @@ pub struct Sample<T = Arc<Trace>> {
 /// As the probe has it.
 type Kept = Sample<KeptTrace>;
 
+/// Where a slot's reference is. Only [generational ZGC](super::young) has more than the first.
+#[derive(Clone, Copy)]
+pub enum Place {
+    Handle,
+    /// In its handle too, and known to be to an old object.
+    Old,
+    /// Here, while its handle is null.
+    Hidden(usize),
+}
+
+impl Place {
+    /// # Safety
+    /// `slot` must be the one that this is for.
+    unsafe fn reference(self, slot: usize) -> usize {
+        // SAFETY: the caller's contract.
+        if let Self::Hidden(value) = self { value } else { unsafe { read(slot) } }
+    }
+}
+
 pub struct Followed {
     /// The addresses of the handles' slots, rising.
     pub slots: Arc<[usize]>,
     /// For each slot.
     samples: Vec<Option<Kept>>,
+    pub places: Vec<Place>,
+    /// The young cycle and the colour for which hidden references are right.
+    pub hidden_at: [usize; 2],
     free: Vec<usize>,
     /// With their sizes, by their addresses. A weak handle would keep G1 from freeing one in a young
     /// GC. They stay in place, and one that has died is forgotten when another takes its place.
@@ -46,8 +68,18 @@ impl Followed {
     pub fn new(mut slots: Vec<usize>, seed: u64) -> Self {
         crate::sorting::by(&mut slots, Ord::cmp);
         let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
-        let (humongous, dropped) = Default::default();
-        Self { slots: slots.into(), samples, free, humongous, dropped, random: seed }
+        let (places, (hidden_at, humongous, dropped)) =
+            (vec![Place::Handle; slots.len()], Default::default());
+        Self {
+            slots: slots.into(),
+            samples,
+            places,
+            hidden_at,
+            free,
+            humongous,
+            dropped,
+            random: seed,
+        }
     }
 
     /// # Safety
@@ -68,14 +100,9 @@ impl Followed {
             }
             if let Some(index) = self.free.pop() {
                 (self.slots[index] as *mut usize).write_volatile(reference);
-                self.samples[index] = Some(sample);
+                (self.samples[index], self.places[index]) = (Some(sample), Place::Handle);
             }
         }
-    }
-
-    /// Has `sample` stand for at least `least` bytes, or drops it by lot.
-    pub fn rarefy(&mut self, sample: Kept, least: u64) -> Option<Kept> {
-        raise(sample.weight, least, &mut self.random).map(|weight| Sample { weight, ..sample })
     }
 
     pub fn add_humongous(&mut self, address: usize, size: u64, sample: Kept) {
@@ -95,7 +122,8 @@ impl Followed {
     pub unsafe fn forget_dead(&mut self) {
         for (index, sample) in self.samples.iter_mut().enumerate() {
             // SAFETY: the caller's contract.
-            if let Some(dead) = sample.take_if(|_| is_null(unsafe { read(self.slots[index]) })) {
+            let reference = unsafe { self.places[index].reference(self.slots[index]) };
+            if let Some(dead) = sample.take_if(|_| is_null(reference)) {
                 self.dropped.push(dead.trace);
                 self.free.push(index);
             }
@@ -131,6 +159,7 @@ impl Followed {
                 self.dropped.extend(place.take().map(|it| it.trace));
                 // SAFETY: the caller's contract. The slot is ours.
                 unsafe { (self.slots[index] as *mut usize).write_volatile(0) };
+                self.places[index] = Place::Handle;
                 self.free.push(index);
             }
         }
@@ -147,10 +176,10 @@ impl Followed {
             weight,
             time_ms,
         };
-        let weak = self.slots.iter().zip(&self.samples).filter_map(|(&slot, sample)| {
+        let weak = self.samples.iter().enumerate().filter_map(|(index, sample)| {
             // SAFETY: the caller's contract.
-            Some((unsafe { read::<usize>(slot) }, shared(sample.as_ref()?)))
-                .filter(|it| !is_null(it.0))
+            let reference = unsafe { self.places[index].reference(self.slots[index]) };
+            Some((reference, shared(sample.as_ref()?))).filter(|it| !is_null(it.0))
         });
         let humongous = self.humongous.iter().filter(|(address, it)| is_there(**address, it.0));
         weak.chain(humongous.map(|(&address, it)| (address, shared(&it.1)))).collect()
@@ -203,6 +232,22 @@ mod tests {
                 alive.iter().filter(|it| it.1.time_ms == era).map(|it| it.1.weight).sum();
             assert!((0.8..1.2).contains(&(sum as f64 / (25_000_000 * era) as f64)), "{era}: {sum}");
         }
+    }
+
+    #[test]
+    fn a_hidden_sample_is_alive_though_its_handle_is_null() {
+        let mut cells = [0usize; 2];
+        let slots = Vec::from_iter(cells.iter_mut().map(|cell| &raw mut *cell as usize));
+        let mut followed = Followed::new(slots, 7);
+        // SAFETY: the slots are the cells, and nothing reads the addresses as objects.
+        let alive = unsafe {
+            (0..2).for_each(|_| followed.add(0, sample(1, 0)));
+            followed.places[1] = Place::Hidden(1 << 20);
+            followed.forget_dead();
+            followed.alive(|_, _| true)
+        };
+        assert_eq!(Vec::from_iter(alive.iter().map(|it| it.0)), [1 << 20]);
+        assert_eq!(followed.free, [0]);
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod site;
 mod steer;
 mod store;
 mod traces;
+mod young;
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -17,7 +18,9 @@ use pace::Rate;
 use sampler::Sampler;
 use steer::{Allocate, Outside, Refill, Steering};
 use store::Store;
+use young::Young;
 
+use super::collections::on_entry;
 use super::events::positive;
 use super::user::{Timer, Timing};
 use super::{Context, Error, Hooks, Kind, Probe, lock, now_ms};
@@ -75,16 +78,14 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             return Err(Error::Refused(format!("it does not support {name} on this JVM")));
         }
     };
-    let colouring = match context.optional_symbol_name("allocations-colour")? {
+    let (mut colouring, mut young) = Default::default();
+    if context.optional_symbol_name("allocations-colour")?.is_some() {
+        let variables =
+            [context.symbol("allocations-shift")?, context.symbol("allocations-colour")?];
         // SAFETY: the rows name those two variables.
-        Some(_) => unsafe {
-            Colouring::new([
-                context.symbol("allocations-shift")?,
-                context.symbol("allocations-colour")?,
-            ])
-        },
-        None => Colouring::default(),
-    };
+        colouring = unsafe { Colouring::new(variables) };
+        young = Some(Young::new(context, colouring)?);
+    }
     if !vm.flag("UseTLAB")? {
         return Err(Error::Refused("it needs allocation buffers; leave out -XX:-UseTLAB".into()));
     }
@@ -96,16 +97,14 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         rate: Rate::new(least..=most.max(least), number("per-second")? as u64, now_ms() << 20),
         humongous,
         colouring,
-        least_ratio: context
-            .optional_integer("allocations-least-ratio")?
-            .map_or(0, |it| it as u16)
-            .into(),
+        young,
         timer: Timer::default(),
         store: Mutex::default(),
     });
     let true_end = context.optional_integer("allocations-true-end")?.map(|it| it as usize);
     let steering = Steering { sampler: sampler.clone(), tlabs: Tlabs::new(vm, true_end)?.into() };
     let hooks = Hooks::new(context, &[KIND.name], |row| {
+        let sampler = sampler.clone();
         Ok(Action::Around(match &*row.action {
             "allocate" => {
                 // SAFETY: the row names a function without parameters that gives a pointer.
@@ -114,6 +113,19 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             }
             "refill" => Arc::new(Refill(steering.clone(), row.argument)),
             "outside" => Arc::new(Outside(steering.clone())),
+            "hide-young" => {
+                // SAFETY: the row has this called by the driver, as it is about to mark the roots.
+                let hide = |young: &Young, followed: &mut _| unsafe { young.hide(followed) };
+                return Ok(on_entry(move |_| sampler.with_young(hide)));
+            }
+            "put-young-back" => {
+                return Ok(on_entry(move |call| {
+                    sampler.with_young(|young, followed| {
+                        // SAFETY: the row has this called by a driver, as it is about to choose pages.
+                        young.is_at(call.arg(0)).then(|| unsafe { young.put_back(followed) });
+                    });
+                }));
+            }
             _ => return Err(Error::unknown_action(row)),
         }))
     })?;

@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use super::followed::Sample;
+use super::followed::{Followed, Sample};
 use super::live::LiveSamples;
 use super::pace::Rate;
 use super::site::Site;
 use super::store::Store;
+use super::young::Young;
 use crate::graph::Sampling;
 use crate::hotspot::{Colouring, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
 use crate::probes::user::Timer;
@@ -25,8 +26,8 @@ pub struct Sampler {
     /// On G1, the size above which an object has regions of its own.
     pub humongous: Option<u64>,
     pub colouring: Colouring,
-    /// Where a handle keeps a young object alive, how many times its size a sample must stand for.
-    pub least_ratio: u64,
+    /// On generational ZGC.
+    pub young: Option<Young>,
     pub timer: Timer,
     /// Present while the probe is on. No holder of this lock waits for the JVM, and a Java thread
     /// holds it only while it keeps safepoints out.
@@ -50,7 +51,6 @@ impl Sampler {
             let describe = |spot| Site::new(self.stacks.calls(spot));
             Store::record(&self.store, (&spots[..depth], is_whole), describe, |followed, trace| {
                 let sample = Sample { trace, weight, time_ms };
-                let Some(sample) = followed.rarefy(sample, size * self.least_ratio) else { return };
                 match self.is_humongous(size) {
                     true => followed.add_humongous(address, size, sample),
                     false => followed.add(self.colouring.of(address), sample),
@@ -63,6 +63,13 @@ impl Sampler {
     /// Whether an object of that size is followed by its address.
     pub fn is_humongous(&self, size: u64) -> bool {
         self.humongous.is_some_and(|limit| size > limit)
+    }
+
+    /// Calls `work` on generational ZGC, if the probe is on.
+    pub fn with_young(&self, work: impl FnOnce(&Young, &mut Followed)) {
+        if let Some((young, store)) = self.young.as_ref().zip(lock(&self.store).as_mut()) {
+            work(young, &mut store.followed);
+        }
     }
 
     /// The slots of its weak handles, rising.
@@ -86,8 +93,9 @@ impl Sampler {
                 (0..4).any(|shift| size.wrapping_sub(length << shift) < ARRAY_OVERHEAD)
             }
         };
-        let store = lock(&self.store);
-        let Store { followed, since_ms, .. } = store.as_ref()?;
+        let mut store = lock(&self.store);
+        let Store { followed, since_ms, .. } = store.as_mut()?;
+        self.young.iter().for_each(|young| young.drop_stale(followed));
         let sampling = Sampling { since_ms: *since_ms, interval: self.rate.mean_interval() };
         // SAFETY: the caller's contract.
         let alive = unsafe { followed.alive(is_there) }.into_iter();

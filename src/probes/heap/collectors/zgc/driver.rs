@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::hotspot::{LiveMapLayout, ObjectModel, Pointers, Unreadable, ZMarked, ZPages, read};
+use crate::hotspot::{ObjectModel, Pointers, Unreadable, ZMarked, ZPages, read};
 use crate::patch::Action;
 use crate::probes::collections::{Causes, Event, around};
 use crate::probes::heap::budget::{Stalls, processors};
@@ -15,7 +15,7 @@ use crate::probes::heap::collectors::pressure::Pressure;
 use crate::probes::heap::live_set::Others;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
-use crate::probes::{Context, Error, lock};
+use crate::probes::{Context, Error, lock, zgc};
 
 /// A growth that says nothing: a small page for each of a few threads.
 const NOISE: u64 = 4 << 20;
@@ -92,22 +92,8 @@ pub fn audit(walked: u64, marked: &ZMarked) -> Option<String> {
 
 impl<S> Driver<S> {
     pub fn new(context: &Context, parts: Parts) -> Result<Self, Error> {
-        let offset =
-            |name| context.integer(&format!("z-live-map-{name}")).map(|it| it as u8 as usize);
-        let layout = LiveMapLayout {
-            after_top: offset("after-top")?,
-            objects: offset("objects")?,
-            bytes: offset("bytes")?,
-            segments: offset("segments")?,
-            bits: offset("bits")?,
-            bit_count: offset("bit-count")?,
-        };
-        let heap = (parts.heap.address, context.text("z-prefix")?);
-        // SAFETY: the VM is up, and the row names that variable.
-        let pages =
-            unsafe { ZPages::new(context.vm, heap, layout, context.symbol("z-medium-shift")?) }?;
         Ok(Self {
-            pages,
+            pages: zgc::pages(context, parts.heap.address)?,
             cycles: Cycles::new(context, &parts)?,
             request_cause: Causes::new(context)?.number(context.text("request-cause")?)?,
             has_generations: has_generations(context)?,

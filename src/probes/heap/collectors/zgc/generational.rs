@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::driver::{Apart, Driver, State, audit};
-use crate::hotspot::{SafepointPoll, ZMarked, read};
+use crate::hotspot::{SafepointPoll, ZMarked};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Causes, Event, around, on_entry};
 use crate::probes::heap::census;
@@ -20,24 +20,19 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::thread_time;
+use crate::probes::zgc::Generations;
 use crate::probes::{Context, Detail, Error, Hooks};
 use crate::recording::{GcKind, Margin};
 use crate::table::HookRow;
-
-/// No generation has more words before the number of its cycle.
-const GENERATION_WORDS: usize = 1 << 14;
 
 struct Generational {
     driver: Driver<Major>,
     /// Stacks are scanned by the young marking, and the other roots by the old.
     stacks: Arc<RootWindow>,
     roots: Arc<RootWindow>,
-    /// The addresses of the young and the old generation, and the offset of a cycle's number in them.
-    generations: [usize; 2],
-    sequence: usize,
+    generations: Generations,
     /// The cause of a cycle that first promotes all young objects.
     promoting_cause: u32,
-    generation_of: extern "C" fn(page: usize) -> usize,
     used_old: extern "C" fn(heap: usize) -> u64,
     /// While an iterator exists, ZGC neither frees nor reuses the descriptor of a page.
     new_iterator:
@@ -77,25 +72,14 @@ impl Pacer for YoungPacer<'_> {
 }
 
 pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
-    // SAFETY: the rows name functions of these types, and two pointers that are final.
+    // SAFETY: the rows name functions of these types.
     unsafe {
-        // Given an object in which each word has its own offset, a getter returns that of its field.
-        let offsets = Vec::from_iter((0..GENERATION_WORDS).map(|word| 8 * word));
-        let getter: extern "C" fn(*const usize) -> usize =
-            context.function("z-field-before-sequence")?;
-        let sequence =
-            getter(offsets.as_ptr()) + context.integer("z-sequence-after-field")? as u8 as usize;
-        if sequence >= 8 * GENERATION_WORDS || !sequence.is_multiple_of(4) {
-            return Err(Error::Refused("ZGC's generations have an unknown layout".into()));
-        }
         Ok(Arc::new(Generational {
             stacks: RootWindow::new(&parts),
             roots: RootWindow::new(&parts),
             driver: Driver::new(context, parts)?,
-            generations: [read(context.symbol("z-young")?), read(context.symbol("z-old")?)],
-            sequence,
+            generations: Generations::new(context)?,
             promoting_cause: Causes::new(context)?.number(context.text("z-promoting-cause")?)?,
-            generation_of: context.function("z-generation-of-page")?,
             used_old: context.function("z-used-old")?,
             new_iterator: context.function("z-keep-pages")?,
             drop_iterator: context.function("z-release-pages")?,
@@ -104,18 +88,13 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
 }
 
 impl Generational {
-    fn sequences(&self) -> [usize; 2] {
-        // SAFETY: it is within a generation, as the getter has shown.
-        self.generations.map(|it| unsafe { read::<u32>(it + self.sequence) } as usize)
-    }
-
     fn occupied(&self) -> u64 {
         (self.used_old)(self.driver.pages.heap)
     }
 
     /// `call.scratch` has the numbers of the cycles before. If the offset is right, both have gone up.
     fn start(&self, call: &Call) {
-        let is_known = self.sequences() == call.scratch.map(|it| it + 1);
+        let is_known = self.generations.sequences() == call.scratch.map(|it| it + 1);
         let young = (!is_known).then_some(Err(Stop::UnknownLayout));
         // SAFETY: the row has this called in the pause that starts marking.
         let pause = unsafe { self.driver.start(self.occupied(), Major { young }) };
@@ -127,15 +106,15 @@ impl Generational {
     /// The marks of the generation with that index.
     ///
     /// # Safety
-    /// Its driver must be the caller, and about to choose pages. The offset of `sequence` must be right.
+    /// Its driver must be the caller, and about to choose pages. The numbers of cycles must be right.
     unsafe fn marked(&self, index: usize) -> Result<ZMarked, Stop> {
         let (Driver { parts, pages, .. }, mut iterator) = (&self.driver, [0; _]);
-        let is_included = |page| (self.generation_of)(page) == self.generations[index];
+        let is_included =
+            |page| (self.generations.of_page)(page) == self.generations.addresses[index];
+        let sequence = self.generations.sequences()[index] as u32;
         (self.new_iterator)(&mut iterator, pages.table, index as u8, pages.allocator);
         // SAFETY: the caller's contract.
-        let marked = unsafe {
-            pages.marked(&parts.model.objects, self.sequences()[index] as u32, is_included)
-        };
+        let marked = unsafe { pages.marked(&parts.model.objects, sequence, is_included) };
         (self.drop_iterator)(&mut iterator);
         Ok(marked?)
     }
@@ -143,7 +122,7 @@ impl Generational {
     /// The major cycle keeps minor ones out until it has collected the young generation.
     fn read_marks(&self, call: &Call) {
         self.stacks.close();
-        if call.arg(0) == self.generations[1] {
+        if call.arg(0) == self.generations.addresses[1] {
             self.roots.close();
             self.driver.finish(|cycle| self.census(cycle));
         } else {
@@ -192,7 +171,9 @@ impl Adapter for Generational {
             "start-marking" => {
                 let adapter = Arc::downgrade(&self);
                 let note = move |call: &mut Call| {
-                    adapter.upgrade().inspect(|adapter| call.scratch = adapter.sequences());
+                    adapter
+                        .upgrade()
+                        .inspect(|adapter| call.scratch = adapter.generations.sequences());
                 };
                 around(note, weakly(&self, Self::start))
             }
