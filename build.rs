@@ -31,11 +31,14 @@ const IS_PRIMARY: bool = option_env!("CARGO_PRIMARY_PACKAGE").is_some();
 
 /// These keep the agent under 3 MB. The loops over every object say what to inline, so they stay as
 /// fast, where `opt-level = "s"` would slow them by a tenth.
-const SMALL_CODE: [&str; 4] = [
+const SMALL_CODE: [&str; 7] = [
     "-Cllvm-args=-inline-threshold=15",
     "-Cllvm-args=-inlinehint-threshold=150",
     "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-tail-dup-placement=false",
+    "-Cllvm-args=-align-all-functions=1",
     "-Cno-vectorize-loops",
+    "-Cno-vectorize-slp",
 ];
 
 /// `cargo install` keeps only executables, so a release build of `hookspot` has the agent inside.

@@ -61,6 +61,8 @@ impl Pauses {
         let vtable = self.vtable[VTABLE_HEAD..].as_ptr();
         let mut operation = Operation { vtable, inherited: [0; _], work, panic: None };
         (self.execute)(&mut operation);
-        operation.panic.map(resume_unwind);
+        if let Some(panic) = operation.panic {
+            resume_unwind(panic);
+        }
     }
 }

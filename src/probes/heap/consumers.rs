@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use super::budget::{self, Allowance, BackOff, Ration};
 use super::census::{self, Catalog, Count, Counts};
+use super::clock::thread_time;
 use super::graph;
 use super::holders::{self, Caveat};
 use super::live_set::LiveSet;
 use super::outbox::Taken;
 use super::stop::Stop;
-use super::timeline::{Gc, thread_time};
+use super::timeline::Gc;
 use crate::hotspot::ObjectModel;
 use crate::probes::{Detail, lock};
 use crate::recording::{GcKind, Summary};

@@ -7,6 +7,7 @@
 mod budget;
 mod census;
 mod claims;
+mod clock;
 mod collectors;
 mod consumers;
 mod graph;

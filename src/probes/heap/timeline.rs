@@ -154,11 +154,3 @@ impl Timeline {
 fn collection(kind: GcKind) -> Collection {
     if kind == GcKind::Full { Collection::FullGc } else { Collection::ConcurrentCycle }
 }
-
-/// The CPU time that the calling thread has used.
-pub fn thread_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes `time` and nothing else.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}

@@ -9,8 +9,8 @@ use crate::hotspot::{Marks, NoGc, Objects, ParallelCompact, Piece, Scratch, Spac
 use crate::patch::Action;
 use crate::probes::collections::{Event, on_entry};
 use crate::probes::heap::census::{ClassTable, Counts, Totals};
+use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::thread_time;
 use crate::probes::{Context, Error, lock};
 use crate::table::HookRow;
 

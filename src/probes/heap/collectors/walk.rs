@@ -20,6 +20,9 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 /// The share of a stage by which its own pace counts as much as the first estimate.
 const TRUST: f64 = 0.1;
 
+/// What is to be done in a pause.
+type Work<'a> = &'a mut dyn FnMut(Pause);
+
 /// What a walk needs to know of its cycle.
 pub struct Watch<'a> {
     /// Fails once the marks no longer hold, and else gives the young GCs since the census's moment.
@@ -29,7 +32,7 @@ pub struct Watch<'a> {
     pub report: &'a dyn Fn(Progress),
     pub pressure: Pressure,
     /// Runs the work in a pause, if it can. The walk must have stepped aside.
-    pub pause: &'a dyn Fn(&mut dyn FnMut(Pause)),
+    pub pause: &'a dyn Fn(Work),
     pub budget: &'a dyn Fn() -> Option<Duration>,
 }
 

@@ -20,9 +20,9 @@ use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
 use crate::graph::Closing;
+use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::{LiveSet, Pause, SHORTEST_BUDGET, Stage};
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::thread_time;
 
 /// The unmarked objects that a round may find, besides as many as the census has.
 const SPARE_OBJECTS: u64 = 1 << 22;

@@ -18,10 +18,10 @@ use crate::hotspot::{ShenandoahRegions, Switch, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, around, on_entry, on_exit};
 use crate::probes::heap::census::Counts;
+use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::Others;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::{Stop, has_memory};
-use crate::probes::heap::timeline::thread_time;
 use crate::probes::{Context, Error, Hooks, lock};
 use crate::table::HookRow;
 

@@ -10,6 +10,7 @@ use crate::hotspot::{SafepointPoll, ZMarked};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Causes, Event, around, on_entry};
 use crate::probes::heap::census;
+use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::collectors::adapter::{
     Adapter, Concurrent, Parts, Progress, require, weakly,
 };
@@ -19,7 +20,6 @@ use crate::probes::heap::live_set::{LiveSet, Members, Others, Pacer, Stage};
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::thread_time;
 use crate::probes::zgc::Generations;
 use crate::probes::{Context, Detail, Error, Hooks};
 use crate::recording::{GcKind, Margin};

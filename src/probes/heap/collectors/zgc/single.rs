@@ -7,6 +7,7 @@ use super::driver::{Apart, Driver, State};
 use crate::hotspot::{NoGc, Objects, Oop, Pointers, ZMarked, read};
 use crate::patch::{Action, Call};
 use crate::probes::collections::{Event, on_entry, on_exit};
+use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::collectors::adapter::{
     Adapter, Concurrent, Parts, Progress, require, weakly,
 };
@@ -14,7 +15,6 @@ use crate::probes::heap::collectors::cycle::Cycle;
 use crate::probes::heap::collectors::root_window::RootWindow;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::thread_time;
 use crate::probes::{Context, Error, Hooks, lock};
 use crate::recording::Margin;
 use crate::table::HookRow;
