@@ -112,7 +112,7 @@ impl<S> Cycles<S> {
         let mut order = orders.get(GcKind::Concurrent);
         order.is_routine &= !EXPLICIT.contains(&cause);
         if !is_affordable && order.is_routine {
-            *lock(&self.open) = None;
+            self.forget();
             return false;
         }
         let cycle = Cycle {
@@ -127,6 +127,11 @@ impl<S> Cycles<S> {
         };
         *lock(&self.open) = Some(cycle);
         true
+    }
+
+    /// The cycle in progress is to give neither a census nor a note.
+    pub fn forget(&self) {
+        *lock(&self.open) = None;
     }
 
     pub fn end(&self) {

@@ -72,6 +72,8 @@ struct YoungGcs {
     starting_cycle: Option<u64>,
     /// The cause and the number of the pause of the last that has ended.
     last: (&'static str, u64),
+    /// The timeline's reading at the end of that one.
+    full_gc_edges: u64,
 }
 
 /// What is known of the cycle in progress.
@@ -176,6 +178,7 @@ impl G1 {
         self.vacancies.iter().for_each(|it| it.end_young_gc(&self.regions, timeline.pause()));
         let mut young_gcs = lock(&self.young_gcs);
         young_gcs.last = (young_gcs.cause, timeline.pause());
+        young_gcs.full_gc_edges = timeline.full_gc_edges();
         if let Some(graph) = young_gcs.prepared.take().as_ref().and_then(Order::graph) {
             // SAFETY: the pause has moved all that it is going to.
             unsafe {
@@ -210,7 +213,8 @@ impl G1 {
 
     fn start_cycle(&self, cause: Option<&'static str>) {
         // Without a cause, the cycle's first pause is over, and the next may already have begun.
-        let last = lock(&self.young_gcs).last;
+        let YoungGcs { last, full_gc_edges, .. } = *lock(&self.young_gcs);
+        let is_late = cause.is_none();
         let (cause, pause) = cause.map_or(last, |cause| (cause, self.parts.timeline.pause()));
         // SAFETY: that is when this event comes.
         let root_regions = unsafe { self.root_regions.start() };
@@ -218,6 +222,11 @@ impl G1 {
         retained.for_each(|index| self.staying.note_may_move(index));
         let marking = Marking { root_regions, occupied_before_remark: None, remarked: None };
         self.cycles.start(cause, pause, self.pressure(), marking);
+        // A full GC may have overtaken the marking thread. A note with this time would say that the
+        // program ran after that GC began, and so hide a death.
+        if is_late && full_gc_edges != self.parts.timeline.full_gc_edges() {
+            self.cycles.forget();
+        }
     }
 
     /// The marking thread is about to take the heap's lock for a pause. Cleanup follows only a
