@@ -31,12 +31,16 @@ const IS_PRIMARY: bool = option_env!("CARGO_PRIMARY_PACKAGE").is_some();
 
 /// These keep the agent under 3 MB. The loops over every object say what to inline, so they stay as
 /// fast, where `opt-level = "s"` would slow them by a tenth.
-const SMALL_CODE: [&str; 7] = [
-    "-Cllvm-args=-inline-threshold=15",
-    "-Cllvm-args=-inlinehint-threshold=150",
+const SMALL_CODE: [&str; 11] = [
+    "-Cllvm-args=-inline-threshold=10",
+    "-Cllvm-args=-inlinehint-threshold=60",
     "-Cllvm-args=-unroll-runtime=false",
+    "-Cllvm-args=-unroll-allow-peeling=false",
+    "-Cllvm-args=-unroll-threshold-aggressive=100",
+    "-Cllvm-args=-jump-threading-threshold=2",
     "-Cllvm-args=-tail-dup-placement=false",
     "-Cllvm-args=-align-all-functions=1",
+    "-Cllvm-args=-align-loops=1",
     "-Cno-vectorize-loops",
     "-Cno-vectorize-slp",
 ];
