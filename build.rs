@@ -29,22 +29,6 @@ fn main() {
 /// Whether this package is what the user asked Cargo for, and not a dependency of it.
 const IS_PRIMARY: bool = option_env!("CARGO_PRIMARY_PACKAGE").is_some();
 
-/// These keep the agent under 3 MB. The loops over every object say what to inline, so they stay as
-/// fast, where `opt-level = "s"` would slow them by a tenth.
-const SMALL_CODE: [&str; 11] = [
-    "-Cllvm-args=-inline-threshold=10",
-    "-Cllvm-args=-inlinehint-threshold=60",
-    "-Cllvm-args=-unroll-runtime=false",
-    "-Cllvm-args=-unroll-allow-peeling=false",
-    "-Cllvm-args=-unroll-threshold-aggressive=100",
-    "-Cllvm-args=-jump-threading-threshold=2",
-    "-Cllvm-args=-tail-dup-placement=false",
-    "-Cllvm-args=-align-all-functions=1",
-    "-Cllvm-args=-align-loops=1",
-    "-Cno-vectorize-loops",
-    "-Cno-vectorize-slp",
-];
-
 /// `cargo install` keeps only executables, so a release build of `hookspot` has the agent inside.
 /// Cargo has no stable way to name another target's output, hence a build of its own.
 fn embed_agent(out: &Path) {
@@ -67,8 +51,6 @@ fn embed_agent(out: &Path) {
             .args(["rustc", "--lib", "--crate-type=cdylib", "--no-default-features", "--locked"])
             .args(["--profile=agent", "--target", &target, "--target-dir"])
             .arg(&folder)
-            .arg("--")
-            .args(SMALL_CODE)
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
             .status();
         assert!(status.expect("cargo runs").success(), "the agent did not build");

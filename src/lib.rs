@@ -17,7 +17,6 @@ pub mod graph;
 pub mod memory;
 pub mod patch;
 pub mod recording;
-mod sorting;
 #[doc(hidden)]
 pub mod spelling;
 pub mod symbols;

@@ -129,7 +129,7 @@ impl Options {
         let keys: BTreeMap<Spanned<String>, Value> = toml::from_str(text)
             .map_err(|error| fault(error.span().map_or(0, |span| span.start), error.message()))?;
         let mut keys = Vec::from_iter(keys);
-        crate::sorting::by_key(&mut keys, |(key, _)| key.span().start);
+        keys.sort_by_key(|(key, _)| key.span().start);
         let folder = path.parent().unwrap_or(path);
         let mut result = Ok(());
         for (key, value) in keys {

@@ -43,7 +43,7 @@ pub fn census(
     definitions.flush(&mut frames)?;
     let name_bytes = frames.len();
     let mut used = ids.clone();
-    crate::sorting::by(&mut used, Ord::cmp);
+    used.sort_unstable();
     used.dedup();
     for id in &mut ids {
         *id = used.partition_point(|other| other < id) as u64;
@@ -118,7 +118,7 @@ impl Encoder<'_> {
     fn classes(&mut self, census: &Census, loader_names: &[u64], names: &[u64]) -> io::Result<()> {
         let classes = &census.classes;
         let mut order: Vec<usize> = (0..classes.len()).collect();
-        crate::sorting::by_key(&mut order, |&index| (classes[index].loader, names[index], index));
+        order.sort_by_key(|&index| (classes[index].loader, names[index], index));
         self.rows = vec![0; classes.len()];
         for (row, &index) in order.iter().enumerate() {
             self.rows[index] = row as u32;

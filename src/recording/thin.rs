@@ -84,7 +84,7 @@ impl Plan {
         let shares = share_out(room, &wants);
         let mut snapshots = spread(&with, shares[0]);
         snapshots.extend(spread(&without, shares[1]));
-        crate::sorting::by_key(&mut snapshots, |snapshot| snapshot.offset);
+        snapshots.sort_by_key(|snapshot| snapshot.offset);
         let events = events().map(|(&tag, _)| tag).zip(shares[2..].iter().copied()).collect();
         Self { snapshots, events, names: IdSet::default() }
     }
@@ -184,7 +184,7 @@ fn size(snapshots: &[Placed]) -> u64 {
 /// Shares `room` among (bytes wanted, weight). What one does not need goes to the others.
 fn share_out(mut room: u64, wants: &[(u64, u64)]) -> Vec<u64> {
     let mut order: Vec<usize> = (0..wants.len()).collect();
-    crate::sorting::by_key(&mut order, |&index| wants[index].0 / wants[index].1);
+    order.sort_by_key(|&index| wants[index].0 / wants[index].1);
     let mut weights: u64 = wants.iter().map(|want| want.1).sum();
     let mut shares = vec![0; wants.len()];
     for index in order {

@@ -249,9 +249,7 @@ impl Image {
             }
         }
         found.retain(|(_, symbol)| self.holds(symbol.address, symbol.size));
-        crate::sorting::by_key(&mut found, |(fit, symbol)| {
-            (symbol.address, std::cmp::Reverse(*fit))
-        });
+        found.sort_by_key(|(fit, symbol)| (symbol.address, std::cmp::Reverse(*fit)));
         found.dedup_by_key(|(_, symbol)| symbol.address);
         Ok(found)
     }

@@ -79,9 +79,7 @@ impl Pattern {
         needles.extend(parameter_words.map(|word| word.text));
         // The index has tested the first identifier, so the others rule out more.
         let first = first.filter(|it| it.is_mangled_as_is() && !start_is_unclear).map(|it| it.text);
-        crate::sorting::by_key(&mut needles, |it| {
-            (Some(*it) == first, std::cmp::Reverse(it.len()))
-        });
+        needles.sort_by_key(|it| (Some(*it) == first, std::cmp::Reverse(it.len())));
         let outermost = words(qualified).filter(|word| word.depth == 0).last();
         Pattern {
             head: squeeze(head),
@@ -240,6 +238,6 @@ pub(super) fn nearest(wanted: &str, names: impl IntoIterator<Item = String>) -> 
         200 * wanted.intersection(&theirs).count() / (wanted.len() + theirs.len()).max(1)
     };
     let mut scored: Vec<_> = names.into_iter().map(|name| (percent_alike(&name), name)).collect();
-    crate::sorting::by_key(&mut scored, |(score, _)| std::cmp::Reverse(*score));
+    scored.sort_by_key(|(score, _)| std::cmp::Reverse(*score));
     scored.into_iter().take(5).filter(|(score, _)| *score >= 45).map(|(_, name)| name).collect()
 }

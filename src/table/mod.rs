@@ -140,7 +140,7 @@ impl Table {
             flags.extend(of(&rows.hooks).chain(of(&rows.symbols)).chain(of(&rows.values)));
             flags.extend(of(&rows.toggles).chain(of(&rows.releases)));
         }
-        crate::sorting::by(&mut flags, Ord::cmp);
+        flags.sort_unstable();
         flags.dedup();
         flags
     }

@@ -177,7 +177,7 @@ pub(super) fn uninstall(claims: &[Claim]) -> Result<(), Error> {
 
 fn distinct(detours: impl Iterator<Item = &'static Detour>) -> Vec<&'static Detour> {
     let mut detours: Vec<_> = detours.collect();
-    crate::sorting::by_key(&mut detours, |it| it.entry);
+    detours.sort_by_key(|it| it.entry);
     detours.dedup_by_key(|it| it.entry);
     detours
 }

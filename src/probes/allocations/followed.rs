@@ -66,7 +66,7 @@ pub struct Followed {
 
 impl Followed {
     pub fn new(mut slots: Vec<usize>, seed: u64) -> Self {
-        crate::sorting::by(&mut slots, Ord::cmp);
+        slots.sort_unstable();
         let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
         let (places, (hidden_at, humongous, dropped)) =
             (vec![Place::Handle; slots.len()], Default::default());

@@ -101,7 +101,7 @@ impl Trace {
         };
         let mut functions: Vec<_> =
             self.functions.into_iter().zip(self.hooks.hooks()).map(traced).collect();
-        crate::sorting::by_key(&mut functions, |function| std::cmp::Reverse(function.calls));
+        functions.sort_by_key(|function| std::cmp::Reverse(function.calls));
         Ok(TraceReport { elapsed_ms, functions, refused: self.refused })
     }
 }
@@ -127,7 +127,7 @@ fn resolve(image: &Image, patterns: &[String]) -> Result<Vec<Symbol>, String> {
             found.retain(Symbol::is_function);
         }
         symbols.append(&mut found);
-        crate::sorting::by_key(&mut symbols, |symbol| symbol.address);
+        symbols.sort_by_key(|symbol| symbol.address);
         symbols.dedup_by_key(|symbol| symbol.address);
         if symbols.len() > MAX_FUNCTIONS {
             let count = symbols.len();
