@@ -1,4 +1,4 @@
-//! The agent's options, from a string and a config file. `docs/options.md` describes them.
+//! The agent's options, from a string and a config file. `docs/commands.md` describes them.
 
 use std::collections::BTreeMap;
 use std::fmt;

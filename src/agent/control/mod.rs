@@ -1,4 +1,4 @@
-//! The control channel, which `docs/control.md` describes.
+//! The control channel, which `docs/commands.md` describes.
 
 mod answer;
 mod census;
