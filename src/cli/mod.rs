@@ -2,6 +2,7 @@
 
 mod advice;
 mod barriers;
+mod beside;
 mod blocks;
 mod causes;
 mod client;

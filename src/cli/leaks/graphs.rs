@@ -1,9 +1,8 @@
 //! The graphs that lie beside a recording, which tell owners exactly.
 
-use std::fs;
 use std::io::{self, Write};
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use hookspot::analysis::growth::{self, LEAST_GRAPHS, Series};
@@ -13,6 +12,7 @@ use hookspot::graph::{GraphFile, Head};
 use hookspot::recording::Origin;
 use serde::Serialize;
 
+use crate::cli::beside::{self, Beside, Found};
 use crate::cli::hunt;
 use crate::cli::output::text;
 use crate::cli::why::{self, Analysis};
@@ -40,12 +40,6 @@ pub struct Owners {
     pub answer: Answer,
 }
 
-/// A graph of the recording's JVM.
-pub struct Found {
-    pub path: PathBuf,
-    pub file: GraphFile,
-}
-
 impl Graphs {
     /// Reads those that were taken within `times`. One that cannot be used only leaves a note.
     pub fn beside(
@@ -59,7 +53,6 @@ impl Graphs {
         let mut graphs = Self::default();
         let mut found = graphs.find(recording, origin);
         found.retain(|graph| times.contains(&graph.file.head.time_ms));
-        found.sort_by_key(|graph| graph.file.head.time_ms);
         if found.len() > 1 && question.classes.is_empty() {
             graphs.compare(&found, findings, question.top, min_growth);
         }
@@ -114,19 +107,8 @@ impl Graphs {
     }
 
     pub fn find(&mut self, recording: &Path, origin: Option<&Origin>) -> Vec<Found> {
-        let mut found = Vec::new();
-        for path in paths(recording) {
-            let Some(file) = self.or_note(&path, GraphFile::open(&path).map_err(Into::into)) else {
-                continue;
-            };
-            let Head { pid, time_ms, .. } = file.head;
-            if origin.is_some_and(|origin| pid == Some(origin.pid) && time_ms >= origin.start_ms) {
-                found.push(Found { path, file });
-            } else {
-                let note = format!("{} is not used: it is of another run.", path.display());
-                self.graph_notes.push(note);
-            }
-        }
+        let Beside { found, notes } = beside::graphs(recording, origin);
+        self.graph_notes.extend(notes);
         found
     }
 
@@ -186,25 +168,6 @@ fn weigh(graphs: &growth::Findings, seconds_after: f64, censuses: &Findings) -> 
         growth::Verdict::NoLeak => Verdict::NoLeak,
         _ => Verdict::Inconclusive,
     })
-}
-
-/// For `app.hks`, those of `app.hkg`, `app.1.hkg`, `app.2.hkg` and so on that exist.
-fn paths(recording: &Path) -> Vec<PathBuf> {
-    let only = recording.with_extension("hkg");
-    let is_numbered = |path: &PathBuf| {
-        let stem = Path::new(path.file_stem().unwrap_or_default());
-        let number = stem.extension().and_then(|it| it.to_str()?.parse::<u32>().ok());
-        path.extension() == only.extension()
-            && number.is_some()
-            && stem.file_stem() == only.file_stem()
-    };
-    let folder = only.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-    let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
-    let mut paths: Vec<_> = names.map(|it| only.with_file_name(it)).filter(is_numbered).collect();
-    paths.sort();
-    paths.push(only);
-    paths.retain(|path| path.is_file());
-    paths
 }
 
 #[cfg(test)]

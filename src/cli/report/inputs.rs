@@ -8,8 +8,9 @@ use hookspot::graph::Source;
 use hookspot::recording::Recording;
 
 use super::Args;
+use crate::cli::beside::Found;
 use crate::cli::graphs::{self, Format};
-use crate::cli::leaks::graphs::{Found, Graphs};
+use crate::cli::leaks::graphs::Graphs;
 use crate::cli::output;
 use crate::cli::target::Target;
 

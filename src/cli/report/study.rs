@@ -10,8 +10,9 @@ use hookspot::analysis::picture::{self, Picture};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
+use crate::cli::beside::Found;
 use crate::cli::headroom;
-use crate::cli::leaks::graphs::{Found, Graphs, Owners};
+use crate::cli::leaks::graphs::{Graphs, Owners};
 use crate::cli::why::text::title;
 
 /// How many suspects a report describes.
