@@ -1,6 +1,7 @@
 //! Histograms, diffs, reference queries, leak ranking and owners: pure functions of a recording or
 //! of a graph.
 
+pub mod census;
 pub mod diff;
 pub mod dominators;
 pub mod filter;

@@ -42,7 +42,8 @@ pub fn graphs(recording: &Path, origin: Option<&Origin>) -> Beside {
     beside
 }
 
-fn paths(recording: &Path) -> Vec<PathBuf> {
+/// The files that are named like graphs of the recording.
+pub fn paths(recording: &Path) -> Vec<PathBuf> {
     let only = recording.with_extension("hkg");
     let is_numbered = |path: &PathBuf| {
         let stem = Path::new(path.file_stem().unwrap_or_default());

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::bufread::GzDecoder;
+use hookspot::analysis::dominators::{self, Tree};
 use hookspot::graph::{self, GraphFile, hprof};
 use hookspot::memory::Memory;
 
@@ -48,6 +49,15 @@ pub fn open(path: &Path, names: bool) -> Result<GraphFile> {
         anyhow::Ok(GraphFile::from_file(graph)?)
     };
     opened().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The advice when there is no memory for an analysis.
+pub const ELSEWHERE: &str = "copy the file to a machine with more, and run the command there";
+
+/// Stops with advice, before it allocates, if the memory cannot be spared.
+pub fn dominators(file: &GraphFile) -> Result<Tree> {
+    headroom::require(dominators::memory_needed(file), "the analysis", ELSEWHERE)?;
+    Ok(Tree::build(file)?)
 }
 
 /// A file with no name in a folder that has that much room, and the folder.

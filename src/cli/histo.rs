@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
-use anyhow::Result;
-use hookspot::analysis::histogram::{Line, histogram};
+use anyhow::{Result, ensure};
+use hookspot::analysis::histogram::{self, Line, histogram};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
+use super::holdings::{self, Run};
 use super::target::{self, Target};
-use super::{causes, output, select};
+use super::{causes, graphs, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pid or a recording
+    /// A pid, a recording, a graph or a heap dump
     target: Target,
     /// The snapshot's number [default: the latest]
     #[arg(long, value_name = "N")]
@@ -53,8 +54,15 @@ struct Both<'a, T> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
-    print(&recording, target::snapshot(&recording, args.snapshot)?, &args.view, &())
+    let Args { target, snapshot, view } = args;
+    if let Some(path) = target.graph() {
+        ensure!(snapshot.is_none(), "{target} is not a recording, and has no snapshots");
+        let census = holdings::classes_of_graph(path, &graphs::open(path, false)?)?;
+        let lines = histogram::of_census(&census, &view.classes.filter());
+        return view.print(&Snapshot::unnumbered(&census), &[], &lines, &());
+    }
+    let run = Run::open(&target)?;
+    print(&run.recording, &run.head(target::snapshot(&run.recording, snapshot)?), &view, &())
 }
 
 /// Prints a snapshot. The fields of `more` are added to its JSON.
@@ -65,22 +73,29 @@ pub fn print(
     more: &impl Serialize,
 ) -> Result<()> {
     let lines = histogram(recording, &recording.counts(snapshot)?, &view.classes.filter());
-    if view.json {
-        let histogram = Json { snapshot, classes: view.shown(&lines) };
-        return output::print_json(&Both { histogram, more });
-    }
-    output::print(|out| {
-        writeln!(out, "{}", output::heading(snapshot))?;
-        let causes = causes::notes(recording, [&*snapshot.summary.cause]);
-        causes
-            .into_iter()
-            .chain(output::marks(snapshot))
-            .try_for_each(|it| writeln!(out, "{it}"))?;
-        view.table(out, &lines)
-    })
+    view.print(snapshot, &causes::notes(recording, [&*snapshot.summary.cause]), &lines, more)
 }
 
 impl View {
+    fn print(
+        &self,
+        snapshot: &Snapshot,
+        causes: &[String],
+        lines: &[Line],
+        more: &impl Serialize,
+    ) -> Result<()> {
+        if self.json {
+            let histogram = Json { snapshot, classes: self.shown(lines) };
+            return output::print_json(&Both { histogram, more });
+        }
+        output::print(|out| {
+            writeln!(out, "{}", output::heading(snapshot))?;
+            causes.iter().try_for_each(|note| writeln!(out, "{note}"))?;
+            output::marks(snapshot).try_for_each(|mark| writeln!(out, "{mark}"))?;
+            self.table(out, lines)
+        })
+    }
+
     fn shown<'a>(&self, lines: &'a [Line<'a>]) -> &'a [Line<'a>] {
         &lines[..lines.len().min(self.top.unwrap_or(usize::MAX))]
     }

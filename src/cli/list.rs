@@ -8,6 +8,7 @@ use hookspot::recording::{Entry, Marking, Origin, Recording, Skipped, Snapshot, 
 use serde::Serialize;
 
 use super::causes;
+use super::holdings::Run;
 use super::leaks::wording;
 use super::output::{self, count, kind, size, text, time};
 use super::select::Range;
@@ -33,7 +34,7 @@ struct Listing<'a> {
     warnings: &'a [String],
     /// Set if the heap was nearly full, or had run out, at the last snapshot.
     ending: Option<Ending>,
-    snapshots: &'a [Snapshot],
+    snapshots: Vec<Snapshot>,
     /// Snapshots that are no longer in the file.
     snapshots_dropped: u64,
     skipped: Vec<Skipped>,
@@ -50,17 +51,18 @@ enum Item<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
-    let listing = Listing::new(&recording, &args)?;
+    let run = Run::open(&args.target)?;
+    let listing = Listing::new(&run, &args)?;
     if args.json {
         output::print_json(&listing)
     } else {
-        output::print(|out| listing.write(out, &recording))
+        output::print(|out| listing.write(out, &run.recording))
     }
 }
 
 impl<'a> Listing<'a> {
-    fn new(recording: &'a Recording, args: &Args) -> Result<Self> {
+    fn new(run: &'a Run, args: &Args) -> Result<Self> {
+        let recording = &run.recording;
         let all = recording.snapshots();
         let times = args.range.times(all);
         let (mut skipped, mut marking) = (Vec::new(), Vec::new());
@@ -77,7 +79,7 @@ impl<'a> Listing<'a> {
             origin: recording.origin(),
             warnings: recording.warnings(),
             ending: leaks::ending(recording, args.range.of(all)),
-            snapshots: args.range.of(all),
+            snapshots: args.range.of(all).iter().map(|it| run.head(it)).collect(),
             snapshots_dropped: all.last().map_or(0, |s| s.number.saturating_sub(all.len() as u64)),
             skipped,
             skipped_dropped: recording.dropped(Tag::Skipped),

@@ -13,6 +13,7 @@ mod graphs;
 mod headroom;
 mod help;
 mod histo;
+mod holdings;
 mod hunt;
 mod install;
 mod jit;
@@ -52,7 +53,7 @@ enum Command {
     Hunt(hunt::Args),
     /// List the snapshots of a recording
     List(list::Args),
-    /// Print a recorded census in the layout of `jcmd GC.class_histogram`
+    /// Print a census, a graph or a heap dump in the layout of `jcmd GC.class_histogram`
     Histo(histo::Args),
     /// Print the methods that ran or were compiled, or those of a jar that were not
     Touched(jit::touched::Args),

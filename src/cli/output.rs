@@ -10,6 +10,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use hookspot::draft::Draft;
+use hookspot::graph::Source;
 pub use hookspot::memory::size;
 use hookspot::recording::{GcKind, Recording, Snapshot, Summary};
 use serde::Serialize;
@@ -149,9 +150,22 @@ pub fn kind(kind: GcKind) -> &'static str {
     }
 }
 
-/// `Snapshot 3 at 2026-01-02T03:04:05.678Z, full GC (System.gc())`.
+pub fn graph_kind(source: Source) -> &'static str {
+    match source {
+        Source::ConcurrentCycle => "Graph of a concurrent cycle",
+        Source::FullGc => "Graph of a full GC",
+        Source::Hprof => "Heap dump",
+        Source::Other => "Graph",
+    }
+}
+
+/// `Snapshot 3 at 2026-01-02T03:04:05.678Z, full GC (System.gc())`. The census of a graph that
+/// belongs to no snapshot has the number 0, and its [`graph_kind`] in place of a cause.
 pub fn heading(snapshot: &Snapshot) -> String {
     let Summary { time_ms, kind: gc, cause, .. } = &snapshot.summary;
+    if snapshot.number == 0 {
+        return format!("{} at {}", text(cause), time(*time_ms));
+    }
     format!(
         "Snapshot {} at {}, {} GC ({})",
         snapshot.number,
@@ -167,8 +181,9 @@ pub fn marks(snapshot: &Snapshot) -> impl Iterator<Item = String> {
     let number = snapshot.number;
     let mismatch =
         mismatch.iter().map(move |why| format!("INEXACT (snapshot {number}): {}", text(why)));
-    let note = graph_note.iter().map(move |note| {
-        format!("NOTE on references and holders (snapshot {number}): {}", text(note))
+    let note = graph_note.iter().map(move |note| match number {
+        0 => format!("NOTE: {}", text(note)),
+        _ => format!("NOTE on references and holders (snapshot {number}): {}", text(note)),
     });
     let margin = snapshot.margin.map(move |margin| {
         let doubt = match margin.missing_bytes {

@@ -7,25 +7,27 @@ use anyhow::{Result, ensure};
 use hookspot::analysis::filter::{Filter, Pattern};
 use hookspot::analysis::names::source_name;
 use hookspot::analysis::references::{self, Holding, Link};
-use hookspot::recording::Snapshot;
+use hookspot::recording::{Census, Snapshot};
 use serde::Serialize;
 
+use super::holdings::{self, Run};
 use super::output::{self, count, size, text};
 use super::target::{self, Target};
+use super::{causes, graphs};
 
 /// How many rows of each table a terminal gets, unless told otherwise.
 const DEFAULT_TOP: usize = 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A pid or a recording
+    /// A pid, a recording, a graph or a heap dump
     target: Target,
     /// A class or a pattern, such as Session, 'byte[]' or 'com.example.*'
     class: Pattern,
     /// Only classes of this loader: a pattern for its class, its id, or 'bootstrap'
     #[arg(long, value_name = "PATTERN")]
     loader: Option<Pattern>,
-    /// The snapshot's number [default: the latest with references or holders]
+    /// The snapshot's number [default: the latest graph]
     #[arg(long, value_name = "N")]
     snapshot: Option<u64>,
     /// Only the N largest rows of each table [default: 20, or all with --json]
@@ -48,24 +50,47 @@ struct Answer<'a> {
     unattributed_bytes: Option<u64>,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
-    let has_graph = |snapshot: &Snapshot| snapshot.has_references || snapshot.has_holders;
-    let snapshot = target::snapshot_with(&recording, args.snapshot, has_graph)?;
+/// The census to show, with its head and the notes on its cause.
+fn census(target: &Target, number: Option<u64>) -> Result<(Snapshot, Census, Vec<String>)> {
+    let alone = |census| (Snapshot::unnumbered(&census), census, Vec::new());
+    if let Some(path) = target.graph() {
+        ensure!(number.is_none(), "{target} is not a recording, and has no snapshots");
+        return holdings::of_graph(path, &graphs::open(path, false)?).map(alone);
+    }
+    let run = Run::open(target)?;
+    run.graphs.notes.iter().for_each(output::warn);
+    let has_any = |snapshot: &Snapshot| snapshot.has_references || snapshot.has_holders;
+    let latest = run.recording.snapshots().iter().rfind(|snapshot| has_any(&run.head(snapshot)));
+    // The snapshot of a graph may have been thinned out, or may be yet to come.
+    if let (None, Some(graph)) = (number, run.graphs.found.last())
+        && latest.is_none_or(|latest| latest.summary.time_ms < graph.file.head.time_ms)
+    {
+        return holdings::of_graph(&graph.path, &graph.file).map(alone);
+    }
+    let number = number.or(latest.map(|snapshot| snapshot.number));
+    let (snapshot, census) = run.census(target::snapshot(&run.recording, number)?)?;
     ensure!(
-        has_graph(snapshot),
+        has_any(&snapshot),
         "snapshot {} has no references{}; take one with `hookspot snapshot PID --detail refs`, or \
          record with --detail refs (detail=refs in -agentpath)",
         snapshot.number,
         snapshot.summary.graph_note.as_ref().map(|why| format!(" ({why})")).unwrap_or_default(),
     );
-    let census = recording.census(snapshot)?;
+    let causes = causes::notes(&run.recording, [&*snapshot.summary.cause]);
+    Ok((snapshot, census, causes))
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (ref snapshot, census, causes) = census(&args.target, args.snapshot)?;
     let filter = Filter { classes: vec![args.class], loader: args.loader, ..Filter::default() };
     let chosen = filter.choose(&census);
     ensure!(
         chosen.contains(&true),
-        "no class in snapshot {} matches; `hookspot histo` lists them, and '*' stands for any text",
-        snapshot.number
+        "no class in {} matches; `hookspot histo` lists them, and '*' stands for any text",
+        match snapshot.number {
+            0 => "the graph".into(),
+            number => format!("snapshot {number}"),
+        }
     );
     let classes = || census.classes.iter().zip(&chosen).filter(|class| *class.1).map(|c| c.0);
     let left = references::unattributed(&census).into_iter().zip(&chosen).filter(|left| *left.1);
@@ -80,7 +105,6 @@ pub fn run(args: Args) -> Result<()> {
         unattributed_bytes: snapshot.has_holders.then(|| left.map(|((_, bytes), _)| bytes).sum()),
     };
     if !args.json {
-        let causes = super::causes::notes(&recording, [&*snapshot.summary.cause]);
         return output::print(|out| answer.write(out, &causes, args.top.unwrap_or(DEFAULT_TOP)));
     }
     let top = args.top.unwrap_or(usize::MAX);

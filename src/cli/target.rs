@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use hookspot::recording::{Entry, Recording, Snapshot, Tag};
 
-use super::output;
+use super::{graphs, output};
 
 /// Digits alone are a pid; a file of such a name is `./123`.
 #[derive(Clone, Debug)]
@@ -49,6 +49,14 @@ impl Target {
         Recording::open(&path).with_context(|| format!("cannot read {}", path.display()))
     }
 
+    /// Its path, if it is a graph or a heap dump.
+    pub fn graph(&self) -> Option<&Path> {
+        match self {
+            Self::File(path) if graphs::Format::of(path).is_some() => Some(path),
+            _ => None,
+        }
+    }
+
     pub fn path(&self) -> Result<PathBuf> {
         match self {
             Self::File(path) => Ok(path.clone()),
@@ -81,14 +89,4 @@ pub fn snapshot(recording: &Recording, number: Option<u64>) -> Result<&Snapshot>
             last.number
         )
     })
-}
-
-/// The snapshot of that number, or else the latest that is `wanted`, or else the latest.
-pub fn snapshot_with(
-    recording: &Recording,
-    number: Option<u64>,
-    wanted: impl Fn(&Snapshot) -> bool,
-) -> Result<&Snapshot> {
-    let latest = recording.snapshots().iter().rfind(|snapshot| wanted(snapshot));
-    snapshot(recording, number.or(latest.map(|snapshot| snapshot.number)))
 }

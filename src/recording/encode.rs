@@ -79,22 +79,11 @@ fn texts(census: &Census) -> impl Iterator<Item = &String> {
 }
 
 fn head(census: &Census, number: u64, margin: Option<Margin>) -> io::Result<Snapshot> {
-    let (instances, bytes) = census.classes.iter().fold((0u64, 0u64), |sum, class| {
-        (sum.0.saturating_add(class.instances), sum.1.saturating_add(class.bytes))
-    });
-    if instances.max(bytes) > limits::TOTAL {
+    let head = Snapshot { number, margin, ..Snapshot::unnumbered(census) };
+    if head.instances.max(head.bytes) > limits::TOTAL {
         return Err(invalid("has an impossible total"));
     }
-    Ok(Snapshot {
-        number,
-        summary: census.summary.clone(),
-        instances,
-        bytes,
-        has_references: census.references.is_some(),
-        has_holders: census.holders.is_some(),
-        margin,
-        place: (0, 0),
-    })
+    Ok(head)
 }
 
 fn invalid(what: &str) -> io::Error {

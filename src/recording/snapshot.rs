@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::varint::Input;
-use super::{Error, Summary, limits};
+use super::{Census, Error, Summary, limits};
 
 /// What is known of a census without reading its classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +28,26 @@ pub struct Snapshot {
     /// The start and end of its frame in the file.
     #[serde(skip)]
     pub(super) place: (u64, u64),
+}
+
+impl Snapshot {
+    /// The head of a census that is in no recording. Its number is 0.
+    #[doc(hidden)]
+    pub fn unnumbered(census: &Census) -> Self {
+        let (instances, bytes) = census.classes.iter().fold((0u64, 0u64), |sum, class| {
+            (sum.0.saturating_add(class.instances), sum.1.saturating_add(class.bytes))
+        });
+        Self {
+            number: 0,
+            summary: census.summary.clone(),
+            instances,
+            bytes,
+            has_references: census.references.is_some(),
+            has_holders: census.holders.is_some(),
+            margin: None,
+            place: (0, 0),
+        }
+    }
 }
 
 /// Bounds on the error of a census whose collector is vague about short-lived objects.

@@ -11,6 +11,7 @@ mod kinds;
 mod load;
 mod marks;
 mod moment;
+mod outgoing;
 mod reference;
 mod replaced;
 mod revised;
@@ -20,10 +21,11 @@ mod tree;
 
 pub use marks::Marks;
 pub use moment::Balance;
+pub use outgoing::Outgoing;
 pub use reference::{Reference, Slot, Tier};
 pub use tree::Tree;
 
-use crate::graph::{GraphFile, Revisions};
+use crate::graph::{End, GraphFile, Revisions};
 
 /// An object, by its number.
 pub type Node = u32;
@@ -38,10 +40,15 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
         (end.objects + end.bridges, end.references + end.links + end.values);
     let (roots, classes) = (file.roots.len() as u64, file.classes.len() as u64);
     let outside_tree = (references + roots).saturating_sub(objects) + objects / 16;
-    let revisions = 2 * (Revisions::BYTES[0] * end.parts + Revisions::BYTES[1] * end.values);
-    let loading = 10 * objects + 12 * references + 12 * end.links + revisions;
     let searching = 18 * objects + 6 * references + 10 * outside_tree;
     let grouping = 26 * objects + 10 * outside_tree;
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
-    loading.max(searching).max(grouping) + tables + (32 << 20)
+    memory_to_load(file).max(searching).max(grouping) + tables + (32 << 20)
+}
+
+/// About the most memory that decoding the file takes, for a [`Tree`] or for [`Outgoing`].
+pub fn memory_to_load(file: &GraphFile) -> u64 {
+    let End { objects, bridges, references, links, parts, values, .. } = file.end;
+    let revisions = 2 * (Revisions::BYTES[0] * parts + Revisions::BYTES[1] * values);
+    10 * (objects + bridges) + 12 * (references + links + values) + 12 * links + revisions
 }

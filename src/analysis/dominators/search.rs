@@ -34,6 +34,8 @@ pub struct Spanning {
     pub swept: Node,
     /// The unmarked objects that no root reaches, but for those in place that a later value leads to.
     pub unreached_copies: Vec<Node>,
+    /// By its number in the order of the ids, each node's number here, with [`NUMBERED`] set.
+    numbers: Vec<u32>,
     /// Arrays with an element for each node, to be used again: fresh pages are slow to come by.
     pub spare: Vec<Vec<u32>>,
     pub dangling: u64,
@@ -49,6 +51,19 @@ pub struct LooseArray {
 impl Spanning {
     pub fn tier(&self, node: Node) -> Tier {
         Tier::ALL[self.tiers.partition_point(|&start| start <= node).saturating_sub(1)]
+    }
+
+    /// The unreached nodes that have no bytes, by their numbers in the order of the ids. Those
+    /// numbers are then forgotten.
+    pub fn take_dead(&mut self) -> Vec<Node> {
+        let numbers = mem::take(&mut self.numbers);
+        let is_dead = |node: Node| {
+            node >= self.tiers[Tier::Unreached as usize] && self.kinds.bytes(node) == 0
+        };
+        let dead = (0..).zip(&numbers).filter(|(_, number)| is_dead(*number & !NUMBERED));
+        let dead = dead.map(|(old, _)| old).collect();
+        self.spare.push(numbers);
+        dead
     }
 }
 
@@ -127,7 +142,7 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
     let unreached_copies = unreached_copies.map(number).collect();
     let mut packed = arrays::zeros(nodes);
     arrays::scatter(&mut packed, |old| number(old as Node), |old| kinds.packed[old]);
-    let spare = vec![mem::replace(&mut kinds.packed, packed), first];
+    let spare = vec![mem::replace(&mut kinds.packed, packed)];
     Spanning {
         kinds,
         parents,
@@ -138,6 +153,7 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
         loose,
         swept,
         unreached_copies,
+        numbers: first,
         spare,
         dangling,
     }

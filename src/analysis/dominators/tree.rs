@@ -25,6 +25,8 @@ pub struct Tree {
     /// How many references lead to no object of the graph.
     pub dangling: u64,
     pub balance: Balance,
+    /// What was dead at the graph's moment, by the numbers of [`Outgoing`](super::Outgoing).
+    pub(super) dead: Vec<Node>,
 }
 
 impl Tree {
@@ -33,12 +35,13 @@ impl Tree {
         let mut graph = search::search(file, load::load(file)?);
         replaced::charge_to_holders(file, &mut graph);
         let balance = moment::settle(file, &mut graph);
+        let dead = graph.take_dead();
         let mut most_per_class = 64usize;
         loop {
             arrays::sort_by_key(&mut graph.others, |reference| reference.to);
             let order = Order::new(semi_nca::dominators(&mut graph));
             if !order.add_missing_instances(&mut graph, most_per_class) {
-                return Ok(order.apply(graph, balance));
+                return Ok(order.apply(graph, balance, dead));
             }
             graph.spare = vec![order.dominators, order.counts, order.places];
             most_per_class = most_per_class.saturating_mul(64);
@@ -168,7 +171,7 @@ impl Order {
         graph.others.len() > before
     }
 
-    fn apply(self, graph: Spanning, balance: Balance) -> Tree {
+    fn apply(self, graph: Spanning, balance: Balance, dead: Vec<Node>) -> Tree {
         let Spanning { mut kinds, mut parents, mut slots, mut others, mut marks, .. } = graph;
         others.retain(|other| other.from != ROOT && !self.dominates(other.to, other.from));
         others.shrink_to_fit();
@@ -199,6 +202,18 @@ impl Order {
             counts[dominator as usize] += counts[node];
         }
         let dangling = graph.dangling;
-        Tree { kinds, dominators, counts, parents, slots, others, tiers, marks, dangling, balance }
+        Tree {
+            kinds,
+            dominators,
+            counts,
+            parents,
+            slots,
+            others,
+            tiers,
+            marks,
+            dangling,
+            balance,
+            dead,
+        }
     }
 }

@@ -7,8 +7,9 @@ use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::histogram;
 use hookspot::analysis::place::Place;
 use hookspot::analysis::references;
-use hookspot::recording::{Recording, Snapshot};
+use hookspot::recording::{Snapshot, Summary};
 
+use crate::cli::holdings::Run;
 use crate::cli::output;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -20,13 +21,8 @@ pub enum Table {
 
 impl Table {
     /// Those of `range` that have this table.
-    pub fn snapshots(self, range: &[Snapshot]) -> Result<Vec<&Snapshot>> {
-        let has_it = |snapshot: &&Snapshot| match self {
-            Self::Classes => true,
-            Self::References => snapshot.has_references,
-            Self::Holders => snapshot.has_holders,
-        };
-        let snapshots: Vec<&Snapshot> = range.iter().filter(has_it).collect();
+    pub fn snapshots<'a>(self, run: &Run, range: &'a [Snapshot]) -> Result<Vec<&'a Snapshot>> {
+        let snapshots = Vec::from_iter(range.iter().filter(|it| self.is_in(&run.head(it))));
         ensure!(
             !snapshots.is_empty(),
             "no snapshot has that table; take one with `hookspot snapshot PID --detail holders`"
@@ -34,10 +30,18 @@ impl Table {
         Ok(snapshots)
     }
 
+    fn is_in(self, snapshot: &Snapshot) -> bool {
+        match self {
+            Self::Classes => true,
+            Self::References => snapshot.has_references,
+            Self::Holders => snapshot.has_holders,
+        }
+    }
+
     pub fn write(
         self,
         out: &mut dyn Write,
-        recording: &Recording,
+        run: &Run,
         snapshots: &[&Snapshot],
         filter: &Filter,
     ) -> Result<()> {
@@ -48,19 +52,24 @@ impl Table {
             Self::Holders => "kind,holder_class,field,container,class,instances,bytes",
         };
         csv.write_record(format!("snapshot,time,gc,{columns},mismatch,graph_note").split(','))?;
+        let marks = |it: &Summary| [&it.mismatch, &it.graph_note].map(|it| it.as_deref().map(cell));
         for &snapshot in snapshots {
             let summary = &snapshot.summary;
             let start = (snapshot.number, output::time(summary.time_ms), summary.kind);
-            let end =
-                [&summary.mismatch, &summary.graph_note].map(|mark| mark.as_deref().map(cell));
             if let Self::Classes = self {
-                for line in histogram(recording, &recording.counts(snapshot)?, filter) {
+                let (counts, end) = (run.recording.counts(snapshot)?, marks(summary));
+                for line in histogram(&run.recording, &counts, filter) {
                     let class = (cell(line.name), cell(line.loader), line.loader_id);
                     csv.serialize((&start, class, line.instances, line.bytes, &end))?;
                 }
                 continue;
             }
-            let census = recording.census(snapshot)?;
+            let (snapshot, census) = run.census(snapshot)?;
+            let end = marks(&snapshot.summary);
+            // It has no rows to carry the note.
+            if !self.is_in(&snapshot) {
+                output::marks(&snapshot).for_each(output::warn);
+            }
             let chosen = filter.choose(&census);
             let place =
                 |place: Place<&str>| (place.kind, place.class.map(cell), place.field.map(cell));

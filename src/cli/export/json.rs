@@ -6,8 +6,10 @@ use anyhow::Result;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::{Line, histogram};
 use hookspot::analysis::references::{self, Holding, Link};
-use hookspot::recording::{Recording, Snapshot};
+use hookspot::recording::Snapshot;
 use serde::Serialize;
+
+use crate::cli::holdings::Run;
 
 #[derive(Serialize)]
 struct Whole<'a> {
@@ -20,15 +22,16 @@ struct Whole<'a> {
 
 pub fn write(
     out: &mut dyn Write,
-    recording: &Recording,
+    run: &Run,
     snapshots: &[Snapshot],
     filter: &Filter,
 ) -> Result<()> {
+    let recording = &run.recording;
     let origin = serde_json::to_string(&recording.origin())?;
     let warnings = serde_json::to_string(recording.warnings())?;
     write!(out, r#"{{"origin":{origin},"warnings":{warnings},"snapshots":["#)?;
     for (index, snapshot) in snapshots.iter().enumerate() {
-        let census = recording.census(snapshot)?;
+        let (ref snapshot, census) = run.census(snapshot)?;
         let chosen = filter.choose(&census);
         let whole = Whole {
             snapshot,

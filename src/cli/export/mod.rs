@@ -11,8 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use hookspot::recording::{Recording, Snapshot};
 
+use super::holdings::Run;
 use super::target::{self, Target};
-use super::{graphs, jit, output, select};
+use super::{jit, output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,11 +67,11 @@ enum Format {
 
 pub fn run(args: Args) -> Result<()> {
     let (format, filter) = (args.format.unwrap_or(Format::Json), args.classes.filter());
-    let is_graph = matches!(&args.target, Target::File(path) if graphs::Format::of(path).is_some());
-    let recording = || {
+    let is_graph = args.target.graph().is_some();
+    let open = || {
         let advice = "use --format pprof, hprof or graph, or `hookspot why --json`";
         ensure!(!is_graph, "{} is not a recording; {advice}", args.target);
-        args.target.open()
+        Run::open(&args.target)
     };
     match format {
         Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("a graph")?),
@@ -79,26 +80,25 @@ pub fn run(args: Args) -> Result<()> {
             graph::pprof(args.file()?, args.names, args.owners, args.binary_output("pprof")?)
         }
         Format::Pprof => {
-            let recording = recording()?;
+            let run = open()?;
             args.binary_output("pprof")?;
-            let snapshots = args.snapshots(&recording)?;
-            let snapshot = &snapshots[snapshots.len() - 1];
-            output::marks(snapshot).for_each(output::warn);
-            let census = recording.census(snapshot)?;
-            output::save(&args.output, |out| pprof::write(out, snapshot, &census, &filter))
+            let snapshots = args.snapshots(&run.recording)?;
+            let (snapshot, census) = run.census(&snapshots[snapshots.len() - 1])?;
+            output::marks(&snapshot).for_each(output::warn);
+            output::save(&args.output, |out| pprof::write(out, &snapshot, &census, &filter))
         }
         Format::Csv => {
-            let recording = recording()?;
-            let snapshots = args.table.snapshots(args.snapshots(&recording)?)?;
-            output::save(&args.output, |out| args.table.write(out, &recording, &snapshots, &filter))
+            let run = open()?;
+            let snapshots = args.table.snapshots(&run, args.snapshots(&run.recording)?)?;
+            output::save(&args.output, |out| args.table.write(out, &run, &snapshots, &filter))
         }
         Format::Json => {
-            let recording = recording()?;
-            let snapshots = args.snapshots(&recording)?;
-            output::save(&args.output, |out| json::write(out, &recording, snapshots, &filter))
+            let run = open()?;
+            let snapshots = args.snapshots(&run.recording)?;
+            output::save(&args.output, |out| json::write(out, &run, snapshots, &filter))
         }
         Format::Trace => {
-            let recording = recording()?;
+            let recording = open()?.recording;
             ensure!(args.snapshot.is_none(), "a timeline has no snapshots; use --from and --to");
             jit::trace::check(&recording)?;
             let (methods, times) = (args.methods.filter(), args.range.times(recording.snapshots()));

@@ -8,6 +8,7 @@ use super::holders::Details;
 use super::progress::Progress;
 use super::{age, attach, options};
 use crate::cli::client::Client;
+use crate::cli::holdings::Run;
 use crate::cli::target::{self, Target};
 use crate::cli::{histo, output};
 
@@ -52,22 +53,20 @@ pub fn run(args: Args) -> Result<()> {
     let number = client.watch(&Request::Snapshot { detail, allow_pause }, &mut Progress::new())?;
     // The agent may have been detached since it wrote the census.
     let file = status.recording.map(|path| Target::File(client.process.reach(path.as_ref())));
-    let recording = Target::Pid(pid).open().or_else(|cause| file.ok_or(cause)?.open())?;
-    // An agent of version 0.1.0 takes any census that comes first.
-    let snapshot = target::snapshot(&recording, Some(number))?;
-    ensure!(
-        detail <= Some(Detail::Auto)
-            || snapshot.has_references
-            || snapshot.summary.graph_note.is_some(),
-        "a full GC came first, so snapshot {number} has only the class counts; try again"
-    );
+    let run = Run::open(&Target::Pid(pid)).or_else(|cause| Run::open(&file.ok_or(cause)?))?;
+    let snapshot = target::snapshot(&run.recording, Some(number))?;
     let Some(detail) = detail.filter(|&detail| detail >= Detail::Refs) else {
-        return histo::print(&recording, snapshot, &view, &());
+        return histo::print(&run.recording, &run.head(snapshot), &view, &());
     };
-    let census = recording.census(snapshot)?;
+    let (snapshot, census) = run.census(snapshot)?;
+    ensure!(
+        snapshot.has_references || snapshot.summary.graph_note.is_some(),
+        "snapshot {number} has only the class counts, as no graph of it lies beside the \
+         recording; try again"
+    );
     let top = view.top.unwrap_or(if view.json { usize::MAX } else { DEFAULT_TOP });
     let details = Details::new(&census, detail, &view.classes.filter(), top);
-    histo::print(&recording, snapshot, &view, &details)?;
+    histo::print(&run.recording, &snapshot, &view, &details)?;
     if view.json { Ok(()) } else { output::print(|out| details.write(out)) }
 }
 

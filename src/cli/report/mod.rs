@@ -25,7 +25,7 @@ use self::study::Study;
 use self::summary::Summary;
 use super::graphs::Format;
 use super::target::Target;
-use super::{causes, jit, output, select};
+use super::{causes, holdings, jit, output, select};
 
 const PAGE: &str = include_str!("page/page.html");
 const LICENCES: [&str; 4] = [
@@ -78,7 +78,7 @@ struct Data<'a> {
     summary: Summary<'a>,
     filtered: bool,
     picture: Option<&'a Picture>,
-    snapshots: &'a [Snapshot],
+    snapshots: Vec<Snapshot>,
     /// What those of their causes mean that hookspot borrows.
     causes: Vec<String>,
     counts: Counts<'a>,
@@ -108,6 +108,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         _ => args.range.of(recording.map_or(&[], Recording::snapshots)),
     };
+    let heads = snapshots.iter().map(|snapshot| holdings::head(snapshot, &found)).collect();
     let (study, counts) = std::thread::scope(|scope| {
         let study = scope.spawn(|| Study::new(recording, snapshots, found, graphs, &filter));
         let counts = recording.map(|recording| Counts::read(recording, snapshots, &filter));
@@ -119,7 +120,7 @@ pub fn run(args: Args) -> Result<()> {
         summary: Summary::new(recording, snapshots, &study),
         filtered: !filter.is_empty(),
         picture: study.picture.as_ref().map(|it| &it.1),
-        snapshots,
+        snapshots: heads,
         causes: recording.map_or(Vec::new(), |it| causes::notes(it, all_causes)),
         counts: counts.transpose()?.unwrap_or_default(),
         sections,

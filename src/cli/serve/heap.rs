@@ -1,39 +1,23 @@
 //! The metrics of the heap probe.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::hash::Hash;
-
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::histogram;
 use hookspot::analysis::leaks::{self, Findings, Fullness};
 use hookspot::analysis::names::{family, source_name};
-use hookspot::analysis::place::Place;
 use hookspot::recording::{Recording, Snapshot};
 
-use super::metrics::Sample;
+use super::metrics::{Sample, largest};
 
 const SUSPECTS: usize = 5;
 
 /// What changes with the clock, and is cheap.
-pub fn ages(recording: &Recording, now_ms: u64) -> Vec<Sample> {
-    let age = |snapshot: &Snapshot| now_ms.saturating_sub(snapshot.summary.time_ms) as f64 / 1e3;
-    let snapshots = recording.snapshots();
-    let census = snapshots.last().map(|latest| {
-        Sample::new("census_age_seconds", "Time since the latest census.", age(latest))
-    });
-    let holders = snapshots.iter().rfind(|snapshot| snapshot.has_holders).map(|latest| {
-        Sample::new(
-            "holders_age_seconds",
-            "Time since the latest census with holders.",
-            age(latest),
-        )
-    });
-    census.into_iter().chain(holders).collect()
+pub fn age(recording: &Recording, now_ms: u64) -> Option<Sample> {
+    let age = now_ms.saturating_sub(recording.snapshots().last()?.summary.time_ms);
+    Some(Sample::new("census_age_seconds", "Time since the latest census.", age as f64 / 1e3))
 }
 
-/// What changes only with a new snapshot. `top` bounds the classes, and the holders.
+/// What changes only with a new snapshot. `top` bounds the classes.
 pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec<Sample>> {
     let snapshots = recording.snapshots();
     let taken = snapshots.last().map_or(0, |latest| latest.number);
@@ -54,15 +38,6 @@ pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec
     ];
     samples.extend(gauges.map(|(name, help, value)| Sample::new(name, help, value)));
     samples.extend(classes(recording, latest, filter, top)?);
-    if let Some(snapshot) = snapshots.iter().rfind(|snapshot| snapshot.has_holders) {
-        samples.extend(holders(recording, snapshot, filter, top)?);
-    }
-    let graph = snapshots.iter().rfind(|s| s.has_holders || s.summary.graph_note.is_some());
-    samples.extend(graph.map(|snapshot| {
-        let help =
-            "0 if the latest references and holders are approximate, or missing though asked for.";
-        Sample::new("holders_exact", help, snapshot.summary.graph_note.is_none().into())
-    }));
     let findings = leaks::find(recording, snapshots, filter, None)?;
     samples.extend(verdict(&findings));
     for suspect in findings.suspects.iter().take(SUSPECTS) {
@@ -120,40 +95,4 @@ fn classes(
         both.map(|sample| sample.label("class", &source_name(class)))
     });
     Ok(samples.collect())
-}
-
-fn holders(
-    recording: &Recording,
-    snapshot: &Snapshot,
-    filter: &Filter,
-    top: usize,
-) -> Result<Vec<Sample>> {
-    let census = recording.census(snapshot)?;
-    let chosen = filter.choose(&census);
-    let sizes = census.holders.iter().flatten().map(|holder| {
-        let place = Place::of(&census, &holder.source);
-        let held = holder.held.iter().filter(|held| chosen[held.class as usize]);
-        (Place { class: place.class.map(family), ..place }, (held.map(|held| held.bytes).sum(), 0))
-    });
-    let sample = |(place, (bytes, _)): (Place<&str>, (u64, u64))| {
-        Sample::new("holder_bytes", "Size of the objects charged to a field.", bytes as f64)
-            .label("holder", &place.describe())
-    };
-    Ok(largest(sizes, top).into_iter().map(sample).collect())
-}
-
-/// Sums (bytes, instances) by key, and keeps the `top` largest.
-fn largest<K: Copy + Hash + Ord>(
-    rows: impl Iterator<Item = (K, (u64, u64))>,
-    top: usize,
-) -> Vec<(K, (u64, u64))> {
-    let mut sums: HashMap<K, (u64, u64)> = HashMap::new();
-    for (key, (bytes, instances)) in rows.filter(|row| row.1.0 > 0) {
-        let sum = sums.entry(key).or_default();
-        *sum = (sum.0 + bytes, sum.1 + instances);
-    }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum), key));
-    sums.truncate(top);
-    sums
 }

@@ -1,7 +1,9 @@
 //! Prometheus's text format.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
+use std::hash::Hash;
 
 use crate::cli::output;
 
@@ -46,4 +48,20 @@ pub fn render(samples: &[Sample]) -> String {
         }
     }
     page
+}
+
+/// Sums (bytes, instances) by key, and keeps the `top` largest.
+pub fn largest<K: Copy + Hash + Ord>(
+    rows: impl Iterator<Item = (K, (u64, u64))>,
+    top: usize,
+) -> Vec<(K, (u64, u64))> {
+    let mut sums: HashMap<K, (u64, u64)> = HashMap::new();
+    for (key, (bytes, instances)) in rows.filter(|row| row.1.0 > 0) {
+        let sum = sums.entry(key).or_default();
+        *sum = (sum.0 + bytes, sum.1 + instances);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum), key));
+    sums.truncate(top);
+    sums
 }

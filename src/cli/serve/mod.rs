@@ -1,17 +1,22 @@
 //! `hookspot serve`: a Prometheus endpoint for one JVM, or for all on this machine.
 
+mod graphs;
 mod heap;
+mod holders;
 mod http;
 mod locator;
 pub mod metrics;
 
 use std::collections::HashMap;
 use std::net::TcpListener;
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
-use hookspot::recording::{Origin, Recording, Snapshot, Tag};
+use graphs::Graphs;
+use holders::Holders;
+use hookspot::recording::{Origin, Snapshot, Tag};
 use locator::Locator;
 use metrics::Sample;
 
@@ -20,7 +25,7 @@ use super::{client, output, select};
 
 /// With `--top`, this bounds the number of series.
 const MAX_JVMS: usize = 256;
-/// How long a scrape waits for the agents, all together.
+/// How long a scrape waits for the agents and for new graphs, all together.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
@@ -45,9 +50,11 @@ pub struct Args {
 #[derive(Default)]
 struct Known {
     locator: Locator,
-    /// What `heap` was made from.
+    /// What `heap` and `stored` were made from.
     state: Option<(Option<Origin>, Option<Snapshot>)>,
     heap: Vec<Sample>,
+    stored: Holders,
+    graphs: Graphs,
     /// The last error, which is reported once.
     error: Option<String>,
 }
@@ -89,8 +96,8 @@ impl Args {
     }
 
     fn scrape(&self, target: &Target, known: &mut Known, deadline: Instant) -> Vec<Sample> {
-        let file = known.locator.answer(deadline).map(Target::File);
-        let read = file.and_then(|file| self.samples(&file.open_quietly()?, known));
+        let path = known.locator.answer(deadline);
+        let read = path.and_then(|path| self.samples(&path, known, deadline));
         let error = read.as_ref().err().map(|error| format!("{target}: {error:#}"));
         if error != known.error {
             error.iter().for_each(output::warn);
@@ -105,16 +112,24 @@ impl Args {
     }
 
     /// The samples of every probe.
-    fn samples(&self, recording: &Recording, known: &mut Known) -> Result<Vec<Sample>> {
-        let state = Some((recording.origin().cloned(), recording.snapshots().last().cloned()));
+    fn samples(&self, path: &Path, known: &mut Known, deadline: Instant) -> Result<Vec<Sample>> {
+        let recording = &Target::File(path.into()).open_quietly()?;
+        let (origin, filter, top) = (recording.origin(), self.classes.filter(), self.top.into());
+        if known.state.as_ref().is_some_and(|state| state.0.as_ref() != origin) {
+            known.graphs = Graphs::default();
+        }
+        known.graphs.update((path, origin), (filter.clone(), top), deadline);
+        let state = Some((origin.cloned(), recording.snapshots().last().cloned()));
         if state != known.state {
-            known.heap = heap::samples(recording, &self.classes.filter(), self.top.into())?;
+            known.heap = heap::samples(recording, &filter, top)?;
+            known.stored = Holders::stored(recording, &filter, top)?;
             known.state = state;
         }
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let skipped = recording.written(Tag::Skipped) as f64;
+        let (now_ms, skipped) = (now.as_millis() as u64, recording.written(Tag::Skipped) as f64);
         let mut samples = known.heap.clone();
-        samples.extend(heap::ages(recording, now.as_millis() as u64));
+        samples.extend(heap::age(recording, now_ms));
+        samples.extend(Holders::samples([&known.stored, &known.graphs.digest.holders], now_ms));
         samples.push(Sample::new("censuses_skipped_total", "Collections with no census.", skipped));
         samples.extend(super::barriers::exports::samples(recording)?);
         samples.extend(recording.origin().map(|origin| {

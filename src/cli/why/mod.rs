@@ -6,7 +6,7 @@ pub mod text;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hookspot::analysis::dominators::{self, Tree};
+use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::filter::Pattern;
 use hookspot::analysis::owners::{self, Answer, Question};
 use hookspot::graph::{GraphFile, Head};
@@ -15,7 +15,7 @@ use serde::Serialize;
 use super::courtesy::giving_way;
 use super::live::graph::Taking;
 use super::target::Target;
-use super::{graphs, headroom, output};
+use super::{graphs, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,9 +79,7 @@ impl Analysis {
 
     /// Stops with advice, before it allocates, if the memory cannot be spared.
     pub fn new(file: GraphFile) -> Result<Self> {
-        let advice = "copy the file to a machine with more, and run `hookspot why FILE` there";
-        headroom::require(dominators::memory_needed(&file), "the analysis", advice)?;
-        Ok(Self { tree: Tree::build(&file)?, file })
+        Ok(Self { tree: graphs::dominators(&file)?, file })
     }
 
     /// The share of the bytes, from 0 to 1, that no root reaches.

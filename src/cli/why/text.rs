@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
-use hookspot::graph::{Head, Source};
+use hookspot::graph::Head;
 
-use crate::cli::output::{count, size, text, time};
+use crate::cli::output::{count, graph_kind, size, text, time};
 
 /// The width of the columns before an owner's title.
 const INDENT: &str = "                   ";
@@ -48,13 +48,7 @@ pub fn write(
 }
 
 fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> {
-    let source = match head.source {
-        Source::ConcurrentCycle => "Graph of a concurrent cycle",
-        Source::FullGc => "Graph of a full GC",
-        Source::Hprof => "Heap dump",
-        Source::Other => "Graph",
-    };
-    write!(out, "{source} at {}", time(head.time_ms))?;
+    write!(out, "{} at {}", graph_kind(head.source), time(head.time_ms))?;
     let pid = head.pid.map(|pid| format!("process {pid}")).unwrap_or_default();
     for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
         write!(out, ", {}", text(fact))?;

@@ -15,13 +15,15 @@ use hookspot::agent::Options;
 use hookspot::agent::control::protocol::Request;
 use hookspot::graph::GraphFile;
 use hookspot::probes::Detail;
-use hookspot::recording::{Census, Recording, Source};
+use hookspot::recording::{Census, Source};
 use serde::Serialize;
 
 use super::graph::Taking;
 use super::progress::Progress;
 use super::{options, run};
-use crate::cli::client::{self, Client};
+use crate::cli::client::Client;
+use crate::cli::holdings::{self, Run};
+use crate::cli::target::{self, Target};
 use crate::cli::why::Analysis;
 
 const CLASSES: [(&str, &[u8]); 2] = [
@@ -67,15 +69,15 @@ fn censuses(pid: u32, expected: &Histogram) -> Result<()> {
     let mut has_holders = false;
     for _ in 0..CENSUSES {
         let request = Request::Snapshot { detail: Some(Detail::Holders), allow_pause: true };
-        Client::new(pid)?.watch::<u64>(&request, &mut Progress::new())?;
-        let recording = Recording::open(client::recording_of(pid)?)?;
-        let census = recording.census(recording.snapshots().last().context("no census came")?)?;
+        let number = Client::new(pid)?.watch(&request, &mut Progress::new())?;
+        let run = Run::open(&Target::Pid(pid))?;
+        let snapshot = target::snapshot(&run.recording, Some(number))?;
+        let census = run.recording.census(snapshot)?;
         if let Some(why) = &census.summary.mismatch {
             bail!("a census is inexact: {why}");
         }
-        let rows = census.classes.iter().map(|it| (&*it.name, (it.instances, it.bytes)));
-        compare(expected, &planted(rows))?;
-        has_holders |= held_by_the_field(&census) == ITEMS;
+        compare(expected, &planted_in(&census))?;
+        has_holders |= held_by_the_field(&run.census(snapshot)?.1) == ITEMS;
     }
     ensure!(has_holders, "no census names the field that holds the objects");
     Ok(())
@@ -96,18 +98,15 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
     let taking = Taking { names: false, allow_pause: true, files: options::Files::default() };
     taking.take(pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;
-    let (mut rows, mut buffer) = (vec![(0, 0); graph.classes.len()], Vec::new());
-    for run in 0..graph.runs() {
-        let mut objects = graph.run(run, &mut buffer)?;
-        while let Some(object) = objects.next_object()? {
-            let row = rows.get_mut(object.class as usize).context("an object has no class")?;
-            *row = (row.0 + 1, row.1 + object.size);
-        }
-    }
-    compare(expected, &planted(graph.classes.iter().map(|class| &*class.name).zip(rows)))?;
+    let census = holdings::classes_of_graph(&path, &graph)?;
+    compare(expected, &planted_in(&census))?;
     let unreached = Analysis::new(graph)?.unreached_share();
     ensure!(unreached <= MOST_UNREACHED, "no root reaches {:.0}% of it", unreached * 100.0);
     Ok(())
+}
+
+fn planted_in(census: &Census) -> Histogram {
+    planted(census.classes.iter().map(|it| (&*it.name, (it.instances, it.bytes))))
 }
 
 /// From JDK 28 several classes of arrays may share a name.
