@@ -1,13 +1,10 @@
-//! The shape of the source: the files of some folders import each other in one direction only.
+//! The shape of the source, such as that its files and folders import each other in one direction only.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
-
-/// Folders under `src`, each with all that is in it.
-const WITHOUT_CIRCLES: &[&str] = &["agent", "probes/heap"];
 
 /// A path from the crate's root, such as `["agent", "control"]`.
 type Module = Vec<String>;
@@ -19,7 +16,9 @@ fn read(folder: &Path, module: &Module, sources: &mut Sources) {
         let path = entry.unwrap().path();
         let mut module = module.clone();
         let name = path.file_stem().unwrap().to_str().unwrap();
-        module.extend((name != "mod").then(|| name.to_owned()));
+        if name != "mod" {
+            module.push(name.to_owned());
+        }
         if path.is_dir() {
             read(&path, &module, sources);
         } else if path.extension().is_some_and(|extension| extension == "rs") {
@@ -28,10 +27,15 @@ fn read(folder: &Path, module: &Module, sources: &mut Sources) {
     }
 }
 
-#[test]
-fn only_arch_knows_instructions_and_registers() {
+fn all_sources() -> Sources {
     let mut sources = Sources::new();
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), &Module::new(), &mut sources);
+    sources
+}
+
+#[test]
+fn only_arch_knows_instructions_and_registers() {
+    let sources = all_sources();
     let marks = [
         "iced_x86",
         "dynasm",
@@ -138,29 +142,53 @@ fn expand<'a>(mut path: Module, tokens: &'a [TokenTree], all: &mut Vec<Module>) 
     rest
 }
 
-/// Some circle of imports, as `a -> b -> a`.
-fn find_circle(sources: &Sources) -> Option<String> {
-    let mut graph = BTreeMap::new();
+/// For each file or folder, the others in the same folder that it imports, and one import that shows it.
+/// A folder stands for all that is in it, and its `mod.rs` is one of its files.
+type Graph = BTreeMap<String, BTreeMap<String, String>>;
+
+fn import_graph(sources: &Sources) -> Graph {
+    let mut graph = Graph::new();
     for (module, text) in sources {
         let mut imports = Imports { sources, in_scope: BTreeMap::new(), files: BTreeSet::new() };
         imports.scan(module, text.parse().unwrap());
-        imports.files.remove(module);
-        graph.insert(module, imports.files);
-    }
-    // Once the files that import none of the others are gone, any walk runs into a circle.
-    while let Some(&leaf) =
-        graph.keys().find(|&&file| graph[file].iter().all(|it| !graph.contains_key(it)))
-    {
-        graph.remove(leaf);
-    }
-    let mut walk = vec![*graph.keys().next()?];
-    loop {
-        let next = graph[walk.last()?].iter().find(|it| graph.contains_key(it))?;
-        let start = walk.iter().position(|&file| file == next);
-        walk.push(next);
-        if let Some(start) = start {
-            return Some(Vec::from_iter(walk[start..].iter().map(|it| it.join("::"))).join(" -> "));
+        for file in imports.files.iter().filter(|&file| file != module) {
+            let shared = module.iter().zip(file).take_while(|(a, b)| a == b).count();
+            let member = |path: &Module| match path.get(..=shared) {
+                Some(member) => member.join("/"),
+                None => path.join("/") + "/mod",
+            };
+            let import = format!("{} -> {}", module.join("::"), file.join("::"));
+            graph.entry(member(module)).or_default().entry(member(file)).or_insert(import);
         }
+    }
+    graph
+}
+
+/// Circles of imports, each as `a -> b, b -> a`. There are none once all their imports are gone.
+fn find_circles(sources: &Sources) -> Vec<String> {
+    let mut graph = import_graph(sources);
+    let mut circles = Vec::new();
+    loop {
+        // Once those that import none of the others are gone, any walk runs into a circle.
+        while let Some(leaf) =
+            graph.keys().find(|&file| graph[file].keys().all(|it| !graph.contains_key(it))).cloned()
+        {
+            graph.remove(&leaf);
+        }
+        let Some(first) = graph.keys().next() else { return circles };
+        let mut walk = vec![first.clone()];
+        let start = loop {
+            let last = &graph[walk.last().unwrap()];
+            let next = last.keys().find(|&it| graph.contains_key(it)).unwrap();
+            let start = walk.iter().position(|file| file == next);
+            walk.push(next.clone());
+            if let Some(start) = start {
+                break start;
+            }
+        };
+        let imports = (walk[start..].windows(2))
+            .map(|pair| graph.get_mut(&pair[0]).unwrap().remove(&pair[1]).unwrap());
+        circles.push(Vec::from_iter(imports).join(", "));
     }
 }
 
@@ -169,29 +197,36 @@ fn module(path: &str) -> Module {
 }
 
 #[test]
-fn files_do_not_import_each_other_in_circles() {
-    for folder in WITHOUT_CIRCLES {
-        let mut sources = Sources::new();
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder);
-        read(&path, &module(folder), &mut sources);
-        assert_eq!(find_circle(&sources), None, "in src/{folder}");
-    }
+fn files_and_folders_do_not_import_each_other_in_circles() {
+    let circles = find_circles(&all_sources());
+    assert!(circles.is_empty(), "\n{}", circles.join("\n"));
+}
+
+fn circles_among(files: &[(&str, &str)]) -> Vec<String> {
+    find_circles(&files.iter().map(|&(path, text)| (module(path), text.to_owned())).collect())
 }
 
 #[test]
 fn a_circle_is_found_however_it_is_written() {
-    let circle = |top: &str, a: &str, c: &str| {
-        let files = [("top", top), ("top/a", a), ("top/b", "pub mod c;"), ("top/b/c", c)];
-        find_circle(&files.map(|(path, text)| (module(path), text.to_owned())).into())
+    let circles = |top: &str, a: &str, c: &str| {
+        circles_among(&[("top", top), ("top/a", a), ("top/b", "pub mod c;"), ("top/b/c", c)])
     };
     let back = "use crate::top::{a::{self, A}};";
     for forth in
         ["use super::b::c::*;", "fn f() { super::b::c::g() }", "use super::b; type T = b::c::C;"]
     {
-        assert_eq!(circle("", forth, back).unwrap(), "top::a -> top::b::c -> top::a");
-        assert_eq!(circle("", forth, ""), None);
+        let [circle] = &circles("", forth, back)[..] else { panic!("{forth}") };
+        assert!(circle.starts_with("top::a -> top::b") && circle.ends_with("top::b::c -> top::a"));
+        assert!(circles("", forth, "").is_empty());
     }
-    assert_eq!(circle("pub use a::A;", "use super::Top;", "").unwrap(), "top -> top::a -> top");
-    assert_eq!(circle("mod a;", "use super::Top;", ""), None);
-    assert_eq!(circle("", "// super::b::c\nmod tests { use crate::top::b::c; }", back), None);
+    assert_eq!(circles("pub use a::A;", "use super::Top;", ""), ["top::a -> top, top -> top::a"]);
+    assert!(circles("mod a;", "use super::Top;", "").is_empty());
+    assert!(circles("", "// super::b::c\nmod tests { use crate::top::b::c; }", back).is_empty());
+}
+
+#[test]
+fn a_circle_of_folders_needs_no_circle_of_files() {
+    let (one, two) = (("a/one", "use crate::b::one::B;"), ("b/two", "use crate::a::two::A;"));
+    let circles = circles_among(&[one, ("a/two", ""), ("b/one", ""), two]);
+    assert_eq!(circles, ["a::one -> b::one, b::two -> a::two"]);
 }
