@@ -20,6 +20,7 @@ pub mod recording;
 #[doc(hidden)]
 pub mod spelling;
 pub mod symbols;
+mod sync;
 pub mod table;
 
 #[doc(hidden)]

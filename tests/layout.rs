@@ -73,6 +73,15 @@ impl Imports<'_> {
                     }
                     &rest[3..]
                 }
+                [TokenTree::Punct(_), TokenTree::Group(it), item @ ..]
+                    if it.to_string().replace(' ', "") == "[cfg(test)]" =>
+                {
+                    item.splitn(2, ends_item).nth(1).unwrap_or_default()
+                }
+                // A macro's `$crate::` is how its callers reach an item, not how this file does.
+                [TokenTree::Punct(it), TokenTree::Ident(_), ..] if it.as_char() == '$' => {
+                    expand(Vec::new(), others, &mut Vec::new())
+                }
                 // Visibility, as in `pub(in crate::agent)`.
                 [TokenTree::Ident(word), TokenTree::Group(_), ..] if word == "pub" => &rest[2..],
                 [TokenTree::Ident(_), ..] if after_colons(others).is_some() => {
@@ -107,6 +116,13 @@ impl Imports<'_> {
         }
         while !self.sources.contains_key(&target) && target.pop().is_some() {}
         self.files.insert(target);
+    }
+}
+
+fn ends_item(token: &TokenTree) -> bool {
+    match token {
+        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
+        _ => token.to_string() == ";",
     }
 }
 
@@ -222,6 +238,9 @@ fn a_circle_is_found_however_it_is_written() {
     assert_eq!(circles("pub use a::A;", "use super::Top;", ""), ["top::a -> top, top -> top::a"]);
     assert!(circles("mod a;", "use super::Top;", "").is_empty());
     assert!(circles("", "// super::b::c\nmod tests { use crate::top::b::c; }", back).is_empty());
+    let for_tests = "#[cfg(test)] fn f() { super::b::c::g() }";
+    assert!(circles("", for_tests, back).is_empty());
+    assert_eq!(circles("", &format!("{for_tests} use super::b::c::C;"), back).len(), 1);
 }
 
 #[test]

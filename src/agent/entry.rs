@@ -12,7 +12,8 @@ use super::pending::Pending;
 use super::session::Session;
 use super::{Options, Result, exit, inspect, preload, reserve};
 use crate::hotspot::Jvmti;
-use crate::probes::{KINDS, Phase, lock};
+use crate::probes::kinds::KINDS;
+use crate::probes::{Phase, lock};
 use crate::spelling;
 use crate::table::Table;
 

@@ -10,7 +10,7 @@ use super::control::protocol::{
 use super::faults::{attempt, catch};
 use super::roster::Member;
 use super::session::Session;
-use crate::probes::{Context, Phase, now_ms};
+use crate::probes::{Context, Phase, heap, now_ms};
 
 /// A slow disk makes the status a little stale, and not late.
 const DISK_PATIENCE: Duration = Duration::from_secs(1);
@@ -96,7 +96,9 @@ fn examine(member: &mut Member, context: &Context) -> ProbeDiagnosis {
         works: probe.is_some(),
         hooks: probe.map_or(0, |probe| probe.hooks().status().len()),
         unresolved: probe.map_or(Vec::new(), |probe| probe.hooks().unresolved().into()),
-        needs_pause: probe.and_then(|it| it.census_taker()).is_some_and(|it| it.needs_pause()),
+        needs_pause: probe
+            .and_then(|it| heap::census_taker(&**it))
+            .is_some_and(|it| it.needs_pause()),
         reason: ready.err(),
     };
     if !existed {

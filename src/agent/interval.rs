@@ -8,8 +8,8 @@ use std::time::Duration;
 use super::faults;
 use super::recorder::Recorder;
 use super::roster::Roster;
-use crate::probes::heap::Stop;
-use crate::probes::{Error, Wish, lock, now_ms};
+use crate::probes::heap::{NoCensus, Stop, Wish};
+use crate::probes::{lock, now_ms};
 use crate::spelling;
 
 /// What the timer thread needs of its session.
@@ -46,7 +46,7 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
         }
         let wish = Wish { allow_pause: taker.needs_pause(), ..Wish::default() };
         let failure = match faults::catch(|| taker.take(&wish)) {
-            Ok(Ok(_) | Err(Error::NoCensus(Stop::Exiting))) => None,
+            Ok(Ok(_) | Err(NoCensus::Stopped(Stop::Exiting))) => None,
             Ok(Err(error)) => Some(error.to_string()),
             Err(panic) => Some(panic),
         };

@@ -11,8 +11,8 @@ use super::faults::{self, attempt};
 use super::room::Watch;
 use crate::disk::Disk;
 use crate::draft::{Draft, PRIVATE};
-use crate::probes::heap::{Chunk, GraphOrder, IfFull, Pipe};
-use crate::probes::{CensusTaker, Context};
+use crate::probes::Context;
+use crate::probes::heap::{CensusTaker, Chunk, GraphOrder, IfFull, Pipe};
 
 /// No graph is smaller, so with less room than this for each object it is not begun.
 const LEAST_BYTES_AN_OBJECT: u64 = 3;

@@ -10,7 +10,8 @@ use std::time::Duration;
 use toml::{Spanned, Value};
 
 use super::faults::Result;
-use crate::probes::{Detail, KINDS};
+use crate::probes::Detail;
+use crate::probes::kinds::KINDS;
 use crate::spelling;
 
 /// The longest option string or config file, in bytes.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use super::faults::{self, attempt, catch};
 use super::{Result, advice, reserve};
-use crate::probes::{CensusTaker, Context, KINDS, Kind, Probe, user};
+use crate::probes::heap::{self, CensusTaker};
+use crate::probes::kinds::KINDS;
+use crate::probes::{Context, Kind, Probe, user};
 use crate::recording::Entry;
 
 const NO_MEMORY: &str = "the process ran out of native memory; `hookspot enable` tries again";
@@ -84,7 +86,7 @@ impl Roster {
     }
 
     pub fn census_taker(&self) -> Option<Arc<dyn CensusTaker>> {
-        self.running().find_map(|probe| probe.census_taker())
+        self.running().find_map(heap::census_taker)
     }
 
     /// Switches the group or hook called `name`, in every probe that has it.

@@ -11,7 +11,8 @@ use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
 use crate::hotspot::Vm;
-use crate::probes::{Context, KINDS, Phase, Resolved, lock, now_ms, user};
+use crate::probes::kinds::KINDS;
+use crate::probes::{Context, Phase, Resolved, lock, now_ms, user};
 use crate::recording::Origin;
 use crate::table::{Table, Target};
 

@@ -27,7 +27,8 @@ pub enum Command {
     },
 }
 
-pub fn dispatch(command: Command) -> Result<()> {
+/// `whole` gives the whole command line.
+pub fn dispatch(command: Command, whole: fn() -> clap::Command) -> Result<()> {
     match command {
         Command::AgentPath { into } => {
             let path = into.map_or_else(library::path, |folder| library::copy_to(&folder))?;
@@ -35,11 +36,11 @@ pub fn dispatch(command: Command) -> Result<()> {
         }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut super::command(), "hookspot", &mut script);
+            clap_complete::generate(shell, &mut whole(), "hookspot", &mut script);
             output::print(|out| out.write_all(&script))
         }
         Command::Man { folder } => std::fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(super::command(), &folder))
+            .and_then(|()| clap_mangen::generate_to(whole(), &folder))
             .with_context(|| format!("cannot write to {}", folder.display())),
     }
 }

@@ -21,9 +21,11 @@ mod leaks;
 mod library;
 mod list;
 mod live;
+mod metrics;
 mod output;
 mod refs;
 mod report;
+mod section;
 mod select;
 mod serve;
 mod target;
@@ -109,7 +111,7 @@ pub fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Top(args) => top::run(args),
-        Command::Install(command) => install::dispatch(command),
+        Command::Install(command) => install::dispatch(command, self::command),
     };
     result.map_or_else(fail, |()| ExitCode::SUCCESS)
 }

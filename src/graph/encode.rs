@@ -5,10 +5,11 @@ use std::{io, mem};
 use serde::Serialize;
 
 use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
-use super::{BRIDGE, Class, ClassId, End, Head, Id, Label, Link, Root, Shape, Thread, UNMARKED};
-use super::{
-    Closing, Location, LocationId, Part, Reading, Sample, Sampling, Stack, StackId, Value,
+use super::model::{
+    BRIDGE, Class, ClassId, Closing, End, Head, Id, Label, Link, Location, LocationId, Part,
+    Reading, Root, Sample, Sampling, Shape, Stack, StackId, Thread, UNMARKED,
 };
+use super::revisions::Value;
 use crate::recording::{frame, varint};
 
 /// A frame is closed when its payload reaches this size.

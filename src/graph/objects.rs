@@ -1,7 +1,8 @@
 //! Decodes a run of objects.
 
+use super::error::Error;
 use super::layout::{at_distance, token};
-use super::{BRIDGE, Error, Id, Object, Shape};
+use super::model::{BRIDGE, Id, Object, Shape};
 use crate::recording::varint::Input;
 
 /// A cursor over the objects of one run, and over the references of each.

@@ -7,10 +7,14 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use super::error::Error;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
-use super::objects::number;
-use super::{Class, ClassId, End, Error, Head, Label, Link, Objects, Root, Shape, Thread};
-use super::{Location, Reading, Revisions, Sample, Stack, StackId};
+use super::model::{
+    Class, ClassId, End, Head, Label, Link, Location, Reading, Root, Sample, Shape, Stack, StackId,
+    Thread,
+};
+use super::objects::{Objects, number};
+use super::revisions::Revisions;
 use crate::recording::frame::{self, OVERHEAD};
 use crate::recording::varint::Input;
 
@@ -29,16 +33,16 @@ pub struct GraphFile {
     pub stacks: Vec<Stack>,
     pub samples: Vec<Sample>,
     file: File,
-    object_frames: Vec<Place>,
+    object_frames: Vec<FrameLocation>,
     /// Each run's part of `object_frames`.
     runs: Vec<Range<usize>>,
     /// The frames with links, revisions and the aftermath.
-    late_frames: Vec<Place>,
+    late_frames: Vec<FrameLocation>,
 }
 
 /// Where a frame is.
 #[derive(Clone, Copy)]
-struct Place {
+struct FrameLocation {
     offset: u64,
     tag: u8,
     /// The length of its payload.
@@ -121,12 +125,12 @@ impl GraphFile {
         revisions.settle().map(|()| revisions)
     }
 
-    fn late_frames(&self, tag: u8) -> impl Iterator<Item = Place> {
+    fn late_frames(&self, tag: u8) -> impl Iterator<Item = FrameLocation> {
         self.late_frames.iter().copied().filter(move |place| place.tag == tag)
     }
 
     /// Memory is set aside by the totals, so they must be no more than the frames can hold.
-    fn check_totals(&self, places: &[Place]) -> Result<(), Error> {
+    fn check_totals(&self, places: &[FrameLocation]) -> Result<(), Error> {
         let End { objects, bridges, references, links, parts, values, bytes, frames, .. } =
             self.end;
         if !self.head.alignment.is_power_of_two() || self.head.alignment > 256 {
@@ -171,7 +175,7 @@ impl GraphFile {
         Ok(())
     }
 
-    fn read_tables(&mut self, places: &[Place]) -> Result<(), Error> {
+    fn read_tables(&mut self, places: &[FrameLocation]) -> Result<(), Error> {
         let mut tables = Tables { file: &self.file, memory_left: limits::TABLE_BYTES };
         let mut described: Vec<(ClassId, Class)> = Vec::new();
         for &place in places {
@@ -224,7 +228,7 @@ impl Tables<'_> {
     /// `more` tells what a record takes beyond its own size and its text.
     fn read<T: DeserializeOwned>(
         &mut self,
-        place: Place,
+        place: FrameLocation,
         list: &mut Vec<T>,
         more: impl Fn(&T) -> usize,
     ) -> Result<(), Error> {
@@ -244,7 +248,7 @@ impl Tables<'_> {
 }
 
 /// All frames, from the head to the end.
-fn places(file: &File) -> Result<Vec<Place>, Error> {
+fn places(file: &File) -> Result<Vec<FrameLocation>, Error> {
     let size = file.metadata()?.len();
     let mut start = [0; START as usize];
     if size >= START {
@@ -264,7 +268,7 @@ fn places(file: &File) -> Result<Vec<Place>, Error> {
         }
         file.read_exact_at(&mut header, offset)?;
         let (tag, len) = frame::parse_header(&header).ok_or(Error::Damaged(offset))?;
-        let place = Place { offset, tag, len };
+        let place = FrameLocation { offset, tag, len };
         offset += (OVERHEAD + len) as u64;
         if offset > size {
             return Err(Error::CutShort);
@@ -284,7 +288,7 @@ fn places(file: &File) -> Result<Vec<Place>, Error> {
     Err(Error::PastLimit("more than 4 million frames"))
 }
 
-fn append_payload(file: &File, place: Place, out: &mut Vec<u8>) -> Result<(), Error> {
+fn append_payload(file: &File, place: FrameLocation, out: &mut Vec<u8>) -> Result<(), Error> {
     let start = out.len();
     out.resize(start + OVERHEAD + place.len, 0);
     file.read_exact_at(&mut out[start..], place.offset)?;
@@ -295,13 +299,13 @@ fn append_payload(file: &File, place: Place, out: &mut Vec<u8>) -> Result<(), Er
     Ok(())
 }
 
-fn payload(file: &File, place: Place) -> Result<Vec<u8>, Error> {
+fn payload(file: &File, place: FrameLocation) -> Result<Vec<u8>, Error> {
     let mut payload = Vec::new();
     append_payload(file, place, &mut payload)?;
     Ok(payload)
 }
 
-fn json<T: DeserializeOwned>(file: &File, place: Place) -> Result<T, Error> {
+fn json<T: DeserializeOwned>(file: &File, place: FrameLocation) -> Result<T, Error> {
     serde_json::from_slice(&payload(file, place)?)
         .map_err(|_| Error::Malformed("its head or its end cannot be decoded"))
 }

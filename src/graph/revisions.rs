@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use super::error::Error;
 use super::layout::at_distance;
-use super::objects::number;
-use super::{Error, Id, Objects, Part};
+use super::model::{Id, Part};
+use super::objects::{Objects, number};
 use crate::recording::varint::Input;
 
 /// A slot that is not null, and its value.

@@ -6,7 +6,12 @@
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::{Bitmap, Fields, HiddenSuffix, Klasses, Marks, ObjectModel, Objects};
+use super::gc::bitmap::Bitmap;
+use super::gc::marks::Marks;
+use super::oops::fields::Fields;
+use super::oops::klass::Klasses;
+use super::oops::object_model::{HiddenSuffix, ObjectModel};
+use super::oops::objects::Objects;
 
 /// The bytes of each space.
 const SPACE: usize = 1 << 17;

@@ -10,10 +10,11 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::detour::Detour;
+use super::error::Error;
 use super::link::{Kind, Link};
-use super::site::{Place, Site};
+use super::site::{Site, SiteKind};
 use super::slot::Slot;
-use super::{Error, lock};
+use crate::sync::lock;
 
 /// Every site that has ever had a hook. Its lock orders all claims of links; no switch takes it.
 static CHAINS: Mutex<BTreeMap<usize, &'static Chain>> = Mutex::new(BTreeMap::new());
@@ -46,16 +47,16 @@ impl Chain {
         let mut chains = lock(&CHAINS);
         let known = chains.get(&site.address()).copied();
         let head = match (site.0, known.and_then(Chain::detour)) {
-            (Place::Slot { address, resolution }, _) => {
+            (SiteKind::Slot { address, resolution }, _) => {
                 // SAFETY: the caller vouches for the site.
                 Head::Slot(unsafe { Slot::new(address, resolution) }?)
             }
-            (Place::Entry { .. }, Some(detour)) => Head::Entry(detour),
-            (Place::Entry { address, size, linked: Some(linked) }, None) if known.is_none() => {
+            (SiteKind::Entry { .. }, Some(detour)) => Head::Entry(detour),
+            (SiteKind::Entry { address, size, linked: Some(linked) }, None) if known.is_none() => {
                 // SAFETY: the caller vouches for the site.
                 Head::Entry(unsafe { Detour::new(address, size, &linked) }?)
             }
-            (Place::Entry { address, .. }, None) => return Err(Error::NotAFunction(address)),
+            (SiteKind::Entry { address, .. }, None) => return Err(Error::NotAFunction(address)),
         };
         let chain = match known {
             Some(chain) => {

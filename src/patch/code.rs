@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::Error;
+use super::error::Error;
 use crate::arch::{self, JUMP_REACH as REACH};
 
 /// Maps zeroed, writable pages: at `hint` if that is free, and otherwise anywhere.

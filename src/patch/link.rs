@@ -14,8 +14,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::action::{Action, Signature};
+use super::call::{Call, Handler};
+use super::code;
 use super::counter::{Stripe, StripedCounter};
-use super::{Action, Call, Error, Handler, Signature, code};
+use super::error::Error;
 use crate::arch::{self, Stub};
 
 /// What a link's stub does, which is fixed when it is generated.

@@ -17,6 +17,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod action;
 mod call;
 mod chain;
 mod code;
@@ -32,19 +33,15 @@ mod protection;
 mod set;
 mod site;
 mod slot;
+mod unhooked;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+pub use action::{Action, Next, Signature, Visitor};
 pub use call::{Call, Handler};
 pub use error::Error;
-pub use hook::{Action, Hook, Next, Signature, Visitor};
+pub use hook::Hook;
 pub(crate) use memory::read_memory;
 pub(crate) use protection::forget_protections;
 pub use set::PatchSet;
-pub(crate) use site::unhooked_slots;
-pub use site::{Site, find_slots, unhooked_value};
-
-/// No critical section here leaves its data half changed, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub use site::Site;
+pub(crate) use unhooked::unhooked_slots;
+pub use unhooked::{find_slots, unhooked_value};

@@ -12,7 +12,8 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::ptr;
 
-use super::{Error, code};
+use super::code;
+use super::error::Error;
 use crate::symbols::MapsLine;
 
 /// Serves one batch of changes, for which it reads the process's mappings once.

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use region::Protection;
 
-use super::{Error, lock};
+use super::error::Error;
+use crate::sync::lock;
 
 /// How often pages have been made writable, and put back. A query that overlaps such a time would
 /// take the passing protection for the real one, so it is repeated.

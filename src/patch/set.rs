@@ -2,7 +2,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::detour::{self, Claim};
-use super::{Error, Hook};
+use super::error::Error;
+use super::hook::Hook;
 
 /// Hooks that are applied, switched and removed together.
 #[derive(Clone, Debug, Default)]

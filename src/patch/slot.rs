@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use region::Protection;
 
-use super::{Error, protection};
+use super::error::Error;
+use super::protection;
 use crate::arch;
 
 /// How to learn the function behind a slot's value.

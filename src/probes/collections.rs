@@ -4,15 +4,15 @@
 //! cause and however many share a VM operation. The table's `collections` rows hook those.
 
 use std::ffi::{CStr, c_char};
-use std::sync::Arc;
 
+use super::actions::on_entry;
 use super::{Context, Error};
 use crate::hotspot::read;
-use crate::patch::{Action, Call, Handler};
+use crate::patch::Action;
 use crate::table::HookRow;
 
 /// The `probe` of the rows.
-pub const ROWS: &str = "collections";
+pub const ROWS: &str = super::rows::COLLECTIONS;
 
 /// What a collector is doing. Starts carry the cause, in HotSpot's words.
 #[derive(Clone, Copy)]
@@ -88,42 +88,4 @@ impl Causes {
             }
         }))
     }
-}
-
-/// An action that runs `enter` before the function.
-pub fn on_entry(enter: impl Fn(&mut Call) + Send + Sync + 'static) -> Action {
-    struct Before<F>(F);
-    impl<F: Fn(&mut Call) + Send + Sync + 'static> Handler for Before<F> {
-        fn enter(&self, call: &mut Call) {
-            self.0(call);
-        }
-    }
-    Action::Enter(Arc::new(Before(enter)))
-}
-
-/// An action that runs `exit` after the function.
-pub fn on_exit(exit: impl Fn(&mut Call) + Send + Sync + 'static) -> Action {
-    around(|_| (), exit)
-}
-
-/// An action that runs `enter` before the function, and `exit` after it.
-pub fn around(
-    enter: impl Fn(&mut Call) + Send + Sync + 'static,
-    exit: impl Fn(&mut Call) + Send + Sync + 'static,
-) -> Action {
-    struct Around<E, X>(E, X);
-    impl<E, X> Handler for Around<E, X>
-    where
-        E: Fn(&mut Call) + Send + Sync + 'static,
-        X: Fn(&mut Call) + Send + Sync + 'static,
-    {
-        fn enter(&self, call: &mut Call) {
-            self.0(call);
-        }
-
-        fn exit(&self, call: &mut Call) {
-            self.1(call);
-        }
-    }
-    Action::Around(Arc::new(Around(enter, exit)))
 }

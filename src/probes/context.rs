@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Error, Resolved, Signal};
+use super::error::Error;
+use super::resolved::Resolved;
+use super::signal::Signal;
 use crate::hotspot::{StandIn, Vm};
 use crate::table::{Arch, Collector, Selection, Table, Target, Value};
 

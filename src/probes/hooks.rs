@@ -6,10 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Error, lock, user};
-use crate::patch::{Action, Hook, PatchSet, Signature};
+use super::context::Context;
+use super::error::Error;
+use super::rows::signature;
+use crate::patch::{Action, Hook, PatchSet};
 use crate::recording::MarkingHook;
 use crate::symbols::Symbol;
+use crate::sync::lock;
 use crate::table::{Collection, HookRow, ToggleRow};
 
 /// One hook, as `hookspot hooks` shows it.
@@ -292,13 +295,4 @@ fn prepare(
         });
     }
     Ok(entries)
-}
-
-pub(super) fn signature(row: &HookRow) -> Signature {
-    let unknown = if row.probe == user::KIND.name { user::STACK_ARGUMENTS } else { 0 };
-    let mut signature = Signature::with_stack_arguments(row.stack_arguments.max(unknown));
-    // No caller keeps a wider register across a built-in row's function: each is called through
-    // a slot or from another file, or itself calls out. A user may name anything.
-    signature.sse_only = row.probe != user::KIND.name;
-    signature
 }

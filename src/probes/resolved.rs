@@ -1,7 +1,7 @@
 //! What hooks need that can be worked out before the VM is up.
 
-use super::collections::{self, on_entry};
-use super::hooks::signature;
+use super::actions::on_entry;
+use super::rows::{COLLECTIONS, signature};
 use crate::patch::{self, Hook};
 use crate::symbols::Image;
 use crate::table::{self, HookRow, Kind, Point, Selection};
@@ -14,7 +14,7 @@ impl Resolved {
     /// For the rows that `probes` may use, which include those of `heap-request` for `heap`.
     pub fn new(image: &Image, rows: &Selection, probes: &[&str]) -> Self {
         let is_used =
-            |name: &str| name == collections::ROWS || probes.iter().any(|it| name.starts_with(it));
+            |name: &str| name == COLLECTIONS || probes.iter().any(|it| name.starts_with(it));
         let rows = rows.hooks().iter().filter(|row| is_used(&row.probe));
         Self(rows.filter_map(|row| Some((row.clone(), row.resolve(image).ok()?))).collect())
     }

@@ -3,7 +3,7 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::lock;
+use crate::sync::lock;
 
 /// Wakes the writer thread. Its lock is never held across I/O.
 #[derive(Default)]

@@ -1,10 +1,12 @@
 //! A snapshot record to its census.
 
+use super::census::{Census, Class, Edge, Held, Holder, Loader, Source};
 use super::encode::FIELD_KINDS;
+use super::error::Error;
+use super::limits;
 use super::names::{Name, Names};
-use super::snapshot::Sections;
+use super::snapshot::{Sections, Snapshot};
 use super::varint::Input;
-use super::{Census, Class, Edge, Error, Held, Holder, Loader, Snapshot, Source, limits};
 
 /// The class counts of a snapshot with no text copied, for passes over many snapshots.
 #[derive(Debug, Default)]

@@ -2,9 +2,11 @@
 
 use std::io;
 
+use super::census::{Census, FieldKind, Source};
 use super::names::{self, Definitions, Dictionary};
+use super::snapshot::{Margin, Snapshot};
 use super::varint::{put, put_bytes};
-use super::{Census, FieldKind, Margin, Snapshot, Source, frame, limits};
+use super::{frame, limits};
 
 /// The code of a field's source is its kind's place here, plus 2.
 pub const FIELD_KINDS: [FieldKind; 6] = [

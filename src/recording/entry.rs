@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Census, GcKind, Margin};
+use super::barriers::Barriers;
+use super::census::{Census, GcKind};
+use super::jit::{Batch, Compile, Touched, Transition};
+use super::snapshot::Margin;
 
 /// The JVM that a recording is of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,13 +33,13 @@ pub enum Entry {
     /// The `marking` probe's counts for one collection.
     Marking(Marking),
     /// Methods that the `touched` probe has seen.
-    Touched(super::Touched),
+    Touched(Touched),
     /// Tasks that the `compiles` probe has seen.
-    Compiles(super::Batch<super::Compile>),
+    Compiles(Batch<Compile>),
     /// Changes that the `inline-caches` probe has seen.
-    Transitions(super::Batch<super::Transition>),
+    Transitions(Batch<Transition>),
     /// A reading of the `barriers` probe.
-    Barriers(super::Barriers),
+    Barriers(Barriers),
     /// A heap census that is right only within a margin.
     CensusWithin(Census, Margin),
     /// An `OutOfMemoryError` for want of heap.

@@ -5,8 +5,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 
+use super::error::Error;
+use super::frame;
 use super::varint::{self, Input};
-use super::{Error, frame};
 
 /// Names are spread over records of about this size, so that damage takes few of them.
 const RECORD_BYTES: usize = 16 << 10;

@@ -4,11 +4,15 @@ use std::fs::{File, OpenOptions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
+use super::census::Census;
 use super::decode::{Counts, Decoder};
+use super::entry::{Entry, Origin};
+use super::error::Error;
 use super::frame::{self, Frame, Frames};
 use super::names::{self, Name, Names};
-use super::snapshot::Sections;
-use super::{Census, Entry, Error, Origin, Snapshot, Tag, limits, tag};
+use super::snapshot::{Sections, Snapshot};
+use super::tag::Tag;
+use super::{limits, tag};
 
 /// A recording as it was when it was opened. Censuses stay in the file until they are asked for.
 pub struct Recording {

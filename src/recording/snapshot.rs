@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::census::{Census, Summary};
+use super::error::Error;
+use super::limits;
 use super::varint::Input;
-use super::{Census, Error, Summary, limits};
 
 /// What is known of a census without reading its classes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

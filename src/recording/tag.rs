@@ -1,6 +1,7 @@
 //! The records of probes: their tags, and what becomes of them when the file is full.
 
-use super::{Entry, Error};
+use super::entry::Entry;
+use super::error::Error;
 
 /// What happens to a kind of record when the file reaches `max-size`.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! Unsigned LEB128 numbers, of which the large records are made.
 
-use super::Error;
+use super::error::Error;
 
 pub fn put(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {

@@ -6,10 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use super::census::Census;
 use super::claim::{self, Claimed};
+use super::entry::{Entry, Origin};
 use super::names::Dictionary;
+use super::snapshot::Margin;
 use super::thin::{Contents, Placed, Plan};
-use super::{Census, Entry, Margin, Origin, encode, frame, limits, tag};
+use super::{encode, frame, limits, tag};
 
 /// Thinning leaves the file at this share of its cap, so that it is rare.
 const THINNED_PERCENT: u64 = 70;

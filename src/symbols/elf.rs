@@ -10,7 +10,7 @@ use goblin::elf64::section_header::{SHT_DYNSYM, SHT_NOBITS, SHT_RELA, SectionHea
 use goblin::elf64::sym::Sym;
 use plain::Plain;
 
-use super::Error;
+use super::error::Error;
 use super::mapping::Mapping;
 use crate::arch;
 

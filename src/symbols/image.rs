@@ -10,10 +10,12 @@ use goblin::elf64::sym::{self, Sym};
 use memchr::memmem::Finder;
 
 use super::elf::{Elf, Table};
+use super::error::Error;
 use super::index::{self, Index, name_of};
 use super::pattern::{Fit, Pattern};
 use super::process::Loaded;
-use super::{Error, Symbol, separate};
+use super::separate;
+use super::symbol::Symbol;
 
 /// The symbols and contents of one shared object. The [module](super) says how names are written.
 pub struct Image {

@@ -8,8 +8,8 @@ use std::{fs, slice};
 
 use goblin::elf64::program_header::{PF_W, PT_LOAD};
 
-use super::Error;
 use super::elf::Elf;
+use super::error::Error;
 
 /// A shared object that the loader has mapped and will never unmap.
 pub(super) struct Loaded {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use goblin::elf64::section_header::SHT_SYMTAB;
 
-use super::Error;
 use super::elf::{Elf, string_at};
+use super::error::Error;
 
 const DEBUG_ROOT: &str = "/usr/lib/debug";
 /// The most that MiniDebugInfo may unpack to. A JVM's is under 10 MB.

@@ -3,6 +3,7 @@
 //! A [`Table`] holds rows for many versions. [`Table::select`] picks those for one [`Target`], and
 //! [`HookRow::resolve`] finds a row's slots or entry in a loaded library.
 
+mod error;
 mod parse;
 mod resolve;
 mod row;
@@ -10,9 +11,10 @@ mod unmatched;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+pub use error::Error;
 pub use parse::ParseError;
 pub use resolve::Point;
 use row::Row;
@@ -21,40 +23,8 @@ pub use row::{
     Versions,
 };
 
-use crate::symbols;
-
 /// The files in `hooktables/`, which `build.rs` has checked. As JSON they are much quicker to read.
 const BUILT_IN: &str = include_str!(concat!(env!("OUT_DIR"), "/hooktables.json"));
-
-/// Why a table cannot be read, or a row cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The file cannot be read as text.
-    #[error("cannot read the table {}: {cause}", path.display())]
-    Read {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The file has a mistake.
-    #[error(transparent)]
-    Parse(#[from] ParseError),
-    /// A name does not resolve to one symbol.
-    #[error(transparent)]
-    Symbol(#[from] symbols::Error),
-    /// A vtable does not hold the function exactly once.
-    #[error("{vtable} has {found} slots for {function}, not one")]
-    Slot {
-        /// The vtable's class.
-        vtable: String,
-        /// The function.
-        function: String,
-        /// How many slots hold it.
-        found: usize,
-    },
-}
 
 /// The program that rows are chosen for.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,7 @@
 //! From a row to the places in a library that it names.
 
-use super::{Error, HookRow, Kind};
+use super::error::Error;
+use super::row::{HookRow, Kind};
 use crate::patch::{self, Site};
 use crate::symbols::{self, Image, Symbol};
 

@@ -73,7 +73,7 @@ impl Memory {
 
 #[test]
 fn detach_restores_everything_and_attach_works_again() {
-    let all: Vec<_> = hookspot::probes::KINDS.iter().map(|kind| kind.name).collect();
+    let all: Vec<_> = hookspot::probes::kinds::KINDS.iter().map(|kind| kind.name).collect();
     for jdk in common::lts() {
         let mut jvm = ready(planted(&jdk));
         // HotSpot's own attach socket stays, once it is there.

@@ -88,7 +88,7 @@ fn a_collection_in_the_first_line_is_on_disk_however_the_jvm_ends() {
 
 #[test]
 fn agentpath_preloading_and_doctor_agree_on_the_probes() {
-    let all: Vec<_> = hookspot::probes::KINDS.iter().map(|kind| kind.name).collect();
+    let all: Vec<_> = hookspot::probes::kinds::KINDS.iter().map(|kind| kind.name).collect();
     let options = format!("probes={}", all.join("+"));
     for jdk in old_and_new() {
         let probes = [planted(&jdk).agent(&options), preloaded(planted(&jdk), &options)];
@@ -105,7 +105,8 @@ fn agentpath_preloading_and_doctor_agree_on_the_probes() {
                 "{doctor}"
             );
         }
-        for kind in hookspot::probes::KINDS.iter().filter(|kind| kind.early || kind.name == "heap")
+        for kind in
+            hookspot::probes::kinds::KINDS.iter().filter(|kind| kind.early || kind.name == "heap")
         {
             assert_eq!(named(&preload, kind.name)["on"], true, "{preload}");
         }

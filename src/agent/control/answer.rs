@@ -16,8 +16,9 @@ use crate::agent::faults::attempt;
 use crate::agent::lifecycle::{self, ControlChannel};
 use crate::agent::session::{Session, probe_name};
 use crate::agent::{Options, Result, inspect};
+use crate::probes::heap::Wish;
 use crate::probes::user::Trace;
-use crate::probes::{Detail, Phase, Wish, lock};
+use crate::probes::{Detail, Phase, lock};
 use crate::table::Table;
 
 /// How long a client waits for the disk.

@@ -8,8 +8,8 @@ use super::client::Client;
 use super::protocol::Reply;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::threads;
-use crate::probes::heap::Stop;
-use crate::probes::{CensusTaker, Detail, Error, Wish};
+use crate::probes::Detail;
+use crate::probes::heap::{CensusTaker, NoCensus, Stop, Wish};
 
 /// The time between two reports of progress.
 pub(super) const BEAT: Duration = Duration::from_millis(200);
@@ -51,8 +51,8 @@ impl Taking {
 }
 
 /// Says why there is no census, and what to do next.
-fn with_advice(error: &Error, wish: &Wish, can_pause: bool) -> String {
-    let Error::NoCensus(stop) = error else { return error.to_string() };
+fn with_advice(error: &NoCensus, wish: &Wish, can_pause: bool) -> String {
+    let NoCensus::Stopped(stop) = error else { return error.to_string() };
     let (what, instead) = match wish.graph {
         Some(_) => {
             ("no graph", "`hookspot why` also reads the dump of -XX:+HeapDumpOnOutOfMemoryError")

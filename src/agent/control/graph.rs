@@ -11,8 +11,8 @@ use crate::agent::advice::symbols_advice;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::room::Watch;
 use crate::agent::session::Session;
-use crate::probes::heap::{self, Chunk, GraphOrder, Pipe};
-use crate::probes::{CensusTaker, Context, Detail, Phase, Probe, Signal, Wish, lock};
+use crate::probes::heap::{self, CensusTaker, Chunk, GraphOrder, Pipe, Wish};
+use crate::probes::{Context, Detail, Phase, Probe, Signal, lock};
 
 /// How soon the end of a graph is noticed.
 const POLL: Duration = Duration::from_millis(5);
@@ -47,8 +47,9 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     let visit = running.is_none().then(|| Visit::new(context)).transpose();
     session.vm.image.release_pages();
     let (visit, order) = (visit?, order?);
-    let taker =
-        running.or_else(|| visit.as_ref()?.0.census_taker()).ok_or("the heap probe is off")?;
+    let taker = running
+        .or_else(|| heap::census_taker(&*visit.as_ref()?.0))
+        .ok_or("the heap probe is off")?;
 
     let allow_pause = request.allow_pause || session.options.allow_pause && taker.needs_pause();
     if taker.needs_pause() && !allow_pause {

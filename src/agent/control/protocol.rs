@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use crate::probes::user::{Latency, Timing, TraceReport, TraceRequest};
+pub use crate::probes::user::{TraceReport, TraceRequest};
 use crate::probes::{Detail, HookStatus};
+pub use crate::probes::{Latency, Timing};
 
 /// Raised whenever a request changes its meaning. A new request or optional field does not.
 pub const VERSION: u32 = 1;

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, ROOT, arrays};
+use super::arrays;
+use super::node::{Node, ROOT};
 use crate::graph::Id;
 
 /// A page has 64 words of 64 ids.

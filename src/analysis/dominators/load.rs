@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
+use super::arrays;
 use super::index::{Cursor, Ids, Index};
 use super::kinds::{Kinds, Large, Packing};
+use super::marks::Marks;
+use super::node::{Node, ROOT};
+use super::reference::{Reference, Slot, Tier};
 use super::revised::Revised;
-use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays};
 use crate::graph::{BRIDGE, COPY, Class, Error, GraphFile, Id, Link, Objects, Shape, UNMARKED};
 
 const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::Index;
 use super::kinds::Kinds;
-use super::{Node, ROOT};
+use super::node::{Node, ROOT};
 use crate::graph::{Class, ClassId, GraphFile, Root, RootKind};
 
 /// The loaders that the JVM never unloads, besides the boot loader.

@@ -11,6 +11,7 @@ mod kinds;
 mod load;
 mod marks;
 mod moment;
+mod node;
 mod outgoing;
 mod reference;
 mod replaced;
@@ -21,17 +22,12 @@ mod tree;
 
 pub use marks::Marks;
 pub use moment::Balance;
+pub use node::{Node, ROOT};
 pub use outgoing::Outgoing;
 pub use reference::{Reference, Slot, Tier};
 pub use tree::Tree;
 
 use crate::graph::{End, GraphFile, Revisions};
-
-/// An object, by its number.
-pub type Node = u32;
-
-/// Stands for all GC roots together, and in [`Marks`] for an object that is missing.
-pub const ROOT: Node = 0;
 
 /// About the most memory that [`Tree::build`], and then finding the owners, will add.
 pub fn memory_needed(file: &GraphFile) -> u64 {

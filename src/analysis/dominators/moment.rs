@@ -3,8 +3,9 @@
 //! The agent writes all that the collector marked, some of which the program drops meanwhile, and it
 //! may write a young object more than once. Such objects stay in the tree, but have no bytes.
 
+use super::node::{Node, ROOT};
+use super::reference::{Slot, Tier};
 use super::search::Spanning;
-use super::{Node, ROOT, Slot, Tier};
 use crate::graph::{Closing, GraphFile, Source};
 
 /// With changes in more blocks than this, it is no surprise that the program has dropped objects.

@@ -1,7 +1,10 @@
 //! Every reference of a graph's moment. The tree keeps only those that can decide a dominator.
 
 use super::load::{Loaded, load, unpack};
-use super::{Marks, Node, ROOT, Slot, Tree};
+use super::marks::Marks;
+use super::node::{Node, ROOT};
+use super::reference::Slot;
+use super::tree::Tree;
 use crate::graph::{ClassId, Error, GraphFile};
 
 /// Its nodes are in the order of their ids, and so are not those of the [`Tree`].

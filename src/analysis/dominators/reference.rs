@@ -1,6 +1,6 @@
 //! References between objects, and how firmly they hold.
 
-use super::Node;
+use super::node::Node;
 use crate::graph::{RootKind, Strength};
 
 /// An object belongs to the first tier that reaches it, and references from later tiers are

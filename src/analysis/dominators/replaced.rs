@@ -9,8 +9,9 @@ use std::mem;
 use rustc_hash::FxHashMap;
 
 use super::kinds::NOTABLE_BYTES;
+use super::node::{Node, ROOT};
+use super::reference::{Slot, Tier};
 use super::search::{LooseArray, Spanning};
-use super::{Node, ROOT, Slot, Tier};
 use crate::graph::{ClassId, GraphFile, Shape, Source};
 
 /// How far an element may be from the array that has it now, as in the bucket of a hash table.

@@ -1,7 +1,7 @@
 //! The objects whose slots a file has more than once.
 
 use super::index::Index;
-use super::{Node, ROOT};
+use super::node::{Node, ROOT};
 use crate::graph::{Error, GraphFile, Id, Objects, Reading, Revisions, Value};
 
 pub struct Revised {

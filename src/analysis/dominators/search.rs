@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 use std::{mem, thread};
 
+use super::arrays;
 use super::kinds::{Kinds, NOTABLE_BYTES};
 use super::load::{Edge, Loaded, unpack};
-use super::{Marks, Node, ROOT, Reference, Slot, Tier, arrays};
+use super::marks::Marks;
+use super::node::{Node, ROOT};
+use super::reference::{Reference, Slot, Tier};
 use crate::graph::GraphFile;
 
 /// Once a node is numbered, its entry in `first` is this bit and its number.

@@ -1,7 +1,9 @@
 //! Immediate dominators, by the semi-NCA algorithm of Georgiadis and Tarjan.
 
+use super::arrays;
+use super::node::{Node, ROOT};
+use super::reference::{Reference, Slot};
 use super::search::Spanning;
-use super::{Node, ROOT, Reference, Slot, arrays};
 
 /// The immediate dominator of each node, and two spare arrays of the same length.
 ///

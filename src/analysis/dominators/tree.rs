@@ -4,10 +4,12 @@ use std::mem;
 use std::ops::Range;
 
 use super::kinds::Kinds;
+use super::marks::Marks;
+use super::moment::Balance;
+use super::node::{Node, ROOT};
+use super::reference::{Reference, Slot, Tier};
 use super::search::{self, Spanning};
-use super::{
-    Balance, Marks, Node, ROOT, Reference, Slot, Tier, arrays, load, moment, replaced, semi_nca,
-};
+use super::{arrays, load, moment, replaced, semi_nca};
 use crate::graph::{ClassId, Error, GraphFile};
 
 /// The dominator tree, and for each object the references that lead to it.
@@ -157,9 +159,9 @@ impl Order {
             let class = graph.kinds.class(from) as usize;
             if room[class] > 0 {
                 let to = graph.marks.mirrors[class];
-                let keeper = self.dominators[to as usize];
+                let dominator = self.dominators[to as usize];
                 let is_grafted = graph.slots[to as usize].is_deferred();
-                if !self.dominates(keeper, from)
+                if !self.dominates(dominator, from)
                     && graph.tier(from) == graph.tier(to)
                     && !is_grafted
                 {

@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::size::Size;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tier};
-use crate::analysis::owners::heap::{Heap, Origin, Place};
+use crate::analysis::owners::heap::{Heap, Origin, ReferenceKind};
 use crate::analysis::owners::labels::{thread_pattern, without_numbers};
 use crate::graph::RootKind;
 
@@ -227,10 +227,9 @@ impl<'a> Labeller<'a> {
 
     fn field(&self, reference: Reference) -> u64 {
         match self.heap.place(reference) {
-            Place::Field { declarer: class, name } | Place::Static { class, name } => {
-                hash((self.classes[class as usize], name))
-            }
-            Place::Constant(_) | Place::Other(_) => 0,
+            ReferenceKind::Field { declarer: class, name }
+            | ReferenceKind::Static { class, name } => hash((self.classes[class as usize], name)),
+            ReferenceKind::Constant(_) | ReferenceKind::Other(_) => 0,
         }
     }
 

@@ -52,11 +52,11 @@ pub struct SiteSummary {
 pub struct Caller {
     pub caller: String,
     /// In all its compilations; the busiest first.
-    pub sites: Vec<Site>,
+    pub sites: Vec<CallSiteRow>,
 }
 
 #[derive(Serialize)]
-pub struct Site {
+pub struct CallSiteRow {
     #[serde(serialize_with = "hex")]
     pub site: u64,
     pub caller_id: u32,
@@ -100,7 +100,7 @@ impl SiteTotals {
     /// With the `top` callers.
     pub fn summary(self, top: usize) -> SiteSummary {
         let mut totals = Totals { sites: self.sites.len() as u64, ..self.totals };
-        let mut callers = BTreeMap::<&MethodName, Vec<Site>>::new();
+        let mut callers = BTreeMap::<&MethodName, Vec<CallSiteRow>>::new();
         for (&(caller, caller_id, site), seen) in &self.sites {
             let Seen { transitions, direct, megamorphic, .. } = *seen;
             let unstable = seen.bindings >= UNSTABLE_BINDINGS;
@@ -108,8 +108,15 @@ impl SiteTotals {
             totals.unstable_sites += u64::from(unstable);
             if megamorphic || unstable {
                 let callees = seen.callees.iter().map(|&it| self.names[it].to_string()).collect();
-                let site =
-                    Site { site, caller_id, direct, megamorphic, unstable, transitions, callees };
+                let site = CallSiteRow {
+                    site,
+                    caller_id,
+                    direct,
+                    megamorphic,
+                    unstable,
+                    transitions,
+                    callees,
+                };
                 callers.entry(&self.names[caller]).or_default().push(site);
             }
         }
@@ -117,7 +124,7 @@ impl SiteTotals {
         callers.sort_by_key(|(_, sites)| {
             Reverse((sites.len(), sites.iter().map(|site| site.transitions).sum::<u64>()))
         });
-        let caller = |(name, mut sites): (&MethodName, Vec<Site>)| {
+        let caller = |(name, mut sites): (&MethodName, Vec<CallSiteRow>)| {
             sites.sort_by_key(|site| (Reverse(site.transitions), site.caller_id, site.site));
             Caller { caller: name.to_string(), sites }
         };

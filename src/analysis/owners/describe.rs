@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::answer::{Amount, Link, Owner, Part, Share, Step};
 use super::blame::{self, Blame};
 use super::contents::Contents;
 use super::groups::{Group, Sorter};
@@ -13,7 +14,6 @@ use super::paths::{self, Path};
 use super::rows::{self, Row};
 use super::steps::{identity, steps, wording};
 use super::weights::Weights;
-use super::{Amount, Link, Owner, Part, Share, Step};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 
 const MOST_CLASSES: usize = 3;

@@ -33,7 +33,7 @@ pub enum Origin<'a> {
 
 /// What a reference is in its holder.
 #[derive(Clone, Copy)]
-pub enum Place<'a> {
+pub enum ReferenceKind<'a> {
     Field {
         declarer: ClassId,
         name: &'a str,
@@ -122,26 +122,29 @@ impl<'a> Heap<'a> {
         })
     }
 
-    pub fn place(&self, Reference { from, slot, .. }: Reference) -> Place<'a> {
-        let Some(index) = slot.index() else { return Place::Other(slot) };
+    pub fn place(&self, Reference { from, slot, .. }: Reference) -> ReferenceKind<'a> {
+        let Some(index) = slot.index() else { return ReferenceKind::Other(slot) };
         let classes = &self.file.classes;
         if let (Shape::Mirror { slots }, Some(class)) = (self.shape(from), self.mirrored(from))
             && let Some(index) = index.checked_sub(slots as usize)
         {
             let name = classes[class as usize].statics.get(index);
-            return name.map_or(Place::Constant(class), |name| Place::Static { class, name });
+            return name.map_or(ReferenceKind::Constant(class), |name| ReferenceKind::Static {
+                class,
+                name,
+            });
         }
         match classes[self.tree.class(from) as usize].fields.get(index) {
-            Some(field) => Place::Field { declarer: field.declarer, name: &field.name },
-            None => Place::Other(Slot::UNNAMED),
+            Some(field) => ReferenceKind::Field { declarer: field.declarer, name: &field.name },
+            None => ReferenceKind::Other(Slot::UNNAMED),
         }
     }
 
     /// Whether it is a static field, or a field that neither the JDK nor a collection declares.
     pub fn can_be_blamed(&self, reference: Reference) -> bool {
         match self.place(reference) {
-            Place::Static { .. } => true,
-            Place::Field { declarer, .. } => {
+            ReferenceKind::Static { .. } => true,
+            ReferenceKind::Field { declarer, .. } => {
                 !self.classes[declarer as usize].is_plumbing
                     && !self.traits(reference.from).is_collection
             }

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use super::heap::{Heap, Origin, Place};
+use super::heap::{Heap, Origin, ReferenceKind};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot};
 use crate::graph::RootKind;
 
@@ -96,15 +96,19 @@ fn link_cost(heap: &Heap, reference: Reference) -> u32 {
         heap.file.classes[heap.tree.class(reference.from) as usize].referent.is_some();
     match heap.place(reference) {
         _ if reference.slot.is_deferred() => 8,
-        Place::Static { .. } => 2,
+        ReferenceKind::Static { .. } => 2,
         // Cleaners and finalizers are chained to others that have nothing to do with them.
-        Place::Field { name: "next" | "prev", .. } if is_reference => 12,
+        ReferenceKind::Field { name: "next" | "prev", .. } if is_reference => 12,
         _ if heap.traits(reference.from).is_collection => 1,
         // These lead from an inner object back out to its owner.
-        Place::Field { name, .. } if name.starts_with("this$") || name.starts_with("arg$") => 5,
-        Place::Field { .. } if heap.mirrored(reference.from).is_some() => 24,
-        Place::Field { declarer, .. } if heap.classes[declarer as usize].is_plumbing => 3,
-        Place::Field { .. } => 2,
-        Place::Constant(_) | Place::Other(_) => 8,
+        ReferenceKind::Field { name, .. }
+            if name.starts_with("this$") || name.starts_with("arg$") =>
+        {
+            5
+        }
+        ReferenceKind::Field { .. } if heap.mirrored(reference.from).is_some() => 24,
+        ReferenceKind::Field { declarer, .. } if heap.classes[declarer as usize].is_plumbing => 3,
+        ReferenceKind::Field { .. } => 2,
+        ReferenceKind::Constant(_) | ReferenceKind::Other(_) => 8,
     }
 }

@@ -1,9 +1,9 @@
 //! Words a path, with the insides of collections collapsed.
 
+use super::answer::{Link, Step};
 use super::groups::Group;
-use super::heap::{Heap, Origin, Place};
+use super::heap::{Heap, Origin, ReferenceKind};
 use super::labels::thread_pattern;
-use super::{Link, Step};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 use crate::analysis::names::simple_name;
 use crate::graph::{Root, RootKind};
@@ -45,7 +45,7 @@ pub fn steps(
     // A static field is a root in its own right, if its class is one.
     if let [root, next, ..] = *path
         && matches!(heap.origin(root.to), Some(Origin::Class(_)))
-        && matches!(heap.place(next), Place::Static { .. })
+        && matches!(heap.place(next), ReferenceKind::Static { .. })
     {
         spans.remove(0);
     }
@@ -104,30 +104,32 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
         };
     }
     let (kind, prefix, class, name) = match heap.place(reference) {
-        Place::Static { class, name } => (Link::StaticField, "static ", class, name),
-        Place::Field { declarer, name } => match reference.slot.tier() {
+        ReferenceKind::Static { class, name } => (Link::StaticField, "static ", class, name),
+        ReferenceKind::Field { declarer, name } => match reference.slot.tier() {
             Tier::Soft => (Link::Soft, "soft ", declarer, name),
             Tier::Weak => (Link::Weak, "weak ", declarer, name),
             Tier::Final => (Link::Finalizer, "final ", declarer, name),
             _ => (Link::Field, "", declarer, name),
         },
-        Place::Constant(class) => {
+        ReferenceKind::Constant(class) => {
             return plain(Link::Class, &format!("a constant of {}", simple_name(name_of(class))));
         }
-        Place::Other(Slot::ELEMENT) => return plain(Link::Element, "[element]"),
-        Place::Other(Slot::CLASS) => return plain(Link::Class, "its class"),
-        Place::Other(Slot::LOADER) => return plain(Link::Class, "its loader"),
-        Place::Other(Slot::SUPERCLASS) => return plain(Link::Class, "its superclass"),
-        Place::Other(Slot::DEFINED) => return plain(Link::Class, "a class that it loaded"),
-        Place::Other(Slot::FRAME) => {
+        ReferenceKind::Other(Slot::ELEMENT) => return plain(Link::Element, "[element]"),
+        ReferenceKind::Other(Slot::CLASS) => return plain(Link::Class, "its class"),
+        ReferenceKind::Other(Slot::LOADER) => return plain(Link::Class, "its loader"),
+        ReferenceKind::Other(Slot::SUPERCLASS) => return plain(Link::Class, "its superclass"),
+        ReferenceKind::Other(Slot::DEFINED) => return plain(Link::Class, "a class that it loaded"),
+        ReferenceKind::Other(Slot::FRAME) => {
             return plain(Link::VirtualThreadStack, "a local variable on a virtual thread's stack");
         }
-        Place::Other(Slot::REPLACED) => {
+        ReferenceKind::Other(Slot::REPLACED) => {
             return plain(Link::Replaced, "an array that it replaced (inferred)");
         }
-        Place::Other(Slot::HANDLE) => return plain(Link::Class, "the JVM's data on it"),
-        Place::Other(Slot::LATER) => return plain(Link::Later, "what it had a moment later"),
-        Place::Other(_) => return plain(Link::Field, "a field"),
+        ReferenceKind::Other(Slot::HANDLE) => return plain(Link::Class, "the JVM's data on it"),
+        ReferenceKind::Other(Slot::LATER) => {
+            return plain(Link::Later, "what it had a moment later");
+        }
+        ReferenceKind::Other(_) => return plain(Link::Field, "a field"),
     };
     let link = format!("{prefix}{}.{name}", simple_name(name_of(class)));
     Wording { kind, link, field: Some(format!("{}.{name}", name_of(class))) }

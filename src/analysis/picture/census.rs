@@ -9,8 +9,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use super::model::{Name, Picture};
 use super::sketch::{Draft, DraftId, Keeping, Sketch, WHOLE};
-use super::{Name, Picture};
 use crate::analysis::leaks::Suspect;
 use crate::analysis::names::{family, source_name};
 use crate::analysis::owners::Amount;
@@ -75,7 +75,7 @@ pub fn of_holders(census: &Census, earlier: Option<&Census>, suspects: &[Suspect
         (draft.rank, draft.guessed) = (Some(rank), suspect.estimated);
         painter.draw(top, own, parts, None);
     }
-    painter.draw(WHOLE, None, left, Some(&keepers(&all)));
+    painter.draw(WHOLE, None, left, Some(&main_holders(&all)));
 
     let mut sketch = painter.sketch;
     let top = sketch.titled(WHOLE, "what no holder is charged with");
@@ -143,21 +143,21 @@ fn move_share<'a>(whole: &Amounts, share: f64, left: &mut Amounts<'a>, to: &mut 
 
 /// For each class that has one, the field that holds nearly all its instances, and whether that is
 /// all. The nodes of a list hold each other, and belong to whoever leads into the list.
-type Keepers<'a> = BTreeMap<&'a str, (Key<'a>, bool)>;
+type MainHolders<'a> = BTreeMap<&'a str, (Key<'a>, bool)>;
 
-fn keepers<'a>(fields: &Fields<'a>) -> Keepers<'a> {
+fn main_holders<'a>(fields: &Fields<'a>) -> MainHolders<'a> {
     let mut holders = BTreeMap::<&str, Vec<(u64, Key)>>::new();
     for (key, held) in fields {
         for (&class, amount) in held.iter().filter(|it| Some(*it.0) != owner(key)) {
             holders.entry(class).or_default().push((amount.objects, *key));
         }
     }
-    let keeper = |(class, holders): (&'a str, Vec<(u64, Key<'a>)>)| {
+    let main_holder = |(class, holders): (&'a str, Vec<(u64, Key<'a>)>)| {
         let all: u64 = holders.iter().map(|it| it.0).sum();
         let (most, key) = holders.into_iter().max()?;
         (100 * most >= NEARLY_ALL * all).then_some((class, (key, most == all)))
     };
-    holders.into_iter().filter_map(keeper).collect()
+    holders.into_iter().filter_map(main_holder).collect()
 }
 
 struct Painter<'a> {
@@ -169,14 +169,14 @@ struct Painter<'a> {
 type Field<'a> = (Key<'a>, Amounts<'a>);
 
 impl<'a> Painter<'a> {
-    /// Draws `own` as the cell `root` itself, and the `fields` below it. Without `keepers`, the
+    /// Draws `own` as the cell `root` itself, and the `fields` below it. Without `main_holders`, the
     /// fields of a class hang below the first that holds any of it.
     fn draw(
         &mut self,
         root: DraftId,
         own: Option<Field<'a>>,
         fields: Fields<'a>,
-        keepers: Option<&Keepers<'a>>,
+        main_holders: Option<&MainHolders<'a>>,
     ) {
         let mut waiting = BTreeMap::<Option<&str>, Vec<Field>>::new();
         for field in fields.into_iter().filter(|it| bytes(&it.1) > 0) {
@@ -184,8 +184,9 @@ impl<'a> Painter<'a> {
         }
         let mut order: Vec<_> = waiting.keys().copied().collect();
         order.sort_by_cached_key(|class| {
-            let has_keeper = class.is_some_and(|it| keepers.is_none_or(|all| all.contains_key(it)));
-            (has_keeper, Reverse(waiting[class].iter().map(|it| bytes(&it.1)).sum::<u64>()))
+            let has_main_holder =
+                class.is_some_and(|it| main_holders.is_none_or(|all| all.contains_key(it)));
+            (has_main_holder, Reverse(waiting[class].iter().map(|it| bytes(&it.1)).sum::<u64>()))
         });
         // Each with its cell, and the cell at the top above it.
         let mut ready: Vec<_> = own.into_iter().map(|field| (field, root, root)).collect();
@@ -193,7 +194,7 @@ impl<'a> Painter<'a> {
         loop {
             while let Some((field, id, top)) = ready.pop() {
                 for (class, below) in self.classes(&field, id, top) {
-                    let is_exact = match keepers.map(|all| all.get(class)) {
+                    let is_exact = match main_holders.map(|all| all.get(class)) {
                         None => true,
                         Some(Some(&(key, is_all))) if key == field.0 => is_all,
                         Some(_) => continue,

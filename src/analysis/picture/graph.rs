@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::model::{Name, Picture};
 use super::sketch::{Draft, DraftId, Keeping, Sketch, WHOLE};
-use super::{Name, Picture};
 use crate::analysis::dominators::{Node, ROOT, Tier, Tree};
 use crate::analysis::growth::fold::{BranchId, Folded, Kind, tier_of};
 use crate::analysis::growth::{self, Series, stacks};

@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Cell, Class, Keeper, Name, Picture, Site};
+use super::model::{AllocationSite, Cell, Class, ClassOwner, Name, Picture};
 use crate::analysis::growth::Allocation;
 use crate::analysis::owners::Amount;
 
 // These keep the report small, whatever the heap.
 const MOST_CELLS: usize = 6000;
-/// How many keepers the largest classes get, how many classes those are, and what the others get.
-const MOST_KEEPERS: usize = 12;
+/// How many owners the largest classes get, how many classes those are, and what the others get.
+const MOST_OWNERS: usize = 12;
 const LARGEST_CLASSES: usize = 1000;
-const FEW_KEEPERS: usize = 2;
+const FEW_OWNERS: usize = 2;
 
 /// An index into [`Sketch::drafts`].
 pub type DraftId = usize;
@@ -99,8 +99,8 @@ impl Sketch {
         tally.guessed |= by.guessed;
     }
 
-    pub fn sites(&mut self, allocations: Vec<Allocation>) -> Vec<Site> {
-        let site = |Allocation { site, estimated_bytes, samples, stack, .. }| Site {
+    pub fn sites(&mut self, allocations: Vec<Allocation>) -> Vec<AllocationSite> {
+        let site = |Allocation { site, estimated_bytes, samples, stack, .. }| AllocationSite {
             site: self.name(&site.to_string()),
             estimated_bytes,
             samples,
@@ -110,7 +110,7 @@ impl Sketch {
     }
 
     /// `sites` are those of some classes.
-    pub fn finish(mut self, mut sites: FxHashMap<Name, Vec<Site>>) -> Picture {
+    pub fn finish(mut self, mut sites: FxHashMap<Name, Vec<AllocationSite>>) -> Picture {
         for id in (1..self.drafts.len()).rev() {
             let Draft { parent, bytes, gained_bytes, .. } = self.drafts[id];
             self.drafts[parent].bytes += bytes;
@@ -164,17 +164,17 @@ impl Sketch {
             name: tallies[0].0.0,
             instances: tallies.iter().map(|it| it.1.amount.objects).sum(),
             bytes: tallies.iter().map(|it| it.1.amount.bytes).sum(),
-            keepers: (tallies.iter().take(MOST_KEEPERS))
+            owners: (tallies.iter().take(MOST_OWNERS))
                 .map(|&(&(_, _, owner), &Tally { amount, largest: (_, id, through), guessed })| {
                     let Amount { objects: instances, bytes } = amount;
-                    Keeper { owner, through, cell: nearest[id], instances, bytes, guessed }
+                    ClassOwner { owner, through, cell: nearest[id], instances, bytes, guessed }
                 })
                 .collect(),
             sites: Vec::new(),
         };
         let mut classes: Vec<_> = tallies.chunk_by(|a, b| a.0.0 == b.0.0).map(class).collect();
         classes.sort_by_key(|class| Reverse(class.bytes));
-        classes.iter_mut().skip(LARGEST_CLASSES).for_each(|it| it.keepers.truncate(FEW_KEEPERS));
+        classes.iter_mut().skip(LARGEST_CLASSES).for_each(|it| it.owners.truncate(FEW_OWNERS));
         classes
     }
 }

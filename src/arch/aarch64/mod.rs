@@ -58,7 +58,7 @@ macro_rules! pass_symbol {
 pub(crate) use pass_symbol;
 
 /// The branches by which the generated code of JDK 8 to 10 allocates in eden are not known here.
-pub fn eden_branches(_: &[u8], _: &[&[u8]], _: usize) -> Option<Vec<super::Condition>> {
+pub fn eden_branches(_: &[u8], _: &[&[u8]], _: usize) -> Option<Vec<super::types::Condition>> {
     None
 }
 

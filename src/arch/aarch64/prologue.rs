@@ -8,7 +8,7 @@ use dynasmrt::aarch64::Aarch64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
 use super::instruction::{Instruction, decode, words};
-use crate::arch::{Refusal, Relocated};
+use crate::arch::types::{Refusal, Relocated};
 
 /// The length of `b`, and of any other instruction.
 pub const JUMP_LEN: usize = 4;

@@ -8,7 +8,7 @@ use dynasmrt::aarch64::Aarch64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
 use super::frames;
-use crate::arch::{Stripes, Stub};
+use crate::arch::types::{Stripes, Stub};
 
 type Assembler = VecAssembler<Aarch64Relocation>;
 

@@ -2,7 +2,7 @@
 
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Register};
 
-use crate::arch::Condition;
+use crate::arch::types::Condition;
 
 /// The second bytes of `jo` and `jno`. Comparing two addresses or two sizes never overflows.
 const NEVER: u8 = 0x80;

@@ -115,11 +115,6 @@ pub fn thread_pointer() -> usize {
     pointer
 }
 
-/// Whether a processor fetches the two bytes at `address` together.
-pub fn is_pair_atomic(address: usize) -> bool {
-    address % 16 != 15
-}
-
 /// Writes two bytes of code with one store.
 ///
 /// # Safety

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use iced_x86::{Decoder, DecoderOptions, Encoder, FlowControl, Instruction, OpKind};
 
-use crate::arch::{Refusal, Relocated};
+use crate::arch::types::{Refusal, Relocated};
 
 /// The length of `jmp rel32`.
 pub const JUMP_LEN: usize = 5;
@@ -113,7 +113,7 @@ impl Prologue {
 
     /// Whether [`SPIN`] can take the place of the first instruction that the jump replaces.
     pub fn can_spin(&self) -> bool {
-        self.instructions[self.kept].len() >= SPIN.len() && super::is_pair_atomic(self.site())
+        self.instructions[self.kept].len() >= SPIN.len() && is_pair_atomic(self.site())
     }
 
     /// A trampoline for the address `start`. It undoes the pushes before the jump. It then jumps through
@@ -165,4 +165,9 @@ impl Prologue {
         bytes.extend(displacement(start + WAY_OUT + 6, head));
         Ok(Relocated { bytes, moves })
     }
+}
+
+/// Whether a processor fetches the two bytes at `address` together.
+fn is_pair_atomic(address: usize) -> bool {
+    address % 16 != 15
 }

@@ -7,7 +7,7 @@ use dynasmrt::x64::X64Relocation;
 use dynasmrt::{DynasmApi, DynasmLabelApi, VecAssembler, dynasm};
 
 use super::frames;
-use crate::arch::{Stripes, Stub};
+use crate::arch::types::{Stripes, Stub};
 
 type Assembler = VecAssembler<X64Relocation>;
 

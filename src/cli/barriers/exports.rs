@@ -7,8 +7,8 @@ use hookspot::recording::{BarrierCounts, Barriers, Recording};
 use serde_json::json;
 
 use super::{Counter, Table, latest};
-use crate::cli::report::section::{self, Section};
-use crate::cli::serve::metrics::Sample;
+use crate::cli::metrics::Sample;
+use crate::cli::section::{self, Section};
 
 pub fn samples(recording: &Recording) -> Result<Vec<Sample>> {
     static NAMES: LazyLock<[String; 7]> =

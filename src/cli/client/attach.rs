@@ -15,8 +15,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use hookspot::agent::control::protocol::STANDBY;
 
-use super::Process;
-use super::process::same_file;
+use super::process::{Process, same_file};
 use super::sandbox::{Folder, Sandbox};
 use crate::cli::library;
 

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use goblin::elf::header::{self, EM_AARCH64, EM_X86_64};
 use hookspot::arch;
 
-use super::Process;
+use super::process::Process;
 
 /// Refuses a JVM on musl or for another processor. It only reads files.
 pub fn check(process: &Process) -> Result<()> {

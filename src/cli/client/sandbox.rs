@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hookspot::agent::control::socket;
 
-use super::Process;
+use super::process::Process;
 use crate::cli::library::{self, user};
 use crate::cli::thread::on_a_thread;
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use hookspot::analysis::jit::sites::{Site, SiteSummary, SiteTotals};
+use hookspot::analysis::jit::sites::{CallSiteRow, SiteSummary, SiteTotals};
 use hookspot::recording::{Batch, SiteState, Transition};
 use serde::Serialize;
 
@@ -88,7 +88,7 @@ pub(super) fn site(direct: bool, address: u64) -> String {
     format!("{}@{address:#018x}", if direct { "DC" } else { "IC" })
 }
 
-pub(super) fn verdict(site: &Site) -> &'static str {
+pub(super) fn verdict(site: &CallSiteRow) -> &'static str {
     match (site.megamorphic, site.unstable) {
         (true, true) => "megamorphic, keeps changing",
         (true, false) => "megamorphic",
@@ -112,7 +112,7 @@ fn table(out: &mut dyn Write, summary: &SiteSummary) -> io::Result<()> {
     for (rank, caller) in (1..).zip(&summary.callers) {
         writeln!(out, "\n{rank:3}. {}", output::text(&caller.caller))?;
         for seen in caller.sites.iter().take(SITES_SHOWN) {
-            let Site { caller_id, transitions, .. } = seen;
+            let CallSiteRow { caller_id, transitions, .. } = seen;
             let (site, verdict) = (site(seen.direct, seen.site), verdict(seen));
             writeln!(out, "     {site} in id {caller_id}: {verdict}, {transitions} transitions")?;
             seen.callees

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::inline_caches;
 use super::stream::each_batch;
 use crate::cli::output;
-use crate::cli::report::section::{Section, Table};
+use crate::cli::section::{Section, Table};
 
 /// The most rows of a ranking, and of the list of touched methods, that a page carries.
 const RANKED: usize = 1000;

@@ -13,7 +13,7 @@ use hookspot::table::{self, Table};
 use serde::Serialize;
 
 use super::self_test::{self, Check};
-use super::{attach, columns, options, run, status};
+use super::{attach, options, run, status};
 use crate::cli::client::{self, Client};
 use crate::cli::output;
 use crate::cli::target::Target;
@@ -147,7 +147,7 @@ fn print_checks(checks: &[Check]) -> Result<()> {
     };
     output::print(|out| {
         writeln!(out)?;
-        columns(out, &Vec::from_iter(checks.iter().map(row)))
+        output::columns(out, &Vec::from_iter(checks.iter().map(row)))
     })
 }
 
@@ -196,8 +196,8 @@ fn print(diagnosis: &Diagnosis) -> Result<()> {
         probes.extend(unresolved.iter().map(optional));
     }
     output::print(|out| {
-        columns(out, &rows)?;
+        output::columns(out, &rows)?;
         writeln!(out)?;
-        columns(out, &probes)
+        output::columns(out, &probes)
     })
 }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use hookspot::agent::control::protocol::{HookList, ProbeHook, Request};
 
-use super::{Query, columns, trace};
+use super::status::Query;
+use super::trace;
 use crate::cli::client::Client;
 use crate::cli::output;
 
@@ -38,7 +39,7 @@ pub fn run(query: Query) -> Result<()> {
         rows.push([probe, group, state.into(), calls, hook.name, hook.function]);
     }
     output::print(|out| {
-        columns(out, &rows)?;
+        output::columns(out, &rows)?;
         list.timings.iter().try_for_each(|timing| {
             writeln!(out, "\n{}", output::text(&timing.name))?;
             trace::histogram(out, &timing.latency)

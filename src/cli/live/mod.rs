@@ -15,12 +15,7 @@ mod snapshot;
 mod status;
 mod trace;
 
-use std::io::{self, Write};
-use std::time::Duration;
-
 use anyhow::Result;
-
-use super::output;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,9 +32,9 @@ pub enum Command {
     /// Restore all that the agent patched, and stop it
     Detach(attach::DetachArgs),
     /// Show the agent's table, probes and last census
-    Status(Query),
+    Status(status::Query),
     /// List the hooks, with their state and calls
-    Hooks(Query),
+    Hooks(status::Query),
     /// Switch on a probe, a group of hooks or one hook
     Enable(hooks::SwitchArgs),
     /// Switch off a probe, a group of hooks or one hook
@@ -50,15 +45,6 @@ pub enum Command {
     Snapshot(snapshot::Args),
     /// Write the object graph of a running JVM, with no long pause and none of its data
     Dump(graph::DumpArgs),
-}
-
-#[derive(clap::Args)]
-pub struct Query {
-    /// The JVM
-    pid: u32,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
 }
 
 impl Command {
@@ -83,22 +69,4 @@ pub fn dispatch(command: Command) -> Result<()> {
         Command::Snapshot(args) => snapshot::run(args),
         Command::Dump(args) => graph::dump(args),
     }
-}
-
-/// Writes rows in columns, each as wide as its widest cell.
-fn columns<const N: usize>(out: &mut dyn Write, rows: &[[String; N]]) -> io::Result<()> {
-    let width =
-        |column: usize| rows.iter().map(|row| output::text(&row[column]).chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0).min(100));
-    for row in rows {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", output::text(cell)));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
-}
-
-/// `3m 20s`.
-fn age(ms: u64) -> String {
-    humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
 }

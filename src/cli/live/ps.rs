@@ -8,7 +8,6 @@ use std::path::Path;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::columns;
 use crate::cli::client::Process;
 use crate::cli::output;
 
@@ -65,7 +64,7 @@ pub fn run(args: Args) -> Result<()> {
             (jvm_version.unwrap_or("-".into()), if agent { "yes" } else { "no" });
         rows.push([pid.to_string(), uid.to_string(), version, agent.into(), main]);
     }
-    output::print(|out| columns(out, &rows))
+    output::print(|out| output::columns(out, &rows))
 }
 
 fn version(process: &Process) -> Option<String> {

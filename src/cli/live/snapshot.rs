@@ -6,7 +6,7 @@ use hookspot::probes::Detail;
 
 use super::holders::Details;
 use super::progress::Progress;
-use super::{age, attach, options};
+use super::{attach, options};
 use crate::cli::client::Client;
 use crate::cli::holdings::Run;
 use crate::cli::target::{self, Target};
@@ -73,7 +73,7 @@ pub fn run(args: Args) -> Result<()> {
 fn refusal(pid: u32, status: &Status) -> String {
     let last = match &status.last_census {
         Some(last) => {
-            format!("The last census is snapshot {}, {} old", last.number, age(last.age_ms))
+            format!("The last census is snapshot {}, {} old", last.number, output::age(last.age_ms))
         }
         None => "There is no census yet; the JVM's next full GC gives one".into(),
     };

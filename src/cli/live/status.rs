@@ -6,9 +6,17 @@ use anyhow::Result;
 use hookspot::agent::control::protocol::{Jvm, Request, Status};
 use serde::Serialize;
 
-use super::{Query, age, columns};
 use crate::cli::client::Client;
 use crate::cli::output;
+
+#[derive(clap::Args)]
+pub struct Query {
+    /// The JVM
+    pub pid: u32,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -42,7 +50,7 @@ pub fn print(client: &Client, status: &Status, json: bool) -> Result<()> {
     add("Recording", recording.map_or("none".into(), |path| path.display().to_string()));
     status.recording_failure.iter().for_each(|why| add("", why.clone()));
     let census = status.last_census.as_ref();
-    let census = census.map(|it| format!("snapshot {}, {} ago", it.number, age(it.age_ms)));
+    let census = census.map(|it| format!("snapshot {}, {} ago", it.number, output::age(it.age_ms)));
     add("Last census", census.unwrap_or("none".into()));
     if status.needs_pause && !status.allow_pause {
         add("", "a census needs a full GC here: why, hunt and snapshot need --allow-pause".into());
@@ -52,9 +60,9 @@ pub fn print(client: &Client, status: &Status, json: bool) -> Result<()> {
         [probe.name.clone(), state.into(), probe.reason.clone().unwrap_or_default()]
     });
     output::print(|out| {
-        columns(out, &rows)?;
+        output::columns(out, &rows)?;
         writeln!(out)?;
-        columns(out, &probes.collect::<Vec<_>>())
+        output::columns(out, &probes.collect::<Vec<_>>())
     })
 }
 

@@ -22,7 +22,7 @@ pub struct Card<'a> {
     /// Each with its label.
     facts: Vec<(&'static str, String)>,
     path: &'a [Step],
-    sites: Vec<Site>,
+    sites: Vec<SiteRow>,
     /// Times and bytes.
     series: Vec<(u64, u64)>,
     /// That of its cell in the picture.
@@ -30,7 +30,7 @@ pub struct Card<'a> {
 }
 
 #[derive(Serialize)]
-struct Site {
+struct SiteRow {
     site: String,
     estimated_bytes: u64,
     samples: u64,
@@ -99,7 +99,7 @@ impl<'a> Card<'a> {
         facts.push(("Gained", list(large.map(gain))));
         Self {
             is_leak: *trend == Trend::Growing && !is_soft,
-            sites: suspect.allocations.iter().take(SITES).map(Site::new).collect(),
+            sites: suspect.allocations.iter().take(SITES).map(SiteRow::new).collect(),
             series: suspect.series.iter().map(|it| (it.time_ms, it.bytes)).collect(),
             rank: owners.iter().position(|it| it.key == owner.key),
             ..Self::with_paths(owner, facts)
@@ -122,7 +122,7 @@ impl<'a> Card<'a> {
     }
 }
 
-impl Site {
+impl SiteRow {
     fn new(Allocation { site, estimated_bytes, samples, stack, .. }: &Allocation) -> Self {
         let stack = stack.iter().map(ToString::to_string).collect();
         Self { site: site.to_string(), estimated_bytes: *estimated_bytes, samples: *samples, stack }

@@ -7,11 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use hookspot::graph::Source;
 use hookspot::recording::Recording;
 
-use super::Args;
 use crate::cli::beside::Found;
 use crate::cli::graphs::{self, Format};
 use crate::cli::leaks::graphs::Graphs;
 use crate::cli::output;
+use crate::cli::select::Range;
 use crate::cli::target::Target;
 
 pub struct Inputs {
@@ -23,10 +23,10 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn open(args: &Args) -> Result<Self> {
-        let first = args.target.path()?;
+    pub fn open(target: &Target, more: &[PathBuf], names: bool, range: &Range) -> Result<Self> {
+        let first = target.path()?;
         let first = if first.is_dir() { latest_recording(&first)? } else { first };
-        let paths = [first].into_iter().chain(args.more.iter().cloned());
+        let paths = [first].into_iter().chain(more.iter().cloned());
         let (named, recordings): (Vec<_>, Vec<_>) = paths.partition(|it| Format::of(it).is_some());
         let open = |path: &PathBuf| Target::File(path.clone()).open();
         let mut opened = recordings.iter().map(open).collect::<Result<Vec<_>>>()?;
@@ -40,9 +40,9 @@ impl Inputs {
         let origin = recording.as_ref().and_then(Recording::origin);
         let mut found = match recordings.first() {
             Some(path) if named.is_empty() => graphs.find(path, origin),
-            _ => of_one_run(named, origin.map(|it| it.pid), args.names)?,
+            _ => of_one_run(named, origin.map(|it| it.pid), names)?,
         };
-        let times = args.range.times(recording.as_ref().map_or(&[], Recording::snapshots));
+        let times = range.times(recording.as_ref().map_or(&[], Recording::snapshots));
         found.retain(|graph| times.contains(&graph.file.head.time_ms));
         found.sort_by_key(|graph| graph.file.head.time_ms);
         ensure!(recording.is_some() || !found.is_empty(), "no graph is in that range of times");

@@ -6,7 +6,6 @@
 mod cards;
 mod counts;
 mod inputs;
-pub mod section;
 mod study;
 mod summary;
 
@@ -20,10 +19,10 @@ use serde::Serialize;
 
 use self::counts::Counts;
 use self::inputs::Inputs;
-use self::section::Section;
 use self::study::Study;
 use self::summary::Summary;
 use super::graphs::Format;
+use super::section::Section;
 use super::target::Target;
 use super::{causes, holdings, jit, output, select};
 
@@ -99,7 +98,8 @@ pub fn run(args: Args) -> Result<()> {
         "{} is a graph or a heap dump; choose another name for the output",
         args.output.display()
     );
-    let Inputs { recording, found, graphs } = Inputs::open(&args)?;
+    let Inputs { recording, found, graphs } =
+        Inputs::open(&args.target, &args.more, args.names, &args.range)?;
     let (recording, filter) = (recording.as_ref(), args.classes.filter());
     let sections = sections(recording, &args)?;
     let snapshots = match recording {

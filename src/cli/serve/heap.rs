@@ -7,7 +7,7 @@ use hookspot::analysis::leaks::{self, Findings, Fullness};
 use hookspot::analysis::names::{family, source_name};
 use hookspot::recording::{Recording, Snapshot};
 
-use super::metrics::{Sample, largest};
+use crate::cli::metrics::{Sample, largest};
 
 const SUSPECTS: usize = 5;
 

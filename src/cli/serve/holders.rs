@@ -6,7 +6,7 @@ use hookspot::analysis::names::family;
 use hookspot::analysis::place::Place;
 use hookspot::recording::{Census, Recording};
 
-use super::metrics::{Sample, largest};
+use crate::cli::metrics::{Sample, largest};
 
 #[derive(Clone, Default)]
 pub struct Holders {

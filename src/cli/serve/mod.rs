@@ -5,7 +5,6 @@ mod heap;
 mod holders;
 mod http;
 mod locator;
-pub mod metrics;
 
 use std::collections::HashMap;
 use std::net::TcpListener;
@@ -18,8 +17,8 @@ use graphs::Graphs;
 use holders::Holders;
 use hookspot::recording::{Origin, Snapshot, Tag};
 use locator::Locator;
-use metrics::Sample;
 
+use super::metrics::{self, Sample};
 use super::target::Target;
 use super::{client, output, select};
 

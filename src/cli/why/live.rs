@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hookspot::graph::{GraphFile, Source};
 
-use super::Analysis;
+use super::analysis::Analysis;
 use crate::cli::client::Watcher;
 use crate::cli::courtesy::giving_way;
 use crate::cli::graphs;

@@ -24,7 +24,7 @@ pub fn write(
         writeln!(out, "NOTE: {}", text(note))?;
     }
     if let Some(matched) = answer.matched {
-        return keepers(out, answer, matched);
+        return class_owners(out, answer, matched);
     }
     let mut is_spaced = true;
     for (rank, owner) in (1..).zip(&answer.owners) {
@@ -64,7 +64,7 @@ fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> 
 }
 
 /// The owners of the instances of some classes.
-fn keepers(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> {
+fn class_owners(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> {
     if all.objects == 0 {
         return writeln!(out, "No live object is of such a class.");
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::Error;
+use super::error::Error;
 use super::format::Type;
 use crate::graph::{ClassId, Strength, limits};
 

@@ -3,12 +3,13 @@
 use std::io::{Read, Seek, Write};
 
 use super::classes::{self, Lineage};
+use super::error::Error;
 use super::format::Type;
 use super::labels::Labels;
+use super::options::Options;
 use super::read::Dump;
-use super::roots::Stacks;
 use super::sizes::Sizes;
-use super::{Error, Options};
+use super::stacks::Stacks;
 use crate::graph::{
     Class, Encoder, Field, Head, Id, Label, Primitive, Root, RootKind, Source, Thread, limits,
 };

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 
-use super::Error;
+use super::error::Error;
 
 /// The most that can be taken at once.
 pub const CAPACITY: usize = 1 << 20;

@@ -5,15 +5,14 @@ use std::io::{Read, Seek, SeekFrom};
 use rustc_hash::FxHashMap;
 
 use super::classes::{Kind, Lineage};
+use super::error::Error;
 use super::format::Type;
+use super::options::Options;
 use super::read::Dump;
 use super::store::{References, Stored};
-use super::{Error, Options};
 use crate::graph::Text;
-use crate::graph::naming::{self, MAX_NAME_CHARS, MAX_NAMED_INSTANCES, MAX_TITLE_CHARS};
+use crate::graph::naming::{self, MAX_NAME_CHARS, MAX_NAMED_INSTANCES};
 
-/// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
-pub const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
 /// For one object.
 const MAX_NAMES: usize = 16;
 /// What a name takes while it is looked up.

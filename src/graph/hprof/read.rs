@@ -4,14 +4,17 @@ use std::io::Read;
 
 use rustc_hash::FxHashMap;
 
-use super::Error;
 use super::classes::{Class, Classes, Field, Kind, Symbols, external_name};
+use super::error::Error;
 use super::format::{MAGIC, Type, heap, record};
 use super::input::{Input, number};
-use super::labels::MAX_TEXT_BYTES;
 use super::roots::Roots;
 use super::store::{Store, Stored};
+use crate::graph::naming::MAX_TITLE_CHARS;
 use crate::graph::{ClassId, limits};
+
+/// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
+const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
 
 /// What is kept of a dump. Every class has its lineage.
 #[derive(Default)]

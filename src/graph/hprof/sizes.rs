@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Error;
 use super::classes::{Class, Kind, Lineage};
+use super::error::Error;
 use super::format::Type;
 use super::read::Dump;
 use super::store::Stored;

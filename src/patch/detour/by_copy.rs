@@ -7,45 +7,21 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Detour;
+use super::entry;
 use crate::arch::{self, Prologue};
-use crate::patch::Error;
+use crate::patch::error::Error;
 use crate::patch::page::Swapper;
 
-pub(super) struct Plan {
+pub type Detour = entry::Detour<Plan>;
+
+pub struct Plan {
     /// What the page's protection has besides the right to read and run it.
     guard: i32,
 }
 
-impl Plan {
-    pub fn new(prologue: &Prologue, _entry: usize) -> Plan {
+impl entry::Plan for Plan {
+    fn new(prologue: &Prologue, _entry: usize) -> Plan {
         Plan { guard: arch::guard_of(prologue.site()) }
-    }
-}
-
-/// No signal handler needs to find a detour.
-pub(super) fn adopt(_: &'static Detour) {}
-
-impl Detour {
-    /// Whether putting the jump in takes a signal to every thread.
-    pub fn needs_parking(&self) -> bool {
-        false
-    }
-
-    fn write(&self, pages: &Swapper, install: bool) -> Result<(), Error> {
-        let (old, new) =
-            if install { (self.displaced, self.jump) } else { (self.jump, self.displaced) };
-        if !self.starts_as_before() || !self.holds(old) {
-            return Err(Error::Changed(self.entry));
-        }
-        if self.protection.contains(region::Protection::WRITE) {
-            return Err(Error::Unsupported("on aarch64 a detour needs a page that is read-only"));
-        }
-        // SAFETY: the function stays mapped and is read-only, callers take turns, and either
-        // instruction does the same to its callers.
-        unsafe { pages.replace(self.site, &new, self.plan.guard) }?;
-        self.installed.store(install, Relaxed);
-        Ok(())
     }
 }
 

@@ -7,43 +7,20 @@
 //! loop. Where a prologue cannot be closed, all threads are parked instead. No thread can stand within
 //! the jump, so taking it out needs no thread moved.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64};
-use std::{iter, ptr};
+use std::iter;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use super::list::Detour;
+use super::parking;
 use super::threads::SignalsBlocked;
-use super::{Detour, parking};
-use crate::arch::{self, JUMP_LEN, Prologue, SPIN};
-use crate::patch::{Error, protection};
-
-/// The start of a list of all detours, which a signal handler can walk.
-static NEWEST: AtomicPtr<Detour> = AtomicPtr::new(ptr::null_mut());
-
-pub(super) struct Plan {
-    /// Whether callers may be made to spin where the jump goes.
-    can_close: bool,
-    older: Option<&'static Detour>,
-}
-
-impl Plan {
-    pub fn new(prologue: &Prologue, entry: usize) -> Plan {
-        Plan { can_close: prologue.can_spin() && !may_run_while_closed(entry), older: all().next() }
-    }
-}
-
-/// Takes note of the detour that has the newest plan.
-pub(super) fn adopt(detour: &'static Detour) {
-    NEWEST.store(ptr::from_ref(detour).cast_mut(), Release);
-}
+use crate::arch::{self, JUMP_LEN, SPIN};
+use crate::patch::error::Error;
+use crate::patch::protection;
 
 impl Detour {
     fn fits_a_word(&self) -> bool {
         self.site % 8 + JUMP_LEN <= 8
-    }
-
-    /// Whether `pc` is an instruction that the jump would cut through.
-    fn cuts(&self, pc: usize) -> bool {
-        self.site < pc && pc < self.site + JUMP_LEN
     }
 
     /// Whether the jump replaces a single instruction, with a single store.
@@ -126,30 +103,6 @@ impl Detour {
 fn with_spin(mut bytes: [u8; JUMP_LEN]) -> [u8; JUMP_LEN] {
     bytes[..SPIN.len()].copy_from_slice(&SPIN);
     bytes
-}
-
-fn all() -> impl Iterator<Item = &'static Detour> {
-    // SAFETY: the pointer is null, or a leaked detour that was complete when it was stored.
-    iter::successors(unsafe { NEWEST.load(Acquire).as_ref() }, |detour| detour.plan.older)
-}
-
-/// The copy of the instruction at `pc`, if a jump would cut through it. The copy does just the same
-/// whether or not the jump is in. Safe in a signal handler.
-pub(super) fn moved(pc: usize) -> Option<usize> {
-    let detour = all().find(|detour| detour.cuts(pc))?;
-    detour.moves.iter().find(|(from, _)| *from == pc).map(|(_, to)| *to)
-}
-
-/// Whether some detour's jump starts at `pc`. Safe in a signal handler.
-pub(super) fn starts_at(pc: usize) -> bool {
-    all().any(|detour| detour.site == pc)
-}
-
-/// Whether the function is in the C library or beside this code, where the thread that has closed it
-/// might call it.
-fn may_run_while_closed(entry: usize) -> bool {
-    let ours = [libc::syscall as *const (), may_run_while_closed as *const ()];
-    ours.iter().any(|&it| protection::library_of(it as usize) == protection::library_of(entry))
 }
 
 /// Puts in all these jumps, or none.

@@ -19,10 +19,11 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, Ordering::S
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
-use super::in_place;
+use super::list;
 use super::threads::{self, Activity, CpuTimer, SignalsBlocked, Threads};
 use crate::arch;
-use crate::patch::{Error, read_memory};
+use crate::patch::error::Error;
+use crate::patch::memory::read_memory;
 
 const MAX_THREADS: usize = 1 << 16;
 /// How long a round goes on while no thread comes closer to being safe.
@@ -56,13 +57,13 @@ extern "C" fn on_signal(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void)
     let (context, errno) = unsafe { (&mut *context.cast(), *libc::__errno_location()) };
     // The round comes first: all its detours are then known to `moved`.
     let round = ROUND.load(SeqCst);
-    let (pc, stack) = arch::redirect(context, in_place::moved);
+    let (pc, stack) = arch::redirect(context, list::moved);
     let request = request(round, threads::current());
     let mut mailboxes = MAILBOXES.iter().take_while(|it| it.load(SeqCst) != 0);
     let mailbox = mailboxes.find(|it| it.load(SeqCst) == request);
     // A thread that spins at a closed prologue may as well give up its core.
     if mailbox.is_some_and(|it| it.compare_exchange(request, stack as u64, SeqCst, SeqCst).is_ok())
-        && (HOLDS_ALL.load(SeqCst) || in_place::starts_at(pc))
+        && (HOLDS_ALL.load(SeqCst) || list::starts_at(pc))
     {
         while ROUND.load(SeqCst) == round {
             futex(libc::FUTEX_WAIT, round);

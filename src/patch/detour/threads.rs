@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::{mem, ptr};
 
-use crate::patch::Error;
+use crate::patch::error::Error;
 
 pub(super) struct Threads {
     directory: File,

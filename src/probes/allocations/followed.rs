@@ -30,7 +30,7 @@ type Kept = Sample<KeptTrace>;
 
 /// Where a slot's reference is. Only [generational ZGC](super::young) has more than the first.
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Storage {
     Handle,
     /// In its handle too, and known to be to an old object.
     Old,
@@ -38,7 +38,7 @@ pub enum Place {
     Hidden(usize),
 }
 
-impl Place {
+impl Storage {
     /// # Safety
     /// `slot` must be the one that this is for.
     unsafe fn reference(self, slot: usize) -> usize {
@@ -52,7 +52,7 @@ pub struct Followed {
     pub slots: Arc<[usize]>,
     /// For each slot.
     samples: Vec<Option<Kept>>,
-    pub places: Vec<Place>,
+    pub places: Vec<Storage>,
     /// The young cycle and the colour for which hidden references are right.
     pub hidden_at: [usize; 2],
     free: Vec<usize>,
@@ -69,7 +69,7 @@ impl Followed {
         slots.sort_unstable();
         let (samples, free) = (vec![None; slots.len()], (0..slots.len()).rev().collect());
         let (places, (hidden_at, humongous, dropped)) =
-            (vec![Place::Handle; slots.len()], Default::default());
+            (vec![Storage::Handle; slots.len()], Default::default());
         Self {
             slots: slots.into(),
             samples,
@@ -100,7 +100,7 @@ impl Followed {
             }
             if let Some(index) = self.free.pop() {
                 (self.slots[index] as *mut usize).write_volatile(reference);
-                (self.samples[index], self.places[index]) = (Some(sample), Place::Handle);
+                (self.samples[index], self.places[index]) = (Some(sample), Storage::Handle);
             }
         }
     }
@@ -159,7 +159,7 @@ impl Followed {
                 self.dropped.extend(place.take().map(|it| it.trace));
                 // SAFETY: the caller's contract. The slot is ours.
                 unsafe { (self.slots[index] as *mut usize).write_volatile(0) };
-                self.places[index] = Place::Handle;
+                self.places[index] = Storage::Handle;
                 self.free.push(index);
             }
         }
@@ -242,7 +242,7 @@ mod tests {
         // SAFETY: the slots are the cells, and nothing reads the addresses as objects.
         let alive = unsafe {
             (0..2).for_each(|_| followed.add(0, sample(1, 0)));
-            followed.places[1] = Place::Hidden(1 << 20);
+            followed.places[1] = Storage::Hidden(1 << 20);
             followed.forget_dead();
             followed.alive(|_, _| true)
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::followed::Sample;
-use super::site::Site;
+use super::site::StackSite;
 use super::traces::Trace;
 use crate::graph::{self, Encoder, Id, Location, LocationId, Sampling, Stack, StackId, limits};
 
@@ -19,7 +19,7 @@ pub struct LiveSamples {
 #[derive(Default)]
 pub struct SampleWriter<'a> {
     locations: FxHashMap<Location, LocationId>,
-    sites: FxHashMap<*const Site, Vec<LocationId>>,
+    sites: FxHashMap<*const StackSite, Vec<LocationId>>,
     stacks: FxHashMap<Stack, StackId>,
     traces: FxHashMap<*const Trace, StackId>,
     /// They keep those addresses from being used again.

@@ -20,9 +20,9 @@ use steer::{Allocate, Outside, Refill, Steering};
 use store::Store;
 use young::Young;
 
-use super::collections::on_entry;
+use super::actions::on_entry;
 use super::events::positive;
-use super::user::{Timer, Timing};
+use super::timer::{Timer, Timing};
 use super::{Context, Error, Hooks, Kind, Probe, lock, now_ms};
 use crate::hotspot::{self, Colouring, EdenPaths, Jvmti, Objects, Stacks, Tlabs, WeakHandles};
 use crate::patch::Action;

@@ -6,12 +6,12 @@ use std::sync::{Arc, Mutex};
 use super::followed::{Followed, Sample};
 use super::live::LiveSamples;
 use super::pace::Rate;
-use super::site::Site;
+use super::site::StackSite;
 use super::store::Store;
 use super::young::Young;
 use crate::graph::Sampling;
-use crate::hotspot::{Colouring, NoGc, Objects, Oop, Regions, Spot, Stacks, Vm};
-use crate::probes::user::Timer;
+use crate::hotspot::{Colouring, NoGc, Objects, Oop, RawFrame, Regions, Stacks, Vm};
+use crate::probes::timer::Timer;
 use crate::probes::{SHORT_OF_MEMORY, lock, now_ms};
 
 /// A stack has at most so many frames, not counting inlined ones.
@@ -44,18 +44,23 @@ impl Sampler {
             return;
         }
         let (start_ns, time_ms) = (self.rate.now_ns(), now_ms());
-        let mut spots = [Spot::default(); DEPTH];
+        let mut frames = [RawFrame::default(); DEPTH];
         // SAFETY: the caller's contract. The thread keeps its frames, and holds off every collection.
         unsafe {
-            let (depth, is_whole) = self.stacks.take(thread, &mut spots);
-            let describe = |spot| Site::new(self.stacks.calls(spot));
-            Store::record(&self.store, (&spots[..depth], is_whole), describe, |followed, trace| {
-                let sample = Sample { trace, weight, time_ms };
-                match self.is_humongous(size) {
-                    true => followed.add_humongous(address, size, sample),
-                    false => followed.add(self.colouring.of(address), sample),
-                }
-            });
+            let (depth, is_whole) = self.stacks.take(thread, &mut frames);
+            let describe = |frame| StackSite::new(self.stacks.calls(frame));
+            Store::record(
+                &self.store,
+                (&frames[..depth], is_whole),
+                describe,
+                |followed, trace| {
+                    let sample = Sample { trace, weight, time_ms };
+                    match self.is_humongous(size) {
+                        true => followed.add_humongous(address, size, sample),
+                        false => followed.add(self.colouring.of(address), sample),
+                    }
+                },
+            );
         }
         self.timer.add(self.rate.now_ns() - start_ns);
     }

@@ -7,12 +7,12 @@ use crate::graph::Location;
 use crate::hotspot::Call;
 
 #[derive(Default)]
-pub struct Site {
+pub struct StackSite {
     /// For each call its line, class, method and file. Modified UTF-8 has no zero, so one ends each name.
     bytes: Box<[u8]>,
 }
 
-impl Site {
+impl StackSite {
     pub fn new<'a>(calls: impl Iterator<Item = Call<'a>>) -> Self {
         let mut bytes = Vec::with_capacity(512);
         for Call { class, method, file, line } in calls {

@@ -8,15 +8,15 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex};
 
 use super::followed::Followed;
-use super::site::Site;
+use super::site::StackSite;
 use super::traces::{Forgotten, Kept, KeptTrace, Traces};
-use crate::hotspot::Spot;
+use crate::hotspot::RawFrame;
 use crate::probes::lock;
 
 /// How many forgotten traces and sites a sample frees: four times as many as it can make.
 const FREED_AT_ONCE: usize = 256;
 
-pub struct Store<S = Spot> {
+pub struct Store<S = RawFrame> {
     pub followed: Followed,
     pub since_ms: u64,
     traces: Traces<S>,
@@ -39,12 +39,12 @@ impl<S: Copy + Eq + Hash> Store<S> {
     /// No safepoint may pass meanwhile.
     pub unsafe fn record(
         shared: &Mutex<Option<Self>>,
-        (spots, is_whole): (&[S], bool),
-        describe: impl Fn(S) -> Site,
+        (frames, is_whole): (&[S], bool),
+        describe: impl Fn(S) -> StackSite,
         add: impl FnOnce(&mut Followed, KeptTrace),
     ) -> Option<()> {
         let mut store = lock(shared);
-        let trace = match store.as_ref()?.traces.find(spots, is_whole) {
+        let trace = match store.as_ref()?.traces.find(frames, is_whole) {
             Ok(trace) => trace,
             Err(unknown) => {
                 drop(store);
@@ -118,10 +118,10 @@ mod tests {
         fn add(&mut self, samples: usize, is_humongous: bool) -> usize {
             let describe = |_| {
                 assert!(self.store.try_lock().is_ok(), "the lock is held");
-                Site::default()
+                StackSite::default()
             };
             let freed = (self.count + 1..=self.count + samples).map(|number| {
-                let (spots, before) = ([0, 1, 2, 3].map(|it| 4 * number + it), self.held());
+                let (frames, before) = ([0, 1, 2, 3].map(|it| 4 * number + it), self.held());
                 let add = |followed: &mut Followed, trace| {
                     let sample = Sample { trace, weight: 1000, time_ms: 0 };
                     match is_humongous {
@@ -131,7 +131,7 @@ mod tests {
                     }
                 };
                 // SAFETY: as above.
-                unsafe { Store::record(&self.store, (&spots, true), describe, add) }.unwrap();
+                unsafe { Store::record(&self.store, (&frames, true), describe, add) }.unwrap();
                 before.saturating_sub(self.held())
             });
             let most = freed.max().unwrap();

@@ -12,7 +12,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::pace::mix;
-use super::site::Site;
+use super::site::StackSite;
 
 /// What an allocation takes beyond its contents, with its entry in a table.
 const OVERHEAD: usize = 24;
@@ -20,7 +20,7 @@ const OVERHEAD: usize = 24;
 #[derive(Default)]
 pub struct Trace {
     /// The newest first.
-    pub sites: Box<[Arc<Site>]>,
+    pub sites: Box<[Arc<StackSite>]>,
     pub is_whole: bool,
 }
 
@@ -40,7 +40,7 @@ pub struct Charged<T> {
     account: Arc<Account>,
 }
 
-type KeptSite = Arc<Charged<Site>>;
+type KeptSite = Arc<Charged<StackSite>>;
 pub type KeptTrace = Arc<Charged<Trace>>;
 
 /// Either of the two.
@@ -79,7 +79,7 @@ impl<S> Default for Traces<S> {
 /// A stack that has not been seen lately, with those of its frames that have.
 pub struct Unknown<'a, S> {
     hash: u64,
-    spots: &'a [S],
+    frames: &'a [S],
     is_whole: bool,
     sites: Vec<Option<KeptSite>>,
     account: Arc<Account>,
@@ -100,12 +100,12 @@ pub struct Forgotten<S> {
 }
 
 impl<S: Copy + Eq + Hash> Traces<S> {
-    pub fn find<'a>(&self, spots: &'a [S], is_whole: bool) -> Result<KeptTrace, Unknown<'a, S>> {
-        let fold = |hash, spot| mix(hash ^ FxBuildHasher.hash_one(spot));
-        let hash = spots.iter().fold(is_whole.into(), fold);
+    pub fn find<'a>(&self, frames: &'a [S], is_whole: bool) -> Result<KeptTrace, Unknown<'a, S>> {
+        let fold = |hash, frame| mix(hash ^ FxBuildHasher.hash_one(frame));
+        let hash = frames.iter().fold(is_whole.into(), fold);
         self.traces.get(&hash).cloned().ok_or_else(|| {
-            let sites = spots.iter().map(|spot| self.sites.get(spot).cloned()).collect();
-            Unknown { hash, spots, is_whole, sites, account: self.account.clone() }
+            let sites = frames.iter().map(|frame| self.sites.get(frame).cloned()).collect();
+            Unknown { hash, frames, is_whole, sites, account: self.account.clone() }
         })
     }
 
@@ -137,23 +137,23 @@ impl<S: Copy + Eq + Hash> Traces<S> {
 
 impl<S: Copy + Eq> Unknown<'_, S> {
     /// It needs no access to the tables.
-    pub fn describe(self, describe: impl Fn(S) -> Site) -> Described<S> {
-        let Self { hash, spots, is_whole, sites, account } = self;
+    pub fn describe(self, describe: impl Fn(S) -> StackSite) -> Described<S> {
+        let Self { hash, frames, is_whole, sites, account } = self;
         let mut new_sites: Vec<(S, KeptSite)> = Vec::new();
-        let site = |(&spot, known): (&S, Option<KeptSite>)| {
+        let site = |(&frame, known): (&S, Option<KeptSite>)| {
             // A recursive method has the same frame many times.
-            let earlier = || new_sites.iter().find(|it| it.0 == spot).map(|it| it.1.clone());
+            let earlier = || new_sites.iter().find(|it| it.0 == frame).map(|it| it.1.clone());
             known.or_else(earlier).unwrap_or_else(|| {
-                let site = describe(spot);
+                let site = describe(frame);
                 let size = site.size();
                 let kept = Charged::new(site, Box::default(), size, &account);
-                new_sites.push((spot, kept.clone()));
+                new_sites.push((frame, kept.clone()));
                 kept
             })
         };
-        let parts: Box<[_]> = spots.iter().zip(sites).map(site).collect();
+        let parts: Box<[_]> = frames.iter().zip(sites).map(site).collect();
         let trace = Trace { sites: parts.iter().map(|it| it.shared.clone()).collect(), is_whole };
-        let trace = Charged::new(trace, parts, 2 * spots.len() * size_of::<usize>(), &account);
+        let trace = Charged::new(trace, parts, 2 * frames.len() * size_of::<usize>(), &account);
         Described { hash, trace, new_sites }
     }
 }

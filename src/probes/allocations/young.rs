@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::followed::{Followed, Place};
+use super::followed::{Followed, Storage};
 use crate::hotspot::{Colouring, Pointers, ZPages, is_null, read};
 use crate::probes::zgc::{self, Generations};
 use crate::probes::{Context, Error};
@@ -46,8 +46,8 @@ impl Young {
     pub fn drop_stale(&self, followed: &mut Followed) {
         let now = [self.generations.sequences()[0], self.colouring.of(0)];
         if std::mem::replace(&mut followed.hidden_at, now) != now {
-            let hidden = followed.places.iter_mut().filter(|it| matches!(it, Place::Hidden(_)));
-            hidden.for_each(|place| *place = Place::Handle);
+            let hidden = followed.places.iter_mut().filter(|it| matches!(it, Storage::Hidden(_)));
+            hidden.for_each(|place| *place = Storage::Handle);
         }
     }
 
@@ -57,7 +57,7 @@ impl Young {
         self.drop_stale(followed);
         // The barrier could have to move an old object, so one that is known to be old is left alone.
         let places = followed.slots.iter().zip(&mut followed.places);
-        for (&slot, place) in places.filter(|it| matches!(it.1, Place::Handle)) {
+        for (&slot, place) in places.filter(|it| matches!(it.1, Storage::Handle)) {
             // SAFETY: the slot is ours, and no pause can change a colour meanwhile. An old cycle frees
             // an object's page only after it has cleared the slot, which the swap then shows.
             unsafe {
@@ -69,10 +69,10 @@ impl Young {
                     continue;
                 }
                 if !self.is_at((self.generations.of_page)(page)) {
-                    *place = Place::Old;
+                    *place = Storage::Old;
                 // A worker that is healing the slot would overwrite a null that has no colour.
                 } else if !is_null(slot.swap(self.colouring.of(0), SeqCst)) {
-                    *place = Place::Hidden(self.colouring.of(address));
+                    *place = Storage::Hidden(self.colouring.of(address));
                 }
             }
         }
@@ -85,8 +85,8 @@ impl Young {
         let cycle = (self.generations.sequences()[0] as u32, self.alignment_shift);
         let mut is_trusted = false;
         for (&slot, place) in followed.slots.iter().zip(&mut followed.places) {
-            let Place::Hidden(value) = *place else { continue };
-            *place = Place::Handle;
+            let Storage::Hidden(value) = *place else { continue };
+            *place = Storage::Handle;
             let offset = self.pointers.peek(value) - self.heap_start;
             // SAFETY: the caller's contract. The object was young in this cycle, and the slot is ours.
             // Marking would have left a survivor's handle with a colour that is as good.

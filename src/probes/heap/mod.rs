@@ -18,10 +18,12 @@ mod outbox;
 mod request;
 mod roots;
 mod stop;
+mod taker;
 #[cfg(test)]
 mod tests;
 mod timeline;
 
+use std::any::Any;
 use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -36,8 +38,10 @@ use self::orders::Orders;
 use self::outbox::Outbox;
 use self::request::Requests;
 pub use self::stop::Stop;
-use super::collections::{self, Causes, on_entry, on_exit};
-use super::{CensusTaker, Context, Error, Hooks, Kind, Probe};
+pub use self::taker::{CensusTaker, NoCensus, Wish};
+use super::actions::{on_entry, on_exit};
+use super::collections::{self, Causes};
+use super::{Context, Error, Hooks, Kind, Probe};
 use crate::hotspot::{CollectedHeap, Fields, HiddenSuffix, Klasses, ObjectModel, Objects};
 use crate::patch::{self, Action};
 use crate::recording::Entry;
@@ -204,8 +208,9 @@ impl Probe for HeapProbe {
     fn drain(&mut self, entries: &mut Vec<Entry>) {
         self.parts.outbox.drain(entries);
     }
+}
 
-    fn census_taker(&self) -> Option<Arc<dyn CensusTaker>> {
-        Some(self.requests.clone())
-    }
+/// The way to ask `probe` for a census, if it is the heap probe.
+pub fn census_taker(probe: &dyn Probe) -> Option<Arc<dyn CensusTaker>> {
+    Some((probe as &dyn Any).downcast_ref::<HeapProbe>()?.requests.clone())
 }

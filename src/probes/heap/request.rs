@@ -13,9 +13,10 @@ use super::collectors::{Adapter, Parts, require};
 use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
+use super::taker::{CensusTaker, NoCensus, Wish};
 use crate::hotspot::{Jvmti, Refusal, StandIn};
-use crate::probes::collections::on_entry;
-use crate::probes::{CensusTaker, Context, Detail, Error, Hooks, Wish, lock};
+use crate::probes::actions::on_entry;
+use crate::probes::{Context, Detail, Error, Hooks, lock};
 use crate::recording::GcKind;
 
 /// How often to ask again. The collector ignores a request while it is busy with an earlier cycle.
@@ -79,7 +80,7 @@ impl Requests {
     }
 
     /// Asks for a collection. False if the heap is too full for that.
-    fn collect(&self, kind: GcKind) -> Result<bool, Error> {
+    fn collect(&self, kind: GcKind) -> Result<bool, NoCensus> {
         let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
         if concurrent.is_some_and(|it| it.start_cycle()) {
             return Ok(true);
@@ -102,13 +103,13 @@ impl Requests {
         match collected {
             Ok(()) => Ok(true),
             Err(Refusal::NoRoom) => Ok(false),
-            Err(Refusal::Exiting) => Err(Error::NoCensus(Stop::Exiting)),
-            Err(other) => Err(Error::Refused(other.to_string())),
+            Err(Refusal::Exiting) => Err(NoCensus::Stopped(Stop::Exiting)),
+            Err(other) => Err(Error::Refused(other.to_string()).into()),
         }
     }
 
     /// Waits for what comes of a collection that begins from now on, and asks for one of `kind`.
-    fn await_census(&self, kind: GcKind, wish: &Wish) -> Result<Result<Receipt, Stop>, Error> {
+    fn await_census(&self, kind: GcKind, wish: &Wish) -> Result<Result<Receipt, Stop>, NoCensus> {
         let Parts { timeline, outbox, .. } = &self.parts;
         let (after, generation) = (timeline.collections(), timeline.hooks().generation());
         let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
@@ -122,9 +123,13 @@ impl Requests {
             } else if wish.graph.as_ref().is_some_and(|graph| graph.pipe.is_closed()) {
                 return Ok(Err(Stop::Cancelled));
             } else if is_off {
-                return Err(Error::Refused("the heap probe, or one of its hooks, is off".into()));
+                return Err(
+                    Error::Refused("the heap probe, or one of its hooks, is off".into()).into()
+                );
             } else if busy_at.elapsed() > PATIENCE {
-                return Err(Error::Refused("the collector did not start a collection".into()));
+                return Err(
+                    Error::Refused("the collector did not start a collection".into()).into()
+                );
             } else if self.adapter.is_in_full_gc()
                 || concurrent.is_some_and(|it| it.progress().is_some())
             {
@@ -142,7 +147,7 @@ impl Requests {
     }
 
     /// Takes censuses until one has what `wish` asks for, or that seems hopeless.
-    fn insist(&self, wish: &Wish) -> Result<u64, Error> {
+    fn insist(&self, wish: &Wish) -> Result<u64, NoCensus> {
         let Parts { timeline, orders, .. } = &self.parts;
         let detail = wish.detail.unwrap_or(orders.standing);
         let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
@@ -175,7 +180,7 @@ impl Requests {
                     wish.graph.is_none() && (wish.detail.is_none() || !stop.may_pass())
                 };
                 let census = outcome.ok().filter(will_do);
-                return census.map(|receipt| receipt.time_ms).ok_or(Error::NoCensus(stop));
+                return census.map(|receipt| receipt.time_ms).ok_or(NoCensus::Stopped(stop));
             }
             std::thread::sleep((start.elapsed() / 8).min(SLOWEST_RETRY));
         }
@@ -183,11 +188,10 @@ impl Requests {
 }
 
 impl CensusTaker for Requests {
-    fn take(&self, wish: &Wish) -> Result<u64, Error> {
+    fn take(&self, wish: &Wish) -> Result<u64, NoCensus> {
         if self.needs_pause() && !wish.allow_pause {
-            return Err(Error::Refused(
-                "on this collector a census needs a full GC, which stops the application".into(),
-            ));
+            let why = "on this collector a census needs a full GC, which stops the application";
+            return Err(Error::Refused(why.into()).into());
         }
         if let Some(concurrent) = self.adapter.concurrent().filter(|_| wish.graph.is_some()) {
             concurrent.accept_graph(self.parts.timeline.hooks())?;

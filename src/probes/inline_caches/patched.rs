@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use super::site::{Change, Path, Site, Sites};
+use super::site::{CallSite, Change, Path, Sites};
 use crate::patch::{Action, Call, Handler};
 use crate::probes::{Context, Error};
 use crate::recording::SiteState;
@@ -58,7 +58,7 @@ impl Handler for Hook {
     fn enter(&self, call: &mut Call) {
         if self.step == Step::Megamorphic {
             // SAFETY: this is a call of the row's function.
-            call.scratch[0] = unsafe { self.site(call) }.map_or(0, Site::destination);
+            call.scratch[0] = unsafe { self.site(call) }.map_or(0, CallSite::destination);
         }
     }
 
@@ -77,7 +77,7 @@ impl Handler for Hook {
 impl Hook {
     /// # Safety
     /// `call` must be one of the function that the step is for.
-    unsafe fn site(&self, call: &Call) -> Option<Site<'_>> {
+    unsafe fn site(&self, call: &Call) -> Option<CallSite<'_>> {
         let (sites, this) = (&*self.sites, call.arg(0));
         // SAFETY: the caller's contract.
         unsafe {
@@ -91,7 +91,7 @@ impl Hook {
 
     /// # Safety
     /// As for [`site`](Self::site), which must have given `site`, once the function has returned.
-    unsafe fn change(&self, site: Site, call: &Call) -> Option<Change<'_>> {
+    unsafe fn change(&self, site: CallSite, call: &Call) -> Option<Change<'_>> {
         let (sites, entry) = (&*self.sites, site.destination());
         // SAFETY: the caller's contract. Each callee is in a handle, or is the receiver's method.
         unsafe {

@@ -73,7 +73,7 @@ pub struct Sites {
 
 /// A call instruction whose nmethod stays in the code cache for `'a`.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct CallSite<'a> {
     address: usize,
     direct: bool,
     pub code: Nmethod<'a>,
@@ -105,11 +105,11 @@ impl Sites {
     ///
     /// # Safety
     /// The VM must be changing that site on this thread, which keeps its nmethod in the cache.
-    pub unsafe fn at(&self, address: usize, direct: bool) -> Option<Site<'_>> {
+    pub unsafe fn at(&self, address: usize, direct: bool) -> Option<CallSite<'_>> {
         // SAFETY: the caller's contract. An address in a blob is readable.
         unsafe {
             let Blob::Method(code) = self.code_cache.find(address)? else { return None };
-            call_destination(address).map(|_| Site { address, direct, code })
+            call_destination(address).map(|_| CallSite { address, direct, code })
         }
     }
 
@@ -129,7 +129,7 @@ impl Sites {
     }
 
     /// Records a change, or counts it as dropped if it could not be read.
-    pub fn record(&self, change: Option<(Site, Change)>) {
+    pub fn record(&self, change: Option<(CallSite, Change)>) {
         let Some((site, Change { state, callee, entry })) = change else {
             return self.events.lose();
         };
@@ -148,7 +148,7 @@ impl Sites {
     }
 }
 
-impl Site<'_> {
+impl CallSite<'_> {
     /// Where the call leads now.
     pub fn destination(self) -> usize {
         // SAFETY: `Sites::at` found a whole call instruction here.

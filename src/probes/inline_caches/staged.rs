@@ -8,7 +8,7 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::site::{Change, Path, Site, Sites};
+use super::site::{CallSite, Change, Path, Sites};
 use crate::hotspot::read;
 use crate::patch::{Action, Call, Handler};
 use crate::probes::{Context, Error};
@@ -149,7 +149,7 @@ impl Layout {
 
     /// # Safety
     /// `cache` must be a `CompiledIC` that this thread is changing.
-    unsafe fn cache(&self, cache: usize) -> Option<Site<'_>> {
+    unsafe fn cache(&self, cache: usize) -> Option<CallSite<'_>> {
         // SAFETY: the caller's contract.
         unsafe {
             self.sites.at(self.sites.cache_call.follow(cache), self.cache_is_direct.flag(cache)?)

@@ -1,27 +1,22 @@
 //! Hooks that users choose: the rows of their own table, and `hookspot trace`.
 
-mod timer;
 mod trace;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub(super) use timer::Timer;
-pub use timer::{Latency, Timing};
+use trace::check;
 pub use trace::{Trace, TraceReport, TraceRequest};
 
+use super::rows::USER;
+use super::timer::{Timer, Timing};
 use super::{Context, Error, Hooks, Kind, Probe};
 use crate::patch::Action;
 use crate::recording::Entry;
-use crate::symbols::Symbol;
 use crate::table;
 
 /// The probe of the rows that name no other. It is on whenever there are such rows.
-pub const KIND: Kind = Kind { name: "user", early: false, create };
-
-/// How many words of stack a timed call is given a copy of. A user cannot be expected to know a
-/// function's signature, and too many only cost stack.
-pub const STACK_ARGUMENTS: usize = 64;
+pub const KIND: Kind = Kind { name: USER, early: false, create };
 
 struct User {
     hooks: Hooks,
@@ -58,18 +53,5 @@ impl Probe for User {
             latency: timer.latency(),
         };
         self.timers.iter().map(timing).collect()
-    }
-}
-
-/// Says why a function must not be detoured, where its instructions alone would not show it.
-fn check(context: &Context, function: &Symbol) -> Result<(), String> {
-    let name = function.mangled();
-    let compiled = context.text("user.compiled-prefixes").map_err(|why| why.to_string())?;
-    if !function.is_function() {
-        Err("it is not a function".into())
-    } else if !compiled.split_whitespace().any(|prefix| name.starts_with(prefix)) {
-        Err("it may be written in assembly, and HotSpot knows such code by its address".into())
-    } else {
-        Ok(())
     }
 }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Latency, STACK_ARGUMENTS, Timer, check};
 use crate::patch::{Action, Hook, PatchSet, Signature, Site};
+use crate::probes::rows::USER_STACK_ARGUMENTS;
+use crate::probes::timer::{Latency, Timer};
 use crate::probes::{Context, Error};
 use crate::symbols::{Image, Symbol};
 
@@ -61,7 +62,7 @@ impl Trace {
         for symbol in resolve(&context.vm.image, &request.patterns).map_err(Error::Refused)? {
             let timer = (!request.count_only).then(Arc::<Timer>::default);
             let action = timer.clone().map_or(Action::Count, |timer| Action::Around(timer));
-            let signature = Signature::with_stack_arguments(STACK_ARGUMENTS);
+            let signature = Signature::with_stack_arguments(USER_STACK_ARGUMENTS);
             let hook = check(context, &symbol).and_then(|()| {
                 // SAFETY: a compiled function of `libjvm.so`, none of which takes that many words
                 // of stack. The timer only reads the clock and adds, which is sound anywhere.
@@ -137,4 +138,17 @@ fn resolve(image: &Image, patterns: &[String]) -> Result<Vec<Symbol>, String> {
         }
     }
     Ok(symbols)
+}
+
+/// Says why a function must not be detoured, where its instructions alone would not show it.
+pub(super) fn check(context: &Context, function: &Symbol) -> Result<(), String> {
+    let name = function.mangled();
+    let compiled = context.text("user.compiled-prefixes").map_err(|why| why.to_string())?;
+    if !function.is_function() {
+        Err("it is not a function".into())
+    } else if !compiled.split_whitespace().any(|prefix| name.starts_with(prefix)) {
+        Err("it may be written in assembly, and HotSpot knows such code by its address".into())
+    } else {
+        Ok(())
+    }
 }

@@ -22,9 +22,9 @@ use super::graph::Taking;
 use super::progress::Progress;
 use super::{options, run};
 use crate::cli::client::Client;
+use crate::cli::graphs;
 use crate::cli::holdings::{self, Run};
 use crate::cli::target::{self, Target};
-use crate::cli::why::Analysis;
 
 const CLASSES: [(&str, &[u8]); 2] = [
     ("Trial.class", include_bytes!("Trial.class")),
@@ -100,7 +100,8 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
     let graph = GraphFile::open(&path)?;
     let census = holdings::classes_of_graph(&path, &graph)?;
     compare(expected, &planted_in(&census))?;
-    let unreached = Analysis::new(graph)?.unreached_share();
+    let unreached = graphs::dominators(&graph)?.unreached_bytes() as f64;
+    let unreached = unreached / graph.end.bytes.max(1) as f64;
     ensure!(unreached <= MOST_UNREACHED, "no root reaches {:.0}% of it", unreached * 100.0);
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::io;
 use rustc_hash::FxHashMap;
 
 use super::output::{ID_SIZE, NO_TRACE, Output};
-use super::survey::Survey;
+use super::survey::{Plan, Survey};
 use crate::graph::hprof::classes::{MAX_DEPTH, MAX_INHERITED};
 use crate::graph::hprof::format::{Type, heap, record};
 use crate::graph::{Class, Error, GraphFile, Shape};
@@ -27,17 +27,6 @@ pub struct Classes<'a> {
     pub object_array: usize,
     /// The fields of `java.lang.Class`, as statics: a dump has no other place for them.
     mirror_fields: Vec<String>,
-}
-
-/// How the objects of a class are written.
-pub struct Plan {
-    /// The bytes of an instance's fields.
-    pub len: usize,
-    /// Where among them each slot goes.
-    pub offsets: Vec<Option<u32>>,
-    pub stack: Option<usize>,
-    pub capacity: Option<usize>,
-    pub elements: Type,
 }
 
 impl<'a> Classes<'a> {
@@ -175,9 +164,9 @@ impl<'a> Classes<'a> {
 
             let mut statics = self.statics(class, survey.statics.get(id).map_or(&[], |it| it));
             // A dump's loader has no field for them, so the first of its classes gets them.
-            let keeper = if class.hidden { class.mirror } else { class.loader };
+            let holder = if class.hidden { class.mirror } else { class.loader };
             let is_array = self.graph.shapes.get(id).is_none_or(|shape| shape.is_array());
-            let kept = (!is_array).then(|| handles.remove(&keeper)).flatten();
+            let kept = (!is_array).then(|| handles.remove(&holder)).flatten();
             statics.extend(kept.into_iter().flatten().map(|to| (HANDLE, to)));
             statics.truncate(MAX_FIELDS);
             out.bytes(&(statics.len() as u16).to_be_bytes());

@@ -8,13 +8,10 @@ mod survey;
 use std::io::{self, Write};
 
 use self::classes::Classes;
-use self::output::{ID_SIZE, MAX_RECORD, NO_TRACE, Output};
+use self::output::{ID_SIZE, NO_TRACE, OBJECT_HEAD, Output, dumped_length};
 use self::survey::Survey;
 use super::format::{Type, heap};
 use crate::graph::{Error, GraphFile, Id, Object, Shape};
-
-/// The bytes of an object's record before its fields or elements, at most.
-const OBJECT_HEAD: u64 = 25;
 
 pub struct Export<'a> {
     graph: &'a GraphFile,
@@ -26,7 +23,7 @@ impl<'a> Export<'a> {
     /// Reads all of the graph, so that any damage shows before anything is written.
     pub fn new(graph: &'a GraphFile) -> Result<Self, Error> {
         let classes = Classes::new(graph)?;
-        Ok(Self { graph, survey: Survey::new(graph, &classes)?, classes })
+        Ok(Self { graph, survey: Survey::new(graph, &classes.plans, classes.count())?, classes })
     }
 
     /// About how many bytes [`write`](Self::write) writes.
@@ -126,10 +123,4 @@ impl<'a> Export<'a> {
             None => out.zeros(len),
         }
     }
-}
-
-/// An array must fit in a record, so the JVM too shortens a longer one.
-fn dumped_length(length: u32, of: Type) -> u64 {
-    let most = (MAX_RECORD - OBJECT_HEAD) / of.size(ID_SIZE as usize) as u64;
-    most.min(length.min(i32::MAX as u32).into())
 }

@@ -4,12 +4,14 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::hprof::format::{MAGIC, record};
+use crate::graph::hprof::format::{MAGIC, Type, record};
 
 pub const ID_SIZE: u64 = 8;
 pub const MAX_RECORD: u64 = u32::MAX as u64;
 /// The serial number of an empty stack trace, which stands for where each object was allocated.
 pub const NO_TRACE: u32 = 1;
+/// The bytes of an object's record before its fields or elements, at most.
+pub const OBJECT_HEAD: u64 = 25;
 const SEGMENT_BYTES: usize = 1 << 20;
 
 pub struct Output<'a> {
@@ -114,4 +116,10 @@ impl<'a> Output<'a> {
         self.body.clear();
         Ok(())
     }
+}
+
+/// An array must fit in a record, so the JVM too shortens a longer one.
+pub fn dumped_length(length: u32, of: Type) -> u64 {
+    let most = (MAX_RECORD - OBJECT_HEAD) / of.size(ID_SIZE as usize) as u64;
+    most.min(length.min(i32::MAX as u32).into())
 }

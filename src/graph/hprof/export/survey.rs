@@ -4,11 +4,22 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::classes::Classes;
-use super::output::ID_SIZE;
-use super::{OBJECT_HEAD, dumped_length};
-use crate::graph::{BRIDGE, Error, GraphFile, Id, Link, Object, Objects, Shape, Text, UNMARKED};
-use crate::graph::{Reading, Revisions};
+use super::output::{ID_SIZE, OBJECT_HEAD, dumped_length};
+use crate::graph::hprof::format::Type;
+use crate::graph::{
+    BRIDGE, Error, GraphFile, Id, Link, Object, Objects, Reading, Revisions, Shape, Text, UNMARKED,
+};
+
+/// How the objects of a class are written.
+pub struct Plan {
+    /// The bytes of an instance's fields.
+    pub len: usize,
+    /// Where among them each slot goes.
+    pub offsets: Vec<Option<u32>>,
+    pub stack: Option<usize>,
+    pub capacity: Option<usize>,
+    pub elements: Type,
+}
 
 pub struct Survey<'a> {
     graph: &'a GraphFile,
@@ -35,7 +46,8 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(graph: &'a GraphFile, classes: &Classes) -> Result<Self, Error> {
+    /// `count` is the number of classes in the dump, which may have one more than the graph.
+    pub fn new(graph: &'a GraphFile, plans: &[Plan], count: usize) -> Result<Self, Error> {
         let mut links = FxHashMap::<_, BTreeMap<_, _>>::default();
         let mut handles = FxHashMap::<_, Vec<_>>::default();
         graph.links(|link| match link.slot {
@@ -59,7 +71,7 @@ impl<'a> Survey<'a> {
             dump_bytes: 0,
         };
         survey.left_out = survey.unreached()?;
-        let strings = survey.measure(classes)?;
+        let strings = survey.measure(plans, count)?;
         let mut texts = FxHashMap::default();
         survey.visit(|object, references| {
             if let Some(&text) = strings.get(&object.id) {
@@ -92,7 +104,7 @@ impl<'a> Survey<'a> {
     }
 
     /// Fills in all but `texts`, and gives the labels by their strings.
-    fn measure(&mut self, classes: &Classes) -> Result<FxHashMap<Id, &'a str>, Error> {
+    fn measure(&mut self, plans: &[Plan], count: usize) -> Result<FxHashMap<Id, &'a str>, Error> {
         let graph = self.graph;
         let mut names = FxHashMap::<_, FxHashMap<_, _>>::default();
         for label in &graph.labels {
@@ -110,12 +122,12 @@ impl<'a> Survey<'a> {
             names.entry(thread.object).or_default().insert("name", &thread.name);
         }
 
-        let (mut strings, mut statics) = (FxHashMap::default(), vec![Vec::new(); classes.count()]);
+        let (mut strings, mut statics) = (FxHashMap::default(), vec![Vec::new(); count]);
         let (mut bridges, mut stacks) = (Vec::new(), Vec::new());
         let (mut heap_end, mut dump_bytes) = (0, 0u64);
         self.visit(|object, references| {
             let (shape, plan) =
-                (graph.shapes[object.class as usize], &classes.plans[object.class as usize]);
+                (graph.shapes[object.class as usize], &plans[object.class as usize]);
             let elements = dumped_length(object.length, plan.elements);
             let len = plan.len as u64 + elements * plan.elements.size(ID_SIZE as usize) as u64;
             dump_bytes = dump_bytes.saturating_add(OBJECT_HEAD + len);
@@ -147,7 +159,7 @@ impl<'a> Survey<'a> {
         };
         self.bridges = bridges.into_iter().map(|(id, size)| (id, place(size))).collect();
         self.stacks = stacks.into_iter().map(|(id, size)| (id, place(size))).collect();
-        let class_addresses = (0..classes.count()).map(|id| {
+        let class_addresses = (0..count).map(|id| {
             let mirror = graph.classes.get(id).map(|class| class.mirror);
             let mirror = mirror.filter(|mirror| self.mirrors.get(mirror) == Some(&id));
             let address = mirror.map(|mirror| self.address(mirror)).filter(|&it| it != 0);

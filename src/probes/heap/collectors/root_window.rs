@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use super::adapter::{Parts, weakly};
 use crate::hotspot::Objects;
 use crate::patch::Action;
-use crate::probes::collections::on_exit;
+use crate::probes::actions::on_exit;
 use crate::probes::heap::roots::Roots;
 use crate::table::HookRow;
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::graph::RootKind;
-use crate::hotspot::{Objects, Place, Survey};
+use crate::hotspot::{Objects, RootLocation, Survey};
 use crate::probes::allocations::{self, LiveSamples};
 
 /// The most roots in a set. What only later ones hold is unattributed.
@@ -117,7 +117,7 @@ impl<'a> Describer<'a> {
         let threads = &mut threads[self.first_thread..];
         let of = |kind, thread: usize| (kind, Some(2 * thread), None);
         Some(match survey.place_of(slot) {
-            Place::Stack { thread, method, is_virtual } => {
+            RootLocation::Stack { thread, method, is_virtual } => {
                 let method = method.map(|method| {
                     *self.methods.entry(method.address()).or_insert_with(|| {
                         let name = method.name()[..3].concat();
@@ -127,22 +127,22 @@ impl<'a> Describer<'a> {
                 });
                 (RootKind::Local, Some(2 * thread + usize::from(is_virtual)), method)
             }
-            Place::JniLocal { thread } => of(RootKind::JniLocal, thread),
-            Place::Thread { thread } if slot == survey.threads()[thread].object_slot => {
+            RootLocation::JniLocal { thread } => of(RootKind::JniLocal, thread),
+            RootLocation::Thread { thread } if slot == survey.threads()[thread].object_slot => {
                 threads[2 * thread] = target;
                 of(RootKind::Thread, thread)
             }
-            Place::Thread { thread } if threads[2 * thread..][..2].contains(&target) => {
+            RootLocation::Thread { thread } if threads[2 * thread..][..2].contains(&target) => {
                 of(RootKind::Thread, thread)
             }
             // Such as an array that the VM has just allocated for it.
-            Place::Thread { thread } => of(RootKind::Local, thread),
-            Place::JniGlobal => (RootKind::JniGlobal, None, None),
-            Place::Code => (RootKind::Code, None, None),
-            Place::Vm => (RootKind::Vm, None, None),
-            Place::Weak => return None,
+            RootLocation::Thread { thread } => of(RootKind::Local, thread),
+            RootLocation::JniGlobal => (RootKind::JniGlobal, None, None),
+            RootLocation::Code => (RootKind::Code, None, None),
+            RootLocation::Vm => (RootKind::Vm, None, None),
+            RootLocation::Weak => return None,
             // Nearly all of these are the handles of classes and loaders.
-            Place::Unknown => (RootKind::ClassData, None, None),
+            RootLocation::Unknown => (RootKind::ClassData, None, None),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::hotspot::{G1Marker, ObjectModel, Regions, RootRegionList};
 use crate::patch::Action;
-use crate::probes::collections::around;
+use crate::probes::actions::around;
 use crate::probes::heap::census::{Visited, Visits};
 use crate::probes::heap::stop::Stop;
 use crate::probes::{Context, Error, lock};

@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 
 use crate::hotspot::Setting;
 use crate::patch::{Action, Next};
-use crate::probes::collections::{Causes, Event, around};
+use crate::probes::actions::around;
+use crate::probes::collections::{Causes, Event};
 use crate::probes::heap::collectors::adapter::weakly;
 use crate::probes::{Context, Error, Hooks, lock};
 

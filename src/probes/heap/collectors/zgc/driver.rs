@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::hotspot::{ObjectModel, Pointers, Unreadable, ZMarked, ZPages, read};
 use crate::patch::Action;
-use crate::probes::collections::{Causes, Event, around};
+use crate::probes::actions::around;
+use crate::probes::collections::{Causes, Event};
 use crate::probes::heap::budget::{Stalls, processors};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::collectors::adapter::Parts;

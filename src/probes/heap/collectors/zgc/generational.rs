@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::driver::{Apart, Driver, State, audit};
 use crate::hotspot::{SafepointPoll, ZMarked};
 use crate::patch::{Action, Call};
-use crate::probes::collections::{Causes, Event, around, on_entry};
+use crate::probes::actions::{around, on_entry};
+use crate::probes::collections::{Causes, Event};
 use crate::probes::heap::census;
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::collectors::adapter::{

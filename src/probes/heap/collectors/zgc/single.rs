@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use super::driver::{Apart, Driver, State};
 use crate::hotspot::{NoGc, Objects, Oop, Pointers, ZMarked, read};
 use crate::patch::{Action, Call};
-use crate::probes::collections::{Event, on_entry, on_exit};
+use crate::probes::actions::{on_entry, on_exit};
+use crate::probes::collections::Event;
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::collectors::adapter::{
     Adapter, Concurrent, Parts, Progress, require, weakly,

@@ -1,0 +1,10 @@
+//! The collectors' spaces and marks.
+
+pub mod bitmap;
+pub mod cms;
+pub mod collected_heap;
+pub mod g1;
+pub mod marks;
+pub mod shenandoah;
+pub mod spaces;
+pub mod z_pages;

@@ -1,0 +1,10 @@
+//! Objects and their classes.
+
+pub mod fields;
+pub mod klass;
+pub mod object_model;
+pub mod objects;
+pub mod oop;
+pub mod pointers;
+pub mod stack_chunks;
+pub mod strings;

@@ -1,0 +1,5 @@
+//! The references from outside the heap.
+
+pub mod handles;
+pub mod locations;
+pub mod slots;

@@ -1,0 +1,9 @@
+//! The VM as a whole: its memory, flags, published offsets and interfaces.
+
+pub mod jvmti;
+pub mod memory;
+pub mod perf_data;
+pub mod private;
+pub mod structs;
+pub mod vm;
+pub mod witness;

@@ -1,0 +1,8 @@
+//! Java threads: their stacks, their allocation buffers, and how they are stopped.
+
+pub mod frames;
+pub mod list;
+pub mod pause;
+pub mod safepoints;
+pub mod stacks;
+pub mod tlab;
