@@ -2,11 +2,12 @@
 //!
 //! | Thread | Lives | Does |
 //! |---|---|---|
-//! | `hookspot-writer` | With the session | Drains the probes into the recording |
+//! | `hookspot-writer` | With the session | Drains the probes into the recording, and writes the graphs beside it |
 //! | `hookspot-timer` | With the session, given `interval` | Asks for censuses |
 //! | `hookspot-ctl` | With the session, or while a client needs it | Takes clients |
 //! | `hookspot-client` | For one request | Answers it |
 //! | `hookspot-census` | For one `snapshot` | Causes the collection |
+//! | `hookspot-growth` | For one cycle | Asks for the graph of a heap that has grown |
 //! | `hookspot-room` | While a graph is written | Cancels it if memory runs short |
 //! | `hookspot-start` | During an attach by `jcmd` | Starts the session |
 //!
@@ -18,9 +19,10 @@ pub mod control;
 mod entry;
 mod exit;
 mod faults;
+mod graphs;
+mod growth;
 mod inspect;
 mod interval;
-mod last_graph;
 mod lifecycle;
 #[cfg(wrapped_malloc)]
 mod malloc;

@@ -2,12 +2,15 @@
 
 use std::collections::VecDeque;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::last_graph::LastGraph;
+use super::graphs::{Graphs, Purpose};
+use super::growth::Growth;
 use super::roster::Roster;
 use super::{Result, faults};
+use crate::probes::heap::GraphOrder;
 use crate::probes::{Signal, lock};
 use crate::recording::{Entry, Origin, Writer};
 
@@ -41,6 +44,8 @@ pub struct Progress {
 struct Orders {
     open: Option<Destination>,
     check_file: bool,
+    /// The graphs that commands have asked to be kept.
+    graphs: Vec<Arc<GraphOrder>>,
     /// After the next round, leave the probes alone: the VM that they read is going.
     last_round: bool,
     quit: bool,
@@ -50,6 +55,8 @@ struct Orders {
 #[derive(Default)]
 pub struct Recorder {
     pub signal: Arc<Signal>,
+    /// How many commands are taking graphs of their own over time. None is taken on growth meanwhile.
+    pub hunts: AtomicUsize,
     orders: Mutex<Orders>,
     progress: Mutex<Progress>,
 }
@@ -84,6 +91,11 @@ impl Recorder {
         lock(&self.orders).check_file = true;
     }
 
+    /// Has the graph of `order` kept beside the recording. Its pipe must wake the writer.
+    pub fn keep_graph(&self, order: Arc<GraphOrder>) {
+        lock(&self.orders).graphs.push(order);
+    }
+
     /// The last `flush` before the process ends.
     pub fn finish(&self, patience: Duration) {
         lock(&self.orders).last_round = true;
@@ -97,7 +109,7 @@ impl Recorder {
     }
 
     /// The body of the thread.
-    pub fn run(&self, roster: &Mutex<Roster>, mut last_graph: Option<LastGraph>) {
+    pub fn run(&self, roster: &Mutex<Roster>, mut graphs: Graphs, mut growth: Option<Growth>) {
         let (mut writer, mut timeout) = (None, IDLE);
         let (mut finished, mut quit) = (false, false);
         // An early probe may be drained before there is a file. It is off if none can be made.
@@ -119,12 +131,21 @@ impl Recorder {
                     }
                 }
                 failures.iter().for_each(faults::report);
+                orders.graphs.into_iter().for_each(|it| graphs.expect(it, Purpose::Snapshot));
                 if let Some(writer) = &mut writer {
+                    taker.iter().for_each(|taker| graphs.follow(&**taker));
+                    // A graph goes first, so that whoever finds a census also finds its graph.
+                    graphs.write(writer.path());
+                    for entry in &mut entries {
+                        if let Entry::Census(census) | Entry::CensusWithin(census, _) = entry {
+                            graphs.explain(&mut census.summary);
+                        }
+                    }
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
-                }
-                if let Some((last_graph, writer)) = last_graph.as_mut().zip(writer.as_ref()) {
-                    taker.inspect(|taker| last_graph.order_from(&**taker));
-                    last_graph.write(writer.path());
+                    if let Some((growth, taker)) = growth.as_mut().zip(taker) {
+                        let may_ask = !orders.last_round && self.hunts.load(Relaxed) == 0;
+                        growth.follow(taker, &mut graphs, may_ask);
+                    }
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
                 if let Some(unused) = writer.take_if(|it| (finished || quit) && it.is_empty()) {

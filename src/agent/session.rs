@@ -6,7 +6,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::faults::{self, attempt, catch};
-use super::last_graph::LastGraph;
+use super::graphs::Graphs;
+use super::growth::Growth;
 use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
@@ -126,11 +127,10 @@ impl Session {
 
         faults::wake_on_panic(&self.recorder.signal);
         let (recorder, roster) = (self.recorder.clone(), self.roster.clone());
-        let last_graph = self
-            .options
-            .graph_at
-            .map(|it| LastGraph::new(context, it, self.options.max_graph_size));
-        let writer = threads::spawn("hookspot-writer", move || recorder.run(&roster, last_graph))?;
+        let graphs = Graphs::new(context, &self.options);
+        let growth = self.options.graph_at.map(|_| Growth::new());
+        let writer =
+            threads::spawn("hookspot-writer", move || recorder.run(&roster, graphs, growth))?;
         lock(&self.threads).handles.push(writer);
         let opened =
             if made.iter().any(|name| records(name)) { self.open_recording() } else { Ok(()) };

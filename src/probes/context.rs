@@ -26,16 +26,21 @@ pub enum Phase {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Detail {
-    /// Instances and bytes for each class.
+    /// Instances and bytes for each class, from every collection of the whole heap.
     Classes,
-    /// Classes, and holders too where they cost no pause and little CPU. Of cycles that come very
-    /// often, only some are counted.
+    /// The same, but of cycles that come very often only some are counted.
     #[default]
     Auto,
-    /// Classes and the references between them.
+    /// Classes, and a graph that gives the references between them.
     Refs,
-    /// Classes, references and holding fields.
+    /// Classes, and a graph that gives references and holding fields.
     Holders,
+}
+
+impl Detail {
+    pub fn needs_graph(self) -> bool {
+        self >= Self::Refs
+    }
 }
 
 impl FromStr for Detail {

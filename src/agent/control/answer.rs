@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -16,7 +17,7 @@ use crate::agent::faults::attempt;
 use crate::agent::lifecycle::{self, ControlChannel};
 use crate::agent::session::{Session, probe_name};
 use crate::agent::{Options, Result, inspect};
-use crate::probes::heap::Wish;
+use crate::probes::heap::{GraphOrder, Pipe, Wish};
 use crate::probes::user::Trace;
 use crate::probes::{Detail, Phase, lock};
 use crate::table::Table;
@@ -103,10 +104,15 @@ fn adopt(session: &Arc<Session>, setup: &Setup) -> bool {
 fn stay(setup: &Setup, client: &Client, channel: &dyn ControlChannel) -> Result<bool> {
     let guest = Guest::arrive();
     let started = start(setup, client, channel).map(|started| {
-        let session = lifecycle::session().filter(|_| started.fresh);
-        session.inspect(|session| guests::lend(session, None));
+        let session = lifecycle::session();
+        if let Some(session) = session.as_ref().filter(|_| started.fresh) {
+            guests::lend(session, None);
+        }
+        let recorder = session.map(|session| session.recorder.clone()).unwrap_or_default();
+        recorder.hunts.fetch_add(1, Relaxed);
         client.send(&done(Ok(started)));
         while client.wait(Duration::from_secs(3600)) {}
+        recorder.hunts.fetch_sub(1, Relaxed);
     });
     started.and(guest.leave(client))
 }
@@ -146,22 +152,38 @@ fn snapshot(
 ) -> Result<u64> {
     let taker = lock(&session.roster).census_taker();
     let taker = taker.ok_or("the heap probe is off; `hookspot enable PID heap` turns it on")?;
+    let needs_graph = detail.unwrap_or(session.options.detail).needs_graph();
+    let graph = needs_graph.then(|| order_graph(session, allow_pause)).transpose()?;
     let allow_pause = allow_pause || session.options.allow_pause && taker.needs_pause();
-    let taking =
-        Taking::start(taker, Wish { detail, graph: None, allow_pause, is_awaited: true.into() })?;
+    let is_awaited = true.into();
+    let wish = Wish { detail, graph: graph.clone(), allow_pause, is_awaited, ..Wish::default() };
     // Even without its client this thread stays, so that the limit on clients limits censuses too.
-    let time_ms = loop {
-        match taking.outcome(BEAT) {
-            Some(taken) => break taken?,
-            None => taking.report(client),
+    let taken = Taking::start(taker, wish).and_then(|taking| {
+        loop {
+            match taking.outcome(BEAT) {
+                Some(taken) => break taken,
+                None => taking.report(client),
+            }
         }
-    };
+    });
+    graph.inspect(|graph| graph.pipe.retire());
+    let time_ms = taken?;
     session.recorder.flush(DISK_PATIENCE);
     let progress = session.recorder.progress();
     let written = progress.censuses.iter().rev().find(|(_, time)| *time == time_ms);
     written.map(|(number, _)| *number).ok_or_else(|| {
         progress.failure.unwrap_or("the census was taken, but is not yet on the disk".into())
     })
+}
+
+/// An order for a graph that is to be kept beside the recording.
+fn order_graph(session: &Session, allow_pause: bool) -> Result<Arc<GraphOrder>> {
+    let context = session.context(Phase::Late)?;
+    let order = attempt(|| GraphOrder::new(&context, false, Pipe::waking(context.signal.clone())));
+    session.vm.image.release_pages();
+    let order = Arc::new(order?.allowing_pause(allow_pause));
+    session.recorder.keep_graph(order.clone());
+    Ok(order)
 }
 
 fn trace(session: &Session, request: &TraceRequest, client: &Client) -> Result<TraceReport> {

@@ -8,7 +8,6 @@ use super::client::Client;
 use super::protocol::Reply;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::threads;
-use crate::probes::Detail;
 use crate::probes::heap::{CensusTaker, NoCensus, Stop, Wish};
 
 /// The time between two reports of progress.
@@ -54,10 +53,10 @@ impl Taking {
 fn with_advice(error: &NoCensus, wish: &Wish, can_pause: bool) -> String {
     let NoCensus::Stopped(stop) = error else { return error.to_string() };
     let (what, instead) = match wish.graph {
-        Some(_) => {
+        Some(_) if wish.is_for_graph => {
             ("no graph", "`hookspot why` also reads the dump of -XX:+HeapDumpOnOutOfMemoryError")
         }
-        None if wish.detail > Some(Detail::Auto) => {
+        Some(_) => {
             ("no references or holders", "`hookspot list PID` shows the censuses that were taken")
         }
         None => (

@@ -72,12 +72,13 @@ fn stream(
     client: &Client,
 ) -> Result<()> {
     let (detail, graph) = (Some(Detail::Classes), Some(order.clone()));
-    let taking =
-        Taking::start(taker, Wish { detail, graph, allow_pause, is_awaited: true.into() })?;
+    let (is_for_graph, is_awaited) = (true, true.into());
+    let wish = Wish { detail, graph, graph_above: 0, is_for_graph, allow_pause, is_awaited };
+    let taking = Taking::start(taker, wish)?;
     let (mut outcome, mut beat_at, mut is_whole) = (None, Instant::now(), false);
     loop {
         match order.pipe.receive(if outcome.is_none() { POLL } else { Duration::ZERO }) {
-            Some(Chunk::Start { .. }) => client.send(&Reply::Start),
+            Some(Chunk::Start(_)) => client.send(&Reply::Start),
             Some(Chunk::Bytes(bytes)) => client.send_bytes(&bytes),
             Some(Chunk::End) => is_whole = true,
             Some(Chunk::Abandoned) => {}

@@ -245,17 +245,6 @@ impl<'a> Batch<'a> {
         self.bitmap.shift
     }
 
-    pub fn no_gc(&self) -> NoGc<'a> {
-        self.no_gc
-    }
-
-    /// Its words of marks, each with the address that its lowest bit stands for.
-    #[inline(always)]
-    pub fn words(&self) -> impl Iterator<Item = (usize, u64)> {
-        let address = |index: usize| self.bitmap.start + ((index * 64) << self.shift());
-        self.words.clone().map(move |index| (address(index), self.word(index)))
-    }
-
     /// Calls `visit` for each object, in address order, and returns how many there are. Where the caller
     /// has compared [`shift`](Self::shift) with a constant, that becomes part of the addressing.
     ///

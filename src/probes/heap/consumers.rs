@@ -1,21 +1,20 @@
-//! Runs the census, and whatever else was ordered, on a live set. It knows of no collector.
+//! Runs the census, and any graph that was ordered, on a live set. It knows of no collector.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::budget::{self, Allowance, BackOff, Ration};
-use super::census::{self, Catalog, Count, Counts};
+use super::budget::{self, BackOff, COUNTING_ADVANCE, CpuBudget};
+use super::census::{self, Counts};
 use super::clock::thread_time;
 use super::graph;
-use super::holders::{self, Caveat};
 use super::live_set::LiveSet;
 use super::outbox::Taken;
 use super::stop::Stop;
 use super::timeline::Gc;
 use crate::hotspot::ObjectModel;
-use crate::probes::{Detail, lock};
-use crate::recording::{GcKind, Summary};
+use crate::probes::lock;
+use crate::recording::{Census, GcKind, Summary};
 
 /// What an adapter knows of a collection besides its live set.
 pub struct Account<'a> {
@@ -26,17 +25,17 @@ pub struct Account<'a> {
     /// The collector's figure for the bytes in use, and the most that there can be.
     pub heap_used: u64,
     pub heap_max: u64,
-    /// Why references cannot be followed, if they cannot.
+    /// Why there can be no graph, if there cannot.
     pub obstacle: Option<Stop>,
     /// Given the bytes that the census counted besides, says how the collector's figures disagree.
     pub audit: &'a dyn Fn(u64) -> Option<String>,
 }
 
 pub struct Consumers {
-    ration: Mutex<Ration>,
+    /// For counting the cycles that nobody has asked for.
+    budget: Mutex<CpuBudget>,
     /// Whether the next cycle is to be counted, whatever that costs.
     owes_cycle: AtomicBool,
-    allowance: Mutex<Allowance>,
     back_off: Mutex<BackOff>,
 }
 
@@ -44,16 +43,15 @@ impl Consumers {
     pub fn new() -> Self {
         let processors = budget::processors();
         Self {
-            ration: Mutex::new(Ration::new(Instant::now(), processors)),
+            budget: Mutex::new(CpuBudget::new(Instant::now(), processors, COUNTING_ADVANCE)),
             owes_cycle: AtomicBool::new(false),
-            allowance: Mutex::new(Allowance::new(Instant::now(), processors)),
             back_off: Mutex::default(),
         }
     }
 
     /// Whether a cycle that starts now, and that nobody has asked for, is to be counted.
     pub fn affords_cycle(&self) -> bool {
-        self.owes_cycle.swap(false, Relaxed) | lock(&self.ration).is_left(Instant::now())
+        self.owes_cycle.swap(false, Relaxed) | lock(&self.budget).is_left(Instant::now())
     }
 
     pub fn run(
@@ -67,21 +65,16 @@ impl Consumers {
         let mut counts = census::count(&model.objects, live)?;
         let mismatch = (account.audit)(counts.total().bytes);
         counts.merge(account.counted);
-        let mut catalog = Catalog::new(model, &counts, live)?;
-        let Count { instances: objects, bytes } = counts.total();
+        let mut census = census::name(model, &counts, live)?;
+        let bytes = counts.total().bytes;
         drop(counts);
         if gc.kind == GcKind::Full {
             // A cycle between two full GCs tells `leaks` that the second was no retry.
             self.owes_cycle.store(true, Relaxed);
         } else if gc.order.is_routine {
-            lock(&self.ration).charge(thread_time() - start + account.cpu);
+            lock(&self.budget).charge(thread_time() - start + account.cpu);
         }
 
-        let followed = self.follow(gc, objects, |detail| {
-            account.obstacle.map_or(Ok(()), Err)?;
-            holders::add(&mut catalog, model, live, (objects, account.counted), detail)
-        });
-        let mut census = catalog.census;
         if gc.kind == GcKind::Concurrent {
             for filler in census.classes.iter_mut().filter(|class| model.is_filler(&class.name)) {
                 (filler.instances, filler.bytes) = (0, 0);
@@ -95,43 +88,40 @@ impl Consumers {
             heap_max: account.heap_max,
             cpu_ns: 0,
             mismatch,
-            graph_note: match followed {
-                Ok(caveat) => caveat.map(|caveat| caveat.to_string()),
-                Err(stop) => Some(stop.to_string()),
-            },
+            graph_note: None,
         };
-        let write =
-            |order| account.obstacle.map_or_else(|| graph::write(order, model, live, &census), Err);
-        let is_due = gc.order.if_full.as_ref().is_none_or(|it| it.is_due(bytes, account.heap_max));
-        let shortfall =
-            gc.order.graph().filter(|_| is_due).map(write).and_then(Result::err).or(followed.err());
+        let shortfall = match gc.order.wants_graph(bytes, account.heap_max) {
+            true => self.write_graph(model, gc, live, &census, account.obstacle).err(),
+            false => None,
+        };
+        census.summary.graph_note = shortfall.map(|stop| stop.to_string());
         census.summary.cpu_ns = (thread_time() - start + account.cpu).as_nanos() as u64;
         Ok(Taken { census, shortfall, margin: None })
     }
 
-    /// Calls `walk` if the order and the budgets call for it, and charges them.
-    fn follow(
+    fn write_graph(
         &self,
+        model: &ObjectModel,
         gc: &Gc,
-        objects: u64,
-        walk: impl FnOnce(Detail) -> Result<Option<Caveat>, Stop>,
-    ) -> Result<Option<Caveat>, Stop> {
-        let ordered = gc.order.detail;
-        if gc.kind == GcKind::Full {
-            return if ordered >= Detail::Refs { walk(ordered) } else { Ok(None) };
-        }
-        let detail = lock(&self.allowance).decide(ordered, objects, Instant::now());
-        if detail == Detail::Classes {
-            return Ok(None);
-        } else if !gc.order.is_awaited && lock(&self.back_off).skips() {
+        live: &mut LiveSet,
+        census: &Census,
+        obstacle: Option<Stop>,
+    ) -> Result<(), Stop> {
+        obstacle.map_or(Ok(()), Err)?;
+        // A standing order is closed while the graph before is on its way to the disk.
+        let order = gc.order.graph().ok_or(Stop::SlowDisk)?;
+        let backs_off = gc.order.is_standing && gc.kind == GcKind::Concurrent;
+        if backs_off && lock(&self.back_off).skips() {
             return Err(Stop::BackingOff);
         }
-        let start = thread_time();
-        let outcome = walk(detail);
-        lock(&self.back_off).note(outcome == Err(Stop::Pressure));
-        if ordered == Detail::Auto {
-            lock(&self.allowance).charge(thread_time() - start, objects, outcome.is_ok());
+        let written = graph::write(order, model, live, census);
+        if backs_off {
+            lock(&self.back_off).note(written == Err(Stop::Pressure));
         }
-        outcome
+        // A disk that hangs may hold up one collection only.
+        if gc.order.is_standing && written == Err(Stop::SlowReader) {
+            order.pipe.retire();
+        }
+        written
     }
 }

@@ -27,8 +27,9 @@
 //! From JDK 26 a young GC may free a humongous object, fixed or not. It is then *lost*.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::pacer::{InPause, Pacer, Pause, Stage};
 use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
 use crate::hotspot::{
@@ -38,73 +39,6 @@ use crate::hotspot::{
 
 /// How often a consumer makes way between two reviews by the adapter.
 const REVIEW_EVERY: u32 = 256;
-
-/// What a consumer is doing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stage {
-    Counting,
-    Naming,
-    Following,
-    Writing,
-    Checking,
-}
-
-/// The budget for a pause where the JVM's young pauses are shorter, or where it has none.
-pub const SHORTEST_BUDGET: Duration = Duration::from_millis(1);
-
-/// A pause of the consumer's own.
-pub struct Pause {
-    /// How many young GCs there have been since the set's moment.
-    pub epoch: u32,
-    /// What the threads and the global handles have in it, if that can be read.
-    pub roots: Option<RootSet>,
-    /// When its [budget](Pacer::budget) is spent.
-    pub until: Option<Instant>,
-}
-
-/// The adapter's side of a live set.
-pub trait Pacer {
-    /// Lets safepoints pass while `work` runs, and any that is waiting. Returns how many young GCs
-    /// there have been since the set's moment, or fails if the set is no longer true.
-    fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop>;
-
-    /// As [`step_aside`](Self::step_aside), but has the program stand still while `work` runs, perhaps
-    /// on another thread. It does not run if that cannot be done, or if the set is no longer true.
-    fn pause(&mut self, _work: &mut dyn FnMut(Pause)) -> Result<u32, Stop> {
-        self.step_aside(&mut || ())
-    }
-
-    /// How long such a pause should be at most, unless the user has permitted a long one.
-    fn budget(&self) -> Option<Duration> {
-        Some(Duration::ZERO)
-    }
-
-    /// Says whether a consumer that has `done` that share of `stage` may go on.
-    fn review(&mut self, stage: Stage, done: f64) -> Result<(), Stop>;
-
-    /// Whether the program stands still.
-    fn is_paused(&self) -> bool {
-        false
-    }
-}
-
-/// The pacer in a pause, where nothing moves and nobody waits. It has the epoch.
-pub struct InPause(pub u32);
-
-impl Pacer for InPause {
-    fn step_aside(&mut self, work: &mut dyn FnMut()) -> Result<u32, Stop> {
-        work();
-        Ok(self.0)
-    }
-
-    fn review(&mut self, _: Stage, _: f64) -> Result<(), Stop> {
-        Ok(())
-    }
-
-    fn is_paused(&self) -> bool {
-        true
-    }
-}
 
 /// Which objects are fixed.
 #[derive(Clone, Copy)]
@@ -266,18 +200,6 @@ impl<'a> LiveSet<'a> {
         }
     }
 
-    /// Whether it is one of those that [`each_batch`](Self::each_batch) gives.
-    #[inline(always)]
-    pub fn is_marked(&self, address: usize) -> bool {
-        matches!(self.members, Members::Marked(it) if self.stop.is_none() && it.contains(address))
-    }
-
-    #[inline(always)]
-    pub fn handle<'s>(&'s self, object: Oop<'s>) -> Handle {
-        let address = object.address();
-        Handle { address, epoch: if self.is_fixed(address) { FIXED } else { self.epoch } }
-    }
-
     /// For an object that is not fixed: what may become of it, and a handle that lasts as long as it can.
     #[inline(always)]
     pub fn lasting_handle<'s>(&'s self, object: Oop<'s>) -> (Tenure, Handle) {
@@ -311,7 +233,7 @@ impl<'a> LiveSet<'a> {
     }
 
     #[inline(always)]
-    pub fn vacancies(&self) -> Option<&'a Vacancies> {
+    fn vacancies(&self) -> Option<&'a Vacancies> {
         if let Members::Marked(marks) = self.members { marks.vacancies() } else { None }
     }
 
@@ -333,12 +255,6 @@ impl<'a> LiveSet<'a> {
 
     pub fn roots(&self) -> &'a RootSet {
         self.roots
-    }
-
-    /// What that GC root pointed at, if it is surely still there.
-    pub fn root(&self, index: usize) -> Option<Oop<'_>> {
-        // SAFETY: by the contract of `new`.
-        unsafe { self.found_in(0, self.roots.roots[index].target) }
     }
 
     /// The object that was at `address` in `epoch`, if it is surely still there.
@@ -437,19 +353,6 @@ impl<'a> LiveSet<'a> {
         Ok(lost)
     }
 
-    /// Calls `visit` with the marked objects that are not lost.
-    pub fn each_batch(
-        &mut self,
-        mut visit: impl FnMut(Batch) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
-        let Members::Marked(marks) = self.members else { return Ok(()) };
-        marks.pieces().flat_map(Piece::batches).try_for_each(|piece| {
-            self.make_way()?;
-            // SAFETY: one of the batches of these marks, which hold.
-            visit(unsafe { marks.batch(piece, self.no_gc()?) })
-        })
-    }
-
     /// Calls `visit` for each fixed object, lost or not, mostly in the order of their addresses.
     #[inline(always)]
     pub fn each(
@@ -473,15 +376,6 @@ impl<'a> LiveSet<'a> {
                 )?;
             }
         }
-        self.each_unmarked(visit)
-    }
-
-    /// As [`each`](Self::each), for the fixed objects that are not [marked](Self::is_marked).
-    #[inline(always)]
-    pub fn each_unmarked(
-        &mut self,
-        mut visit: impl FnMut(&mut Self, Handle) -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
         let Members::All(heap) = self.members else { return Ok(()) };
         // SAFETY: by the contract of `new`. A failure to make way ends the walk, and until then these
         // objects stay in place.

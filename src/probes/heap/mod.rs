@@ -6,15 +6,15 @@
 
 mod budget;
 mod census;
-mod claims;
 mod clock;
 mod collectors;
 mod consumers;
+mod floor;
 mod graph;
-mod holders;
 mod live_set;
 mod orders;
 mod outbox;
+mod pacer;
 mod request;
 mod roots;
 mod stop;
@@ -29,16 +29,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+pub use self::budget::{CpuBudget, processors};
 use self::collectors::{Adapter, Parts};
 use self::consumers::Consumers;
-pub use self::graph::{Chunk, GraphOrder, Pipe};
+pub use self::graph::{Chunk, GraphOrder, Pipe, Start};
 pub use self::live_set::{Handle, LiveSet};
 pub use self::orders::IfFull;
 use self::orders::Orders;
 use self::outbox::Outbox;
+pub use self::outbox::Receipt;
 use self::request::Requests;
 pub use self::stop::Stop;
-pub use self::taker::{CensusTaker, NoCensus, Wish};
+pub use self::taker::{CensusTaker, HeapReading, NoCensus, Wish};
+use self::timeline::Timeline;
 use super::actions::{on_entry, on_exit};
 use super::collections::{self, Causes};
 use super::{Context, Error, Hooks, Kind, Probe};
@@ -73,8 +76,8 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
         model: Arc::new(collectors::model_for(context, object_model(context)?)?),
         // SAFETY: the rows name those members of this heap's class.
         heap: unsafe { CollectedHeap::new(vm, [max?, used?, iterate?]) }?,
-        timeline: Arc::default(),
-        orders: Arc::new(Orders::new(context.detail)),
+        timeline: Arc::new(Timeline::new(context.signal.clone())),
+        orders: Arc::new(Orders::new(context)?),
         roots: Arc::default(),
         consumers: Arc::new(Consumers::new()),
         outbox: Arc::new(Outbox::new(context.signal.clone())),

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::graph::GraphOrder;
-use crate::probes::{Detail, Error, Hooks, lock};
+use super::graph::{GraphOrder, Pipe};
+use crate::probes::{Context, Detail, Error, Hooks, lock};
 use crate::recording::GcKind;
 
 /// The groups of hooks that note roots, which are in only while they are needed.
@@ -17,12 +17,15 @@ const CYCLES_FOR_FULL_HEAP: u32 = 3;
 /// What one census is to hold.
 #[derive(Clone, Default)]
 pub struct Order {
-    pub detail: Detail,
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
     /// Whether it is only the standing order of `detail=auto`, which a cycle may pass over.
     pub is_routine: bool,
     pub graph: Option<Arc<GraphOrder>>,
+    /// Whether `graph` is the one that `detail=refs` or `holders` adds to every census.
+    pub is_standing: bool,
+    /// The graph is written only if more bytes than this are alive.
+    pub graph_above: u64,
     /// For a full GC, a graph to write if it leaves the heap full. For a cycle, the condition on `graph`.
     pub if_full: Option<IfFull>,
 }
@@ -46,6 +49,12 @@ impl Order {
     pub fn graph(&self) -> Option<&GraphOrder> {
         self.graph.as_deref().filter(|graph| graph.is_open())
     }
+
+    /// Whether a census that has found so many bytes alive is to have a graph.
+    pub fn wants_graph(&self, live: u64, capacity: u64) -> bool {
+        let is_full_enough = self.if_full.as_ref().is_none_or(|it| it.is_due(live, capacity));
+        self.is_standing || self.graph().is_some() && live > self.graph_above && is_full_enough
+    }
 }
 
 #[derive(Clone, Default)]
@@ -60,16 +69,24 @@ struct State {
 }
 
 pub struct Orders {
-    /// The `detail` option.
-    pub standing: Detail,
+    /// What the `detail` option asks of every census.
+    pub standing: Order,
     state: Mutex<State>,
     /// Held while the state and the hooks are changed together.
     changing: Mutex<()>,
 }
 
 impl Orders {
-    pub fn new(standing: Detail) -> Self {
-        Self { standing, state: Mutex::default(), changing: Mutex::default() }
+    pub fn new(context: &Context) -> Result<Self, Error> {
+        let is_standing = context.detail.needs_graph();
+        let graph = || GraphOrder::new(context, false, Pipe::waking(context.signal.clone()));
+        let standing = Order {
+            is_routine: context.detail == Detail::Auto,
+            graph: is_standing.then(graph).transpose()?.map(Arc::new),
+            is_standing,
+            ..Order::default()
+        };
+        Ok(Self { standing, state: Mutex::default(), changing: Mutex::default() })
     }
 
     pub fn get(&self, kind: GcKind) -> Order {
@@ -81,24 +98,22 @@ impl Orders {
     pub fn last_chance(&self) -> Order {
         let if_full = lock(&self.state).if_full.clone();
         let graph = if_full.as_ref().map(|it| it.graph.clone());
-        Order { detail: Detail::Classes, graph, if_full, ..Order::default() }
+        Order { graph, if_full, ..Order::default() }
     }
 
     fn given(&self, state: &State, kind: GcKind) -> Order {
         let if_full = state.if_full.clone().filter(|it| it.graph.is_open());
-        let order = match (&state.request, &if_full) {
-            (Some((wanted, order)), _) if *wanted == kind => order.clone(),
+        let request = state.request.as_ref().filter(|(wanted, _)| *wanted == kind);
+        let order = request.map_or(&self.standing, |(_, order)| order).clone();
+        match (kind, if_full) {
+            (GcKind::Full, if_full) => Order { if_full, ..order },
             // A cycle must know from its start that it is to give a graph, so that is the next one.
-            (_, Some(IfFull { graph, .. })) if kind == GcKind::Concurrent && state.is_full => {
-                let graph = Some(graph.clone());
-                return Order { detail: Detail::Classes, graph, if_full, ..Order::default() };
+            (_, Some(if_full)) if state.is_full && !order.is_awaited => {
+                let graph = Some(if_full.graph.clone());
+                Order { graph, if_full: Some(if_full), ..Order::default() }
             }
-            _ => {
-                let is_routine = self.standing == Detail::Auto;
-                Order { detail: self.standing, is_routine, ..Order::default() }
-            }
-        };
-        Order { if_full: if_full.filter(|_| kind == GcKind::Full), ..order }
+            _ => order,
+        }
     }
 
     /// Changes the state, and has the root hooks in that censuses then need.
@@ -106,16 +121,14 @@ impl Orders {
         let _changing = lock(&self.changing);
         let mut state = lock(&self.state).clone();
         change(&mut state);
-        let rests = |kind, most| {
+        let [full_gcs_rest, cycles_rest] = [GcKind::Full, GcKind::Concurrent].map(|kind| {
             let order = self.given(&state, kind);
-            order.detail <= most && order.graph.is_none() && order.if_full.is_none()
-        };
+            order.graph.is_none() && order.if_full.is_none()
+        });
         // The hooks go in first, so that a collection that sees an order has all its roots.
-        hooks.rest(FULL_GC_ROOTS, rests(GcKind::Full, Detail::Auto))?;
-        hooks.rest(CYCLE_ROOTS, rests(GcKind::Concurrent, Detail::Classes))?;
-        let is_unused =
-            rests(GcKind::Full, Detail::Auto) && rests(GcKind::Concurrent, Detail::Classes);
-        hooks.rest(MARKED_ROOTS, is_unused)?;
+        hooks.rest(FULL_GC_ROOTS, full_gcs_rest)?;
+        hooks.rest(CYCLE_ROOTS, cycles_rest)?;
+        hooks.rest(MARKED_ROOTS, full_gcs_rest && cycles_rest)?;
         *lock(&self.state) = state;
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::stop::Stop;
 use super::timeline::Gc;
-use crate::probes::{Detail, Signal, lock};
+use crate::probes::{Signal, lock};
 use crate::recording::{Census, Entry, GcKind, HeapRanOut, Margin, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
@@ -16,7 +16,7 @@ const MAX_ENTRIES: usize = 256;
 /// How long a thread that may be about to end the process waits for the disk.
 const WRITE_PATIENCE: Duration = Duration::from_secs(1);
 
-/// A census, and why it lacks what was ordered beyond the class counts, if it does.
+/// A census, and why it lacks the graph that was ordered, if it does.
 pub struct Taken {
     pub census: Census,
     pub shortfall: Option<Stop>,
@@ -27,8 +27,10 @@ pub struct Taken {
 #[derive(Clone, Copy)]
 pub struct Receipt {
     pub time_ms: u64,
-    /// What it holds.
-    pub detail: Detail,
+    pub objects: u64,
+    pub bytes: u64,
+    /// What it has cost, with its graph.
+    pub cpu: Duration,
     pub shortfall: Option<Stop>,
 }
 
@@ -65,11 +67,9 @@ impl Outbox {
         let mut state = lock(&self.state);
         let result = outcome.as_ref().map_err(|&reason| reason).map(|taken| Receipt {
             time_ms: gc.time_ms,
-            detail: match &taken.census {
-                Census { holders: Some(_), .. } => Detail::Holders,
-                Census { references: Some(_), .. } => Detail::Refs,
-                _ => Detail::Classes,
-            },
+            objects: taken.census.classes.iter().map(|class| class.instances).sum(),
+            bytes: taken.census.classes.iter().map(|class| class.bytes).sum(),
+            cpu: Duration::from_nanos(taken.census.summary.cpu_ns),
             shortfall: taken.shortfall,
         });
         // The full GC that aborts a cycle brings a census of its own.
@@ -108,6 +108,11 @@ impl Outbox {
             self.signal.wake();
         }
         is_news
+    }
+
+    /// The census of the newest collection, if that gave one.
+    pub fn newest(&self) -> Option<Receipt> {
+        lock(&self.state).newest?.1.ok()
     }
 
     pub fn drain(&self, entries: &mut Vec<Entry>) {

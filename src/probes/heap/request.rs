@@ -10,13 +10,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::collectors::{Adapter, Parts, require};
+use super::graph::GraphOrder;
 use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
-use super::taker::{CensusTaker, NoCensus, Wish};
+use super::taker::{CensusTaker, HeapReading, NoCensus, Wish};
 use crate::hotspot::{Jvmti, Refusal, StandIn};
 use crate::probes::actions::on_entry;
-use crate::probes::{Context, Detail, Error, Hooks, lock};
+use crate::probes::{Context, Error, Hooks, lock};
 use crate::recording::GcKind;
 
 /// How often to ask again. The collector ignores a request while it is busy with an earlier cycle.
@@ -120,7 +121,7 @@ impl Requests {
                 timeline.hooks().generation() != generation || !timeline.hooks().is_whole();
             if let Some(outcome) = outbox.await_newer(after, Duration::ZERO) {
                 return Ok(outcome);
-            } else if wish.graph.as_ref().is_some_and(|graph| graph.pipe.is_closed()) {
+            } else if wish.is_for_graph && wish.graph.iter().any(|graph| graph.pipe.is_closed()) {
                 return Ok(Err(Stop::Cancelled));
             } else if is_off {
                 return Err(
@@ -149,25 +150,28 @@ impl Requests {
     /// Takes censuses until one has what `wish` asks for, or that seems hopeless.
     fn insist(&self, wish: &Wish) -> Result<u64, NoCensus> {
         let Parts { timeline, orders, .. } = &self.parts;
-        let detail = wish.detail.unwrap_or(orders.standing);
+        let order = match (&wish.graph, wish.detail) {
+            (None, None) => Order { is_routine: false, ..orders.standing.clone() },
+            (graph, _) => {
+                let graph_above = if orders.standing.is_standing { 0 } else { wish.graph_above };
+                Order { graph: graph.clone(), graph_above, ..Order::default() }
+            }
+        };
         let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
         let (start, mut attempts) = (Instant::now(), 0);
         loop {
             if wish.allow_pause && self.can_pause() && (attempts >= 2 || self.is_heap_full()) {
                 kind = GcKind::Full;
             }
-            let (graph, is_awaited) = (wish.graph.clone(), wish.is_awaited.load(SeqCst));
-            let order = Order { detail, is_awaited, graph, ..Order::default() };
+            let order = Order { is_awaited: wish.is_awaited.load(SeqCst), ..order.clone() };
             orders.set(Some((kind, order)), timeline.hooks())?;
             let outcome = self.await_census(kind, wish)?;
-            let has_all = |receipt: Receipt| match &wish.graph {
-                Some(graph) => graph.pipe.is_complete(),
-                None => detail <= Detail::Auto || receipt.detail >= detail,
-            };
+            // The reader closes a graph that it cannot keep, and says why itself.
+            let has_all = wish.graph.as_ref().is_none_or(|graph| {
+                graph.pipe.is_complete() || graph.pipe.is_closed() && !wish.is_for_graph
+            });
             let stop = match outcome {
-                Ok(receipt) if has_all(receipt) => {
-                    return Ok(receipt.time_ms);
-                }
+                Ok(receipt) if has_all => return Ok(receipt.time_ms),
                 // With no reason, it is of a full GC that the order was not for.
                 Ok(receipt) => receipt.shortfall.unwrap_or(Stop::Aborted),
                 Err(stop) => stop,
@@ -176,9 +180,8 @@ impl Requests {
             let is_hopeless = attempts >= ATTEMPTS && start.elapsed() >= INSIST_FOR;
             if is_hopeless || !stop.may_pass() || !wish.is_awaited.load(SeqCst) {
                 // The census itself tells of an obstacle that the user cannot wait out.
-                let will_do = |_: &Receipt| {
-                    wish.graph.is_none() && (wish.detail.is_none() || !stop.may_pass())
-                };
+                let will_do =
+                    |_: &Receipt| !wish.is_for_graph && (wish.detail.is_none() || !stop.may_pass());
                 let census = outcome.ok().filter(will_do);
                 return census.map(|receipt| receipt.time_ms).ok_or(NoCensus::Stopped(stop));
             }
@@ -205,6 +208,15 @@ impl CensusTaker for Requests {
 
     fn order_if_full(&self, order: &IfFull) -> Result<(), Error> {
         self.parts.orders.set_if_full(order, self.parts.timeline.hooks())
+    }
+
+    fn standing_graph(&self) -> Option<Arc<GraphOrder>> {
+        self.parts.orders.standing.graph.clone()
+    }
+
+    fn read_heap(&self) -> HeapReading {
+        let Parts { heap, timeline, outbox, .. } = &self.parts;
+        HeapReading { limit: heap.max, floor: timeline.floor.take(), census: outbox.newest() }
     }
 
     fn needs_pause(&self) -> bool {

@@ -29,9 +29,7 @@ pub enum Stop {
     WorkerFailed,
     #[error("the disk was too slow")]
     SlowDisk,
-    #[error("the reference graph has more than a million edges")]
-    TooManyEdges,
-    #[error("on this JDK a full GC gives them only with class unloading on")]
+    #[error("on this JDK a full GC gives a graph only with class unloading on")]
     NeedsClassUnloading,
     #[error("it was cancelled")]
     Cancelled,

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::graph::GraphOrder;
 use super::orders::IfFull;
+use super::outbox::Receipt;
 use super::stop::Stop;
 use crate::probes::{Detail, Error};
 
@@ -15,10 +16,24 @@ pub struct Wish {
     pub detail: Option<Detail>,
     /// A graph to write of the same collection.
     pub graph: Option<Arc<GraphOrder>>,
+    /// That graph is written only if more bytes than this are alive.
+    pub graph_above: u64,
+    /// Whether the census is of no use without it.
+    pub is_for_graph: bool,
     /// Permits a full GC: where there is no concurrent cycle, or when cycles keep falling short.
     pub allow_pause: bool,
     /// While this is set, a collection that falls short is followed by another.
     pub is_awaited: AtomicBool,
+}
+
+/// What the collections that have happened anyway say of the heap.
+pub struct HeapReading {
+    /// The most bytes that it can have.
+    pub limit: u64,
+    /// The least that they have left in use lately, if that is news.
+    pub floor: Option<u64>,
+    /// The newest census.
+    pub census: Option<Receipt>,
 }
 
 /// Takes a census on demand.
@@ -31,6 +46,12 @@ pub trait CensusTaker: Send + Sync {
 
     /// Has a graph written when a census first finds the heap that full. Only the first call counts.
     fn order_if_full(&self, order: &IfFull) -> Result<(), Error>;
+
+    /// The graph that the `detail` option adds to each census. Its reader must reopen it after each.
+    fn standing_graph(&self) -> Option<Arc<GraphOrder>>;
+
+    /// Once this has been called, the writer thread is woken for the next floor.
+    fn read_heap(&self) -> HeapReading;
 
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;

@@ -1,16 +1,16 @@
 //! The collections that the probe has seen, and whether its hooks have been in place throughout.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use super::floor::Floor;
 use super::orders::Order;
 use super::stop::Stop;
-use crate::probes::{Hooks, lock, now_ms};
+use crate::probes::{Hooks, Signal, lock, now_ms};
 use crate::recording::GcKind;
 use crate::table::Collection;
 
-#[derive(Default)]
 pub struct Timeline {
     hooks: OnceLock<Hooks>,
     /// How many collections that could give a census have begun.
@@ -20,6 +20,7 @@ pub struct Timeline {
     /// Goes up at the start and at the end of each full GC.
     full_gc_edges: AtomicU64,
     latest: Mutex<Option<Aftermath>>,
+    pub floor: Floor,
     /// When the young GC in progress began, and how long the last few took.
     young_gcs: Mutex<(Option<Instant>, [Duration; 4])>,
     /// How many censuses are on their way to the outbox.
@@ -59,6 +60,21 @@ impl Drop for Work<'_> {
 }
 
 impl Timeline {
+    pub fn new(signal: Arc<Signal>) -> Self {
+        Self {
+            hooks: OnceLock::new(),
+            collections: 0.into(),
+            pauses: 0.into(),
+            full_gc_edges: 0.into(),
+            latest: Mutex::default(),
+            floor: Floor::new(signal),
+            young_gcs: Mutex::default(),
+            at_work: 0.into(),
+            is_exiting: false.into(),
+            is_detaching: false.into(),
+        }
+    }
+
     pub fn set_hooks(&self, hooks: Hooks) {
         self.hooks.get_or_init(|| hooks);
     }
@@ -108,6 +124,7 @@ impl Timeline {
     pub fn end_pause(&self, used: u64, was_full: bool) {
         let aftermath = Aftermath { at: Instant::now(), used, was_full };
         *lock(&self.latest) = Some(aftermath);
+        self.floor.note(aftermath.at, used);
     }
 
     /// As [`start_pause`](Self::start_pause), for a young GC that stops the program throughout.

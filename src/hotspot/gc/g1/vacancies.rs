@@ -66,10 +66,4 @@ impl Vacancies {
         let last = self.epochs.get(address.wrapping_sub(self.start) >> self.shift);
         last.is_some_and(|last| last.load(Relaxed) > epoch)
     }
-
-    /// The starts of the regions that have stood empty after `epoch`.
-    pub fn since(&self, epoch: u32) -> impl Iterator<Item = usize> {
-        let starts = (0..self.epochs.len()).map(|index| self.start + (index << self.shift));
-        starts.filter(move |&start| self.has_freed(start, epoch))
-    }
 }

@@ -15,15 +15,6 @@ impl Count {
         self.instances += other.instances;
         self.bytes += other.bytes;
     }
-
-    /// Takes away one object of `bytes`, if there is that much.
-    pub fn take(&mut self, bytes: u64) -> bool {
-        let enough = self.instances > 0 && self.bytes >= bytes;
-        if enough {
-            *self = Self { instances: self.instances - 1, bytes: self.bytes - bytes };
-        }
-        enough
-    }
 }
 
 /// The counts of one census so far.
@@ -38,10 +29,6 @@ impl Counts {
     /// Counts one object. It is for the few that are not worth a table.
     pub fn add_object(&mut self, objects: &Objects, oop: Oop) {
         self.add(objects.klass(oop), Count { instances: 1, bytes: objects.size(oop) });
-    }
-
-    pub fn of(&self, klass: Klass) -> Count {
-        self.0.get(&klass).copied().unwrap_or_default()
     }
 
     pub fn merge(&mut self, other: &Counts) {

@@ -1,12 +1,12 @@
 //! The census: instances and bytes for each class.
 
-mod catalog;
 mod counts;
+mod names;
 mod table;
 mod visits;
 
-pub use catalog::Catalog;
 pub use counts::{Count, Counts};
+pub use names::name;
 pub use table::{ClassTable, Totals, spread};
 pub use visits::{Visited, Visits};
 

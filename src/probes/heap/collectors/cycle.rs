@@ -11,8 +11,9 @@ use crate::arch;
 use crate::hotspot::{Marks, ObjectModel, Outline, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
-use crate::probes::heap::live_set::{LiveSet, Members, Others, Pause};
+use crate::probes::heap::live_set::{LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::pacer::Pause;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Gc;
@@ -110,6 +111,8 @@ impl<S> Cycles<S> {
         let Parts { timeline, orders, heap, .. } = &self.parts;
         *lock(&self.progress) = Some((("marking", None), timeline.hooks().generation()));
         let mut order = orders.get(GcKind::Concurrent);
+        // A standing order may reopen during the cycle, too late for its roots.
+        order.graph.take_if(|graph| !graph.is_open());
         order.is_routine &= !EXPLICIT.contains(&cause);
         if !is_affordable && order.is_routine {
             self.forget();

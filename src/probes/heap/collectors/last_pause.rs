@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use crate::hotspot::Objects;
 use crate::probes::heap::graph::GraphOrder;
-use crate::probes::heap::live_set::{Pause, SHORTEST_BUDGET};
+use crate::probes::heap::pacer::{Pause, SHORTEST_BUDGET};
 use crate::probes::heap::roots::Rereading;
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Timeline;

@@ -51,7 +51,10 @@ impl Parts {
     ) -> Result<Taken, Stop> {
         let Self { timeline, heap, model, roots, orders, .. } = self;
         let if_full = gc.order.if_full.take().filter(|it| it.is_due(used, capacity));
-        let if_full = if_full.filter(|_| gc.order.graph().is_none()).map(|it| it.graph);
+        // It takes the place of the standing order, but not of a request.
+        let if_full = if_full
+            .filter(|_| gc.order.is_standing || gc.order.graph().is_none())
+            .map(|it| it.graph);
         gc.order.graph = if_full.clone().or(gc.order.graph.take());
         if let Some(graph) = gc.order.graph() {
             // SAFETY: the caller's contract.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::adapter::Progress;
 use super::pressure::Pressure;
 use crate::hotspot::Joined;
-use crate::probes::heap::live_set::{Pacer, Pause, Stage};
+use crate::probes::heap::pacer::{Pacer, Pause, Stage};
 use crate::probes::heap::stop::Stop;
 use crate::probes::heap::timeline::Timeline;
 
@@ -60,7 +60,6 @@ impl<'a> Walk<'a> {
         match stage {
             Stage::Counting => ("counting", self.marking / 20),
             Stage::Naming => ("naming classes", Duration::ZERO),
-            Stage::Following => ("following references", self.counting * 20),
             Stage::Writing => ("writing the graph", self.counting * 20),
             Stage::Checking => ("checking the graph", self.counting * 5),
         }

@@ -18,11 +18,12 @@ use self::classes::Classes;
 use self::layouts::Layouts;
 pub use self::order::GraphOrder;
 use self::output::Output;
-pub use self::pipe::{Chunk, Pipe};
+pub use self::pipe::{Chunk, Pipe, Start};
 use self::root_ids::RootIds;
 use self::scanner::{Scanner, WRITING};
 use self::writer::Writer;
-use super::live_set::{LiveSet, Stage};
+use super::live_set::LiveSet;
+use super::pacer::Stage;
 use super::stop::Stop;
 use crate::graph::{Closing, Head, Source};
 use crate::hotspot::ObjectModel;
@@ -56,7 +57,8 @@ pub fn write(
         ..order.head.clone()
     };
     let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names);
-    let output = Output::new(&head, order.pipe.start(instances)?);
+    let start = Start { time_ms: summary.time_ms, objects: instances, bytes };
+    let output = Output::new(&head, order.pipe.start(start)?);
     let scanner = Scanner::new(model, live, (output, layouts))?;
     let (classes, roots) = (Classes::new(model, order.slots.as_ref()), RootIds::new(live.roots()));
     let mut writer = Writer::new(scanner, classes, roots, instances);

@@ -10,11 +10,17 @@ use crate::probes::{Signal, lock};
 /// The bytes that may wait.
 const CAPACITY: usize = 8 << 20;
 
+/// What the census of a graph's collection has found.
+#[derive(Clone, Copy, Default)]
+pub struct Start {
+    pub time_ms: u64,
+    pub objects: u64,
+    pub bytes: u64,
+}
+
 pub enum Chunk {
-    /// A graph of so many objects begins. Whatever came before was given up.
-    Start {
-        objects: u64,
-    },
+    /// A graph begins. Whatever came before was given up.
+    Start(Start),
     Bytes(Vec<u8>),
     /// The graph is whole. Nothing follows.
     End,
@@ -52,7 +58,7 @@ impl Pipe {
         Self { reader: Some(reader), ..Self::default() }
     }
 
-    pub(super) fn start(&self, objects: u64) -> Result<Sender<'_>, Stop> {
+    pub(super) fn start(&self, start: Start) -> Result<Sender<'_>, Stop> {
         let mut state = lock(&self.state);
         if state.is_complete || state.is_closed {
             return Err(Stop::Cancelled);
@@ -60,7 +66,7 @@ impl Pipe {
         *state = State { attempt: state.attempt + 1, ..State::default() };
         let sender = Sender { pipe: self, attempt: state.attempt };
         drop(state);
-        sender.push(Chunk::Start { objects }).map(|()| sender)
+        sender.push(Chunk::Start(start)).map(|()| sender)
     }
 
     /// The next chunk, if one comes within `timeout`.
@@ -77,7 +83,18 @@ impl Pipe {
 
     /// Says that nobody wants the graph any more.
     pub fn close(&self) {
-        *lock(&self.state) = State { is_closed: true, ..State::default() };
+        self.reset(true);
+    }
+
+    /// Makes it ready for another graph.
+    pub fn reopen(&self) {
+        self.reset(false);
+    }
+
+    fn reset(&self, is_closed: bool) {
+        let mut state = lock(&self.state);
+        *state = State { attempt: state.attempt + 1, is_closed, ..State::default() };
+        drop(state);
         self.changed.notify_all();
     }
 
@@ -121,7 +138,7 @@ impl Sender<'_> {
     pub fn await_room(&self, timeout: Duration) -> bool {
         // The reader of an unasked graph must first see whether its memory can be spared.
         let is_unseen = |state: &State| {
-            self.pipe.reader.is_some() && matches!(state.chunks.front(), Some(Chunk::Start { .. }))
+            self.pipe.reader.is_some() && matches!(state.chunks.front(), Some(Chunk::Start(_)))
         };
         let is_full = |state: &mut State| state.bytes >= CAPACITY || is_unseen(state);
         let waited = self.pipe.changed.wait_timeout_while(lock(&self.pipe.state), timeout, is_full);

@@ -89,7 +89,9 @@ impl Round {
                 } else if let Some(task) = scanner.unmarked.next_task(live) {
                     scanner.write_task(live, task);
                 } else if !self.step((scanner, classes, roots), live)? {
-                    (self.phase <= Phase::Classes).then(|| self.digest = scanner.digest);
+                    if self.phase <= Phase::Classes {
+                        self.digest = scanner.digest;
+                    }
                     self.phase = match self.phase {
                         Phase::Blocks => Phase::Classes,
                         Phase::Classes => Phase::Roots,

@@ -230,9 +230,13 @@ impl<'a> Scanner<'a> {
         if !moves(task.id) {
             let (blocks, address) = (&mut self.blocks[Sort::Adopted as usize], object.address());
             let block = blocks.of(address, first);
-            (first > 0).then(|| blocks.note_slice(address, first));
+            if first > 0 {
+                blocks.note_slice(address, first);
+            }
             blocks.add(block, sum);
-            has_moving.then(|| blocks.spoil(block));
+            if has_moving {
+                blocks.spoil(block);
+            }
             self.adopted_blocks.add(block);
         }
     }
@@ -294,7 +298,9 @@ impl<'a> Scanner<'a> {
         self.digest = self.digest.wrapping_add(sum.into());
         let blocks = &mut self.blocks[sort as usize];
         blocks.set(block, sum);
-        has_moving.then(|| blocks.spoil(block));
+        if has_moving {
+            blocks.spoil(block);
+        }
         let reading = match self.pass {
             Pass::Rehearsal if has_moving => return,
             Pass::Aftermath | Pass::Outline => Reading::Aftermath,

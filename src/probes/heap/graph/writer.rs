@@ -21,7 +21,8 @@ use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
 use crate::graph::Closing;
 use crate::probes::heap::clock::thread_time;
-use crate::probes::heap::live_set::{LiveSet, Pause, SHORTEST_BUDGET, Stage};
+use crate::probes::heap::live_set::LiveSet;
+use crate::probes::heap::pacer::{Pause, SHORTEST_BUDGET, Stage};
 use crate::probes::heap::stop::Stop;
 
 /// The unmarked objects that a round may find, besides as many as the census has.

@@ -117,7 +117,9 @@ impl Roots {
         let mut describer = Describer::new(objects, survey, RootSet::default());
         let is_whole = self.gather(pause, |slot, target| {
             let block = stored.get(stored.partition_point(|slots| slots.end <= slot));
-            block.is_none_or(|slots| !slots.contains(&slot)).then(|| describer.add(slot, target));
+            if block.is_none_or(|slots| !slots.contains(&slot)) {
+                describer.add(slot, target);
+            }
         });
         describer.set.are_incomplete |= !is_whole;
         describer.set.are_described = !describer.set.roots.is_empty();
@@ -129,15 +131,10 @@ impl Roots {
         *lock(&self.described) = Some((pause, set));
     }
 
-    /// Forgets all roots, and returns those from the pause numbered `pause`.
+    /// Forgets all roots, and returns those that were described for the pause numbered `pause`.
     pub fn take(&self, pause: u64) -> RootSet {
-        let mut undescribed = RootSet::default();
-        let is_whole = self.gather(pause, |_, target| match undescribed.roots.try_reserve(1) {
-            Ok(()) => undescribed.roots.push(Root::unknown(target)),
-            Err(_) => undescribed.are_incomplete = true,
-        });
-        undescribed.are_incomplete |= !is_whole;
+        self.lists.iter().for_each(|list| *lock(list) = List::default());
         let described = lock(&self.described).take().filter(|(of, _)| *of == pause);
-        described.map_or(undescribed, |(_, set)| set)
+        described.map(|(_, set)| set).unwrap_or_default()
     }
 }

@@ -19,7 +19,7 @@ pub struct RootSet {
     pub methods: Vec<String>,
     /// The young GCs between the census's moment and that pause.
     pub epoch: u32,
-    /// Whether they were told apart in their pause. If not, all are of unknown kind.
+    /// Whether they were told apart in their pause. If not, the set is empty.
     pub are_described: bool,
     pub are_incomplete: bool,
     /// Whether they are from several pauses.

@@ -22,7 +22,7 @@ struct Written {
 
 fn write(model: &ObjectModel, live: &mut LiveSet, young: &Counts) -> Result<Written, Stop> {
     let (order, mut file) = (GraphOrder::default(), tempfile::tempfile().unwrap());
-    let census = take_census(model, live, young)?.census;
+    let census = take_census(model, live, young)?;
     graph::write(&order, model, live, &census)?;
     while let Some(chunk) = order.pipe.receive(Duration::ZERO) {
         if let Chunk::Bytes(bytes) = chunk {
@@ -237,5 +237,24 @@ fn a_reference_that_moves_to_a_place_that_has_been_read_is_not_lost_in_silence()
             let is_doubted = written.doubtful.contains(&id(&heap.0, early));
             assert!(is_kept || is_doubted && budget.is_some(), "at step {at} with {budget:?}");
         }
+    }
+}
+
+#[test]
+fn what_grows_with_the_heap_is_unmapped_while_safepoints_can_pass() {
+    let plans = vec![(Class::Node, 0, false, vec![Some(1)]); 100];
+    let write = |model: &ObjectModel, live: &mut LiveSet, young: &Counts| {
+        let (census, before) = (take_census(model, live, young).unwrap(), UNMAPPED.get());
+        let written = graph::write(&GraphOrder::default(), model, live, &census);
+        (written, UNMAPPED.get() - before)
+    };
+    let steps = run(&mut build(&plans), &mut |_, _| Meanwhile::Nothing, write).steps;
+    for (ending, outcome) in [(Meanwhile::Nothing, Ok(())), (Meanwhile::FullGc, Err(Stop::Aborted))]
+    {
+        let script =
+            &mut |step, _: &mut _| if step == steps / 2 { ending } else { Meanwhile::Nothing };
+        let Run { result, unmapped_aside, .. } = run(&mut build(&plans), script, write);
+        assert!(unmapped_aside > 0);
+        assert_eq!(result, (outcome, unmapped_aside));
     }
 }

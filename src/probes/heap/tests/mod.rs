@@ -1,7 +1,6 @@
 //! The consumers on a fake heap, with moves and frees each time that they step aside.
 
 mod graph;
-mod holders;
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -10,13 +9,15 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::census::{self, Catalog, Counts};
-use super::live_set::{LiveSet, Members, Others, Pacer, Pause, Stage};
+use super::census::{self, Counts};
+use super::live_set::{Handle, LiveSet, Members, Others};
+use super::pacer::{Pacer, Pause, Stage};
 use super::roots::{Root, RootSet};
 use super::stop::Stop;
 use crate::hotspot::fake::{Class, FakeHeap, Id};
 use crate::hotspot::{NoGc, ObjectModel, Oop, SafepointPoll};
 use crate::probes::pages::UNMAPPED;
+use crate::recording::Census;
 
 fn config() -> ProptestConfig {
     let rng_seed = RngSeed::Fixed(12);
@@ -222,24 +223,22 @@ fn busy(choices: &[u16]) -> impl FnMut(usize, &mut FakeHeap) -> Meanwhile {
     |step, heap| match usize::from(choices[step % choices.len()]) {
         choice if choice % 4 == 0 => Meanwhile::YoungGc,
         choice => {
-            (step < 500).then(|| mutate(heap, choice + step));
+            if step < 500 {
+                mutate(heap, choice + step);
+            }
             Meanwhile::Nothing
         }
     }
 }
 
-fn take_census<'a>(
-    model: &'a ObjectModel,
-    live: &mut LiveSet,
-    young: &Counts,
-) -> Result<Catalog<'a>, Stop> {
+fn take_census(model: &ObjectModel, live: &mut LiveSet, young: &Counts) -> Result<Census, Stop> {
     let mut counts = census::count(&model.objects, live)?;
     counts.merge(young);
-    Catalog::new(model, &counts, live)
+    census::name(model, &counts, live)
 }
 
 fn classes(model: &ObjectModel, live: &mut LiveSet, young: &Counts) -> Result<Histogram, Stop> {
-    let classes = take_census(model, live, young)?.census.classes;
+    let classes = take_census(model, live, young)?.classes;
     Ok(sum(classes.into_iter().map(|class| (class.name, class.instances, class.bytes))))
 }
 
@@ -274,11 +273,16 @@ fn a_handle_outlives_a_young_gc_only_if_its_object_is_fixed() {
         [Meanwhile::Nothing, Meanwhile::YoungGc, Meanwhile::FullGc][step - 1]
     };
     run(&mut heap, script, |_, live, _| {
-        let handles = [0, 1].map(|index| live.handle(live.root(index).unwrap()));
+        let [old, young] = [0, 1].map(|index| live.roots().roots[index].target);
+        // SAFETY: both are roots of epoch 0, and the first is fixed.
+        let handles = unsafe {
+            [Handle::of_fixed(old), live.lasting_handle(live.found_in(0, young).unwrap()).1]
+        };
         for expected in [[true, true], [true, false], [false, false]] {
             assert_eq!(live.make_way().is_ok(), expected[0]);
             assert_eq!(handles.map(|handle| live.get(handle).is_some()), expected);
-            assert_eq!([0, 1].map(|index| live.root(index).is_some()), expected);
+            // SAFETY: as above.
+            assert_eq!([old, young].map(|it| unsafe { live.found_in(0, it) }.is_some()), expected);
         }
     });
 }

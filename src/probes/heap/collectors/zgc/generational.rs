@@ -4,12 +4,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use super::driver::{Apart, Driver, State, audit};
 use crate::hotspot::{SafepointPoll, ZMarked};
 use crate::patch::{Action, Call};
 use crate::probes::actions::{around, on_entry};
-use crate::probes::collections::{Causes, Event};
+use crate::probes::collections::Event;
 use crate::probes::heap::census;
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::collectors::adapter::{
@@ -17,13 +18,14 @@ use crate::probes::heap::collectors::adapter::{
 };
 use crate::probes::heap::collectors::cycle::Cycle;
 use crate::probes::heap::collectors::root_window::RootWindow;
-use crate::probes::heap::live_set::{LiveSet, Members, Others, Pacer, Stage};
+use crate::probes::heap::live_set::{LiveSet, Members, Others};
 use crate::probes::heap::outbox::Taken;
+use crate::probes::heap::pacer::{Pacer, Stage};
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::zgc::Generations;
-use crate::probes::{Context, Detail, Error, Hooks};
-use crate::recording::{GcKind, Margin};
+use crate::probes::{Context, Error, Hooks};
+use crate::recording::Margin;
 use crate::table::HookRow;
 
 struct Generational {
@@ -32,8 +34,6 @@ struct Generational {
     stacks: Arc<RootWindow>,
     roots: Arc<RootWindow>,
     generations: Generations,
-    /// The cause of a cycle that first promotes all young objects.
-    promoting_cause: u32,
     used_old: extern "C" fn(heap: usize) -> u64,
     /// While an iterator exists, ZGC neither frees nor reuses the descriptor of a page.
     new_iterator:
@@ -80,7 +80,6 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
             roots: RootWindow::new(&parts),
             driver: Driver::new(context, parts)?,
             generations: Generations::new(context)?,
-            promoting_cause: Causes::new(context)?.number(context.text("z-promoting-cause")?)?,
             used_old: context.function("z-used-old")?,
             new_iterator: context.function("z-keep-pages")?,
             drop_iterator: context.function("z-release-pages")?,
@@ -102,6 +101,13 @@ impl Generational {
         for window in [&self.stacks, &self.roots] {
             pause.inspect(|&pause| window.open(pause));
         }
+    }
+
+    /// No hook follows the end of a minor cycle, so the old generation stands for what those leave.
+    fn start_young_pause(&self, _: &Call) {
+        let timeline = &self.driver.parts.timeline;
+        timeline.start_pause();
+        timeline.floor.note(Instant::now(), self.occupied());
     }
 
     /// The marks of the generation with that index.
@@ -178,9 +184,7 @@ impl Adapter for Generational {
                 };
                 around(note, weakly(&self, Self::start))
             }
-            "young-pause" => {
-                on_entry(weakly(&self, |it, _| it.driver.parts.timeline.start_pause()))
-            }
+            "young-pause" => on_entry(weakly(&self, Self::start_young_pause)),
             "note-stack-root" => self.stacks.action(row, false),
             "note-marked-root" => self.roots.action(row, false),
             "read-marks" => on_entry(weakly(&self, Self::read_marks)),
@@ -216,10 +220,8 @@ impl Concurrent for Generational {
         require(hooks, "note-stack-root").and(require(hooks, "note-marked-root"))
     }
 
-    /// Holders start from the roots of the first pause, and the cycle moves young objects before the walk.
     fn prepare_request(&self) -> u32 {
-        let has_holders = self.driver.parts.orders.get(GcKind::Concurrent).detail >= Detail::Refs;
-        if has_holders { self.promoting_cause } else { self.driver.request_cause }
+        self.driver.request_cause
     }
 
     fn has_full_gc_on_demand(&self) -> bool {

@@ -1,0 +1,253 @@
+//! When a heap has grown enough for another graph.
+//!
+//! A graph is due when the live heap is over the *bar*, which is one step above the live heap of the last
+//! graph. Before the first graph, the lowest that the heap has been found at since the warm-up stands for that.
+//! The bar never falls after a graph, so a heap that stays under some peak soon gets no more.
+//!
+//! Only a census knows the live heap, and a collector may run no cycle for as long as it has room. So a
+//! cycle is also asked for when the *floor*, which is the least that collections have left in use lately,
+//! is over the bar. That cycle writes its graph only if its census agrees. If it does not, the floor had
+//! garbage in it, and counts again only once it has risen by another step, or after a wait that doubles
+//! with each such cycle.
+//!
+//! All requests are paid from a [`CpuBudget`].
+
+use std::time::{Duration, Instant};
+
+use crate::probes::heap::CpuBudget;
+
+/// Nothing counts before this, so a program's start is no growth and a short run leaves no graph.
+const WARM_UP: Duration = Duration::from_secs(15);
+/// A step is a quarter of the live heap, so that all the graphs cost five times what the last does. It
+/// is no less than this, which the caches of a small program gain and lose.
+const LEAST_STEP: u64 = 8 << 20;
+/// However large the live heap is, the limit has so many steps, so that the latest graph stays recent.
+const STEPS_IN_LIMIT: u64 = 16;
+/// But a step is no less than the deepest fall between censuses, up to this part of the limit: a rise
+/// that is no greater is the other side of a sawtooth.
+const DEEPEST_FALLS_IN_LIMIT: u64 = 8;
+/// The percent of the limit above which the collector needs its cycles for itself.
+const FULLEST_PERCENT: u64 = 80;
+const SHORTEST_WAIT: Duration = Duration::from_secs(4);
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+/// How far graphs may run ahead of their share of each processor. On two, that pays for all the graphs
+/// of a leak of some 20 million objects.
+const ADVANCE: Duration = Duration::from_secs(10);
+
+pub struct Rule {
+    limit: u64,
+    warm_at: Instant,
+    budget: CpuBudget,
+    /// What the bar is a step above.
+    base: Option<u64>,
+    has_graph: bool,
+    floor: u64,
+    /// The live bytes of the latest census, the most of any, and the deepest fall from that.
+    live: u64,
+    peak: u64,
+    fall: u64,
+    /// The highest floor at which a census has found the live heap under the bar, and when one last did.
+    refuted: (u64, Instant),
+    wait: Duration,
+    /// No request comes before this.
+    rested_at: Instant,
+}
+
+impl Rule {
+    pub fn new(start: Instant, limit: u64, processors: usize) -> Self {
+        Self {
+            limit,
+            warm_at: start + WARM_UP,
+            budget: CpuBudget::new(start, processors, ADVANCE * processors as u32),
+            base: None,
+            has_graph: false,
+            floor: 0,
+            live: 0,
+            peak: 0,
+            fall: 0,
+            refuted: (0, start),
+            wait: SHORTEST_WAIT,
+            rested_at: start,
+        }
+    }
+
+    fn step(&self) -> u64 {
+        let step = (self.base.unwrap_or(0) / 4).max(LEAST_STEP).min(self.limit / STEPS_IN_LIMIT);
+        step.max(self.fall.min(self.limit / DEEPEST_FALLS_IN_LIMIT))
+    }
+
+    fn bar(&self) -> u64 {
+        self.base.map_or(u64::MAX, |base| base + self.step())
+    }
+
+    pub fn note_floor(&mut self, now: Instant, floor: u64) {
+        if now >= self.warm_at {
+            self.floor = floor;
+            self.base.get_or_insert(floor);
+        }
+    }
+
+    /// Notes any census, whoever has asked for it.
+    pub fn note_census(&mut self, now: Instant, live: u64) {
+        if now < self.warm_at {
+            return;
+        }
+        (self.live, self.peak) = (live, self.peak.max(live));
+        self.fall = self.fall.max(self.peak - live);
+        if !self.has_graph {
+            self.base = Some(self.base.map_or(live, |base| base.min(live)));
+        }
+        if live <= self.bar() {
+            self.refuted = (self.refuted.0.max(self.floor), now);
+        }
+    }
+
+    /// The bar, if a cycle is to be asked for now.
+    pub fn bar_if_due(&mut self, now: Instant) -> Option<u64> {
+        let (bar, (refuted_floor, refuted_at)) = (self.bar(), self.refuted);
+        let is_news = self.floor > refuted_floor + self.step() || now >= refuted_at + self.wait;
+        let seems_grown = self.live > bar || self.floor > bar && is_news;
+        let has_room = self.floor.max(self.live) <= self.limit / 100 * FULLEST_PERCENT;
+        (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
+            .then_some(bar)
+    }
+
+    /// Notes the end of a request, after its census.
+    pub fn note_request(&mut self, now: Instant, gave_graph: bool, cost: Duration) {
+        self.budget.charge(cost);
+        if gave_graph {
+            (self.base, self.has_graph) = (self.base.max(Some(self.live)), true);
+            self.wait = SHORTEST_WAIT;
+        } else {
+            self.wait = (2 * self.wait).min(LONGEST_WAIT);
+        }
+        self.refuted = (if gave_graph { 0 } else { self.refuted.0 }.max(self.floor), now);
+        // A graph that was due and had to give way would do so again.
+        self.rested_at = now + if self.live > self.bar() { self.wait } else { SHORTEST_WAIT };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MB: u64 = 1 << 20;
+    const DAY: u64 = 86_400;
+
+    /// A heap of 1,000 MB on two processors. Its figures are megabytes by the second.
+    struct Heap {
+        live: fn(u64) -> u64,
+        garbage: fn(u64) -> u64,
+        /// The seconds between the censuses of its own cycles.
+        own_cycles: Option<u64>,
+        /// Whether a graph has the time that it needs.
+        has_time: bool,
+        /// What a request costs for each live megabyte.
+        cost: Duration,
+    }
+
+    const QUIET: Heap = Heap {
+        live: |_| 100,
+        garbage: |_| 0,
+        own_cycles: None,
+        has_time: true,
+        cost: Duration::from_millis(5),
+    };
+
+    #[derive(Debug, Default)]
+    struct Course {
+        /// The second and the live megabytes of each.
+        graphs: Vec<(u64, u64)>,
+        requests: usize,
+        cost: Duration,
+    }
+
+    fn run(heap: Heap, seconds: u64) -> Course {
+        let (start, mut course) = (Instant::now(), Course::default());
+        let mut rule = Rule::new(start, 1000 * MB, 2);
+        for second in (0..seconds).step_by(2) {
+            let (now, live) = (start + Duration::from_secs(second), (heap.live)(second));
+            rule.note_floor(now, (live + (heap.garbage)(second)) * MB);
+            if heap.own_cycles.is_some_and(|period| second % period == 0) {
+                rule.note_census(now, live * MB);
+            }
+            if let Some(bar) = rule.bar_if_due(now) {
+                let (gave_graph, cost) =
+                    (heap.has_time && live * MB > bar, heap.cost * live as u32);
+                rule.note_census(now, live * MB);
+                rule.note_request(now, gave_graph, cost);
+                course.graphs.extend(gave_graph.then_some((second, live)));
+                (course.requests, course.cost) = (course.requests + 1, course.cost + cost);
+            }
+        }
+        course
+    }
+
+    #[test]
+    fn a_leak_to_half_of_the_limit_has_graphs_all_the_way() {
+        let garbage: [fn(u64) -> u64; 3] = [|_| 0, |_| 150, |second| second % 50 * 4];
+        for (garbage, own_cycles) in garbage.into_iter().flat_map(|it| [(it, None), (it, Some(10))])
+        {
+            let heap = Heap { live: |second| 20 + 2 * second, garbage, own_cycles, ..QUIET };
+            let Course { graphs, requests, .. } = run(heap, 240);
+            assert!(graphs.len() >= 6 && graphs[0].1 < 200, "{graphs:?}");
+            assert!(graphs.last().unwrap().1 > 400 && requests <= 30, "{requests}: {graphs:?}");
+        }
+    }
+
+    #[test]
+    fn a_leak_that_begins_after_days_of_false_alarms_is_not_kept_waiting() {
+        let live = |second: u64| 100 + second.saturating_sub(3 * DAY);
+        let graphs = run(Heap { live, garbage: |it| it % 600 / 6, ..QUIET }, 3 * DAY + 400).graphs;
+        assert!(graphs.len() >= 4 && graphs[0].1 < 300, "{graphs:?}");
+    }
+
+    #[test]
+    fn a_start_and_a_steady_heap_cause_no_request() {
+        assert_eq!(run(Heap { live: |second| 20 * second.min(12), ..QUIET }, DAY).requests, 0);
+    }
+
+    #[test]
+    fn garbage_gives_no_graph_and_ever_fewer_requests() {
+        let heap = Heap { garbage: |second| (second / 10).min(300), ..QUIET };
+        let Course { graphs, requests, .. } = run(heap, DAY);
+        assert!(graphs.is_empty() && requests < 96 + 25, "{requests}: {graphs:?}");
+        let heap = Heap { garbage: |second| second % 60, own_cycles: Some(60), ..QUIET };
+        assert!(run(heap, DAY).requests < 10);
+    }
+
+    #[test]
+    fn a_sawtooth_has_graphs_only_in_its_first_teeth() {
+        let teeth: [(u64, fn(u64) -> u64); 3] = [
+            (14, |second| 100 + second % 14 * 5),
+            (100, |second| 100 + second % 100 * 3),
+            (3600, |second| 100 + second % 3600 / 12),
+        ];
+        for ((period, live), own_cycles) in
+            teeth.into_iter().flat_map(|it| [(it, None), (it, Some(6))])
+        {
+            let graphs = run(Heap { live, own_cycles, ..QUIET }, DAY).graphs;
+            assert!(graphs.iter().all(|it| it.0 < 15 + 2 * period), "{period}: {graphs:?}");
+        }
+    }
+
+    #[test]
+    fn graphs_that_keep_giving_way_become_rare() {
+        let heap = Heap { live: |second| 20 + second.min(400), has_time: false, ..QUIET };
+        assert!(run(heap, 3600).requests <= 12);
+    }
+
+    #[test]
+    fn a_heap_that_is_short_of_room_is_left_alone() {
+        let graphs = run(Heap { live: |second| 700 + second / 4, ..QUIET }, 1200).graphs;
+        assert!(matches!(graphs[..], [(_, ..=800)]), "{graphs:?}");
+    }
+
+    #[test]
+    fn requests_keep_within_the_share_and_the_advance() {
+        let cost = Duration::from_millis(100);
+        let course = run(Heap { live: |second| 20 + second / 100, cost, ..QUIET }, DAY / 2);
+        let (allowed, one_more) = (20.0 + 0.001 * (DAY / 2) as f64, 0.1 * 450.0);
+        assert!((allowed..allowed + one_more).contains(&course.cost.as_secs_f64()), "{course:?}");
+    }
+}
