@@ -22,6 +22,8 @@ pub mod spelling;
 pub mod symbols;
 mod sync;
 pub mod table;
+#[doc(hidden)]
+pub mod units;
 
 #[doc(hidden)]
 pub mod agent;

@@ -8,13 +8,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::units::size;
+
 /// The bytes that a few threads can touch in a microsecond.
 const FASTEST_GROWTH: u64 = 8 << 10;
 
 /// The memory that is free to take.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Memory {
-    /// What is left under the tightest limit, less a margin for the neighbours to grow into.
+    /// What is left under the tightest limit, less a reserve for the neighbours to grow into.
     pub free: u64,
     /// That limit.
     pub limit: u64,
@@ -29,8 +31,8 @@ impl Memory {
     }
 
     fn new(unused: u64, limit: u64, of_cgroup: bool) -> Self {
-        let margin = (limit / 32).clamp(16 << 20, 256 << 20);
-        Self { free: unused.saturating_sub(margin), limit, of_cgroup }
+        let reserve = (limit / 32).clamp(16 << 20, 256 << 20);
+        Self { free: unused.saturating_sub(reserve), limit, of_cgroup }
     }
 
     /// Refuses `work`, such as "the analysis", with `advice` if there is no room for `bytes` more.
@@ -44,7 +46,7 @@ impl Memory {
         })
     }
 
-    /// Whether the margin is being used up, so that whoever can must give memory back.
+    /// Whether the reserve is being used up, so that whoever can must give memory back.
     pub fn is_short(&self) -> bool {
         self.free == 0
     }
@@ -61,19 +63,6 @@ impl fmt::Display for Memory {
         let whose = if self.of_cgroup { "the cgroup's limit of" } else { "the machine's" };
         write!(f, "{whose} {}", size(self.limit))
     }
-}
-
-/// `3.6 MB`, in powers of 1,000.
-pub fn size(bytes: u64) -> String {
-    let mut value = bytes as f64;
-    for unit in ["B", "kB", "MB", "GB"] {
-        if value < 999.5 {
-            let decimals = usize::from(unit != "B" && value < 99.95);
-            return format!("{value:.decimals$} {unit}");
-        }
-        value /= 1000.0;
-    }
-    format!("{value:.1} TB")
 }
 
 /// Where to read the limits on one process: the machine's, its cgroup's, and those of each above it.

@@ -284,16 +284,9 @@ fn percent(text: &str) -> Result<Option<u8>> {
     }
 }
 
-/// A size with a suffix in powers of 1,024, as the JVM's own options have it.
 fn size(text: &str) -> Result<u64> {
-    let lower = text.to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(char::is_alphabetic).unwrap_or(lower.len()));
-    let unit = unit.strip_suffix("ib").or(unit.strip_suffix('b')).unwrap_or(unit);
-    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit);
-    let bytes = number.trim().parse::<f64>().ok().zip(power);
-    match bytes.map(|(number, power)| (number * 1024_f64.powi(power as i32)) as u64) {
-        Some(bytes) if bytes >= MIN_SIZE => Ok(bytes),
-        Some(_) => Err("must be at least 64K".into()),
-        None => Err(format!("{text:?} is no size; write 512K, 100M or 2G")),
+    match crate::units::parse_size(text)? {
+        ..MIN_SIZE => Err("must be at least 64K".into()),
+        bytes => Ok(bytes),
     }
 }

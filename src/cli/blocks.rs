@@ -97,6 +97,7 @@ pub fn surrender() {
     // being freed. To see the zeros a thread must fault, and it then takes its signal first. One that is
     // too new for the list works for one that has stopped, and stops too if the zeros lead it astray.
     unsafe {
+        // `signal-hook` would allocate, and refuses SIGSEGV.
         for signal in [libc::SIGUSR1, libc::SIGSEGV] {
             libc::signal(signal, sleep_for_ever as *const () as usize);
         }

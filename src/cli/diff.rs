@@ -8,7 +8,9 @@ use hookspot::analysis::histogram::histogram;
 use hookspot::recording::Snapshot;
 use serde::Serialize;
 
-use super::output::{self, count, duration, signed, text};
+use super::output::{self, count, duration, signed};
+use super::table::Column::{Left, Right};
+use super::table::TextTable;
 use super::target::Target;
 use super::{causes, histo, select};
 
@@ -68,10 +70,8 @@ impl Difference<'_> {
         for mark in output::marks(self.from).chain(output::marks(self.to)) {
             writeln!(out, "{mark}")?;
         }
-        let row = |out: &mut dyn Write, [a, b, c, d]: [&str; 4], name: &str| {
-            writeln!(out, "{a:>15} {b:>13} {c:>15} {d:>13}  {name}")
-        };
-        row(out, ["bytes +/-", "instances +/-", "bytes", "instances"], "class name")?;
+        let mut table = TextTable::new(&[Right(15), Right(13), Right(14), Right(12), Left(0)]);
+        table.row(&["bytes +/-", "instances +/-", "bytes", "instances", "class name"]);
         for Change { line, instances_change, bytes_change } in &self.classes {
             let mut name = line.name.to_owned();
             if show_loaders {
@@ -79,9 +79,10 @@ impl Difference<'_> {
             }
             let changes = [*bytes_change, *instances_change].map(|change| signed(change, count));
             let now = [line.bytes, line.instances].map(count);
-            row(out, [&changes[0], &changes[1], &now[0], &now[1]], &text(&name))?;
+            table.row(&[&changes[0], &changes[1], &now[0], &now[1], &name]);
         }
         let totals = [self.bytes_change, self.instances_change].map(|change| signed(change, count));
-        row(out, [&totals[0], &totals[1], "", ""], "Total")
+        table.row(&[&totals[0], &totals[1], "", "", "Total"]);
+        table.write(out)
     }
 }

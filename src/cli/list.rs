@@ -12,7 +12,12 @@ use super::holdings::Run;
 use super::leaks::wording;
 use super::output::{self, count, kind, size, text, time};
 use super::select::Range;
+use super::table::Column::{self, Left, Right};
+use super::table::TextTable;
 use super::target::Target;
+
+const COLUMNS: [Column; 9] =
+    [Right(6), Left(24), Left(10), Right(13), Right(8), Right(9), Right(9), Left(7), Left(0)];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,19 +99,25 @@ impl<'a> Listing<'a> {
             let line = format!("{main}, pid {pid}, JVM {jvm_version}, {collector}");
             writeln!(out, "{}", text(line.trim_start_matches(", ")))?;
         }
-        writeln!(
-            out,
-            "{:>6}  {:24}  {:10}  {:>13}  {:>8}  {:>9}  {:>9}  {:7}  cause",
-            "number", "time", "GC", "objects", "live", "heap used", "cost", "detail"
-        )?;
+        let mut table = TextTable::new(&COLUMNS);
+        table.row(&[
+            "number",
+            "time",
+            "GC",
+            "objects",
+            "live",
+            "heap used",
+            "cost",
+            "detail",
+            "cause",
+        ]);
         let mut items: Vec<(u64, Item)> = Vec::new();
         items.extend(self.snapshots.iter().map(|s| (s.summary.time_ms, Item::Snapshot(s))));
         items.extend(self.skipped.iter().map(|s| (s.time_ms, Item::Skipped(s))));
         items.extend(self.marking.iter().flatten().map(|m| (m.time_ms, Item::Marking(m))));
         items.sort_by_key(|item| item.0);
-        for (_, item) in items {
-            item.write(out)?;
-        }
+        items.iter().for_each(|(_, item)| item.add_to(&mut table));
+        table.write(out)?;
         for (dropped, what) in [
             (self.snapshots_dropped, "older snapshots"),
             (self.skipped_dropped, "older skipped collections"),
@@ -122,7 +133,7 @@ impl<'a> Listing<'a> {
 }
 
 impl Item<'_> {
-    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+    fn add_to(&self, table: &mut TextTable) {
         match self {
             Self::Snapshot(snapshot) => {
                 let summary = &snapshot.summary;
@@ -131,37 +142,29 @@ impl Item<'_> {
                     (_, true) => "refs",
                     _ => "classes",
                 };
-                writeln!(
-                    out,
-                    "{:>6}  {}  {:10}  {:>13}  {:>8}  {:>9}  {:>6.1} ms  {detail:7}  {}",
-                    snapshot.number,
-                    time(summary.time_ms),
+                table.row(&[
+                    &snapshot.number.to_string(),
+                    &time(summary.time_ms),
                     kind(summary.kind),
-                    count(snapshot.instances),
-                    size(snapshot.bytes),
-                    size(summary.heap_used),
-                    summary.cpu_ns as f64 / 1e6,
-                    text(&summary.cause),
-                )?;
-                output::marks(snapshot).try_for_each(|mark| writeln!(out, "{:8}{mark}", ""))
+                    &count(snapshot.instances),
+                    &size(snapshot.bytes),
+                    &size(summary.heap_used),
+                    &format!("{:.1} ms", summary.cpu_ns as f64 / 1e6),
+                    detail,
+                    &summary.cause,
+                ]);
+                output::marks(snapshot).for_each(|mark| table.row(&["", &mark]));
             }
             Self::Skipped(Skipped { time_ms, kind: gc, reason }) => {
-                let (time, gc) = (time(*time_ms), kind(*gc));
-                writeln!(out, "{:>6}  {time}  {gc:10}  skipped: {}", "-", text(reason))
+                table.row(&["-", &time(*time_ms), kind(*gc), &format!("skipped: {reason}")]);
             }
             Self::Marking(Marking { time_ms, kind: gc, cause, hooks }) => {
-                let (time, gc) = (time(*time_ms), kind(*gc));
-                writeln!(out, "{:>6}  {time}  {gc:10}  marking hooks: {}", "-", text(cause))?;
-                hooks.iter().try_for_each(|hook| {
-                    let state = if hook.armed { "on" } else { "off" };
-                    writeln!(
-                        out,
-                        "{:46}{:>13}  {state:3}  {}",
-                        "",
-                        count(hook.calls),
-                        text(&hook.name)
-                    )
-                })
+                table.row(&["-", &time(*time_ms), kind(*gc), &format!("marking hooks: {cause}")]);
+                for hook in hooks {
+                    let state =
+                        format!("{}  {}", if hook.armed { "on " } else { "off" }, hook.name);
+                    table.row(&["", "", "", &count(hook.calls), &state]);
+                }
             }
         }
     }

@@ -28,6 +28,7 @@ mod report;
 mod section;
 mod select;
 mod serve;
+mod table;
 mod target;
 mod thread;
 mod top;

@@ -11,8 +11,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 use hookspot::draft::Draft;
 use hookspot::graph::Source;
-pub use hookspot::memory::size;
 use hookspot::recording::{GcKind, Recording, Snapshot, Summary};
+pub use hookspot::units::size;
 use serde::Serialize;
 
 /// Writes to standard output. A reader that has gone, as `head` does, ends the program quietly.
@@ -203,17 +203,6 @@ pub fn marks(snapshot: &Snapshot) -> impl Iterator<Item = String> {
 /// `3m 20s`.
 pub fn age(ms: u64) -> String {
     humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
-}
-
-/// Writes rows in columns, each as wide as its widest cell.
-pub fn columns<const N: usize>(out: &mut dyn Write, rows: &[[String; N]]) -> io::Result<()> {
-    let width = |column: usize| rows.iter().map(|row| text(&row[column]).chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0).min(100));
-    for row in rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}  ", text(cell)));
-        writeln!(out, "{}", cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
 }
 
 #[cfg(test)]

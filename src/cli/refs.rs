@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use super::holdings::{self, Run};
 use super::output::{self, count, size, text};
+use super::table::Column::{Left, Right};
+use super::table::TextTable;
 use super::target::{self, Target};
 use super::{causes, graphs};
 
@@ -130,43 +132,41 @@ impl Answer<'_> {
             count(self.instances),
             size(self.bytes)
         )?;
-        let tables = [("referrers", &self.referrers), ("referents", &self.referents)];
-        for (title, links) in tables.into_iter().filter(|_| self.snapshot.has_references) {
-            writeln!(out, "\n{:>13} {:>13} {:>9}  {title}", "references", "objects", "bytes")?;
+        let mut table = TextTable::new(&[Right(13), Right(12), Right(8), Left(0)]);
+        let sections = [("referrers", &self.referrers), ("referents", &self.referents)];
+        for (title, links) in sections.into_iter().filter(|_| self.snapshot.has_references) {
+            table.row(&[""]);
+            table.row(&["references", "objects", "bytes", title]);
             for link in links.iter().take(top) {
-                let (references, objects) = (count(link.references), count(link.objects));
                 let path = format!("{} -> {}", link.from.describe(), source_name(link.to));
-                writeln!(
-                    out,
-                    "{references:>13} {objects:>13} {:>9}  {}",
-                    size(link.bytes),
-                    text(&path)
-                )?;
+                table.row(&[
+                    &count(link.references),
+                    &count(link.objects),
+                    &size(link.bytes),
+                    &path,
+                ]);
             }
-            write_rest(out, links.len(), top)?;
+            add_rest(&mut table, links.len(), top);
         }
-        let Some(unattributed) = self.unattributed_bytes else { return Ok(()) };
-        writeln!(out, "\n{:>27} {:>9}  holders", "objects", "bytes")?;
-        for holding in self.holders.iter().take(top) {
-            let [container, class] = [holding.container, holding.class].map(source_name);
-            let name = format!("{} ({container}) -> {class}", holding.holder.describe());
-            writeln!(
-                out,
-                "{:>27} {:>9}  {}",
-                count(holding.instances),
-                size(holding.bytes),
-                text(&name)
-            )?;
+        if let Some(unattributed) = self.unattributed_bytes {
+            table.row(&[""]);
+            table.row(&["", "objects", "bytes", "holders"]);
+            for holding in self.holders.iter().take(top) {
+                let [container, class] = [holding.container, holding.class].map(source_name);
+                let name = format!("{} ({container}) -> {class}", holding.holder.describe());
+                table.row(&["", &count(holding.instances), &size(holding.bytes), &name]);
+            }
+            add_rest(&mut table, self.holders.len(), top);
+            table.row(&["", "", &size(unattributed), "unattributed"]);
         }
-        write_rest(out, self.holders.len(), top)?;
-        writeln!(out, "{:>37}  unattributed", size(unattributed))
+        table.write(out)
     }
 }
 
-fn write_rest(out: &mut dyn Write, rows: usize, top: usize) -> io::Result<()> {
-    match rows {
-        0 => writeln!(out, "{:39}none", ""),
-        _ if rows > top => writeln!(out, "{:39}and {} more; --top shows them", "", rows - top),
-        _ => Ok(()),
+fn add_rest(table: &mut TextTable, rows: usize, top: usize) {
+    if rows == 0 {
+        table.row(&["", "", "", "none"]);
+    } else if rows > top {
+        table.row(&["", "", "", &format!("and {} more; --top shows them", rows - top)]);
     }
 }

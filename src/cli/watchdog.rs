@@ -21,7 +21,7 @@ const NEGLIGIBLE: u64 = 8 << 20;
 /// How long the limits are taken to be where they were found.
 const LIMITS_LAST: Duration = Duration::from_secs(1);
 /// The growth of others is measured over the first time, and expected to go on for the second. On a
-/// busy machine this thread may wait for tens of milliseconds, in which a JVM uses up the margin.
+/// busy machine this thread may wait for tens of milliseconds, in which a JVM uses up the reserve.
 const LOOK_BACK: Duration = Duration::from_millis(100);
 const LOOK_AHEAD: Duration = Duration::from_millis(150);
 

@@ -11,15 +11,16 @@ pub struct Barriers {
     pub counted_ms: u64,
     /// Whether the probe was paused.
     pub paused: bool,
-    /// Why the counts, or [some of them](Self::is_counted), may be too low.
+    /// Why the counts may be too low.
     pub inexact: Option<String>,
     /// The counts since the JVM started.
     pub counts: BarrierCounts,
+    /// Whether the barrier cannot tell young regions from old ones, as from JDK 26. Then
+    /// [some counters](Self::is_counted) have no meaning.
+    pub lacks_young_cards: bool,
 }
 
-/// How `inexact` starts from JDK 26. It is part of the format: readers know it by its text.
 const NO_CARDS: &str = "this JDK's barrier does not tell young regions from old ones";
-const AND: &str = "; ";
 
 impl Barriers {
     /// The counters that need a card to say whether its region is young.
@@ -30,26 +31,23 @@ impl Barriers {
         "old_dirty_cross_ref_writes",
     ];
 
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
-    pub(crate) fn why_inexact(reads_cards: bool, doubt: Option<&str>) -> Option<String> {
-        let reasons = Vec::from_iter((!reads_cards).then_some(NO_CARDS).into_iter().chain(doubt));
-        (!reasons.is_empty()).then(|| reasons.join(AND))
+    /// Reads the first layout, in which `inexact` began with `NO_CARDS` in place of the last field.
+    pub(super) fn from_first_layout(payload: &[u8]) -> postcard::Result<Self> {
+        let (time_ms, counted_ms, paused, why, counts): (_, _, _, Option<&str>, _) =
+            postcard::from_bytes(payload)?;
+        let rest = why.and_then(|why| why.strip_prefix(NO_CARDS));
+        let inexact = rest.map_or(why, |rest| rest.strip_prefix("; ")).map(Into::into);
+        Ok(Self { time_ms, counted_ms, paused, inexact, counts, lacks_young_cards: rest.is_some() })
     }
 
     /// Why some counters have no meaning on this JVM, if that is so.
     pub fn why_uncounted(&self) -> Option<&'static str> {
-        self.inexact.as_ref()?.starts_with(NO_CARDS).then_some(NO_CARDS)
+        self.lacks_young_cards.then_some(NO_CARDS)
     }
 
     /// Whether the counter of that name has a meaning on this JVM. One that has none stays 0.
     pub fn is_counted(&self, name: &str) -> bool {
-        self.why_uncounted().is_none() || !Self::FROM_CARDS.contains(&name)
-    }
-
-    /// Why the counters that have a meaning may be too low.
-    pub fn doubt(&self) -> Option<&str> {
-        let why = self.inexact.as_deref()?;
-        why.strip_prefix(NO_CARDS).map_or(Some(why), |rest| rest.strip_prefix(AND))
+        !self.lacks_young_cards || !Self::FROM_CARDS.contains(&name)
     }
 }
 
@@ -94,4 +92,21 @@ counts! {
     old_dirty_cross_ref_writes,
     /// Elements covered by bulk barriers on reference arrays.
     ref_array_writes,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_layout_has_both_reasons_in_one_text() {
+        let read = |why: Option<&str>| {
+            let stored = postcard::to_stdvec(&(1u64, 2u64, false, why, [3u64; 7])).unwrap();
+            let reading = Barriers::from_first_layout(&stored).unwrap();
+            (reading.lacks_young_cards, reading.inexact)
+        };
+        assert_eq!(read(None), (false, None));
+        assert_eq!(read(Some("why")), (false, Some("why".into())));
+        assert_eq!(read(Some(&format!("{NO_CARDS}; why"))), (true, Some("why".into())));
+    }
 }

@@ -122,11 +122,11 @@ impl Recording {
         std::iter::from_fn(move || {
             while left > 0 {
                 match frames.next().transpose()? {
-                    Ok(frame) if frame.tag != tag as u8 => {}
+                    Ok(frame) if tag::current(frame.tag) != tag as u8 => {}
                     Ok(_) if skip > 0 => skip -= 1,
                     Ok(frame) => {
                         left -= 1;
-                        return Some(tag::decode(tag, frame.payload));
+                        return Some(tag::decode(frame.tag, frame.payload));
                     }
                     Err(error) => {
                         left = 0;
@@ -179,7 +179,7 @@ fn check_header(file: &File) -> Result<u64, Error> {
 
 impl Index {
     fn add(&mut self, frame: &Frame) -> Result<(), Error> {
-        self.present[usize::from(frame.tag)] += 1;
+        self.present[usize::from(tag::current(frame.tag))] += 1;
         match frame.tag {
             frame::ORIGIN if self.origin.is_some() => {
                 return Err(Error::PastLimit("it holds two recordings, one after the other"));
@@ -201,7 +201,7 @@ impl Index {
             frame::DROPPED => {
                 let (tag, count): (u8, u64) =
                     postcard::from_bytes(frame.payload).map_err(|_| Error::Malformed)?;
-                self.dropped[usize::from(tag)] = count;
+                self.dropped[usize::from(tag::current(tag))] = count;
             }
             _ => {}
         }

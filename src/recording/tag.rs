@@ -1,5 +1,6 @@
 //! The records of probes: their tags, and what becomes of them when the file is full.
 
+use super::barriers::Barriers;
 use super::entry::Entry;
 use super::error::Error;
 
@@ -10,6 +11,14 @@ pub(super) enum Retention {
     Event,
     /// All are kept, and carried over when the file is rotated.
     State,
+}
+
+/// The tag of the first layout of [`Barriers`], which is read and no longer written.
+const FIRST_BARRIERS: u8 = 48;
+
+/// The tag under which the reader gives the records that a file has under `stored`.
+pub(super) fn current(stored: u8) -> u8 {
+    if stored == FIRST_BARRIERS { Tag::Barriers as u8 } else { stored }
 }
 
 macro_rules! records {
@@ -37,9 +46,11 @@ macro_rules! records {
             }
         }
 
-        pub(super) fn decode(tag: Tag, payload: &[u8]) -> Result<Entry, Error> {
+        pub(super) fn decode(tag: u8, payload: &[u8]) -> Result<Entry, Error> {
             match tag {
-                $(Tag::$variant => postcard::from_bytes(payload).map(Entry::$variant),)*
+                $($tag => postcard::from_bytes(payload).map(Entry::$variant),)*
+                FIRST_BARRIERS => Barriers::from_first_layout(payload).map(Entry::Barriers),
+                _ => return Err(Error::Malformed),
             }
             .map_err(|_| Error::Malformed)
         }
@@ -60,5 +71,5 @@ records! {
     Transitions = 34, Event;
 
     // Write barriers: 48 to 63.
-    Barriers = 48, Event;
+    Barriers = 49, Event;
 }

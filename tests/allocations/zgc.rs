@@ -37,7 +37,9 @@ fn a_dead_sample_keeps_no_queue_alive_in_a_nearly_full_heap() {
     for collector in collectors() {
         let run = |is_probed: bool| {
             let jvm = ready(java(&collector, "Conveyor", 256, 0.2).flags(flags));
-            is_probed.then(|| attach(&jvm, &[]));
+            if is_probed {
+                attach(&jvm, &[]);
+            }
             let live = most_young_live(&jvm, 10);
             let log = std::fs::read_to_string(jvm.file("gc.log")).unwrap();
             (live, log.rsplit("System.gc").next().unwrap().matches("Allocation Stall (").count())

@@ -28,7 +28,8 @@ fn recording(inexact: Option<&str>) -> (TempDir, String) {
             ref_array_writes: 200 * unit,
         };
         let (time_ms, inexact) = (second * 1000, inexact.map(Into::into));
-        let reading = Barriers { time_ms, counted_ms: time_ms, paused: false, inexact, counts };
+        let reading =
+            Barriers { time_ms, counted_ms: time_ms, inexact, counts, ..Barriers::default() };
         writer.append(&Entry::Barriers(reading)).unwrap();
     }
     (folder, path.display().to_string())
@@ -53,6 +54,16 @@ fn each_line_has_a_name_count_share_and_rate() {
             "ref_array_writes 64000 - 12800/s",
         ]
     );
+}
+
+/// An agent wrote this file on JDK 26, with the first layout of a reading. It must never be made again.
+#[test]
+fn a_stored_reading_of_the_first_layout_keeps_its_uncounted_counters() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/barriers-jdk-26.hks");
+    let text = hookspot(["barriers", file]).success().to_owned();
+    assert_eq!(text.lines().filter(|line| line.ends_with("not counted")).count(), 4, "{text}");
+    assert!(!text.contains("INEXACT"), "{text}");
+    assert!(stores::read(file)[0] > 0);
 }
 
 #[test]

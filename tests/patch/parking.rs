@@ -37,7 +37,9 @@ fn sleeping_threads_are_not_disturbed() {
     let readers = [false, true].map(|blocks| {
         let mut reader = reader.try_clone().unwrap();
         sleeper(libc::SYS_read, move || {
-            blocks.then(block_all_signals);
+            if blocks {
+                block_all_signals();
+            }
             io::Read::read(&mut reader, &mut [0])
         })
     });

@@ -13,8 +13,6 @@ pub use crate::probes::{Latency, Timing};
 pub const VERSION: u32 = 1;
 /// The longest request: room for the largest hook table, with every character escaped.
 pub const MAX_REQUEST_BYTES: usize = 4 << 20;
-/// How every agent begins its answer to a request that is newer than itself.
-pub const UNKNOWN_REQUEST: &str = "the agent does not know this request";
 /// The options that make the agent open the channel and do nothing else. It then leaves as soon as
 /// no client is connected, unless one has sent [`Request::Start`].
 pub const STANDBY: &str = "internal=standby";
@@ -114,7 +112,7 @@ impl Request {
         let envelope = serde_json::from_slice::<Envelope<Self>>(line).ok();
         envelope.filter(|_| head.protocol == VERSION).map(|it| it.request).ok_or_else(|| {
             let version = env!("CARGO_PKG_VERSION");
-            format!("{UNKNOWN_REQUEST}; use hookspot {version}, as the JVM does")
+            format!("the agent does not know this request; use hookspot {version}, as the JVM does")
         })
     }
 }

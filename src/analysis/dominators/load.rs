@@ -332,7 +332,9 @@ impl Filler<'_> {
         self.revised.each_change(id, &values, |slot, [was, later]| {
             if rule.slot(slot).tier() < Tier::Soft {
                 batch.doubts.push([node, index.node(was), index.node(later)]);
-                (later != 0).then(|| batch.push(later, Slot::LATER, own, index));
+                if later != 0 {
+                    batch.push(later, Slot::LATER, own, index);
+                }
             }
         });
         Ok(())

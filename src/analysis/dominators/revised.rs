@@ -55,7 +55,9 @@ impl Revised {
                 let is_next = |it: &&Value| it.slot == slot;
                 let pair = [lists.0.next_if(is_next), lists.1.next_if(is_next)];
                 let pair = pair.map(|value| value.map_or(0, |it| it.to));
-                (pair[0] != pair[1]).then(|| visit(slot, pair));
+                if pair[0] != pair[1] {
+                    visit(slot, pair);
+                }
             }
         }
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use hookspot::recording::{BarrierCounts, Barriers, Recording};
 use serde_json::json;
 
-use super::{Counter, Table, latest};
+use super::{Counter, Rates, latest};
 use crate::cli::metrics::Sample;
 use crate::cli::section::{self, Section};
 
@@ -14,7 +14,7 @@ pub fn samples(recording: &Recording) -> Result<Vec<Sample>> {
     static NAMES: LazyLock<[String; 7]> =
         LazyLock::new(|| BarrierCounts::default().named().map(|(name, _)| format!("{name}_total")));
     let Some(last) = latest(recording)? else { return Ok(Vec::new()) };
-    let exact = last.doubt().is_none();
+    let exact = last.inexact.is_none();
     let mut samples = vec![
         Sample::new("barriers_exact", "0 if the barrier counts may be too low.", exact.into()),
         Sample::new("barriers_paused", "1 while barriers are not counted.", last.paused.into()),
@@ -28,8 +28,8 @@ pub fn samples(recording: &Recording) -> Result<Vec<Sample>> {
 
 pub fn section(recording: &Recording) -> Result<Option<Section>> {
     let Some(last) = latest(recording)? else { return Ok(None) };
-    let Table { time, seconds, why_uncounted, doubt, counters, .. } =
-        Table::new(&Barriers::default(), &last);
+    let Rates { time, seconds, why_uncounted, doubt, counters, .. } =
+        Rates::new(&Barriers::default(), &last);
     let mut notes = vec![format!(
         "What G1's post-write barrier saw in {seconds:.1} s of counting, up to {time}. A store of \
          null counts as cross-region."

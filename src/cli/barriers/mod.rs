@@ -14,6 +14,8 @@ use hookspot::recording::{Barriers, Entry, Recording, Tag};
 use serde::Serialize;
 
 use super::output;
+use super::table::Column::{Left, Right};
+use super::table::TextTable;
 use super::target::Target;
 
 #[derive(clap::Args)]
@@ -40,7 +42,7 @@ fn interval(text: &str) -> Result<Duration> {
 
 /// A reading, with shares and rates for the span that led up to it.
 #[derive(Serialize)]
-struct Table {
+struct Rates {
     time: String,
     /// The span.
     seconds: f64,
@@ -66,7 +68,7 @@ struct Counter {
     per_second: Option<f64>,
 }
 
-impl Table {
+impl Rates {
     /// For the span since `earlier`, which is the default for the JVM's start.
     fn new(earlier: &Barriers, now: &Barriers) -> Self {
         let change = now.counts.since(&earlier.counts);
@@ -81,27 +83,35 @@ impl Table {
                 .then(|| change as f64 / total),
             per_second: (seconds > 0.0 && now.is_counted(name)).then(|| change as f64 / seconds),
         };
+        let reasons = Vec::from_iter(now.why_uncounted().into_iter().chain(now.inexact.as_deref()));
         Self {
             time: output::time(now.time_ms),
             seconds,
             paused: now.paused,
-            inexact: now.inexact.clone(),
+            inexact: (!reasons.is_empty()).then(|| reasons.join("; ")),
             why_uncounted: now.why_uncounted(),
-            doubt: now.doubt().map(Into::into),
+            doubt: now.inexact.clone(),
             counters: now.counts.named().into_iter().zip(change.named()).map(counter).collect(),
         }
     }
 
     fn write(&self, out: &mut dyn Write, changes: bool) -> io::Result<()> {
+        let mut table = TextTable::new(&[Left(29), Right(14), Right(6), Right(12), Right(12)]);
         for counter in &self.counters {
             let Counter { name, count, change, .. } = counter;
-            if !counter.counted {
-                writeln!(out, "{name:<29} {:>15}", "not counted")?;
-                continue;
+            let change = if changes { format!("+{change}") } else { String::new() };
+            match counter.counted {
+                true => table.row(&[
+                    name,
+                    &count.to_string(),
+                    &counter.share(),
+                    &counter.rate(),
+                    &change,
+                ]),
+                false => table.row(&[name, "not counted", ""]),
             }
-            write!(out, "{name:<29} {count:>15} {:>7} {:>13}", counter.share(), counter.rate())?;
-            if changes { writeln!(out, " {:>13}", format!("+{change}")) } else { writeln!(out) }?;
         }
+        table.write(out)?;
         if let Some(why) = self.why_uncounted {
             writeln!(out, "Some are not counted, since {why}.")?;
         }
@@ -144,13 +154,13 @@ pub fn run(args: Args) -> Result<()> {
         )
     })?;
     let Some(interval) = args.interval else {
-        let table = Table::new(&Barriers::default(), &last);
+        let rates = Rates::new(&Barriers::default(), &last);
         if last.paused && matches!(args.target, Target::Pid(_)) {
             output::warn("the probe is paused; `hookspot enable PID barriers` resumes it");
         }
         return match args.json {
-            true => output::print_json(&table),
-            false => output::print(|out| table.write(out, false)),
+            true => output::print_json(&rates),
+            false => output::print(|out| rates.write(out, false)),
         };
     };
 
@@ -161,13 +171,13 @@ pub fn run(args: Args) -> Result<()> {
     let mut earlier = Barriers::default();
     for reading in series.take(args.count.map_or(usize::MAX, NonZeroUsize::get)) {
         let reading = reading?;
-        let table = Table::new(&earlier, &reading);
+        let rates = Rates::new(&earlier, &reading);
         output::print(|out| {
             if args.json {
-                serde_json::to_writer(&mut *out, &table)?;
+                serde_json::to_writer(&mut *out, &rates)?;
             } else {
-                writeln!(out, "{}{}", table.time, if table.paused { " (paused)" } else { "" })?;
-                table.write(out, true)?;
+                writeln!(out, "{}{}", rates.time, if rates.paused { " (paused)" } else { "" })?;
+                rates.write(out, true)?;
             }
             writeln!(out)
         })?;

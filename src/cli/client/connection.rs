@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use hookspot::agent::control::protocol::{Reply, Request, UNKNOWN_REQUEST};
+use hookspot::agent::control::protocol::{Reply, Request};
 use serde::de::DeserializeOwned;
 
 /// The longest silence of an agent that is at work.
@@ -17,11 +17,6 @@ const MAX_REPLY_BYTES: u64 = 16 << 20;
 #[derive(Debug, thiserror::Error)]
 #[error("process {0} has no hookspot agent; `hookspot attach {0}` loads it")]
 pub struct NoAgent(pub(super) u32);
-
-/// The agent is older than the request.
-#[derive(Debug, thiserror::Error)]
-#[error("process {0}: {1}")]
-pub struct UnknownRequest(u32, String);
 
 /// Follows a request while it runs.
 pub trait Watcher {
@@ -75,9 +70,6 @@ impl Connection {
         };
         match reply {
             Reply::Done(value) => Ok(Some(serde_json::from_value(value)?)),
-            Reply::Failed(why) if why.starts_with(UNKNOWN_REQUEST) => {
-                bail!(UnknownRequest(pid, why))
-            }
             Reply::Failed(why) => bail!("process {pid}: {why}"),
             Reply::NoSession => bail!(NoAgent(pid)),
             _ => Ok(None),

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-pub use connection::{Connection, NoAgent, UnknownRequest, Watcher};
+pub use connection::{Connection, NoAgent, Watcher};
 use hookspot::agent::Options;
 use hookspot::agent::control::protocol::{Request, Setup};
 use hookspot::table::Table;

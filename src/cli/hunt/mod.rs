@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
     /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.01% of the live heap]
-    #[arg(long, value_name = "SIZE", value_parser = leaks::parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size)]
     min_growth: Option<u64>,
     /// The folder for the recording and the graphs
     #[arg(short, long, value_name = "FOLDER", default_value = ".")]

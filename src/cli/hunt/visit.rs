@@ -9,7 +9,7 @@ use hookspot::recording::Recording;
 
 use super::files::Source;
 use super::pace::Live;
-use crate::cli::client::{self, Client, Connection, UnknownRequest};
+use crate::cli::client::{self, Client, Connection};
 use crate::cli::live::attach;
 use crate::cli::live::graph::Taking;
 use crate::cli::live::progress::Progress;
@@ -17,12 +17,9 @@ use crate::cli::live::progress::Progress;
 pub struct Visit {
     client: Client,
     /// When this is closed, even by the command's death, the agent undoes what the hunts have started.
-    /// One of an earlier release cannot, and has to be told.
     stay: Option<Connection>,
     /// Whether this hunt has attached the agent.
     is_attached: bool,
-    /// The probes that were off before.
-    switched_on: Vec<&'static str>,
     /// Where the JVM records, and that file as it last was, which outlives a container.
     recording: Option<(PathBuf, File)>,
     pub needs_pause: bool,
@@ -39,23 +36,14 @@ impl Visit {
     pub fn begin(pid: u32, taking: &Taking) -> Result<Self> {
         let (loading, options) = (Client::new(pid)?.loading(), taking.files.clone().options()?);
         let request = Request::Stay(client::setup(&options)?);
-        let (started, stay) = match loading.open(&request, &mut Progress::until_interrupt()) {
-            Ok((started, stay)) => (started, Some(stay)),
-            Err(cause) if cause.is::<UnknownRequest>() => {
-                (attach::start(&loading, &options)?, None)
-            }
-            Err(cause) => {
-                attach::leave(&loading);
-                return Err(cause);
-            }
-        };
+        let opened = loading.open(&request, &mut Progress::until_interrupt());
+        let (started, stay) = opened.inspect_err(|_| attach::leave(&loading))?;
         let Started { fresh, status, .. } = &started;
         let mut visit = Self {
             // From here on nothing is loaded: an agent that has been detached stays away.
             client: Client::new(pid)?,
-            stay,
+            stay: Some(stay),
             is_attached: *fresh,
-            switched_on: Vec::new(),
             recording: None,
             needs_pause: status.needs_pause,
             warnings: Vec::new(),
@@ -82,13 +70,8 @@ impl Visit {
         Ok(visit)
     }
 
-    fn switch_on(&mut self, probe: &'static str) -> Result<()> {
-        self.client.ask::<()>(&match self.stay {
-            Some(_) => Request::Borrow { probe: probe.into() },
-            None => Request::Switch { name: probe.into(), on: true },
-        })?;
-        self.switched_on.push(probe);
-        Ok(())
+    fn switch_on(&self, probe: &str) -> Result<()> {
+        self.client.ask(&Request::Borrow { probe: probe.into() })
     }
 
     pub fn is_alive(&self) -> bool {
@@ -117,9 +100,8 @@ impl Visit {
         if self.is_alive() {
             self.hold_recording();
         }
-        let was_attached = self.is_attached;
         let (is_disposable, failure) = match self.restore() {
-            _ if !self.is_alive() => (was_attached, None),
+            _ if !self.is_alive() => (self.is_attached, None),
             restored => (restored.as_ref().is_ok_and(|&is_detached| is_detached), restored.err()),
         };
         Left {
@@ -136,18 +118,8 @@ impl Visit {
 
     /// Gives whether the agent has been detached.
     fn restore(&mut self) -> Result<bool> {
-        let mut probes = std::mem::take(&mut self.switched_on).into_iter().rev();
-        match (self.stay.take(), std::mem::take(&mut self.is_attached)) {
-            _ if !self.is_alive() => Ok(false),
-            (Some(stay), _) => {
-                stay.close(&mut Progress::new()).inspect(|_| attach::leave(&self.client))
-            }
-            (None, true) => attach::stop(&self.client).map(|()| true),
-            (None, false) => {
-                let off = |name: &str| Request::Switch { name: name.into(), on: false };
-                probes.try_for_each(|name| self.client.ask(&off(name))).map(|()| false)
-            }
-        }
+        let Some(stay) = self.stay.take().filter(|_| self.is_alive()) else { return Ok(false) };
+        stay.close(&mut Progress::new()).inspect(|_| attach::leave(&self.client))
     }
 }
 

@@ -11,6 +11,8 @@ use super::millis;
 pub use super::stream::Args;
 use super::stream::{Line, WithLosses};
 use crate::cli::output;
+use crate::cli::table::Column::{Left, Right};
+use crate::cli::table::TextTable;
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -132,24 +134,30 @@ fn table(out: &mut dyn Write, summary: &CompileSummary) -> io::Result<()> {
             out,
             "Tier {number}: {tasks} tasks, {failed} failed, {dropped} dropped, {code} of code"
         )?;
-        writeln!(out, "  ms             p50       p90       p99       max     total")?;
+        let mut table =
+            TextTable::new(&[Left(8), Right(8), Right(8), Right(8), Right(8), Right(8)]);
+        table.row(&["  ms", "p50", "p90", "p99", "max", "total"]);
         for (name, times) in [("wait", tier.wait), ("queue", tier.queue), ("compile", tier.compile)]
         {
             if let Some(Percentiles { p50_us, p90_us, p99_us, max_us, total_us }) = times {
-                let cells = [p50_us, p90_us, p99_us, max_us, total_us];
-                writeln!(
-                    out,
-                    "  {name:8}{}",
-                    cells.map(|it| format!("{:>10}", millis(it))).concat()
-                )?;
+                let [a, b, c, d, e] = [p50_us, p90_us, p99_us, max_us, total_us].map(millis);
+                table.row(&[&format!("  {name}"), &a, &b, &c, &d, &e]);
             }
         }
+        table.write(out)?;
         writeln!(out)?;
     }
-    writeln!(out, "  total ms  longest ms  at tier  compiles  method")?;
-    summary.slowest.iter().try_for_each(|slow| {
+    let mut table = TextTable::new(&[Right(10), Right(10), Right(7), Right(8), Left(0)]);
+    table.row(&["total ms", "longest ms", "at tier", "compiles", "method"]);
+    for slow in &summary.slowest {
         let (total, longest) = (millis(slow.total_us), millis(slow.longest_us));
-        let method = output::text(&slow.method);
-        writeln!(out, "{total:>10}  {longest:>10}  {:7}  {:8}  {method}", slow.tier, slow.compiles)
-    })
+        table.row(&[
+            &total,
+            &longest,
+            &slow.tier.to_string(),
+            &slow.compiles.to_string(),
+            &slow.method,
+        ]);
+    }
+    table.write(out)
 }

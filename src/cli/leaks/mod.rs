@@ -36,7 +36,7 @@ pub struct View {
     #[arg(long, value_name = "N")]
     pub top: Option<usize>,
     /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.1% of the live heap]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size)]
     pub min_growth: Option<u64>,
     #[command(flatten)]
     pub classes: select::Classes,
@@ -67,14 +67,4 @@ pub fn print(target: &Target, view: &View) -> Result<Verdict> {
         false => output::print(|out| answer.write(out))?,
     }
     Ok(answer.findings.verdict)
-}
-
-pub fn parse_size(text: &str) -> Result<u64, &'static str> {
-    let text = text.trim().to_ascii_lowercase();
-    let text = text.strip_suffix('b').unwrap_or(&text);
-    let units = [('k', 1e3), ('m', 1e6), ('g', 1e9)];
-    let scaled = units.iter().find_map(|&(unit, scale)| Some((text.strip_suffix(unit)?, scale)));
-    let (number, scale) = scaled.unwrap_or((text, 1.0));
-    let number = number.trim().parse().ok().filter(|number: &f64| *number >= 0.0);
-    number.map(|number| (number * scale) as u64).ok_or("expected a size such as 20k or 5M")
 }

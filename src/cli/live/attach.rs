@@ -75,7 +75,7 @@ pub fn detach(args: DetachArgs) -> Result<()> {
     stop(&Client::new(args.pid)?)
 }
 
-pub fn stop(client: &Client) -> Result<()> {
+fn stop(client: &Client) -> Result<()> {
     client.ask::<()>(&Request::Detach)?;
     if !client.await_departure(DEPARTURE) {
         output::warn(

@@ -16,6 +16,7 @@ use super::self_test::{self, Check};
 use super::{attach, options, run, status};
 use crate::cli::client::{self, Client};
 use crate::cli::output;
+use crate::cli::table::TextTable;
 use crate::cli::target::Target;
 
 #[derive(clap::Args)]
@@ -147,7 +148,7 @@ fn print_checks(checks: &[Check]) -> Result<()> {
     };
     output::print(|out| {
         writeln!(out)?;
-        output::columns(out, &Vec::from_iter(checks.iter().map(row)))
+        TextTable::of(&Vec::from_iter(checks.iter().map(row))).write(out)
     })
 }
 
@@ -196,8 +197,8 @@ fn print(diagnosis: &Diagnosis) -> Result<()> {
         probes.extend(unresolved.iter().map(optional));
     }
     output::print(|out| {
-        output::columns(out, &rows)?;
+        TextTable::of(&rows).write(out)?;
         writeln!(out)?;
-        output::columns(out, &probes)
+        TextTable::of(&probes).write(out)
     })
 }

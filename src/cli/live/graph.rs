@@ -13,7 +13,7 @@ use hookspot::memory::{Limits, Memory};
 
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
-use crate::cli::client::{self, Client, UnknownRequest, Watcher};
+use crate::cli::client::{self, Client, Watcher};
 use crate::cli::headroom::Disk;
 use crate::cli::output;
 
@@ -105,10 +105,6 @@ impl Taking {
                 "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
                  -o for `dump` and `hunt`, or TMPDIR for `why`",
                 folder.display()
-            ),
-            (Err(cause), ..) if cause.is::<UnknownRequest>() => bail!(
-                "process {pid} has an older agent, which cannot take a graph; run `hookspot detach {pid}`, \
-                 and then this command again"
             ),
             (Err(_), _, Some(memory)) => bail!("process {pid}: {}", room::gave_way(&memory)),
             (Err(_), ..) if is_past(deadline) => {

@@ -12,7 +12,9 @@ use hookspot::probes::Detail;
 use hookspot::recording::Census;
 use serde::Serialize;
 
-use crate::cli::output::{count, size, text};
+use crate::cli::output::{count, size};
+use crate::cli::table::Column::{Left, Right};
+use crate::cli::table::TextTable;
 
 /// What a census has beyond its classes, for the classes that were chosen.
 #[derive(Default, Serialize)]
@@ -58,30 +60,35 @@ impl<'a> Details<'a> {
     }
 
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut row = |number: &str, bytes: &str, what: &str| {
-            writeln!(out, "{}", format!("{number:>19} {bytes:>14}  {}", text(what)).trim_end())
-        };
+        let mut table = TextTable::new(&[Right(19), Right(13), Left(0)]);
         if let Some(holders) = &self.holders {
-            row("", "", "")?;
-            row("objects", "bytes", "holder")?;
+            table.row(&[""]);
+            table.row(&["objects", "bytes", "holder"]);
             for Holder { holder, container, instances, bytes, mostly } in holders {
                 let [container, mostly] = [container, mostly].map(|it| simple_name(it));
                 let what = format!("{} ({container}), mostly {mostly}", holder.describe());
-                row(&count(*instances), &size(*bytes), &what)?;
+                table.row(&[&count(*instances), &size(*bytes), &what]);
             }
         }
         if let Some(links) = &self.references {
-            row("", "", "")?;
-            row("references", "bytes", "from and to")?;
+            table.row(&[""]);
+            table.row(&["references", "bytes", "from and to"]);
             for link in links {
                 let what = format!("{} -> {}", link.from.describe(), source_name(link.to));
-                row(&count(link.references), &size(link.bytes), &what)?;
+                table.row(&[&count(link.references), &size(link.bytes), &what]);
             }
         }
         if let (rows @ 1.., bytes) = self.cut {
-            row("", &size(bytes), &format!("in {} more; --top shows them", count(rows as u64)))?;
+            table.row(&[
+                "",
+                &size(bytes),
+                &format!("in {} more; --top shows them", count(rows as u64)),
+            ]);
         }
-        self.unattributed_bytes.iter().try_for_each(|&bytes| row("", &size(bytes), "unattributed"))
+        if let Some(bytes) = self.unattributed_bytes {
+            table.row(&["", &size(bytes), "unattributed"]);
+        }
+        table.write(out)
     }
 }
 

@@ -7,6 +7,7 @@ use super::status::Query;
 use super::trace;
 use crate::cli::client::Client;
 use crate::cli::output;
+use crate::cli::table::TextTable;
 
 #[derive(clap::Args)]
 pub struct SwitchArgs {
@@ -39,7 +40,7 @@ pub fn run(query: Query) -> Result<()> {
         rows.push([probe, group, state.into(), calls, hook.name, hook.function]);
     }
     output::print(|out| {
-        output::columns(out, &rows)?;
+        TextTable::of(&rows).write(out)?;
         list.timings.iter().try_for_each(|timing| {
             writeln!(out, "\n{}", output::text(&timing.name))?;
             trace::histogram(out, &timing.latency)

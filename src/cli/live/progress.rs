@@ -2,41 +2,42 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::{SigId, flag, low_level};
 
 use crate::cli::client::Watcher;
 use crate::cli::output;
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-extern "C" fn interrupted(_: i32) {
-    INTERRUPTED.store(true, Relaxed);
-}
+static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+/// Whether the next Ctrl-C ends the process. A handler cannot be taken out again, so it asks this.
+static IS_FATAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
+    let is_fatal = Arc::new(AtomicBool::new(!is_ignored(SIGINT)));
+    flag::register_conditional_default(SIGINT, is_fatal.clone()).expect(CATCHABLE);
+    is_fatal
+});
+const CATCHABLE: &str = "the signal can be caught";
 
 /// While this lives, the first Ctrl-C is only noted, and a second ends the process.
-pub struct Interrupts(libc::sigaction);
+pub struct Interrupts {
+    actions: [SigId; 2],
+    was_fatal: bool,
+}
 
 impl Interrupts {
     pub fn catch() -> Self {
-        // SAFETY: zeros are a valid `sigaction`, and the handler only stores to an atomic.
-        unsafe {
-            let [mut action, mut before]: [libc::sigaction; 2] = std::mem::zeroed();
-            action.sa_sigaction = interrupted as *const () as usize;
-            action.sa_flags = libc::SA_RESETHAND | libc::SA_RESTART;
-            libc::sigaction(libc::SIGINT, &action, &mut before);
-            Self(before)
-        }
+        let is_fatal = &*IS_FATAL;
+        let raise = |flag: &Arc<AtomicBool>| flag::register(SIGINT, flag.clone()).expect(CATCHABLE);
+        let actions = [&*INTERRUPTED, is_fatal].map(raise);
+        Self { actions, was_fatal: is_fatal.swap(false, Relaxed) }
     }
 
     /// From now on SIGTERM and SIGHUP count as a first Ctrl-C too, unless they are being ignored.
     pub fn catch_all() -> Self {
-        for signal in [libc::SIGTERM, libc::SIGHUP] {
-            // SAFETY: the handler only stores to an atomic.
-            unsafe {
-                if libc::signal(signal, interrupted as *const () as usize) == libc::SIG_IGN {
-                    libc::signal(signal, libc::SIG_IGN);
-                }
-            }
+        for signal in [SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it)) {
+            flag::register(signal, INTERRUPTED.clone()).expect(CATCHABLE);
         }
         Self::catch()
     }
@@ -48,8 +49,19 @@ impl Interrupts {
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
-        // SAFETY: it is the action that the process had before.
-        unsafe { libc::sigaction(libc::SIGINT, &self.0, std::ptr::null_mut()) };
+        IS_FATAL.store(self.was_fatal, Relaxed);
+        for action in self.actions {
+            low_level::unregister(action);
+        }
+    }
+}
+
+fn is_ignored(signal: i32) -> bool {
+    // SAFETY: zeros are a valid `sigaction`, and this only reads the disposition.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
     }
 }
 

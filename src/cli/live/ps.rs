@@ -10,6 +10,7 @@ use serde::Serialize;
 
 use crate::cli::client::Process;
 use crate::cli::output;
+use crate::cli::table::TextTable;
 
 /// The options of `java` whose value is the next argument.
 const TAKE_A_VALUE: [&str; 14] = [
@@ -64,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
             (jvm_version.unwrap_or("-".into()), if agent { "yes" } else { "no" });
         rows.push([pid.to_string(), uid.to_string(), version, agent.into(), main]);
     }
-    output::print(|out| output::columns(out, &rows))
+    output::print(|out| TextTable::of(&rows).write(out))
 }
 
 fn version(process: &Process) -> Option<String> {

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::cli::client::Client;
 use crate::cli::output;
+use crate::cli::table::TextTable;
 
 #[derive(clap::Args)]
 pub struct Query {
@@ -60,9 +61,9 @@ pub fn print(client: &Client, status: &Status, json: bool) -> Result<()> {
         [probe.name.clone(), state.into(), probe.reason.clone().unwrap_or_default()]
     });
     output::print(|out| {
-        output::columns(out, &rows)?;
+        TextTable::of(&rows).write(out)?;
         writeln!(out)?;
-        output::columns(out, &probes.collect::<Vec<_>>())
+        TextTable::of(&probes.collect::<Vec<_>>()).write(out)
     })
 }
 

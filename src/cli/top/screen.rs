@@ -14,6 +14,8 @@ use hookspot::recording::{Recording, Snapshot};
 use crate::cli::causes;
 use crate::cli::leaks::wording;
 use crate::cli::output::{self, count, duration, signed, size, text};
+use crate::cli::table::Column::{Left, Right};
+use crate::cli::table::TextTable;
 
 const KEYS: &str =
     "q quit   sort by: b bytes, i instances, l since last, f since first   arrows scroll";
@@ -116,17 +118,16 @@ impl Screen {
         );
         let alerts = self.latest.iter().flat_map(output::marks).chain(self.warnings.clone());
         lines.extend(alerts.chain(self.error.clone()).map(|line| (text(&line).into(), true)));
-        let columns =
-            |[a, b, c, d, name]: [&str; 5]| format!("{a:>9} {b:>13} {c:>11} {d:>12}  {name}");
         lines.push(plain(""));
-        lines.push((columns(["bytes", "instances", "since last", "since first", "class"]), true));
-        let room = height.saturating_sub(lines.len() + 1);
+        let mut table = TextTable::new(&[Right(9), Right(12), Right(10), Right(11), Left(0)]);
+        table.row(&["bytes", "instances", "since last", "since first", "class"]);
+        let room = height.saturating_sub(lines.len() + 2);
         self.scroll = self.scroll.min(self.rows.len().saturating_sub(room));
-        lines.extend(self.rows.iter().skip(self.scroll).take(room).map(|row| {
-            let [last, first] =
-                [row.since_last, row.since_first].map(|change| signed(change, size));
-            plain(&columns([&size(row.bytes), &count(row.instances), &last, &first, &row.name]))
-        }));
+        for row in self.rows.iter().skip(self.scroll).take(room) {
+            let [last, first] = [row.since_last, row.since_first].map(|it| signed(it, size));
+            table.row(&[&size(row.bytes), &count(row.instances), &last, &first, &row.name]);
+        }
+        lines.extend(table.lines().enumerate().map(|(at, line)| (line, at == 0)));
         lines.resize(lines.len().max(height.saturating_sub(1)), plain(""));
         lines.push(plain(KEYS));
         lines

@@ -3,6 +3,7 @@
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::read;
 use crate::hotspot::runtime::structs::Structs;
+use crate::hotspot::runtime::unsigned5::unsigned5;
 
 /// Where the parts of the debug information are, as fields of an `nmethod`.
 pub struct Scopes {
@@ -111,13 +112,10 @@ impl Scopes {
             let [first, end] = self.descriptors.map(|field| base + int(field));
             let mut next = self.find(first, end, pc.wrapping_sub(start(self.code)) as i64);
             std::iter::from_fn(move || {
-                let (this, mut at) = (next, scopes + next);
-                let mut byte = || {
-                    at += 1;
-                    read::<u8>(at - 1)
-                };
-                let [caller, method, index] =
-                    (this != 0).then(|| [(); 3].map(|()| number(&mut byte, self.unused_bytes)))?;
+                let this = Some(next).filter(|&it| it != 0)?;
+                let mut bytes = (scopes + this..).map(|at| read::<u8>(at));
+                let mut number = || unsigned5(&mut bytes, self.unused_bytes);
+                let (caller, method, index) = (number()?, number()?, number()?);
                 // A caller's scope is written before its callee's.
                 next = if (caller as usize) < this { caller as usize } else { 0 };
                 let entry = methods + method.checked_sub(1)? as usize * size_of::<usize>();
@@ -144,17 +142,4 @@ impl Scopes {
         }
         0
     }
-}
-
-/// A number of up to five bytes, each worth 64 times the one before. A byte below 192 is the last.
-fn number(mut byte: impl FnMut() -> u8, unused: u8) -> u32 {
-    let mut sum = 0u32;
-    for place in 0..5 {
-        let byte = byte();
-        sum = sum.wrapping_add(u32::from(byte.wrapping_sub(unused)) << (6 * place));
-        if byte < 192 {
-            break;
-        }
-    }
-    sum
 }

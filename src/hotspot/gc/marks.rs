@@ -192,7 +192,9 @@ impl Marks {
                 let bit = index * 64 + word.trailing_zeros() as usize;
                 word &= word - 1;
                 let address = bitmap.start + (bit << bitmap.shift);
-                block.contains(&address).then(|| visit(address));
+                if block.contains(&address) {
+                    visit(address);
+                }
             }
         }
     }

@@ -5,6 +5,7 @@ use super::oop::{NoGc, Oop};
 use super::pointers::Pointers;
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::read;
+use crate::hotspot::runtime::unsigned5::unsigned5;
 use crate::hotspot::runtime::vm::Vm;
 
 const ACC_STATIC: u32 = 0x8;
@@ -173,7 +174,7 @@ fn records(mut shorts: &[u16]) -> Vec<Raw> {
 
 fn stream(bytes: &[u8], injected: u32, optional: u32) -> Vec<Raw> {
     let mut bytes = bytes.iter().copied();
-    let mut next = || unsigned5(&mut bytes);
+    let mut next = || unsigned5(&mut bytes, 1);
     let count = next().zip(next()).map_or(0, |(declared, injected)| declared + injected);
     let field = |_| {
         let (name, signature, offset, access, flags) =
@@ -184,18 +185,4 @@ fn stream(bytes: &[u8], injected: u32, optional: u32) -> Vec<Raw> {
         Some(Raw { name, signature, offset, access, injected: flags & injected != 0 })
     };
     (0..count).map_while(field).collect()
-}
-
-/// HotSpot's UNSIGNED5: up to five bytes, each counted from 1 and worth 64 times the one before.
-/// A byte under 192 is the last.
-fn unsigned5(bytes: &mut impl Iterator<Item = u8>) -> Option<u32> {
-    let mut sum = 0u32;
-    for position in 0..5 {
-        let byte = bytes.next()?;
-        sum = sum.wrapping_add(u32::from(byte.checked_sub(1)?) << (6 * position));
-        if byte < 192 {
-            break;
-        }
-    }
-    Some(sum)
 }

@@ -5,5 +5,6 @@ pub mod memory;
 pub mod perf_data;
 pub mod private;
 pub mod structs;
+pub mod unsigned5;
 pub mod vm;
 pub mod witness;

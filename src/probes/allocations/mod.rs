@@ -121,8 +121,10 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
             "put-young-back" => {
                 return Ok(on_entry(move |call| {
                     sampler.with_young(|young, followed| {
-                        // SAFETY: the row has this called by a driver, as it is about to choose pages.
-                        young.is_at(call.arg(0)).then(|| unsafe { young.put_back(followed) });
+                        if young.is_at(call.arg(0)) {
+                            // SAFETY: the row has this called by a driver, as it is about to choose pages.
+                            unsafe { young.put_back(followed) };
+                        }
                     });
                 }));
             }

@@ -155,8 +155,9 @@ impl Probe for BarrierProbe {
             time_ms: now_ms(),
             counted_ms: counted.as_millis() as u64,
             paused: self.resumed.is_none(),
-            inexact: Barriers::why_inexact(started.reads_cards(), doubt),
+            inexact: doubt.map(Into::into),
             counts: self.reading(),
+            lacks_young_cards: !started.reads_cards(),
         };
         for (published, (_, count)) in started.published.iter().zip(now.counts.named()) {
             published.iter().for_each(|it| it.set(count));
