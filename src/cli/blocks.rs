@@ -18,14 +18,14 @@ const PAGE: usize = 64 << 10;
 /// The address and size of each large block, as far as there are places. A free place has zeros.
 static BLOCKS: Mutex<[(usize, usize); 1024]> = Mutex::new([(0, 0); 1024]);
 
-struct Noting;
+struct TrackingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Noting = Noting;
+static ALLOCATOR: TrackingAllocator = TrackingAllocator;
 
 /// Runs `change`, which turns the block `old` into one of `size` bytes. Either may be none.
 #[inline(always)]
-fn noted(old: (*mut u8, usize), size: usize, change: impl FnOnce() -> *mut u8) -> *mut u8 {
+fn tracked(old: (*mut u8, usize), size: usize, change: impl FnOnce() -> *mut u8) -> *mut u8 {
     let (none, old) = ((0, 0), (old.0 as usize, old.1));
     if old.1 >= LARGE {
         replace(old, none);
@@ -47,24 +47,24 @@ fn replace(from: (usize, usize), to: (usize, usize)) {
 }
 
 // SAFETY: each call is passed on to the system's allocator as it came, under the same contract.
-unsafe impl GlobalAlloc for Noting {
+unsafe impl GlobalAlloc for TrackingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        noted(Default::default(), layout.size(), || unsafe { System.alloc(layout) })
+        tracked(Default::default(), layout.size(), || unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        noted(Default::default(), layout.size(), || unsafe { System.alloc_zeroed(layout) })
+        tracked(Default::default(), layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above.
-        noted((block, layout.size()), size, || unsafe { System.realloc(block, layout, size) })
+        tracked((block, layout.size()), size, || unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        noted((block, layout.size()), 0, || {
+        tracked((block, layout.size()), 0, || {
             // SAFETY: as above.
             unsafe { System.dealloc(block, layout) };
             std::ptr::null_mut()
@@ -83,7 +83,7 @@ extern "C" fn sleep_for_ever(_: i32) {
 /// must neither allocate nor free from now on, and must end the process.
 ///
 /// To unmap the blocks would need no signal, but would wait for each thread that is making a page.
-pub fn surrender() {
+pub fn stop_threads_and_free() {
     let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
     let threads =
         Vec::from_iter(tasks.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok()));

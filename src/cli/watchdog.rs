@@ -98,7 +98,7 @@ fn give_way(memory: &Memory) -> ! {
          might have killed a JVM; copy the files to a machine with more memory, and run the command \
          there. `hookspot dump PID -o FILE` writes the graph of a running JVM to a disk\n"
     );
-    blocks::surrender();
+    blocks::stop_threads_and_free();
     let _ = output::unlocked(io::stderr()).and_then(|mut out| out.write_all(line.as_bytes()));
     // SAFETY: it runs no code of this process.
     unsafe { libc::_exit(1) }

@@ -53,7 +53,7 @@ struct Shared {
 struct Seen {
     /// Of names, since addresses are used again after unloading. Among a million names, two have
     /// the same hash about once in 40 million runs.
-    hashes: HashSet<u64, BuildHasherDefault<Unchanged>>,
+    hashes: HashSet<u64, BuildHasherDefault<IdentityHasher>>,
     fresh: Vec<(Vec<u8>, Evidence)>,
     /// How many more bytes of names may be recorded.
     room: usize,
@@ -262,9 +262,9 @@ impl Shared {
 
 /// For keys that are hashes already.
 #[derive(Default)]
-struct Unchanged(u64);
+struct IdentityHasher(u64);
 
-impl Hasher for Unchanged {
+impl Hasher for IdentityHasher {
     fn finish(&self) -> u64 {
         self.0
     }

@@ -82,8 +82,8 @@ impl Pattern {
         needles.sort_by_key(|it| (Some(*it) == first, std::cmp::Reverse(it.len())));
         let outermost = words(qualified).filter(|word| word.depth == 0).last();
         Pattern {
-            head: squeeze(head),
-            parameters: parameters.map(squeeze),
+            head: without_spaces(head),
+            parameters: parameters.map(without_spaces),
             clone: clone.replace([' ', ']'], ""),
             has_return_type,
             mangled_prefix,
@@ -116,9 +116,9 @@ impl Pattern {
 
     fn readable_fit(&self, name: &str) -> Option<Fit> {
         let (head, parameters) = split_parameters(name);
-        let fit = self.head_fit(&squeeze(head))?;
+        let fit = self.head_fit(&without_spaces(head))?;
         let Some(wanted) = &self.parameters else { return Some(fit) };
-        match squeeze(parameters?).strip_prefix(wanted.replace("(void)", "()").as_str())? {
+        match without_spaces(parameters?).strip_prefix(wanted.replace("(void)", "()").as_str())? {
             "" => Some(fit),
             "const" => Some(fit.min(Fit::Qualified)),
             _ => None,
@@ -169,7 +169,7 @@ fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
     })
 }
 
-fn squeeze(text: &str) -> String {
+fn without_spaces(text: &str) -> String {
     text.replace(' ', "")
 }
 

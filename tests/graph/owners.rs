@@ -328,7 +328,7 @@ fn a_link_reaches_what_moved_between_the_scans() {
 }
 
 #[test]
-fn a_class_is_traced_to_its_keepers_however_small() {
+fn a_class_is_traced_to_its_owners_however_small() {
     let mut heap = Heap::new();
     let (large, few) =
         (list_of(&mut heap, "app.Order", 3000), list_of(&mut heap, "app.Session", 2));

@@ -26,7 +26,7 @@ fn every_part_of_a_recording_can_be_used() {
         press("#lead a", "Show it");
         seen.cell = rows("#picture tfoot").at(-1);
         set("find", "byte[]");
-        seen.keepers = rows("#keepers tbody");
+        seen.classOwners = rows("#classOwners tbody");
         set("find", "payload");
         seen.fields = rows("#fields tbody");
         press("nav a", "Classes");
@@ -51,7 +51,7 @@ fn every_part_of_a_recording_can_be_used() {
         "suspect": "1. static field Registry.sessions (a HashMap) holds 7,000 Session, 7.5 MB, and grows 6.4 MB an hour",
         "charts": 2,
         "cell": "In all|||7.5 MB|7,504,048|<1%",
-        "keepers": [
+        "classOwners": [
             "byte[]|static field app.Images.cache|150|150 MB|150,000,000|3%",
             "byte[]|static field app.Registry.sessionsmost through field app.Session.payload|7,000|7.1 MB|7,112,000|<1%",
         ],
@@ -136,7 +136,7 @@ fn hostile_names_stay_text() {
         const pages = [];
         for (const at of names.keys()) {
             all("tbody a")[at].click();
-            pages.push(rows("#keepers tbody").length);
+            pages.push(rows("#classOwners tbody").length);
             everything += document.body.innerText + document.title;
             await travel(-1);
         }

@@ -22,7 +22,7 @@ fn the_keyboard_leads_from_a_class_to_its_owner_and_back_retraces_it() {
     let owner = format!("{SESSIONS}.open");
     let first =
         format!("{owner}most through com.example.shop.Session.data|250|25.0 MB|25,000,000|29%");
-    assert_eq!(browser.get("rows('#keepers tbody')[0]"), first);
+    assert_eq!(browser.get("rows('#classOwners tbody')[0]"), first);
     browser.tab_to(&owner);
     browser.press("Enter");
     let seen = browser.get("[focused(), isInSight(document.activeElement), texts('.crumbs a')[1]]");

@@ -28,9 +28,9 @@ fn owners_of_leaves(browser: &mut Browser) -> Value {
         r##"press("nav a", "Classes");
         set("q", "[J");
         press("tbody a", "long[]");
-        addUp("#keepers");
+        addUp("#classOwners");
         const cells = (row) => [textOf(row.querySelector("a")), textOf(row.cells[1])];
-        return all("#keepers tbody tr").slice(0, 2).map(cells).sort();"##,
+        return all("#classOwners tbody tr").slice(0, 2).map(cells).sort();"##,
     )
 }
 

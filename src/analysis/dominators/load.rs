@@ -51,7 +51,7 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
     let references = (file.end.references + file.end.values) as usize;
     let mut edges = arrays::zeros(1 + references + added.references.len());
-    let filler = Filler {
+    let pass = SecondPass {
         rules: file.classes.iter().zip(&file.shapes).map(Rule::new).collect(),
         added,
         revised: Revised::new(file, &index)?,
@@ -62,14 +62,14 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
         free_edges: Mutex::new((1, &mut edges[1..])),
     };
     let batches = each_run(file, Batch::default, |batch, objects| {
-        filler.decode(objects, &index, batch)?;
-        filler.place(batch)
+        pass.decode(objects, &index, batch)?;
+        pass.place(batch)
     })?;
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
     marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
-    marks.revised = filler.revised.nodes();
-    let large = filler.large.into_inner().expect("a worker panicked");
-    let kinds = Kinds { packing: filler.packing, packed, large };
+    marks.revised = pass.revised.nodes();
+    let large = pass.large.into_inner().expect("a worker panicked");
+    let kinds = Kinds { packing: pass.packing, packed, large };
     marks.demote_results(file, &kinds);
     Ok(Loaded { kinds, first, edges, marks, dangling, unmarked })
 }
@@ -236,7 +236,7 @@ impl Rule {
 }
 
 /// The second pass.
-struct Filler<'a> {
+struct SecondPass<'a> {
     rules: Vec<Rule>,
     added: Added,
     revised: Revised,
@@ -289,7 +289,7 @@ impl Batch {
     }
 }
 
-impl Filler<'_> {
+impl SecondPass<'_> {
     fn decode(&self, mut objects: Objects, index: &Index, batch: &mut Batch) -> Result<(), Error> {
         let mut own = index.cursor();
         while let Some(object) = objects.next_object()? {

@@ -25,7 +25,7 @@ pub struct Labels<'a> {
 
 /// A name that an object might go by. Of an object's, the least is taken.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Offer<'a> {
+struct Candidate<'a> {
     node: Node,
     is_lent: bool,
     /// `name` goes before `displayName`.
@@ -48,7 +48,7 @@ impl<'a> Labels<'a> {
                 Text::Name { value, .. } if class_names.contains(&**value) => {}
                 Text::Name { field, value } if !value.is_empty() => {
                     let (field_length, name) = (field.len(), &**value);
-                    let offer = |node, is_lent| Offer { node, is_lent, field_length, name };
+                    let offer = |node, is_lent| Candidate { node, is_lent, field_length, name };
                     offers.push(offer(node, false));
                     offers.extend(labels.borrowers(node).into_iter().map(|it| offer(it, true)));
                 }
@@ -96,10 +96,10 @@ impl<'a> Labels<'a> {
     }
 
     /// A name that another object of the same class has too tells nothing, unless it is the `name`.
-    fn choose(&mut self, mut offers: Vec<Offer<'a>>) {
+    fn choose(&mut self, mut offers: Vec<Candidate<'a>>) {
         offers.sort_unstable();
         let mut bearers = FxHashMap::<_, Option<Node>>::default();
-        let key = |offer: &Offer<'a>| (self.tree.class(offer.node), offer.name);
+        let key = |offer: &Candidate<'a>| (self.tree.class(offer.node), offer.name);
         for offer in &offers {
             bearers.entry(key(offer)).or_insert(Some(offer.node)).take_if(|it| *it != offer.node);
         }

@@ -39,17 +39,17 @@ pub struct Row {
 
 /// All rows, of which some may have kept next to nothing.
 pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
-    let mut cutter = Cutter { heap, weights, rows: Vec::new(), waiting: Vec::new() };
+    let mut builder = RowBuilder { heap, weights, rows: Vec::new(), waiting: Vec::new() };
     let least = least_weight(weights);
     for group in groups::top_groups(heap, weights).into_iter().take_while(|it| it.weight >= least) {
-        cutter.add(group, None, 0);
+        builder.add(group, None, 0);
     }
-    while let Some((node, row, nesting)) = cutter.waiting.pop() {
+    while let Some((node, row, nesting)) = builder.waiting.pop() {
         if nesting < MOST_NESTING && !weights.is_sought(node) {
-            cutter.open(node, row, nesting + 1);
+            builder.open(node, row, nesting + 1);
         }
     }
-    cutter.join_shared();
+    builder.join_shared();
     for tier in [Tier::Soft, Tier::Final, Tier::Weak, Tier::Unreached] {
         let nodes = heap.tree.tier_nodes(tier);
         let weight = weights.of_range(nodes.clone());
@@ -59,17 +59,17 @@ pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
             let members = heap.tree.children(ROOT).filter(|node| nodes.contains(node));
             let members = members.filter(counts).collect();
             let group = Group { members, dependents: Vec::new(), weight };
-            cutter.rows.push(Row { group, within: None, tier: Some(tier), net_weight: weight });
+            builder.rows.push(Row { group, within: None, tier: Some(tier), net_weight: weight });
         }
     }
-    cutter.rows
+    builder.rows
 }
 
 pub fn least_weight(weights: &Weights) -> u64 {
     (weights.total() * ROW_SHARE / 1000).max(1)
 }
 
-struct Cutter<'a> {
+struct RowBuilder<'a> {
     heap: &'a Heap<'a>,
     weights: &'a Weights<'a>,
     rows: Vec<Row>,
@@ -77,7 +77,7 @@ struct Cutter<'a> {
     waiting: Vec<(Node, usize, usize)>,
 }
 
-impl Cutter<'_> {
+impl RowBuilder<'_> {
     fn share(&self, thousandths: u64) -> u64 {
         (self.weights.total() * thousandths / 1000).max(1)
     }

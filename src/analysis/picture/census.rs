@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::model::{Name, Picture};
-use super::sketch::{Draft, DraftId, Keeping, Sketch, WHOLE};
+use super::sketch::{Draft, DraftId, Ownership, Sketch, WHOLE};
 use crate::analysis::leaks::Suspect;
 use crate::analysis::names::{family, source_name};
 use crate::analysis::owners::Amount;
@@ -55,7 +55,7 @@ pub fn of_classes(census: &Census, earlier: Option<&Census>) -> Picture {
 /// `suspects` are those that `leaks` found in this very census.
 pub fn of_holders(census: &Census, earlier: Option<&Census>, suspects: &[Suspect]) -> Picture {
     let (all, before) = (fields(census), earlier.map(fields));
-    let mut painter = Painter { sketch: Sketch::new(), all: &all, before: before.as_ref() };
+    let mut builder = CensusBuilder { sketch: Sketch::new(), all: &all, before: before.as_ref() };
     let mut left = all.clone();
     for (rank, suspect) in suspects.iter().enumerate() {
         let Some(holder) = &suspect.holder else { continue };
@@ -70,16 +70,16 @@ pub fn of_holders(census: &Census, earlier: Option<&Census>, suspects: &[Suspect
         }
         let own = key(holder.place.borrowed(), &holder.container);
         let own = all.get_key_value(&own).and_then(|(key, _)| parts.remove_entry(key));
-        let top = painter.sketch.titled(WHOLE, &holder.place.describe());
-        let draft = &mut painter.sketch.drafts[top];
+        let top = builder.sketch.titled(WHOLE, &holder.place.describe());
+        let draft = &mut builder.sketch.drafts[top];
         (draft.rank, draft.guessed) = (Some(rank), suspect.estimated);
-        painter.draw(top, own, parts, None);
+        builder.draw(top, own, parts, None);
     }
-    painter.draw(WHOLE, None, left, Some(&main_holders(&all)));
+    builder.draw(WHOLE, None, left, Some(&main_holders(&all)));
 
-    let mut sketch = painter.sketch;
+    let mut sketch = builder.sketch;
     let top = sketch.titled(WHOLE, "what no holder is charged with");
-    let by = Keeping { top, owner: sketch.drafts[top].link, through: 0, guessed: false };
+    let by = Ownership { top, owner: sketch.drafts[top].link, through: 0, guessed: false };
     for (name, amount) in by_name(census, unattributed(census)) {
         let class = sketch.name(&source_name(name));
         let id = sketch.add(Draft { parent: top, class, ..Draft::default() });
@@ -160,7 +160,7 @@ fn main_holders<'a>(fields: &Fields<'a>) -> MainHolders<'a> {
     holders.into_iter().filter_map(main_holder).collect()
 }
 
-struct Painter<'a> {
+struct CensusBuilder<'a> {
     sketch: Sketch,
     all: &'a Fields<'a>,
     before: Option<&'a Fields<'a>>,
@@ -168,7 +168,7 @@ struct Painter<'a> {
 
 type Field<'a> = (Key<'a>, Amounts<'a>);
 
-impl<'a> Painter<'a> {
+impl<'a> CensusBuilder<'a> {
     /// Draws `own` as the cell `root` itself, and the `fields` below it. Without `main_holders`, the
     /// fields of a class hang below the first that holds any of it.
     fn draw(
@@ -245,7 +245,7 @@ impl<'a> Painter<'a> {
         let had = self.before.map(|before| before.get(key));
         let guessed = self.is_part(field);
         let [owner, through]: [Name; 2] = [top, id].map(|it| self.sketch.drafts[it].link);
-        let by = Keeping { top, owner, through: if top == id { 0 } else { through }, guessed };
+        let by = Ownership { top, owner, through: if top == id { 0 } else { through }, guessed };
         let cell = |(&name, &amount): (&&'a str, &Amount)| {
             let had = had.map(|it| it.and_then(|it| it.get(name)).map_or(0, |it| it.bytes));
             let now = self.all[key][name].bytes.max(1) as f64;

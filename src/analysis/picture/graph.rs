@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::model::{Name, Picture};
-use super::sketch::{Draft, DraftId, Keeping, Sketch, WHOLE};
+use super::sketch::{Draft, DraftId, Ownership, Sketch, WHOLE};
 use crate::analysis::dominators::{Node, ROOT, Tier, Tree};
 use crate::analysis::growth::fold::{BranchId, Folded, Kind, tier_of};
 use crate::analysis::growth::{self, Series, stacks};
@@ -39,7 +39,7 @@ pub fn of_graph(
     let ranks = ranks(tree, owners);
     let earlier = series.new_shares(&heap, &folded);
 
-    let mut painter = Painter::new(&heap, &folded, owners.iter().map(title));
+    let mut builder = GraphBuilder::new(&heap, &folded, owners.iter().map(title));
     // In the order of their first objects, so that a parent comes before its children.
     let (mut piles, mut indexes) = (Vec::<(Node, Amount)>::new(), FxHashMap::default());
     for node in 1..tree.nodes() {
@@ -59,10 +59,10 @@ pub fn of_graph(
         let is_dead =
             [Tier::Weak, Tier::Unreached].iter().any(|&it| tree.tier_nodes(it).contains(&node));
         let new_share = earlier.as_ref().filter(|_| !is_dead).map_or(0.0, |it| it.1[branch]);
-        painter.put(ranks[node as usize], node, amount, new_share);
+        builder.put(ranks[node as usize], node, amount, new_share);
     }
 
-    let mut sketch = painter.sketch;
+    let mut sketch = builder.sketch;
     let of_owner = |rank| stacks::of(&heap, 0, |node| usize::from(ranks[node as usize]) == rank);
     let sites = (0..owners.len()).map(|rank| sketch.sites(of_owner(rank))).collect();
     let of_classes = sampled_classes(&heap).into_iter().map(|class| {
@@ -98,7 +98,7 @@ fn sampled_classes(heap: &Heap) -> Vec<ClassId> {
 }
 
 /// Gives a cell to what one owner has of one branch.
-struct Painter<'a> {
+struct GraphBuilder<'a> {
     heap: &'a Heap<'a>,
     folded: &'a Folded,
     sketch: Sketch,
@@ -108,7 +108,7 @@ struct Painter<'a> {
     cells: FxHashMap<(Rank, BranchId), (DraftId, Name)>,
 }
 
-impl<'a> Painter<'a> {
+impl<'a> GraphBuilder<'a> {
     fn new(heap: &'a Heap, folded: &'a Folded, titles: impl Iterator<Item = String>) -> Self {
         let mut sketch = Sketch::new();
         let mut tops: Vec<_> = titles.map(|title| sketch.titled(WHOLE, &title)).collect();
@@ -135,7 +135,7 @@ impl<'a> Painter<'a> {
             class,
             amount,
             new_share,
-            Keeping { top, owner, through, guessed: false },
+            Ownership { top, owner, through, guessed: false },
         );
     }
 

@@ -34,7 +34,7 @@ pub struct Draft {
 
 /// Who has some objects, as a class's page is to say it.
 #[derive(Clone, Copy)]
-pub struct Keeping {
+pub struct Ownership {
     /// The cell at the top, which tells owners of one name apart.
     pub top: DraftId,
     pub owner: Name,
@@ -87,7 +87,7 @@ impl Sketch {
     }
 
     /// Puts objects of one class into a cell. `new_share` of their bytes count as gained.
-    pub fn put(&mut self, id: DraftId, class: Name, amount: Amount, new_share: f64, by: Keeping) {
+    pub fn put(&mut self, id: DraftId, class: Name, amount: Amount, new_share: f64, by: Ownership) {
         let draft = &mut self.drafts[id];
         draft.instances += if draft.class == class { amount.objects } else { 0 };
         draft.bytes += amount.bytes;

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::millis;
 pub use super::stream::Args;
-use super::stream::{Line, WithLosses};
+use super::stream::Line;
 use crate::cli::output;
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::TextTable;
@@ -46,11 +46,7 @@ pub fn run(args: Args) -> Result<()> {
         totals.add(batch);
         Ok(())
     })?;
-    let summary = &totals.summary(args.top);
-    match args.json {
-        true => output::print_json(&WithLosses { summary, missing }),
-        false => output::print(|out| table(out, summary)),
-    }
+    args.print_summary(&totals.summary(args.top), missing, table)
 }
 
 impl Line for Compile {

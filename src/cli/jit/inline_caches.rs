@@ -8,7 +8,7 @@ use hookspot::recording::{Batch, SiteState, Transition};
 use serde::Serialize;
 
 pub use super::stream::Args;
-use super::stream::{Line, WithLosses};
+use super::stream::Line;
 use crate::cli::output;
 
 /// How many of a caller's sites the table shows.
@@ -36,11 +36,7 @@ pub fn run(args: Args) -> Result<()> {
         totals.add(batch);
         Ok(())
     })?;
-    let summary = &totals.summary(args.top);
-    match args.json {
-        true => output::print_json(&WithLosses { summary, missing }),
-        false => output::print(|out| table(out, summary)),
-    }
+    args.print_summary(&totals.summary(args.top), missing, table)
 }
 
 impl Line for Transition {

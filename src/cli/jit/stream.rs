@@ -35,7 +35,7 @@ pub struct Args {
     follow: bool,
     /// Print JSON; with --follow, one event a line
     #[arg(long)]
-    pub json: bool,
+    json: bool,
 }
 
 /// An event that can be printed.
@@ -49,10 +49,10 @@ pub trait Line: Event {
 
 /// A summary as JSON has it.
 #[derive(Serialize)]
-pub struct WithLosses<'a, T> {
+struct WithLosses<'a, T> {
     #[serde(flatten)]
-    pub summary: &'a T,
-    pub missing: Losses,
+    summary: &'a T,
+    missing: Losses,
 }
 
 /// Hands over each batch of a recording, and gives what is missing from them.
@@ -74,6 +74,18 @@ impl Args {
         let losses = each_batch(&recording, &self.methods.filter(), take)?;
         warn_of(&losses.notes());
         Ok(losses)
+    }
+
+    pub fn print_summary<S: Serialize>(
+        &self,
+        summary: &S,
+        missing: Losses,
+        table: fn(&mut dyn Write, &S) -> io::Result<()>,
+    ) -> Result<()> {
+        match self.json {
+            true => output::print_json(&WithLosses { summary, missing }),
+            false => output::print(|out| table(out, summary)),
+        }
     }
 
     pub fn print<E: Line>(&self) -> Result<()> {

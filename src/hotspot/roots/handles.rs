@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::{checked_word, read};
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 
 const WORD: usize = size_of::<usize>();
 
@@ -44,7 +44,7 @@ pub(super) enum Global {
 
 impl Handles {
     /// The VM must be up.
-    pub fn new(private: Private) -> Result<Self, Error> {
+    pub fn new(private: PrivateLayout) -> Result<Self, Error> {
         let structs = &private.vm.structs;
         let field = |names| structs.field(names);
         let first_slot = field("JNIHandleBlock::_handles")?;

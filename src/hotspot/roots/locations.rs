@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::handles::{Global, Handles};
 use crate::hotspot::code::method::Method;
 use crate::hotspot::error::Error;
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 use crate::hotspot::runtime::vm::Vm;
 use crate::hotspot::threads::frames::{Code, Frame, Frames};
 use crate::hotspot::threads::list::{JavaThread, Threads};
@@ -91,7 +91,7 @@ enum Area {
 impl RootPlaces {
     /// The VM must be up.
     pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
-        let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
+        let private = PrivateLayout { vm, table, rows: &table.select(&vm.target(table)) };
         Ok(Self {
             threads: Threads::new(vm)?,
             frames: Frames::new(private)?,

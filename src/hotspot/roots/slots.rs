@@ -1,7 +1,7 @@
 //! Asks the VM where a thread, JNI or a class loader keeps references, as a collector does.
 
 use crate::hotspot::error::Error;
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 use crate::hotspot::runtime::vm::Vm;
 use crate::hotspot::threads::list::JavaThread;
 use crate::table::Table;
@@ -50,7 +50,7 @@ extern "C" fn take<const IS_NARROW: bool>(closure: &mut Closure, address: usize)
 impl Slots {
     pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
         use std::mem::transmute;
-        let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
+        let private = PrivateLayout { vm, table, rows: &table.select(&vm.target(table)) };
         let address = |name| private.required(name).map(|symbol| symbol.address);
         let first_narrow = private.offset("slots.first-narrow")?;
         let start_update = (vm.release >= 16).then(|| address("slots.start-update")).transpose()?;

@@ -18,9 +18,9 @@ pub unsafe fn read<T: Copy>(address: usize) -> T {
 
 /// Reads at addresses that may be unmapped. Each read costs a system call, so it is for finding
 /// structures by their shape, not for hooks.
-pub struct Searcher(Option<File>);
+pub struct CheckedReader(Option<File>);
 
-impl Searcher {
+impl CheckedReader {
     pub fn open() -> Self {
         Self(File::open("/proc/self/mem").ok())
     }
@@ -34,9 +34,9 @@ impl Searcher {
     }
 }
 
-/// One read of a [`Searcher`].
+/// One read of a [`CheckedReader`].
 pub fn try_read(address: usize, words: usize) -> Vec<usize> {
-    Searcher::open().read(address, words)
+    CheckedReader::open().read(address, words)
 }
 
 /// The word at an address that may be unmapped. It costs a system call, and allocates nothing.

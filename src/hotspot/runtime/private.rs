@@ -10,14 +10,14 @@ const MAX_OFFSET: i64 = 1 << 16;
 
 /// The rows of the hook table for a VM.
 #[derive(Clone, Copy)]
-pub struct Private<'a> {
+pub struct PrivateLayout<'a> {
     pub vm: &'a Vm,
     pub table: &'a Table,
     /// Those of `table` that apply.
     pub rows: &'a Selection,
 }
 
-impl<'a> Private<'a> {
+impl<'a> PrivateLayout<'a> {
     /// The `[[value]]` row `name`.
     pub fn offset(self, name: &str) -> Result<usize, Error> {
         match self.rows.value(name) {

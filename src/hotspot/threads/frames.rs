@@ -11,7 +11,7 @@ use crate::hotspot::code::code_cache::{Blob, CodeCache};
 use crate::hotspot::code::method::Methods;
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::read;
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 
 const WORD: usize = size_of::<usize>();
 /// The `_entry_bci` of code that is entered by a call, and not from a loop.
@@ -96,7 +96,7 @@ pub struct Walker<'a> {
 
 impl Frames {
     /// The VM must be up.
-    pub fn new(private: Private) -> Result<Self, Error> {
+    pub fn new(private: PrivateLayout) -> Result<Self, Error> {
         let structs = &private.vm.structs;
         let field = |names| structs.field(names);
         let below = |name| Ok::<_, Error>(private.offset(name)? * WORD);

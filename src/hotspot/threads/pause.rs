@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::read;
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 use crate::hotspot::runtime::vm::Vm;
 use crate::table::Table;
 
@@ -37,7 +37,7 @@ extern "C" fn do_work(operation: &mut Operation) {
 
 impl Pauses {
     pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
-        let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
+        let private = PrivateLayout { vm, table, rows: &table.select(&vm.target(table)) };
         let [execute, vtable, prologue] =
             ["pause.execute", "pause.vtable", "pause.prologue"].map(|it| private.required(it));
         let (execute, vtable, prologue) = (execute?.address, vtable?, prologue?.address);

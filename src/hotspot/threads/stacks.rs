@@ -8,7 +8,7 @@ use crate::hotspot::code::method::Method;
 use crate::hotspot::code::scopes::Scopes;
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::{read, symbol_bytes};
-use crate::hotspot::runtime::private::Private;
+use crate::hotspot::runtime::private::PrivateLayout;
 use crate::hotspot::runtime::vm::Vm;
 use crate::table::Table;
 
@@ -71,7 +71,7 @@ pub struct Call<'a> {
 impl Stacks {
     /// The VM must be up.
     pub fn new(vm: &Vm, table: &Table) -> Result<Self, Error> {
-        let private = Private { vm, table, rows: &table.select(&vm.target(table)) };
+        let private = PrivateLayout { vm, table, rows: &table.select(&vm.target(table)) };
         let (structs, field) = (&vm.structs, |names| vm.structs.field(names));
         let line_number = private.variable("stacks.line-number")?;
         let line_number = line_number.ok_or(Error::Undescribed("line numbers".into()))?.address;

@@ -17,7 +17,7 @@ use super::{Context, Error, Hooks, Kind, Probe, lock};
 use crate::hotspot::CodeCache;
 use crate::patch::{Action, Call, Handler};
 use crate::recording::{CodeSize, Compile, Entry, Outcome};
-use task::{Copied, Tasks};
+use task::{CopiedTask, Tasks};
 
 pub(super) const KIND: Kind = Kind { name: "compiles", early: true, create };
 
@@ -52,7 +52,7 @@ struct Shared {
     /// Since when all the hooks have been on, or [`OFF`].
     since_us: AtomicU64,
     /// By the task's address. `end_us` is when it was queued.
-    queued: Mutex<HashMap<usize, Copied>>,
+    queued: Mutex<HashMap<usize, CopiedTask>>,
     /// Why the task of each compiler thread has failed.
     failures: Mutex<HashMap<u32, String>>,
     events: Events<Compile>,
@@ -249,7 +249,7 @@ impl Shared {
 
     /// # Safety
     /// `task` must be an initialised `CompileTask`.
-    unsafe fn unqueue(&self, task: usize) -> Option<Copied> {
+    unsafe fn unqueue(&self, task: usize) -> Option<CopiedTask> {
         let mut copied = lock(&self.queued).remove(&task)?;
         // SAFETY: the caller's contract.
         let (id, tier) = unsafe { self.tasks.id_and_tier(task) };
@@ -265,7 +265,7 @@ impl Shared {
         CodeSize { total: (self.total_size)(nmethod), instructions }
     }
 
-    fn record(&self, Copied { event, method, name }: Copied) {
+    fn record(&self, CopiedTask { event, method, name }: CopiedTask) {
         self.events.push(|names| Compile { method: names.add(method, &[&name]), ..event });
     }
 }

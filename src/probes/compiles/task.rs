@@ -25,7 +25,7 @@ pub struct Tasks {
 }
 
 /// What is kept of a task, whose method may be unloaded before it leaves the queue.
-pub struct Copied {
+pub struct CopiedTask {
     pub event: Compile,
     pub method: usize,
     pub name: Vec<u8>,
@@ -36,8 +36,8 @@ impl Tasks {
         let field = |names| context.vm.structs.field(names);
         let (osr_bci, tier) = (field("CompileTask::_osr_bci")?, field("CompileTask::_comp_level")?);
         let in_task = |name, after| private(context, name, after, "CompileTask");
-        let keeper = context.optional_symbol_name("compiles-reason-keeper")?;
-        let is_reason_kept = keeper.is_none_or(|name| context.vm.image.find(name).is_ok());
+        let symbol = context.optional_symbol_name("compiles-reason-keeper")?;
+        let is_reason_kept = symbol.is_none_or(|name| context.vm.image.find(name).is_ok());
         let failure_reason = match field("ciEnv::_failure_reason")
             .or_else(|_| private(context, "compiles-failure-reason", 0, "ciEnv"))
         {
@@ -62,7 +62,7 @@ impl Tasks {
     ///
     /// # Safety
     /// `task` must be an initialised `CompileTask` whose method is alive.
-    pub unsafe fn copy(&self, task: usize) -> Option<Copied> {
+    pub unsafe fn copy(&self, task: usize) -> Option<CopiedTask> {
         // SAFETY: the caller's contract. Each field is read as an integer of its own width.
         unsafe {
             let method = self.methods.at(read(task + self.method))?;
@@ -83,7 +83,7 @@ impl Tasks {
                 thread: 0,
                 outcome: Outcome::Dropped,
             };
-            Some(Copied { event, method: method.address(), name: method.name().concat() })
+            Some(CopiedTask { event, method: method.address(), name: method.name().concat() })
         }
     }
 

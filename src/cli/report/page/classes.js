@@ -85,11 +85,11 @@ function classTrend(indices) {
 }
 
 function classOwners(drawn) {
-  if (data.basis.of === "classes") return section("keepers", "Owners", note(data.notes.find((it) => it.startsWith("No snapshot has holders"))));
-  if (!drawn) return section("keepers", "Owners", note(`It has no live instance in ${pictureMoment()}.`));
-  const columns = [keeperColumn(), INSTANCES, ...byteColumns(() => drawn.bytes)];
-  const contents = () => ({ rows: drawn.keepers, whole: ["All instances", drawn], rest: "Other owners" });
-  return section("keepers", "Owners", note(`Who has its instances in ${pictureMoment()}.`), card(table("", columns, contents)));
+  if (data.basis.of === "classes") return section("classOwners", "Owners", note(data.notes.find((it) => it.startsWith("No snapshot has holders"))));
+  if (!drawn) return section("classOwners", "Owners", note(`It has no live instance in ${pictureMoment()}.`));
+  const columns = [classOwnerColumn(), INSTANCES, ...byteColumns(() => drawn.bytes)];
+  const contents = () => ({ rows: drawn.classOwners, whole: ["All instances", drawn], rest: "Other owners" });
+  return section("classOwners", "Owners", note(`Who has its instances in ${pictureMoment()}.`), card(table("", columns, contents)));
 }
 
 function classSites(drawn) {

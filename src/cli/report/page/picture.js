@@ -1,10 +1,10 @@
 // The picture of retained size: an icicle, in which a cell is as wide as what it keeps alive and
 // its parts hang below it. The table under it has the same cells, for exact bytes and the keyboard.
 
-// The classes and their keepers come as arrays.
+// The classes and their owners come as arrays.
 if (data.picture) {
-  const keeper = ([owner, through, cell, instances, bytes, guessed]) => ({ owner, through, cell, instances, bytes, guessed });
-  const unpack = ([name, instances, bytes, keepers, sites]) => ({ name, instances, bytes, keepers: keepers.map(keeper), sites });
+  const classOwner = ([owner, through, cell, instances, bytes, guessed]) => ({ owner, through, cell, instances, bytes, guessed });
+  const unpack = ([name, instances, bytes, classOwners, sites]) => ({ name, instances, bytes, classOwners: classOwners.map(classOwner), sites });
   data.picture.classes = data.picture.classes.map(unpack);
 }
 
@@ -137,13 +137,13 @@ function pictureSection() {
 }
 
 // Who has how much of a class, with a link to the place in the picture.
-function keeperColumn() {
+function classOwnerColumn() {
   const { names } = data.picture;
   const show = ({ owner, through, cell }) => [
     cellLink(cell, code(names[owner])),
     through > 0 && html("div", { class: "soft" }, "most through ", code(names[through])),
   ];
-  return { title: "Owner", value: (keeper) => names[keeper.owner], show };
+  return { title: "Owner", value: (classOwner) => names[classOwner.owner], show };
 }
 
 // Searches the classes that owners hold, and the fields that hold them.
@@ -155,8 +155,8 @@ function finder(label) {
     return wanted ? list.filter((it) => matches(name(it))) : [];
   };
   const bytes = byteColumns(() => cells[0].bytes);
-  const keepers = () =>
-    matching(classes, (it) => names[it.name]).flatMap(({ name, keepers }) => keepers.map((it) => ({ ...it, name: names[name] })));
+  const classOwners = () =>
+    matching(classes, (it) => names[it.name]).flatMap(({ name, classOwners }) => classOwners.map((it) => ({ ...it, name: names[name] })));
   const places = () => matching(cells.map((cell, index) => ({ ...cell, index })).slice(1), (cell) => names[cell.link ?? 0]);
   const classColumn = { title: "Class", value: (row) => row.name, show: (row) => classLink(row.name) };
   const place = (cell) => [
@@ -164,7 +164,7 @@ function finder(label) {
     cell.parent > 0 && html("div", { class: "soft" }, "in ", code(label(cells[topCell(cell.index)]))),
   ];
   const results = [
-    ["keepers", "Classes that match, and their owners", [classColumn, keeperColumn(), INSTANCES, ...bytes], keepers],
+    ["classOwners", "Classes that match, and their owners", [classColumn, classOwnerColumn(), INSTANCES, ...bytes], classOwners],
     ["fields", "Fields that match", [{ title: "Field", value: label, show: place }, ...bytes], places],
   ].map(([id, title, columns, rows]) => {
     const node = html("div", { id });

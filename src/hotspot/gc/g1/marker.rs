@@ -6,7 +6,7 @@ use super::regions::Regions;
 use crate::hotspot::error::Error;
 use crate::hotspot::gc::bitmap::Bitmap;
 use crate::hotspot::oops::objects::Objects;
-use crate::hotspot::runtime::memory::{Searcher, read, try_read};
+use crate::hotspot::runtime::memory::{CheckedReader, read, try_read};
 use crate::hotspot::runtime::vm::Vm;
 
 /// How far to look into `G1CollectedHeap` for the marker, into that for its bitmaps and for the
@@ -60,7 +60,7 @@ fn may_be_native_pointer(word: usize, objects: &Objects) -> bool {
 impl G1Marker {
     /// `which` says which bitmap is complete after Remark: the `only`, the `previous` or the `next`.
     pub fn find(heap: usize, objects: &Objects, which: &str) -> Result<Self, Error> {
-        let memory = Searcher::open();
+        let memory = CheckedReader::open();
         let pointers = memory.read(heap, HEAP_WORDS).into_iter();
         let found =
             pointers.filter(|&it| may_be_native_pointer(it, objects)).filter_map(|address| {
@@ -104,7 +104,7 @@ impl G1Marker {
         [stride, distance]: [usize; 2],
     ) -> Option<MarkedBytes> {
         let is_pointer = |word: &usize| may_be_native_pointer(*word, objects);
-        let memory = Searcher::open();
+        let memory = CheckedReader::open();
         let words = memory.read(self.address, MARKER_WORDS);
         words.iter().copied().filter(is_pointer).find_map(|tasks| {
             let task = memory.read(memory.read(tasks, 1).into_iter().find(is_pointer)?, TASK_WORDS);
