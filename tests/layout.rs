@@ -51,6 +51,32 @@ fn only_arch_knows_instructions_and_registers() {
     assert!(!inside.is_empty() && outside.is_empty(), "{outside:?}");
 }
 
+/// Counts the statements such as `a.then(|| b);`, which throw away the option that they make.
+fn thens_for_effect(code: TokenStream) -> usize {
+    let tokens = Vec::from_iter(code);
+    let is_one = |statement: &&[TokenTree]| {
+        let words = Vec::from_iter(statement.iter().map(|it| it.to_string()));
+        let is_used = words.iter().any(|it| ["=", "return", "break"].contains(&&**it));
+        !is_used && matches!(&words[..], [.., name, _, end] if name == "then" && end == ";")
+    };
+    let within = tokens.iter().map(|token| match token {
+        TokenTree::Group(group) => thens_for_effect(group.stream()),
+        _ => 0,
+    });
+    let statements =
+        tokens.split_inclusive(|it| matches!(it, TokenTree::Punct(it) if it.as_char() == ';'));
+    statements.filter(is_one).count() + within.sum::<usize>()
+}
+
+#[test]
+fn a_conditional_effect_is_written_with_if() {
+    let count = |text: &str| thens_for_effect(text.parse().unwrap());
+    assert_eq!(count("fn f() { (a == b).then(|| g()); let c = a.then(g); d = a.then(g); }"), 1);
+    let mut sources = all_sources();
+    sources.retain(|_, text| count(text) > 0);
+    assert!(sources.is_empty(), "{:?}", sources.keys());
+}
+
 /// Finds the files that one file names, in `use` or in any other path. Its unit tests do not count.
 struct Imports<'a> {
     sources: &'a Sources,

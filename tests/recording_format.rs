@@ -40,14 +40,19 @@ fn any_census() -> impl Strategy<Value = Census> {
         });
         let holder = (any_source(classes), 0..classes, vec(held, 0..4))
             .prop_map(|(source, container, held)| Holder { source, container, held });
-        let summary = (any::<u64>(), any::<u64>(), option::of(".{0,5}")).prop_map(
-            |(time_ms, heap_max, mismatch)| Summary {
+        let margin = any::<(u64, u64)>().prop_map(|bytes| {
+            let mut margin = hookspot::recording::Margin::default();
+            (margin.missing_bytes, margin.dead_bytes) = bytes;
+            margin
+        });
+        let summary = (any::<u64>(), any::<u64>(), option::of(".{0,5}"), option::of(margin))
+            .prop_map(|(time_ms, heap_max, mismatch, margin)| Summary {
+                margin,
                 time_ms,
                 heap_max,
                 mismatch,
                 ..Summary::default()
-            },
-        );
+            });
         let graph = (option::of(vec(edge, 0..6)), option::of(vec(holder, 0..6)));
         (summary, vec(loader, loaders as usize), vec(class, classes as usize), graph).prop_map(
             |(summary, loaders, classes, (references, holders))| Census {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::faults;
 use super::recorder::Recorder;
 use super::roster::Roster;
-use crate::probes::heap::{NoCensus, Stop, Wish};
+use crate::probes::heap::{CensusRequest, NoCensus, Stop};
 use crate::probes::{lock, now_ms};
 use crate::spelling;
 
@@ -44,8 +44,9 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
                 spelling::setting("allow-pause", "true")
             ));
         }
-        let wish = Wish { allow_pause: taker.needs_pause(), ..Wish::default() };
-        let failure = match faults::catch(|| taker.take(&wish)) {
+        let census_request =
+            CensusRequest { allow_pause: taker.needs_pause(), ..CensusRequest::default() };
+        let failure = match faults::catch(|| taker.take(&census_request)) {
             Ok(Ok(_) | Err(NoCensus::Stopped(Stop::Exiting))) => None,
             Ok(Err(error)) => Some(error.to_string()),
             Err(panic) => Some(panic),

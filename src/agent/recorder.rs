@@ -137,7 +137,7 @@ impl Recorder {
                     // A graph goes first, so that whoever finds a census also finds its graph.
                     graphs.write(writer.path());
                     for entry in &mut entries {
-                        if let Entry::Census(census) | Entry::CensusWithin(census, _) = entry {
+                        if let Entry::Census(census) = entry {
                             graphs.explain(&mut census.summary);
                         }
                     }
@@ -181,7 +181,7 @@ impl Recorder {
         let mut result = if check_file { writer.ensure_file() } else { Ok(()) };
         for entry in entries {
             let appended = writer.append(entry);
-            if let (Some((census, _)), Ok(())) = (entry.census(), &appended) {
+            if let (Entry::Census(census), Ok(())) = (entry, &appended) {
                 let censuses = &mut lock(&self.progress).censuses;
                 censuses.push_back((writer.last_number(), census.summary.time_ms));
                 censuses.drain(..censuses.len().saturating_sub(REMEMBERED));

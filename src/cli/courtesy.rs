@@ -24,11 +24,11 @@ pub fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
 pub fn take_short_turns(niceness: i32) {
     // SAFETY: the structure has only integers, and both calls stay within its size.
     unsafe {
-        let mut wish: libc::sched_attr = std::mem::zeroed();
-        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
-            wish.sched_nice = wish.sched_nice.max(niceness);
-            wish.sched_runtime = SLICE_NANOSECONDS;
-            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+        let mut attr: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size_of_val(&attr), 0) == 0 {
+            attr.sched_nice = attr.sched_nice.max(niceness);
+            attr.sched_runtime = SLICE_NANOSECONDS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attr, 0);
         }
     }
 }

@@ -185,7 +185,7 @@ pub fn marks(snapshot: &Snapshot) -> impl Iterator<Item = String> {
         0 => format!("NOTE: {}", text(note)),
         _ => format!("NOTE on references and holders (snapshot {number}): {}", text(note)),
     });
-    let margin = snapshot.margin.map(move |margin| {
+    let margin = snapshot.summary.margin.map(move |margin| {
         let doubt = match margin.missing_bytes {
             0 => format!(
                 "{} of this is young, and some of that may be dead",

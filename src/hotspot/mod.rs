@@ -33,7 +33,7 @@ pub use oops::oop::{NoGc, Oop};
 pub use oops::pointers::{Colouring, Pointers, is_null};
 pub use oops::stack_chunks::StackChunks;
 pub use oops::strings::Strings;
-pub use roots::locations::{Outline, RootLocation, RootPlaces, Survey};
+pub use roots::locations::{RootAddresses, RootIndex, RootLocation, RootPlaces};
 pub use roots::slots::{Slot, Slots};
 pub use runtime::jvmti::{Jvmti, Refusal, StandIn, WeakHandles};
 pub use runtime::memory::{Setting, Switch, read, symbol_bytes, try_read};

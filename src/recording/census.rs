@@ -36,6 +36,21 @@ pub struct Summary {
     pub mismatch: Option<String>,
     /// Why references and holders are approximate, or absent though asked for.
     pub graph_note: Option<String>,
+    /// How far its collector's marks may be from what was alive, if they may be far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin: Option<Margin>,
+}
+
+/// Bounds on the error of a census whose collector is vague about short-lived objects.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Margin {
+    /// At most this many bytes of live objects are not counted.
+    pub missing_bytes: u64,
+    /// So many of the bytes that are counted belong to young objects, any of which may be dead. A dead
+    /// one may keep old objects too, which are not included.
+    pub dead_bytes: u64,
 }
 
 /// The kind of collection that a census rode on.

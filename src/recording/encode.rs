@@ -4,7 +4,7 @@ use std::io;
 
 use super::census::{Census, FieldKind, Source};
 use super::names::{self, Definitions, Dictionary};
-use super::snapshot::{Margin, Snapshot};
+use super::snapshot::Snapshot;
 use super::varint::{put, put_bytes};
 use super::{frame, limits};
 
@@ -28,11 +28,7 @@ pub struct Encoded {
     pub used: Vec<u64>,
 }
 
-pub fn census(
-    census: &Census,
-    (number, margin): (u64, Option<Margin>),
-    dictionary: &mut Dictionary,
-) -> io::Result<Encoded> {
+pub fn census(census: &Census, number: u64, dictionary: &mut Dictionary) -> io::Result<Encoded> {
     let (mut frames, mut definitions) = (Vec::new(), Definitions::default());
     let mut ids = Vec::new();
     for text in texts(census) {
@@ -52,7 +48,7 @@ pub fn census(
     }
 
     let mut payload = Vec::new();
-    put_bytes(&mut payload, &serde_json::to_vec(&head(census, number, margin)?)?);
+    put_bytes(&mut payload, &serde_json::to_vec(&head(census, number)?)?);
     let (loader_names, rest) = ids.split_at(census.loaders.len());
     let (class_names, field_names) = rest.split_at(census.classes.len());
     let mut encoder = Encoder { out: Vec::new(), rows: Vec::new(), field_names };
@@ -80,8 +76,8 @@ fn texts(census: &Census) -> impl Iterator<Item = &String> {
     loaders.chain(census.classes.iter().map(|class| &class.name)).chain(fields.flatten())
 }
 
-fn head(census: &Census, number: u64, margin: Option<Margin>) -> io::Result<Snapshot> {
-    let head = Snapshot { number, margin, ..Snapshot::unnumbered(census) };
+fn head(census: &Census, number: u64) -> io::Result<Snapshot> {
+    let head = Snapshot { number, ..Snapshot::unnumbered(census) };
     if head.instances.max(head.bytes) > limits::TOTAL {
         return Err(invalid("has an impossible total"));
     }

@@ -5,7 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::barriers::Barriers;
 use super::census::{Census, GcKind};
 use super::jit::{Batch, Compile, Touched, Transition};
-use super::snapshot::Margin;
 
 /// The JVM that a recording is of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,21 +39,8 @@ pub enum Entry {
     Transitions(Batch<Transition>),
     /// A reading of the `barriers` probe.
     Barriers(Barriers),
-    /// A heap census that is right only within a margin.
-    CensusWithin(Census, Margin),
     /// An `OutOfMemoryError` for want of heap.
     HeapRanOut(HeapRanOut),
-}
-
-impl Entry {
-    /// The census of either kind of entry that has one, and its margin.
-    pub(crate) fn census(&self) -> Option<(&Census, Option<Margin>)> {
-        match self {
-            Self::Census(census) => Some((census, None)),
-            Self::CensusWithin(census, margin) => Some((census, Some(*margin))),
-            _ => None,
-        }
-    }
 }
 
 /// A collection that gave no census.

@@ -37,7 +37,7 @@ pub use jit::*;
 #[doc(hidden)]
 pub use names::Name;
 pub use reader::Recording;
-pub use snapshot::{Margin, Snapshot};
+pub use snapshot::Snapshot;
 pub use tag::Tag;
 #[doc(hidden)]
 pub use writer::Writer;

@@ -24,9 +24,6 @@ pub struct Snapshot {
     pub has_references: bool,
     /// Whether the census has holders.
     pub has_holders: bool,
-    /// How far its collector's marks may be from what was alive, if they may be far.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub margin: Option<Margin>,
     /// The start and end of its frame in the file.
     #[serde(skip)]
     pub(super) place: (u64, u64),
@@ -46,22 +43,9 @@ impl Snapshot {
             bytes,
             has_references: census.references.is_some(),
             has_holders: census.holders.is_some(),
-            margin: None,
             place: (0, 0),
         }
     }
-}
-
-/// Bounds on the error of a census whose collector is vague about short-lived objects.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Margin {
-    /// At most this many bytes of live objects are not counted.
-    pub missing_bytes: u64,
-    /// So many of the bytes that are counted belong to young objects, any of which may be dead. A dead
-    /// one may keep old objects too, which are not included.
-    pub dead_bytes: u64,
 }
 
 /// A snapshot record, split up. A later release may add sections after these.

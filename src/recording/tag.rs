@@ -42,7 +42,7 @@ macro_rules! records {
         pub(super) fn encode(entry: &Entry) -> postcard::Result<(u8, Vec<u8>)> {
             match entry {
                 $(Entry::$variant(record) => Ok(($tag, postcard::to_stdvec(record)?)),)*
-                Entry::Census(_) | Entry::CensusWithin(..) => Err(postcard::Error::WontImplement),
+                Entry::Census(_) => Err(postcard::Error::WontImplement),
             }
         }
 

@@ -10,7 +10,6 @@ use super::census::Census;
 use super::claim::{self, Claimed};
 use super::entry::{Entry, Origin};
 use super::names::Dictionary;
-use super::snapshot::Margin;
 use super::thin::{Contents, Placed, Plan};
 use super::{encode, frame, limits, tag};
 
@@ -79,10 +78,10 @@ impl Writer {
     /// Hands one entry to the operating system. After an error the file is as it was, or thinner.
     pub fn append(&mut self, entry: &Entry) -> io::Result<()> {
         self.ensure_file()?;
-        if let Some((census, margin)) = entry.census() {
+        if let Entry::Census(census) = entry {
             let first_new = self.dictionary.next_id();
             return self
-                .append_census(census, margin)
+                .append_census(census)
                 .inspect_err(|_| self.dictionary.retain(|id| id < first_new));
         }
         let (tag, payload) = tag::encode(entry).map_err(io::Error::other)?;
@@ -134,8 +133,8 @@ impl Writer {
         }
     }
 
-    fn append_census(&mut self, census: &Census, margin: Option<Margin>) -> io::Result<()> {
-        let encoded = encode::census(census, (self.last_number + 1, margin), &mut self.dictionary)?;
+    fn append_census(&mut self, census: &Census) -> io::Result<()> {
+        let encoded = encode::census(census, self.last_number + 1, &mut self.dictionary)?;
         self.write(&encoded.frames, &encoded.used)?;
         self.last_number += 1;
         self.dictionary.trim(&encoded.used);

@@ -126,7 +126,9 @@ fn holders_are_not_dropped_in_silence_when_full_gcs_intervene() {
                     while cycles(&jvm) == before && !asking.is_finished() {
                         std::thread::sleep(Duration::from_millis(1));
                     }
-                    (!asking.is_finished()).then(|| jvm.ask("gc"));
+                    if !asking.is_finished() {
+                        jvm.ask("gc");
+                    }
                 }
                 asking.join().unwrap()
             })

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::census::{BEAT, Taking};
+use super::census::{BEAT, PendingCensus};
 use super::client::Client;
 use super::graph;
 use super::guests::{self, Guest};
@@ -17,7 +17,7 @@ use crate::agent::faults::attempt;
 use crate::agent::lifecycle::{self, ControlChannel};
 use crate::agent::session::{Session, probe_name};
 use crate::agent::{Options, Result, inspect};
-use crate::probes::heap::{GraphOrder, Pipe, Wish};
+use crate::probes::heap::{CensusRequest, GraphOrder, Pipe};
 use crate::probes::user::Trace;
 use crate::probes::{Detail, Phase, lock};
 use crate::table::Table;
@@ -156,13 +156,19 @@ fn snapshot(
     let graph = needs_graph.then(|| order_graph(session, allow_pause)).transpose()?;
     let allow_pause = allow_pause || session.options.allow_pause && taker.needs_pause();
     let is_awaited = true.into();
-    let wish = Wish { detail, graph: graph.clone(), allow_pause, is_awaited, ..Wish::default() };
+    let census_request = CensusRequest {
+        detail,
+        graph: graph.clone(),
+        allow_pause,
+        is_awaited,
+        ..CensusRequest::default()
+    };
     // Even without its client this thread stays, so that the limit on clients limits censuses too.
-    let taken = Taking::start(taker, wish).and_then(|taking| {
+    let taken = PendingCensus::start(taker, census_request).and_then(|pending| {
         loop {
-            match taking.outcome(BEAT) {
+            match pending.outcome(BEAT) {
                 Some(taken) => break taken,
-                None => taking.report(client),
+                None => pending.report(client),
             }
         }
     });

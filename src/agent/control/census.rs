@@ -8,29 +8,31 @@ use super::client::Client;
 use super::protocol::Reply;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::threads;
-use crate::probes::heap::{CensusTaker, NoCensus, Stop, Wish};
+use crate::probes::heap::{CensusRequest, CensusTaker, NoCensus, Stop};
 
 /// The time between two reports of progress.
 pub(super) const BEAT: Duration = Duration::from_millis(200);
 
 /// A census that is being taken on a thread of its own, since that may join the JVM for a while.
-pub(super) struct Taking {
+pub(super) struct PendingCensus {
     taker: Arc<dyn CensusTaker>,
-    pub wish: Arc<Wish>,
+    pub census_request: Arc<CensusRequest>,
     outcome: mpsc::Receiver<Result<u64>>,
 }
 
-impl Taking {
-    pub fn start(taker: Arc<dyn CensusTaker>, wish: Wish) -> Result<Self> {
-        let ((sender, outcome), wish) = (mpsc::channel(), Arc::new(wish));
-        let shared = (taker.clone(), wish.clone());
+impl PendingCensus {
+    pub fn start(taker: Arc<dyn CensusTaker>, census_request: CensusRequest) -> Result<Self> {
+        let ((sender, outcome), census_request) = (mpsc::channel(), Arc::new(census_request));
+        let shared = (taker.clone(), census_request.clone());
         threads::spawn("hookspot-census", move || {
-            let (taker, wish) = shared;
+            let (taker, census_request) = shared;
             let _ = sender.send(attempt(|| {
-                taker.take(&wish).map_err(|it| with_advice(&it, &wish, taker.can_pause()))
+                taker
+                    .take(&census_request)
+                    .map_err(|it| with_advice(&it, &census_request, taker.can_pause()))
             }));
         })?;
-        Ok(Self { taker, wish, outcome })
+        Ok(Self { taker, census_request, outcome })
     }
 
     /// The census's time, if it is ready within `timeout`.
@@ -45,15 +47,15 @@ impl Taking {
     pub fn report(&self, client: &Client) {
         let (stage, percent) = self.taker.progress();
         client.send(&Reply::Progress { stage: stage.into(), percent });
-        self.wish.is_awaited.store(client.wait(Duration::ZERO), SeqCst);
+        self.census_request.is_awaited.store(client.wait(Duration::ZERO), SeqCst);
     }
 }
 
 /// Says why there is no census, and what to do next.
-fn with_advice(error: &NoCensus, wish: &Wish, can_pause: bool) -> String {
+fn with_advice(error: &NoCensus, census_request: &CensusRequest, can_pause: bool) -> String {
     let NoCensus::Stopped(stop) = error else { return error.to_string() };
-    let (what, instead) = match wish.graph {
-        Some(_) if wish.is_for_graph => {
+    let (what, instead) = match census_request.graph {
+        Some(_) if census_request.is_for_graph => {
             ("no graph", "`hookspot why` also reads the dump of -XX:+HeapDumpOnOutOfMemoryError")
         }
         Some(_) => {
@@ -68,7 +70,7 @@ fn with_advice(error: &NoCensus, wish: &Wish, can_pause: bool) -> String {
         Stop::HeapFull => instead,
         Stop::SlowReader => "write it to a faster disk",
         _ if !stop.may_pass() => return format!("{what}: {stop}"),
-        _ if wish.allow_pause || !can_pause => {
+        _ if census_request.allow_pause || !can_pause => {
             "try again when the JVM is less busy, or give it a larger heap"
         }
         _ => &format!(

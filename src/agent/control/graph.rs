@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::census::{BEAT, Taking};
+use super::census::{BEAT, PendingCensus};
 use super::client::Client;
 use super::protocol::{GraphRequest, Reply};
 use crate::agent::advice::symbols_advice;
 use crate::agent::faults::{Result, attempt};
 use crate::agent::room::Watch;
 use crate::agent::session::Session;
-use crate::probes::heap::{self, CensusTaker, Chunk, GraphOrder, Pipe, Wish};
+use crate::probes::heap::{self, CensusRequest, CensusTaker, Chunk, GraphOrder, Pipe};
 use crate::probes::{Context, Detail, Phase, Probe, Signal, lock};
 
 /// How soon the end of a graph is noticed.
@@ -73,8 +73,9 @@ fn stream(
 ) -> Result<()> {
     let (detail, graph) = (Some(Detail::Classes), Some(order.clone()));
     let (is_for_graph, is_awaited) = (true, true.into());
-    let wish = Wish { detail, graph, graph_above: 0, is_for_graph, allow_pause, is_awaited };
-    let taking = Taking::start(taker, wish)?;
+    let census_request =
+        CensusRequest { detail, graph, graph_above: 0, is_for_graph, allow_pause, is_awaited };
+    let pending = PendingCensus::start(taker, census_request)?;
     let (mut outcome, mut beat_at, mut is_whole) = (None, Instant::now(), false);
     loop {
         match order.pipe.receive(if outcome.is_none() { POLL } else { Duration::ZERO }) {
@@ -88,14 +89,14 @@ fn stream(
                 // Whatever the collection then made of it, that is not the reason.
                 Some(Err(_)) if !client.wait(Duration::ZERO) => return Err(CANCELLED.into()),
                 Some(outcome) => return outcome,
-                None => outcome = taking.outcome(Duration::ZERO).map(|taken| taken.map(drop)),
+                None => outcome = pending.outcome(Duration::ZERO).map(|taken| taken.map(drop)),
             },
         }
         if beat_at.elapsed() > BEAT {
             beat_at = Instant::now();
-            taking.report(client);
+            pending.report(client);
         }
-        if !taking.wish.is_awaited.load(SeqCst) || matches!(outcome, Some(Err(_))) {
+        if !pending.census_request.is_awaited.load(SeqCst) || matches!(outcome, Some(Err(_))) {
             order.pipe.close();
         }
     }

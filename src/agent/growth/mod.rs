@@ -10,7 +10,7 @@ use self::rule::Rule;
 use super::faults::{self, Result};
 use super::graphs::{Graphs, Purpose};
 use super::threads;
-use crate::probes::heap::{CensusTaker, GraphOrder, Receipt, Wish, processors};
+use crate::probes::heap::{CensusRequest, CensusTaker, GraphOrder, Receipt, processors};
 
 /// What the collector's own work in a requested cycle is taken to cost. Marking takes 25 to 90 ns an object.
 const CYCLE_TIME: Duration = Duration::from_millis(10);
@@ -77,10 +77,11 @@ fn ask(
     bar: u64,
 ) -> Result<(Arc<GraphOrder>, mpsc::Receiver<()>)> {
     let (order, (sender, end)) = (graphs.order(Purpose::Growth)?, mpsc::channel());
-    let wish = Wish { graph: Some(order.clone()), graph_above: bar, ..Wish::default() };
+    let census_request =
+        CensusRequest { graph: Some(order.clone()), graph_above: bar, ..CensusRequest::default() };
     let thread = threads::spawn("hookspot-growth", move || {
         // The recording says why a cycle gave no census or no graph.
-        let _ = taker.take(&wish);
+        let _ = taker.take(&census_request);
         drop(sender);
         faults::wake_writer();
     });

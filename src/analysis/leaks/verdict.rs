@@ -48,7 +48,7 @@ impl Findings {
     /// have missed, and the late ones have taken for alive.
     pub(super) fn doubt_within_margins(&mut self, snapshots: &[&Snapshot]) {
         let usual = |part: &[&Snapshot], bytes: fn(Margin) -> u64| {
-            let mut all = Vec::from_iter(part.iter().map(|it| it.margin.map_or(0, bytes)));
+            let mut all = Vec::from_iter(part.iter().map(|it| it.summary.margin.map_or(0, bytes)));
             *all.select_nth_unstable(part.len() / 2).1
         };
         let few = snapshots.len().div_ceil(5);

@@ -94,7 +94,7 @@ impl Marks {
     /// # Safety
     /// While this value is used, the bitmap must be committed for the span, and each bit in those
     /// segments must mark the start of a whole object that does not move. A span that is
-    /// [freed](Self::heed) is exempt from then on.
+    /// [freed](Self::skip_vacancies) is exempt from then on.
     pub unsafe fn add(&mut self, range: Range<usize>, bitmap: Bitmap, segments: u64) {
         if !range.is_empty() {
             let granules = self.granule(range.start)..=self.granule(range.end - 1);
@@ -131,7 +131,7 @@ impl Marks {
 
     /// Leaves out each span once `vacancies` says that it is freed. Such a span has no marks, or just
     /// that of one of `humongous`.
-    pub fn heed(&mut self, vacancies: Arc<Vacancies>, humongous: Vec<Humongous>) {
+    pub fn skip_vacancies(&mut self, vacancies: Arc<Vacancies>, humongous: Vec<Humongous>) {
         (self.vacancies, self.humongous) = (Some(vacancies), humongous);
     }
 

@@ -26,7 +26,7 @@ pub struct RootPlaces {
     library: Range<usize>,
 }
 
-/// Where a root's slot lies. A `thread` is an index into [`Survey::threads`].
+/// Where a root's slot lies. A `thread` is an index into [`RootIndex::threads`].
 #[derive(Clone, Copy)]
 pub enum RootLocation<'a> {
     /// A local variable, an operand or a locked object.
@@ -56,7 +56,7 @@ pub enum RootLocation<'a> {
 }
 
 /// Where the threads and handles were at one safepoint. It has only addresses, and outlasts that.
-pub struct Outline {
+pub struct RootAddresses {
     threads: Vec<JavaThread>,
     /// For each thread.
     walks: Vec<Walk>,
@@ -64,11 +64,11 @@ pub struct Outline {
     areas: Vec<(Range<usize>, Area)>,
 }
 
-/// An outline, made ready for look-ups.
-pub struct Survey<'a> {
+/// Those addresses, made ready for look-ups.
+pub struct RootIndex<'a> {
     places: &'a RootPlaces,
     /// Its areas are in the order of their addresses.
-    outline: Outline,
+    addresses: RootAddresses,
     /// The thread for each slot that refers to a `java.lang.Thread` from outside its thread.
     object_slots: FxHashMap<usize, usize>,
     /// The words of interpreted frames that have been checked.
@@ -105,44 +105,44 @@ impl RootPlaces {
     ///
     /// # Safety
     /// The VM must be at a safepoint for as long as the result, or a method from it, is used.
-    pub unsafe fn survey(&self) -> Survey<'_> {
+    pub unsafe fn root_index(&self) -> RootIndex<'_> {
         // SAFETY: the caller's contract.
-        self.survey_of(unsafe { self.list([true; 2], &mut |_| true) })
+        self.index_of(unsafe { self.list([true; 2], &mut |_| true) })
     }
 
-    /// As [`survey`](Self::survey), without weak handles, and with only the threads that `choose` takes.
+    /// As [`root_index`](Self::root_index), without weak handles, and with only the threads that `choose` takes.
     /// Unless it is `with_frames`, a slot in a stack is known only by its thread.
     ///
     /// # Safety
     /// The same.
-    pub unsafe fn survey_some(
+    pub unsafe fn index_some(
         &self,
         with_frames: bool,
         choose: &mut dyn FnMut(&JavaThread) -> bool,
-    ) -> Survey<'_> {
+    ) -> RootIndex<'_> {
         // SAFETY: the caller's contract.
-        self.survey_of(unsafe { self.list([with_frames, false], choose) })
+        self.index_of(unsafe { self.list([with_frames, false], choose) })
     }
 
-    /// The least of a survey, for a collector whose pauses are short: no frames, no weak handles, and
+    /// The least of an index, for a collector whose pauses are short: no frames, no weak handles, and
     /// no address of a `Thread` object.
     ///
     /// # Safety
     /// The VM must be at a safepoint.
-    pub unsafe fn outline(&self) -> Outline {
+    pub unsafe fn addresses(&self) -> RootAddresses {
         // SAFETY: the caller's contract.
-        let mut outline = unsafe { self.list([false; 2], &mut |_| true) };
-        outline.threads.iter_mut().for_each(|it| (it.object, it.virtual_object) = (None, None));
-        outline
+        let mut addresses = unsafe { self.list([false; 2], &mut |_| true) };
+        addresses.threads.iter_mut().for_each(|it| (it.object, it.virtual_object) = (None, None));
+        addresses
     }
 
-    pub fn survey_of(&self, mut outline: Outline) -> Survey<'_> {
-        outline.areas.sort_unstable_by_key(|(slots, _)| slots.start);
+    pub fn index_of(&self, mut addresses: RootAddresses) -> RootIndex<'_> {
+        addresses.areas.sort_unstable_by_key(|(slots, _)| slots.start);
         let (mut object_slots, methods) = (FxHashMap::default(), FxHashMap::default());
-        if object_slots.try_reserve(outline.threads.len()).is_ok() {
-            object_slots.extend(outline.threads.iter().map(|it| it.object_slot).zip(0..));
+        if object_slots.try_reserve(addresses.threads.len()).is_ok() {
+            object_slots.extend(addresses.threads.iter().map(|it| it.object_slot).zip(0..));
         }
-        Survey { places: self, outline, object_slots, methods }
+        RootIndex { places: self, addresses, object_slots, methods }
     }
 
     /// # Safety
@@ -151,7 +151,7 @@ impl RootPlaces {
         &self,
         [with_frames, with_weak]: [bool; 2],
         choose: &mut dyn FnMut(&JavaThread) -> bool,
-    ) -> Outline {
+    ) -> RootAddresses {
         let (mut threads, mut walks, mut frames) = (Vec::new(), Vec::new(), Vec::new());
         let mut areas = Vec::new();
         let mut add = |slots, area| push(&mut areas, (slots, area), MAX_AREAS);
@@ -180,7 +180,7 @@ impl RootPlaces {
             });
             self.handles.globals(with_weak, |slots, kind| add(slots, Area::Global(kind)));
         }
-        Outline { threads, walks, frames, areas }
+        RootAddresses { threads, walks, frames, areas }
     }
 }
 
@@ -191,9 +191,9 @@ fn push<T>(list: &mut Vec<T>, item: T, limit: usize) -> bool {
     has_room
 }
 
-impl<'a> Survey<'a> {
+impl<'a> RootIndex<'a> {
     pub fn threads(&self) -> &[JavaThread] {
-        &self.outline.threads
+        &self.addresses.threads
     }
 
     /// Whether [`stored_roots`](Self::stored_roots) has JNI's global handles.
@@ -206,7 +206,7 @@ impl<'a> Survey<'a> {
     pub fn stored_roots(&self) -> Vec<Range<usize>> {
         let is_strong = |area| matches!(area, Area::Global(Global::Jni | Global::Vm));
         let areas = self
-            .outline
+            .addresses
             .areas
             .iter()
             .filter(|it| self.places.handles.are_stored() && is_strong(it.1));
@@ -218,8 +218,8 @@ impl<'a> Survey<'a> {
         if let Some(&thread) = self.object_slots.get(&slot).filter(|_| slot != 0) {
             return RootLocation::Thread { thread };
         }
-        let before = &self.outline.areas
-            [..self.outline.areas.partition_point(|(slots, _)| slots.start <= slot)];
+        let before = &self.addresses.areas
+            [..self.addresses.areas.partition_point(|(slots, _)| slots.start <= slot)];
         match before.last().filter(|(slots, _)| slots.contains(&slot)).map(|&(_, area)| area) {
             Some(Area::Stack(thread)) => self.in_stack(thread as usize, slot),
             Some(Area::Fields(thread)) => RootLocation::Thread { thread: thread as usize },
@@ -237,10 +237,10 @@ impl<'a> Survey<'a> {
     }
 
     fn in_stack(&mut self, thread: usize, slot: usize) -> RootLocation<'a> {
-        let walk = &self.outline.walks[thread];
+        let walk = &self.addresses.walks[thread];
         let is_virtual =
-            slot < walk.virtual_end && self.outline.threads[thread].virtual_object.is_some();
-        let frames = &self.outline.frames[walk.frames.clone()];
+            slot < walk.virtual_end && self.addresses.threads[thread].virtual_object.is_some();
+        let frames = &self.addresses.frames[walk.frames.clone()];
         let older = &frames[frames.partition_point(|frame| frame.end <= slot)..];
         let code = older.iter().find(|frame| frame.saved_register != slot).map(|frame| frame.code);
         let methods = &self.places.frames.methods;

@@ -89,6 +89,7 @@ impl Consumers {
             cpu_ns: 0,
             mismatch,
             graph_note: None,
+            margin: None,
         };
         let shortfall = match gc.order.wants_graph(bytes, account.heap_max) {
             true => self.write_graph(model, gc, live, &census, account.obstacle).err(),
@@ -96,7 +97,7 @@ impl Consumers {
         };
         census.summary.graph_note = shortfall.map(|stop| stop.to_string());
         census.summary.cpu_ns = (thread_time() - start + account.cpu).as_nanos() as u64;
-        Ok(Taken { census, shortfall, margin: None })
+        Ok(Taken { census, shortfall })
     }
 
     fn write_graph(

@@ -40,7 +40,7 @@ use self::outbox::Outbox;
 pub use self::outbox::Receipt;
 use self::request::Requests;
 pub use self::stop::Stop;
-pub use self::taker::{CensusTaker, HeapReading, NoCensus, Wish};
+pub use self::taker::{CensusRequest, CensusTaker, HeapReading, NoCensus};
 use self::timeline::Timeline;
 use super::actions::{on_entry, on_exit};
 use super::collections::{self, Causes};

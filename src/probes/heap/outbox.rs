@@ -20,7 +20,13 @@ const WRITE_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Taken {
     pub census: Census,
     pub shortfall: Option<Stop>,
-    pub margin: Option<Margin>,
+}
+
+impl Taken {
+    pub fn within(mut self, margin: Option<Margin>) -> Self {
+        self.census.summary.margin = margin;
+        self
+    }
 }
 
 /// What whoever waits for a census learns of it.
@@ -79,13 +85,13 @@ impl Outbox {
             state.newest = Some((gc.number, result));
         }
         state.waiting.push_back(match outcome {
-            Ok(Taken { census, margin: Some(margin), .. }) => Entry::CensusWithin(census, margin),
             Ok(Taken { census, .. }) => Entry::Census(census),
             Err(reason) => skipped(gc.time_ms, gc.kind, reason),
         });
         let newest_first = state.waiting.iter_mut().rev();
-        if let Some(entry) = newest_first.filter(|it| it.census().is_some()).nth(MAX_CENSUSES)
-            && let Some((Census { summary, .. }, _)) = entry.census()
+        if let Some(entry) =
+            newest_first.filter(|it| matches!(it, Entry::Census(_))).nth(MAX_CENSUSES)
+            && let Entry::Census(Census { summary, .. }) = entry
         {
             *entry = skipped(summary.time_ms, summary.kind, Stop::SlowDisk);
         }

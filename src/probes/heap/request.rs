@@ -14,7 +14,7 @@ use super::graph::GraphOrder;
 use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
-use super::taker::{CensusTaker, HeapReading, NoCensus, Wish};
+use super::taker::{CensusRequest, CensusTaker, HeapReading, NoCensus};
 use crate::hotspot::{Jvmti, Refusal, StandIn};
 use crate::probes::actions::on_entry;
 use crate::probes::{Context, Error, Hooks, lock};
@@ -110,7 +110,11 @@ impl Requests {
     }
 
     /// Waits for what comes of a collection that begins from now on, and asks for one of `kind`.
-    fn await_census(&self, kind: GcKind, wish: &Wish) -> Result<Result<Receipt, Stop>, NoCensus> {
+    fn await_census(
+        &self,
+        kind: GcKind,
+        request: &CensusRequest,
+    ) -> Result<Result<Receipt, Stop>, NoCensus> {
         let Parts { timeline, outbox, .. } = &self.parts;
         let (after, generation) = (timeline.collections(), timeline.hooks().generation());
         let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
@@ -121,7 +125,9 @@ impl Requests {
                 timeline.hooks().generation() != generation || !timeline.hooks().is_whole();
             if let Some(outcome) = outbox.await_newer(after, Duration::ZERO) {
                 return Ok(outcome);
-            } else if wish.is_for_graph && wish.graph.iter().any(|graph| graph.pipe.is_closed()) {
+            } else if request.is_for_graph
+                && request.graph.iter().any(|graph| graph.pipe.is_closed())
+            {
                 return Ok(Err(Stop::Cancelled));
             } else if is_off {
                 return Err(
@@ -147,28 +153,28 @@ impl Requests {
         }
     }
 
-    /// Takes censuses until one has what `wish` asks for, or that seems hopeless.
-    fn insist(&self, wish: &Wish) -> Result<u64, NoCensus> {
+    /// Takes censuses until one has what `request` asks for, or that seems hopeless.
+    fn insist(&self, request: &CensusRequest) -> Result<u64, NoCensus> {
         let Parts { timeline, orders, .. } = &self.parts;
-        let order = match (&wish.graph, wish.detail) {
+        let order = match (&request.graph, request.detail) {
             (None, None) => Order { is_routine: false, ..orders.standing.clone() },
             (graph, _) => {
-                let graph_above = if orders.standing.is_standing { 0 } else { wish.graph_above };
+                let graph_above = if orders.standing.is_standing { 0 } else { request.graph_above };
                 Order { graph: graph.clone(), graph_above, ..Order::default() }
             }
         };
         let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
         let (start, mut attempts) = (Instant::now(), 0);
         loop {
-            if wish.allow_pause && self.can_pause() && (attempts >= 2 || self.is_heap_full()) {
+            if request.allow_pause && self.can_pause() && (attempts >= 2 || self.is_heap_full()) {
                 kind = GcKind::Full;
             }
-            let order = Order { is_awaited: wish.is_awaited.load(SeqCst), ..order.clone() };
+            let order = Order { is_awaited: request.is_awaited.load(SeqCst), ..order.clone() };
             orders.set(Some((kind, order)), timeline.hooks())?;
-            let outcome = self.await_census(kind, wish)?;
+            let outcome = self.await_census(kind, request)?;
             // The reader closes a graph that it cannot keep, and says why itself.
-            let has_all = wish.graph.as_ref().is_none_or(|graph| {
-                graph.pipe.is_complete() || graph.pipe.is_closed() && !wish.is_for_graph
+            let has_all = request.graph.as_ref().is_none_or(|graph| {
+                graph.pipe.is_complete() || graph.pipe.is_closed() && !request.is_for_graph
             });
             let stop = match outcome {
                 Ok(receipt) if has_all => return Ok(receipt.time_ms),
@@ -178,10 +184,11 @@ impl Requests {
             };
             attempts += 1;
             let is_hopeless = attempts >= ATTEMPTS && start.elapsed() >= INSIST_FOR;
-            if is_hopeless || !stop.may_pass() || !wish.is_awaited.load(SeqCst) {
+            if is_hopeless || !stop.may_pass() || !request.is_awaited.load(SeqCst) {
                 // The census itself tells of an obstacle that the user cannot wait out.
-                let will_do =
-                    |_: &Receipt| !wish.is_for_graph && (wish.detail.is_none() || !stop.may_pass());
+                let will_do = |_: &Receipt| {
+                    !request.is_for_graph && (request.detail.is_none() || !stop.may_pass())
+                };
                 let census = outcome.ok().filter(will_do);
                 return census.map(|receipt| receipt.time_ms).ok_or(NoCensus::Stopped(stop));
             }
@@ -191,16 +198,16 @@ impl Requests {
 }
 
 impl CensusTaker for Requests {
-    fn take(&self, wish: &Wish) -> Result<u64, NoCensus> {
-        if self.needs_pause() && !wish.allow_pause {
+    fn take(&self, request: &CensusRequest) -> Result<u64, NoCensus> {
+        if self.needs_pause() && !request.allow_pause {
             let why = "on this collector a census needs a full GC, which stops the application";
             return Err(Error::Refused(why.into()).into());
         }
-        if let Some(concurrent) = self.adapter.concurrent().filter(|_| wish.graph.is_some()) {
+        if let Some(concurrent) = self.adapter.concurrent().filter(|_| request.graph.is_some()) {
             concurrent.accept_graph(self.parts.timeline.hooks())?;
         }
         let _turn = lock(&self.one_at_a_time);
-        let census = self.insist(wish);
+        let census = self.insist(request);
         self.adapter.concurrent().inspect(|it| it.end_requests());
         self.parts.orders.set(None, self.parts.timeline.hooks())?;
         census

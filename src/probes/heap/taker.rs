@@ -11,7 +11,7 @@ use crate::probes::{Detail, Error};
 
 /// A request for a census.
 #[derive(Default)]
-pub struct Wish {
+pub struct CensusRequest {
     /// What it is to hold, if not what the `detail` option says.
     pub detail: Option<Detail>,
     /// A graph to write of the same collection.
@@ -42,7 +42,7 @@ pub trait CensusTaker: Send + Sync {
     /// drained. Returns its `time_ms`. It fails if the probe is disabled meanwhile.
     ///
     /// The calling thread is attached to the JVM for a while, so it must not be the writer thread.
-    fn take(&self, wish: &Wish) -> Result<u64, NoCensus>;
+    fn take(&self, request: &CensusRequest) -> Result<u64, NoCensus>;
 
     /// Has a graph written when a census first finds the heap that full. Only the first call counts.
     fn order_if_full(&self, order: &IfFull) -> Result<(), Error>;

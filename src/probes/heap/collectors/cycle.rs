@@ -8,7 +8,7 @@ use super::last_pause;
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
 use crate::arch;
-use crate::hotspot::{Marks, ObjectModel, Outline, SafepointPoll, SuspendibleSet};
+use crate::hotspot::{Marks, ObjectModel, RootAddresses, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
 use crate::probes::heap::live_set::{LiveSet, Members, Others};
@@ -44,7 +44,7 @@ pub struct Cycle<S> {
     /// The share of the heap that live objects can fill.
     usable: f64,
     /// For a graph from a collector that finds its roots after that pause.
-    outline: Option<Outline>,
+    addresses: Option<RootAddresses>,
     pub state: S,
 }
 
@@ -125,7 +125,7 @@ impl<S> Cycles<S> {
             gc: timeline.begin(GcKind::Concurrent, cause, order),
             pressure,
             usable: 1.0,
-            outline: None,
+            addresses: None,
             state,
         };
         *lock(&self.open) = Some(cycle);
@@ -164,11 +164,11 @@ impl<S> Cycles<S> {
     ///
     /// # Safety
     /// The cycle's first pause must be in progress.
-    pub unsafe fn outline_roots(&self) {
+    pub unsafe fn note_root_addresses(&self) {
         self.update(|cycle| {
             let places = cycle.gc.order.graph().and_then(|graph| graph.root_places.as_ref());
             // SAFETY: the caller's contract.
-            cycle.outline = places.map(|places| unsafe { places.outline() });
+            cycle.addresses = places.map(|places| unsafe { places.addresses() });
         });
     }
 
@@ -208,9 +208,10 @@ impl<S> Cycles<S> {
         cycle: &mut Cycle<S>,
         marked: Marked,
     ) -> Result<Taken, Stop> {
-        let (roots, objects, outline) = (&self.parts.roots, &model.objects, cycle.outline.take());
+        let (roots, objects, addresses) =
+            (&self.parts.roots, &model.objects, cycle.addresses.take());
         if let Some(graph) = cycle.gc.order.graph() {
-            let places = graph.root_places.as_ref().zip(outline);
+            let places = graph.root_places.as_ref().zip(addresses);
             // SAFETY: the caller's contract.
             unsafe { roots.describe_later(objects, cycle.pause, places) };
         }

@@ -88,7 +88,7 @@ impl Blocks {
     pub fn compare(&mut self, block: usize, sum: u32) -> bool {
         let has_changed = !self.has(block, sum) && !self.hot.has(block);
         if has_changed {
-            self.spoil(block);
+            self.mark_hot(block);
             self.changed.add(block);
         }
         has_changed
@@ -105,7 +105,7 @@ impl Blocks {
 
     /// Makes it hot, to be written again in the next round.
     #[cold]
-    pub fn spoil(&mut self, block: usize) {
+    pub fn mark_hot(&mut self, block: usize) {
         self.sums[block] |= STALE;
         self.hot.add(block);
         if self.slice.1 > 0 && self.of(self.slice.0, self.slice.1) == block {

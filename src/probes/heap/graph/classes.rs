@@ -170,14 +170,14 @@ impl<'a> Classes<'a> {
         }
         for &LoaderData { address, class, is_hidden, ref handles } in &self.loaders {
             let Ids { mirror, loader, .. } = self.ids[class];
-            let keeper = if is_hidden { mirror } else { loader };
+            let holder = if is_hidden { mirror } else { loader };
             for &object in handles.iter().flatten() {
                 scanner.output.make_way(live)?;
                 let (kind, encoder) = (RootKind::ClassData, &mut scanner.output.encoder);
-                match keeper {
+                match holder {
                     _ if object == loader || implied.get(&object) == Some(&Some(address)) => {}
                     0 => encoder.root(&Root { object, kind, thread: None, method: None }),
-                    _ => encoder.link(keeper, Link::HANDLE, object),
+                    _ => encoder.link(holder, Link::HANDLE, object),
                 }
             }
         }

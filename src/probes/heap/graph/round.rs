@@ -57,7 +57,7 @@ impl Round {
         scanner.unmarked.start_round(most, pass == Pass::Aftermath);
         classes.start_round();
         let end = match pass {
-            Pass::Aftermath | Pass::Outline => Phase::Classes,
+            Pass::Aftermath | Pass::RootAddresses => Phase::Classes,
             Pass::Rehearsal => Phase::Roots,
             Pass::Final => Phase::Done,
         };

@@ -29,7 +29,7 @@ pub enum Pass {
     Final,
     Aftermath,
     /// An aftermath that has just which parts have changed, as if their slots were all null.
-    Outline,
+    RootAddresses,
 }
 
 pub struct Scanner<'a> {
@@ -149,7 +149,7 @@ impl<'a> Scanner<'a> {
             let blocks = &mut self.blocks[Sort::Fixed as usize];
             blocks.pass(address, first);
             if !is_whole {
-                blocks.spoil(blocks.of(address, first));
+                blocks.mark_hot(blocks.of(address, first));
             } else if !is_paused {
                 blocks.add(blocks.of(address, first), sum);
             }
@@ -235,7 +235,7 @@ impl<'a> Scanner<'a> {
             }
             blocks.add(block, sum);
             if has_moving {
-                blocks.spoil(block);
+                blocks.mark_hot(block);
             }
             self.adopted_blocks.add(block);
         }
@@ -288,7 +288,7 @@ impl<'a> Scanner<'a> {
             let (handle, first) = self.starts[index];
             let Some(object) = live.get(handle) else { continue };
             let Some(class) = self.class_with_slots(object) else { continue };
-            if self.pass != Pass::Outline {
+            if self.pass != Pass::RootAddresses {
                 let read = self.read(live, (class, object), first);
                 (sum, has_moving) = (sum.wrapping_add(read.sum), has_moving | read.has_moving);
             }
@@ -299,11 +299,11 @@ impl<'a> Scanner<'a> {
         let blocks = &mut self.blocks[sort as usize];
         blocks.set(block, sum);
         if has_moving {
-            blocks.spoil(block);
+            blocks.mark_hot(block);
         }
         let reading = match self.pass {
             Pass::Rehearsal if has_moving => return,
-            Pass::Aftermath | Pass::Outline => Reading::Aftermath,
+            Pass::Aftermath | Pass::RootAddresses => Reading::Aftermath,
             _ => Reading::Revision,
         };
         let mut start = 0;

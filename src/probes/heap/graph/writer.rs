@@ -219,7 +219,10 @@ impl<'a> Writer<'a> {
             self.scanner.unmarked.forget_moving(live)?;
         }
         let is_brief = self.scanner.count(blocks) >= FEW_BLOCKS;
-        self.whole_round(live, (if is_brief { Pass::Outline } else { Pass::Aftermath }, blocks))?;
+        self.whole_round(
+            live,
+            (if is_brief { Pass::RootAddresses } else { Pass::Aftermath }, blocks),
+        )?;
         self.classes.describe(&mut self.scanner, live)
     }
 }

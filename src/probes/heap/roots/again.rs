@@ -43,7 +43,7 @@ impl Rereading {
         self.pauses += 1;
         // SAFETY: the caller's contract. A slot is read once the collector has updated its whole stack.
         unsafe {
-            let survey = places.survey_some(with_frames, &mut |thread| {
+            let root_index = places.index_some(with_frames, &mut |thread| {
                 if !has_all || self.done.contains(&thread.address()) {
                     return false;
                 }
@@ -51,19 +51,19 @@ impl Rereading {
                 has_room &= !has_all || slots.of_thread(thread, &mut found);
                 has_all && self.done.insert(thread.address())
             });
-            if !survey.has_stored_roots() {
+            if !root_index.has_stored_roots() {
                 has_all &= has_time(handles_until);
                 has_room &= !has_all || slots.of_jni(&mut found);
             }
             // A thread's own handle tells what it is only in the pause that lists the thread.
-            let own = survey.threads().iter().filter(|it| it.object_slot != 0);
+            let own = root_index.threads().iter().filter(|it| it.object_slot != 0);
             let own = FxHashSet::from_iter(own.map(|it| it.object_slot));
             found.retain(|slot| !own.contains(&slot.address));
             found.extend(own.iter().map(|&address| Slot { address, is_narrow: false }));
 
-            let stored = survey.stored_roots();
+            let stored = root_index.stored_roots();
             let mut describer =
-                Describer::new(objects, Some(survey), std::mem::take(&mut self.set));
+                Describer::new(objects, Some(root_index), std::mem::take(&mut self.set));
             for Slot { address, is_narrow } in found {
                 objects.address_in(address, is_narrow).inspect(|&it| describer.add(address, it));
             }

@@ -9,7 +9,7 @@ use std::sync::Mutex;
 pub use self::again::Rereading;
 use self::set::Describer;
 pub use self::set::{Root, RootSet};
-use crate::hotspot::{Objects, Outline, RootPlaces, Survey};
+use crate::hotspot::{Objects, RootAddresses, RootIndex, RootPlaces};
 use crate::probes::{allocations, lock};
 
 /// The most roots in a list. What only later ones hold is unattributed.
@@ -82,13 +82,13 @@ impl Roots {
     /// That pause must be in progress, and must have moved all that it is going to.
     pub unsafe fn describe(&self, objects: &Objects, pause: u64, places: Option<&RootPlaces>) {
         // SAFETY: the caller's contract.
-        let survey = places.map(|places| unsafe { places.survey() });
-        let stored = survey.as_ref().map_or(Vec::new(), |survey| survey.stored_roots());
+        let root_index = places.map(|places| unsafe { places.root_index() });
+        let stored = root_index.as_ref().map_or(Vec::new(), |root_index| root_index.stored_roots());
         // SAFETY: the caller's contract.
-        unsafe { self.describe_by(objects, pause, survey, stored) }
+        unsafe { self.describe_by(objects, pause, root_index, stored) }
     }
 
-    /// The same for a collector that has shown its roots since that pause, by an outline from it.
+    /// The same for a collector that has shown its roots since that pause, by addresses from it.
     ///
     /// # Safety
     /// The collector must have cleared its weak handles, and must not have gone on since.
@@ -96,11 +96,11 @@ impl Roots {
         &self,
         objects: &Objects,
         pause: u64,
-        outline: Option<(&RootPlaces, Outline)>,
+        addresses: Option<(&RootPlaces, RootAddresses)>,
     ) {
-        let survey = outline.map(|(places, outline)| places.survey_of(outline));
-        // SAFETY: the caller's contract. An outline has no frames, and no slot is read.
-        unsafe { self.describe_by(objects, pause, survey, Vec::new()) }
+        let root_index = addresses.map(|(places, addresses)| places.index_of(addresses));
+        // SAFETY: the caller's contract. The addresses include no frames, and no slot is read.
+        unsafe { self.describe_by(objects, pause, root_index, Vec::new()) }
     }
 
     /// `stored` has the blocks of handles that are read here, since no closure may have been shown them.
@@ -111,10 +111,10 @@ impl Roots {
         &self,
         objects: &Objects,
         pause: u64,
-        survey: Option<Survey>,
+        root_index: Option<RootIndex>,
         stored: Vec<Range<usize>>,
     ) {
-        let mut describer = Describer::new(objects, survey, RootSet::default());
+        let mut describer = Describer::new(objects, root_index, RootSet::default());
         let is_whole = self.gather(pause, |slot, target| {
             let block = stored.get(stored.partition_point(|slots| slots.end <= slot));
             if block.is_none_or(|slots| !slots.contains(&slot)) {

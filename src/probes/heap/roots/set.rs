@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use crate::graph::RootKind;
-use crate::hotspot::{Objects, RootLocation, Survey};
+use crate::hotspot::{Objects, RootIndex, RootLocation};
 use crate::probes::allocations::{self, LiveSamples};
 
 /// The most roots in a set. What only later ones hold is unattributed.
@@ -63,26 +63,26 @@ impl Root {
     }
 }
 
-/// Adds to a set, by a survey of where the threads and the handles are.
+/// Adds to a set, by an index of where the threads and the handles are.
 pub(super) struct Describer<'a> {
     objects: &'a Objects,
-    survey: Option<Survey<'a>>,
+    root_index: Option<RootIndex<'a>>,
     /// The index of each method, by its address.
     methods: FxHashMap<usize, u32>,
-    /// Where the survey's threads begin in the set's list.
+    /// Where the index's threads begin in the set's list.
     first_thread: usize,
     pub set: RootSet,
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(objects: &'a Objects, survey: Option<Survey<'a>>, mut set: RootSet) -> Self {
-        let all = survey.iter().flat_map(|survey| survey.threads());
+    pub fn new(objects: &'a Objects, root_index: Option<RootIndex<'a>>, mut set: RootSet) -> Self {
+        let all = root_index.iter().flat_map(|root_index| root_index.threads());
         // A virtual thread follows its carrier.
         let threads = all.flat_map(|it| [it.object, it.virtual_object]);
         let threads = threads.map(|it| it.and_then(|it| objects.address_of(it)).unwrap_or(0));
         let first_thread = set.threads.len();
         set.threads.extend(threads);
-        Self { objects, survey, methods: FxHashMap::default(), first_thread, set }
+        Self { objects, root_index, methods: FxHashMap::default(), first_thread, set }
     }
 
     pub fn add(&mut self, slot: usize, target: usize) {
@@ -98,7 +98,7 @@ impl<'a> Describer<'a> {
     /// Adds what a block of handles has, in the slots that are wanted.
     ///
     /// # Safety
-    /// It must be one of the survey's [`stored_roots`](Survey::stored_roots), in the survey's pause.
+    /// It must be one of the index's [`stored_roots`](RootIndex::stored_roots), in the index's pause.
     pub unsafe fn add_stored(&mut self, block: &Range<usize>, is_wanted: impl Fn(usize) -> bool) {
         for slot in block.clone().step_by(size_of::<usize>()).filter(|&it| is_wanted(it)) {
             // SAFETY: a slot of a block that is in use.
@@ -112,11 +112,13 @@ impl<'a> Describer<'a> {
         slot: usize,
         target: usize,
     ) -> Option<(RootKind, Option<usize>, Option<u32>)> {
-        let Some(survey) = &mut self.survey else { return Some((RootKind::Stack, None, None)) };
+        let Some(root_index) = &mut self.root_index else {
+            return Some((RootKind::Stack, None, None));
+        };
         let RootSet { threads, methods, .. } = &mut self.set;
         let threads = &mut threads[self.first_thread..];
         let of = |kind, thread: usize| (kind, Some(2 * thread), None);
-        Some(match survey.place_of(slot) {
+        Some(match root_index.place_of(slot) {
             RootLocation::Stack { thread, method, is_virtual } => {
                 let method = method.map(|method| {
                     *self.methods.entry(method.address()).or_insert_with(|| {
@@ -128,7 +130,7 @@ impl<'a> Describer<'a> {
                 (RootKind::Local, Some(2 * thread + usize::from(is_virtual)), method)
             }
             RootLocation::JniLocal { thread } => of(RootKind::JniLocal, thread),
-            RootLocation::Thread { thread } if slot == survey.threads()[thread].object_slot => {
+            RootLocation::Thread { thread } if slot == root_index.threads()[thread].object_slot => {
                 threads[2 * thread] = target;
                 of(RootKind::Thread, thread)
             }

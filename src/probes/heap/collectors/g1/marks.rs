@@ -83,7 +83,7 @@ impl Remarked {
         // `vacancies` has each span that is affected.
         let mut marks = unsafe { Marks::new(bitmap, spans, regions.shift) };
         if let Some(vacancies) = vacancies {
-            marks.heed(vacancies.clone(), with_references);
+            marks.skip_vacancies(vacancies.clone(), with_references);
         }
         let complete = figure.filter(|it| matches!(it, MarkedBytes::Statistics { .. }));
         Self {

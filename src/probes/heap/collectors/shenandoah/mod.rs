@@ -113,7 +113,7 @@ impl Shenandoah {
         let pressure = Pressure::new(Instant::now(), heap.used(), heap.max, noise);
         if self.cycles.start(cause, timeline.pause(), pressure, Marking::default()) {
             // SAFETY: the row has this called in the pause that starts marking.
-            unsafe { self.cycles.outline_roots() };
+            unsafe { self.cycles.note_root_addresses() };
             self.roots.open(timeline.pause());
         }
     }

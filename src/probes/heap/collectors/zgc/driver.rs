@@ -166,7 +166,7 @@ impl<S> Driver<S> {
             }
         });
         // SAFETY: the caller's contract.
-        unsafe { self.cycles.outline_roots() };
+        unsafe { self.cycles.note_root_addresses() };
         Some(pause)
     }
 

@@ -167,7 +167,7 @@ impl Generational {
             let dead_bytes = young.counts.total().bytes;
             let matters = dead_bytes > marked.1.bytes / 1000;
             let margin = matters.then_some(Margin { missing_bytes: 0, dead_bytes });
-            Ok(Taken { margin, ..self.driver.walk(cycle, marked, &young, || self.occupied())? })
+            Ok(self.driver.walk(cycle, marked, &young, || self.occupied())?.within(margin))
         }
     }
 }

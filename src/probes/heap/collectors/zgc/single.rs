@@ -97,7 +97,7 @@ impl Single {
             let missing_bytes = parts.heap.used().saturating_sub(cycle.heap_used);
             let margin = (missing_bytes > 0).then_some(Margin { missing_bytes, dead_bytes: 0 });
             let taken = self.driver.walk(cycle, marked, &apart, || parts.heap.used())?;
-            Ok(Taken { margin, ..taken })
+            Ok(taken.within(margin))
         }
     }
 }
