@@ -1,6 +1,9 @@
 //! `serve`, scraped by hand and by a real Prometheus.
 
 mod common;
+#[path = "graph/heap.rs"]
+#[allow(dead_code)]
+mod heap;
 mod synthetic;
 
 use std::fs;
@@ -100,6 +103,39 @@ fn series_are_bounded_and_still_add_up() {
     assert_eq!(values(&page, "live_bytes"), [classes.iter().sum::<f64>()]);
     assert_eq!(values(&page, r#"class_objects{class="a.C499",main="app.Main",pid="7"}"#), [500.0]);
     assert_eq!(values(&page, "census_exact"), [0.0]);
+}
+
+#[test]
+fn holders_come_from_the_latest_graph_which_is_analysed_once() {
+    let mut stored = Heap::at(1);
+    stored.hold("app.Main::items", &[("app.Item", 2, 24)]);
+    let sample = Sample::new([stored.0]);
+    let put = |name: &str, minute: u64, bytes| {
+        let mut graph = heap::Heap::new();
+        (graph.time_ms, graph.pid) = (Heap::at(minute).0.summary.time_ms, Some(7));
+        let array = graph.bytes(bytes);
+        graph.set_static("app.Main", "items", array);
+        fs::write(sample.dir.path().join(name), graph.encode()).unwrap();
+    };
+    put("app.g1.hkg", 0, 1000);
+    let server = Server::start(&mut sample.command(&["serve"]));
+    let items = |page: &str| values(page, r#"holder_bytes{holder="static field app.Main.items""#);
+    let with =
+        |bytes| wait_for("the size", || Some(server.metrics()).filter(|it| items(it) == [bytes]));
+    let before = server.metrics();
+    assert_eq!((items(&before), values(&before, "holders_exact")), (vec![48.0], vec![1.0]));
+
+    put("app.g2.hkg", 61, 2000);
+    let after = with(2000.0);
+    // Such a graph has a note.
+    assert_eq!(values(&after, "holders_exact"), [0.0]);
+    let ages = ["census_age_seconds", "holders_age_seconds"].map(|name| values(&after, name)[0]);
+    assert_eq!((ages[0] - ages[1]).round(), 3600.0);
+
+    put("app.g2.hkg", 61, 3000);
+    assert_eq!([(); 3].map(|()| items(&server.metrics())), [[2000.0]; 3]);
+    put("app.g3.hkg", 62, 4000);
+    with(4000.0);
 }
 
 #[test]

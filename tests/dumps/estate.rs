@@ -1,8 +1,10 @@
 //! `Estate.java`, its heap dumps, and what is in their graphs.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use hookspot::graph::{GraphFile, Object, Reading, UNMARKED};
+use hookspot::analysis::census;
+use hookspot::analysis::dominators::Tree;
+use hookspot::graph::GraphFile;
 
 use crate::common::{Jdk, Jvm, hookspot};
 
@@ -33,36 +35,9 @@ pub fn convert(dump: &str, flags: &[&str]) -> String {
     path
 }
 
-/// A young object may be in the file more than once, and counts where something leads to it.
 pub fn histogram(graph: &GraphFile) -> Histogram {
-    let (mut rows, mut buffer) = (vec![(0, 0); graph.classes.len()], Vec::new());
-    let mut count = |object: Object| {
-        let row = &mut rows[object.class as usize];
-        *row = (row.0 + 1, row.1 + object.size);
-    };
-    let (revisions, mut unmarked) = (graph.revisions(Reading::Revision).unwrap(), HashMap::new());
-    let mut pending = Vec::from_iter(graph.roots.iter().map(|root| root.object));
-    pending.extend(graph.classes.iter().flat_map(|class| [class.mirror, class.loader]));
-    graph.links(|link| pending.push(link.to)).unwrap();
-    for run in 0..graph.runs() {
-        let mut objects = graph.run(run, &mut buffer).unwrap();
-        while let Some(object) = objects.next_object().unwrap() {
-            let values = revisions.apply(object.id, &mut objects).unwrap();
-            if object.id >= UNMARKED {
-                unmarked.insert(object.id, (object, values));
-            } else {
-                pending.extend(values.iter().map(|value| value.to));
-                count(object);
-            }
-        }
-    }
-    while let Some(id) = pending.pop() {
-        if let Some((object, values)) = unmarked.remove(&id) {
-            pending.extend(values.iter().map(|value| value.to));
-            count(object);
-        }
-    }
-    sum(graph.classes.iter().map(|class| &*class.name).zip(rows))
+    let census = census::classes(graph, &Tree::build(graph).unwrap());
+    sum(census.classes.iter().map(|class| (&*class.name, (class.instances, class.bytes))))
 }
 
 pub fn jcmd_histogram(jvm: &Jvm) -> Histogram {

@@ -19,6 +19,7 @@ struct Entry {
 pub struct Heap {
     pub source: Source,
     pub time_ms: u64,
+    pub pid: Option<u32>,
     pub classes: Vec<Class>,
     shapes: Vec<Shape>,
     objects: Vec<Entry>,
@@ -40,6 +41,7 @@ impl Heap {
         let mut heap = Self {
             source,
             time_ms: 0,
+            pid: None,
             classes,
             shapes,
             objects,
@@ -196,6 +198,7 @@ impl Heap {
             alignment: 8,
             source: self.source,
             time_ms: self.time_ms,
+            pid: self.pid,
             keeps_classes: self.keeps_classes,
             ..Head::default()
         });
