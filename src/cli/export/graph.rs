@@ -73,7 +73,9 @@ fn sampled_objects(graph: &GraphFile) -> Result<FxHashMap<Id, Object>> {
     for run in 0..graph.runs() {
         let mut objects = graph.run(run, &mut buffer)?;
         while let Some(object) = objects.next_object()? {
-            found.extend(sampled.contains(&object.id).then_some((object.id, object)));
+            if sampled.contains(&object.id) {
+                found.insert(object.id, object);
+            }
         }
     }
     Ok(found)

@@ -109,7 +109,9 @@ pub fn write_owners(out: &mut dyn Write, graph: &GraphFile, answer: &Answer) -> 
         let blamed = owner.path.iter().position(|step| step.blamed);
         let steps = &owner.path[..blamed.map_or(owner.path.len(), |index| index + 1)];
         let mut path: Vec<_> = steps.iter().rev().map(|step| step.link.as_str()).collect();
-        path.extend(path.is_empty().then_some(owner.holder.as_str()));
+        if path.is_empty() {
+            path.push(&owner.holder);
+        }
         let mut left = [owner.retained_objects, owner.retained_bytes];
         for share in &owner.mostly {
             let class = source_name(&share.class);
