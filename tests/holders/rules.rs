@@ -8,6 +8,7 @@ use hookspot::graph::{Closing, Reading, RootKind, Strength};
 use hookspot::recording::Census;
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::heap::Heap;
 
@@ -86,7 +87,11 @@ fn only_last_values_and_live_copies_count() {
 const CLASSES: [&str; 3] = ["app.Node", "java.util.Node", "java.lang.ref.WeakReference"];
 
 proptest! {
-    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     /// An object is a class and two targets, of which a weak reference has only the first.
     #[test]
