@@ -51,7 +51,12 @@ fn snapshot_prints_the_holders_or_references_that_it_was_asked_for() {
 
     let all = json("snapshot", &jvm, &["--detail", "holders"]);
     let held = all["holders"].as_array().unwrap().iter().map(|it| it["bytes"].as_u64().unwrap());
-    assert_eq!(all["bytes"], held.sum::<u64>() + all["unattributed_bytes"].as_u64().unwrap());
+    let graph = hookspot(["histo", &jvm.file(&format!("hookspot-{}.g3.hkg", jvm.id())), "--json"]);
+    assert_eq!(graph.json()["time_ms"], all["time_ms"]);
+    assert_eq!(
+        graph.json()["bytes"],
+        held.sum::<u64>() + all["unattributed_bytes"].as_u64().unwrap()
+    );
 }
 
 #[test]
