@@ -131,7 +131,7 @@ fn table(out: &mut dyn Write, summary: &CompileSummary) -> io::Result<()> {
             "Tier {number}: {tasks} tasks, {failed} failed, {dropped} dropped, {code} of code"
         )?;
         let mut table =
-            TextTable::new(&[Left(8), Right(8), Right(8), Right(8), Right(8), Right(8)]);
+            TextTable::new(&[Left(10), Right(8), Right(8), Right(8), Right(8), Right(8)]);
         table.row(&["  ms", "p50", "p90", "p99", "max", "total"]);
         for (name, times) in [("wait", tier.wait), ("queue", tier.queue), ("compile", tier.compile)]
         {
