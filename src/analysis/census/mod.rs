@@ -41,7 +41,8 @@ pub fn with_holders(file: &GraphFile, tree: &Tree) -> Result<Census, Error> {
 /// About the most memory that [`with_holders`] adds to that of the tree.
 pub fn memory_needed(file: &GraphFile) -> u64 {
     let (nodes, classes) = (file.end.objects + file.end.bridges, file.classes.len() as u64);
-    dominators::memory_to_load(file) + 9 * nodes + 4000 * classes
+    // The traversal's stack mostly fits in what decoding has given back by then.
+    dominators::memory_to_load(file) + 2 * nodes + 4000 * classes
 }
 
 /// By how many bytes the figures may be off in all, since the program ran while the graph was written.
