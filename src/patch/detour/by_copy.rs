@@ -25,6 +25,29 @@ impl entry::Plan for Plan {
     }
 }
 
+impl Detour {
+    /// Whether putting the jump in takes a signal to every thread.
+    pub fn needs_parking(&self) -> bool {
+        false
+    }
+
+    fn write(&self, pages: &Swapper, install: bool) -> Result<(), Error> {
+        let (old, new) =
+            if install { (self.displaced, self.jump) } else { (self.jump, self.displaced) };
+        if !self.starts_as_before() || !self.holds(old) {
+            return Err(Error::Changed(self.entry));
+        }
+        if self.protection.contains(region::Protection::WRITE) {
+            return Err(Error::Unsupported("on aarch64 a detour needs a page that is read-only"));
+        }
+        // SAFETY: the function stays mapped and is read-only, callers take turns, and either
+        // instruction does the same to its callers.
+        unsafe { pages.replace(self.site, &new, self.plan.guard) }?;
+        self.installed.store(install, Relaxed);
+        Ok(())
+    }
+}
+
 /// Puts in all these jumps, or none.
 pub(super) fn put_in(missing: &[&Detour]) -> Result<(), Error> {
     let pages = Swapper::default();
