@@ -62,23 +62,19 @@ fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     println!("\n## A concurrent cycle of G1, {objects} objects in {order} order");
     let mut jvm = Subject::start(jdk, &[G1, "-XX:+ExplicitGCInvokesConcurrent"], objects, order, 0);
     let lines = vec![[1u64; 8]; jvm.live_bytes() / 64];
-    let [plain, marking, ours, census, touch, holders_pause, holders, jcmd] =
-        rounds(setting("ROUNDS", 9), || {
-            let plain = jvm.watch(Subject::collect);
-            // Each peer starts after a full GC, so none inherits the mixed GCs of the one before.
-            let jcmd = jvm.watch(Subject::inspect).longest_pause();
-            let (ours, census) = jvm.snapshot("classes");
-            let touch = touch(&lines);
-            jvm.inspect();
-            let (holders_log, holders) = jvm.snapshot("holders");
-            jvm.inspect();
-            let pauses = [&plain, &ours, &holders_log].map(subject::Log::longest_pause);
-            [pauses[0], plain.marking(), pauses[1], census, touch, pauses[2], holders, jcmd]
-        });
+    let [plain, marking, ours, census, touch, jcmd] = rounds(setting("ROUNDS", 9), || {
+        let plain = jvm.watch(Subject::collect);
+        // Each peer starts after a full GC, so none inherits the mixed GCs of the one before.
+        let jcmd = jvm.watch(Subject::inspect).longest_pause();
+        let (ours, census) = jvm.snapshot();
+        let touch = touch(&lines);
+        jvm.inspect();
+        let pauses = [&plain, &ours].map(subject::Log::longest_pause);
+        [pauses[0], plain.marking(), pauses[1], census, touch, jcmd]
+    });
     let [jfr] = jvm.with_jfr(|jvm| rounds(3, || [jvm.watch(Subject::collect).longest_pause()]));
     show("longest pause, no agent (ms)", &plain, "");
     show("longest pause, hookspot (ms)", &ours, "");
-    show("longest pause, hookspot with holders (ms)", &holders_pause, "");
     show("longest pause, jcmd (ms)", &jcmd, "");
     show("longest pause, JFR (ms)", &jfr, "");
     show("jcmd's pause / hookspot's", &ratio(&jcmd, &ours), "at least 200");
@@ -87,8 +83,6 @@ fn cycle(jdk: &Jdk, objects: usize, order: &str) {
     show("census CPU (ms)", &census, "");
     show("census CPU / marking's", &ratio(&census, &marking), "at most 0.05");
     show("census CPU / touching each cache line", &ratio(&census, &touch), "at most 1.3");
-    show("holders CPU (ms)", &holders, "");
-    show("holders CPU / marking's", &ratio(&holders, &marking), "at most 1");
 }
 
 /// The milliseconds that it takes to read one word of each of `lines`.
@@ -105,7 +99,7 @@ fn low_pause(collector: &LowPause, objects: usize) {
     jvm.collect();
     let [plain, marking, ours, census, graph] = rounds(setting("ROUNDS", 5), || {
         let plain = jvm.watch(Subject::collect);
-        let (ours, census) = jvm.snapshot("classes");
+        let (ours, census) = jvm.snapshot();
         let graph = jvm.watch(|jvm| {
             common::hookspot(["dump", &jvm.pid(), "-o", &jvm.file("a.hkg")]).success();
             std::fs::remove_file(jvm.file("a.hkg")).unwrap();
@@ -134,11 +128,10 @@ fn full_gc(jdk: &Jdk, collector: &str, objects: usize, order: &str) {
     pause(&mut jvm);
     let [plain, ours] = turns(setting("ROUNDS", 100), |peer| match peer {
         0 => pause(&mut jvm),
-        _ => jvm.attached("classes", pause),
+        _ => jvm.attached(pause),
     });
     show("pause, no agent (ms)", &plain, "");
     show("hookspot / no agent", &ratio(&ours, &plain), "at most 1.03");
-    show("hookspot with holders / no agent", &ratio(&[jvm.attached("holders", pause)], &plain), "");
     if collector == G1 {
         let [jfr] = jvm.with_jfr(|jvm| rounds(3, || [pause(jvm)]));
         show("JFR / no agent", &ratio(&jfr, &plain), "");
@@ -156,7 +149,7 @@ fn scaling(jdk: &Jdk) {
         let [plain, ours] = turns(setting("ROUNDS", 9), |peer| match peer {
             0 => jvm.watch(Subject::collect).longest_pause(),
             _ => {
-                let (log, cpu) = jvm.snapshot("classes");
+                let (log, cpu) = jvm.snapshot();
                 census.push(cpu * 1e6 / objects as f64);
                 log.longest_pause()
             }
@@ -175,7 +168,7 @@ fn memory(jdk: &Jdk) {
         let mut jvm = Subject::start(jdk, &flags, 100_000, "allocation", 20_000);
         (0..3).for_each(|_| jvm.collect());
         let before = jvm.resident_mb();
-        jvm.attached("classes", |jvm| {
+        jvm.attached(|jvm| {
             (0..5).for_each(|_| jvm.collect());
             [jvm.resident_mb() - before, jvm.peak_mb() - before]
         })

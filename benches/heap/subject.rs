@@ -109,28 +109,27 @@ impl Subject {
     }
 
     /// Runs `action` with the agent in, and checks that it took a census of the whole population.
-    pub fn attached<T>(&mut self, detail: &str, action: impl FnOnce(&mut Self) -> T) -> T {
-        self.with_agent(detail, action).0
+    pub fn attached<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> T {
+        self.with_agent(action).0
     }
 
     /// As `attached`. Also gives the CPU time of the last census in milliseconds.
-    fn with_agent<T>(&mut self, detail: &str, action: impl FnOnce(&mut Self) -> T) -> (T, f64) {
+    fn with_agent<T>(&mut self, action: impl FnOnce(&mut Self) -> T) -> (T, f64) {
         let pid = self.jvm.pid();
-        hookspot(["attach", &pid, "--detail", detail]).success();
+        hookspot(["attach", &pid, "--detail", "classes", "--graph-at", "off"]).success();
         let result = action(self);
         let census = hookspot(["histo", &pid, "--json", "--top", "1"]).json();
         assert!(census["instances"].as_u64() >= Some(self.objects) && census["mismatch"].is_null());
-        assert_eq!(census["has_holders"], detail == "holders", "{census}");
         hookspot(["detach", &pid]).success();
         (result, census["cpu_ns"].as_f64().unwrap() / 1e6)
     }
 
     /// The log of `hookspot snapshot`, and the CPU time of its census in milliseconds.
-    pub fn snapshot(&mut self, detail: &str) -> (Log, f64) {
+    pub fn snapshot(&mut self) -> (Log, f64) {
         let snapshot = |subject: &mut Self| {
             hookspot(["snapshot", &subject.jvm.pid(), "--top", "1"]).success();
         };
-        self.with_agent(detail, |subject| subject.watch(snapshot))
+        self.with_agent(|subject| subject.watch(snapshot))
     }
 
     /// Runs `action` while JFR counts objects after each GC. JFR leaves threads behind, so it is last.

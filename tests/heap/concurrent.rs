@@ -87,7 +87,6 @@ fn stays_exact_under_churn(
     for census in censuses(jvm).iter().filter(|it| it.summary.time_ms > populated) {
         assert_eq!(census.summary.mismatch, None);
         assert_zoo(census, jvm.jdk.release);
-        assert_graph_is_within_the_census(census);
     }
 }
 
@@ -118,15 +117,21 @@ pub fn gc_log(jvm: &Jvm) -> String {
 fn churn_leaves_the_count_exact_while_young_gcs_interrupt_the_walk() {
     for (collector, jdks) in [(G1, with_newest()), (CMS, releases(&[8, 11]))] {
         for jdk in jdks {
-            let mut jvm = zoo(&jdk, collector, "detail=holders", &busy(&jdk, collector));
+            let details = if jdk.release == 8 { &["-XX:+PrintGCDetails"][..] } else { &[] };
+            let flags = [&busy(&jdk, collector), details].concat();
+            let mut jvm = zoo(&jdk, collector, "detail=holders", &flags);
             stays_exact_under_churn(&mut jvm, 8, |jvm| {
                 jvm.ask("load");
                 let log = gc_log(jvm).to_lowercase();
-                collector == CMS || log.contains("(mixed)") || log.contains("pause mixed")
+                let has_mixed = log.contains("(mixed)") || log.contains("pause mixed");
+                // The walk comes between Remark and Cleanup or the sweep.
+                let end = if collector == CMS { "sweep" } else { "cleanup" };
+                let mut walks = log.split("remark").skip(1).filter_map(|it| it.split_once(end));
+                let signs = ["pause young", "(young)", "[parnew"];
+                let has_moved = walks.any(|walk| signs.iter().any(|sign| walk.0.contains(sign)));
+                (collector == CMS || has_mixed) && has_moved && cycles_with_graphs(jvm) > 1
             });
-            let moved =
-                |census: &Census| census.summary.graph_note.is_some() && census.holders.is_some();
-            assert!(censuses(&jvm).iter().any(moved), "no young GC came in between");
+            assert_graphs_are_within_their_censuses(&jvm);
         }
     }
 }
@@ -136,7 +141,9 @@ fn the_heap_still_verifies() {
     for jdk in sample(&[8, 21]) {
         // Verifying takes so long that marking would otherwise never get a turn.
         let flags = [&busy(&jdk, G1)[..], &VERIFY, &["-Dnap=10"]].concat();
-        stays_exact_under_churn(&mut zoo(&jdk, G1, "detail=holders", &flags), 2, |_| true);
+        let mut jvm = zoo(&jdk, G1, "detail=holders", &flags);
+        stays_exact_under_churn(&mut jvm, 2, |jvm| cycles_with_graphs(jvm) > 0);
+        assert_graphs_are_within_their_censuses(&jvm);
     }
 }
 

@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use hookspot::recording::{GcKind, Snapshot};
-
 use crate::common::{Java, Jdk, Jvm, Output, hookspot, releases, sample, setting, wait_for};
 use crate::concurrent::gc_log;
 use crate::oracle::*;
@@ -49,11 +47,7 @@ fn humongous_allocation_alone_ends_a_walk_and_spares_the_next_cycle() {
         let mut seen = [0; 2];
         wait_for("a walk that makes way", || {
             // The rate is steered between one that leaves time for the walk and one that G1 cannot bear.
-            let recording = recording(&jvm);
-            let has_walked =
-                |it: &&Snapshot| it.summary.kind == GcKind::Concurrent && it.has_holders;
-            let now =
-                [recording.snapshots().iter().filter(has_walked).count(), skipped(&jvm).len()];
+            let now = [cycles_with_graphs(&jvm), skipped(&jvm).len()];
             let before = std::mem::replace(&mut seen, now);
             if now != before {
                 jvm.ask(if now[1] > before[1] { "slower" } else { "faster" });

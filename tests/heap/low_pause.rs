@@ -6,7 +6,6 @@ use hookspot::recording::{Census, GcKind};
 
 use crate::common::{Java, Jvm, LowPause, Mode, hookspot, releases, wait_for};
 use crate::concurrent::gc_log;
-use crate::graph::{assert_holders, assert_references};
 use crate::oracle::*;
 
 fn start(java: Java, options: &str) -> Jvm {
@@ -72,30 +71,26 @@ fn churn_leaves_the_count_exact() {
         jvm.ask("churn");
         let later =
             |jvm: &Jvm| censuses(jvm).into_iter().filter(|it| it.summary.time_ms > populated);
-        wait_for("censuses with holders", || {
+        wait_for("censuses with graphs", || {
             jvm.ask("load");
             hookspot(["snapshot", &jvm.pid(), "--top", "1"]);
-            (later(&jvm).filter(|it| it.holders.is_some()).count() >= 4).then_some(())
+            (later(&jvm).filter(|it| it.summary.graph_note.is_none()).count() >= 4).then_some(())
         });
         jvm.ask("rest");
         assert_eq!(jvm.finish().complaints(), [""; 0]);
         for census in later(&jvm) {
             assert_eq!(census.summary.mismatch, None, "{collector}");
             assert_zoo(&census, jvm.jdk.release);
-            assert_graph_is_within_the_census(&census);
         }
+        assert_graphs_are_within_their_censuses(&jvm);
     }
 }
 
 #[test]
-fn references_and_holders_are_exact() {
+fn the_hooks_on_roots_are_in_only_while_a_cycle_is_counted() {
     for collector in LowPause::sample() {
         let mut jvm = start(collector.java("Graph", 256).args(["1000"]), "");
-        let census = snapshot(&mut jvm, "holders");
-        assert_references(&census);
-        assert_holders(&census, 1_000);
-
-        // The hooks on roots would cost the most, so they are in only while a cycle is counted.
+        snapshot(&mut jvm, "holders");
         let hooks = hookspot(["hooks", &jvm.pid(), "--json"]).json();
         let hooks = hooks["hooks"].as_array().unwrap().iter();
         let on_roots = Vec::from_iter(hooks.filter(|it| it["group"] == "heap-marked-roots"));
@@ -111,7 +106,7 @@ fn other_object_layouts_are_exact() {
         let mut jvm = start(collector.java("Zoo", 256).flags(flags), "");
         let census = snapshot(&mut jvm, "holders");
         assert_zoo(&census, jvm.jdk.release);
-        assert_graph_is_within_the_census(&census);
+        assert_graphs_are_within_their_censuses(&jvm);
     }
 }
 

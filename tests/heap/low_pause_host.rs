@@ -29,7 +29,7 @@ fn a_walk_lets_go_when_the_heap_fills_and_spares_the_next_cycle() {
         let mut jvm = ready(java.agent("file=a.hks,strict,detail=holders"));
         let mut seen = [0; 2];
         wait_for("a walk that makes way", || {
-            let walks = recording(&jvm).snapshots().iter().filter(|it| it.has_holders).count();
+            let walks = cycles_with_graphs(&jvm);
             let before = std::mem::replace(&mut seen, [walks, waits(&jvm)]);
             if seen != before {
                 jvm.ask(if seen[1] > before[1] { "slower" } else { "faster" });
@@ -61,7 +61,7 @@ fn during_a_walk(collector: &LowPause, jvm: &mut Jvm, interrupt: impl FnOnce(&mu
         log().len(),
         match collector.mode {
             Mode::SingleZ => ("JvmtiEnv", "Concurrent Reset Relocation Set"),
-            Mode::GenerationalZ => ("JvmtiEnv", "O: Concurrent Reset Relocation Set"),
+            Mode::GenerationalZ => ("CodeCache", "O: Concurrent Reset Relocation Set"),
             _ => ("Pause Init Mark", "Concurrent evacuation"),
         },
     );
@@ -305,10 +305,9 @@ fn full_size_programs_never_wait_for_the_agent() {
             };
             let java = || busy(collector, megabytes, flags);
             let jvm = run(java().agent("file=a.hks,strict,detail=holders,interval=2s"));
-            let (ours, recording) = (waits(&jvm), recording(&jvm));
+            let (ours, walks, censuses) =
+                (waits(&jvm), cycles_with_graphs(&jvm), censuses(&jvm).len());
             drop(jvm);
-            let walks = recording.snapshots().iter().filter(|it| it.has_holders).count();
-            let censuses = recording.snapshots().len();
             println!(
                 "{collector}, {flags}: {censuses} censuses, {walks} with holders, {ours} waits"
             );

@@ -10,6 +10,7 @@ mod audit;
 mod concurrent;
 mod full_gc;
 mod graph;
+mod growth;
 mod host;
 mod low_pause;
 mod low_pause_host;

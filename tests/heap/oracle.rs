@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hookspot::recording::{Census, Entry, Recording, Skipped, Tag};
+use hookspot::graph::{GraphFile, UNMARKED};
+use hookspot::recording::{Census, Entry, GcKind, Recording, Skipped, Summary, Tag};
 
 use crate::common::{Java, Jdk, Jvm, wait_for};
 
@@ -153,23 +154,62 @@ pub fn assert_zoo(census: &Census, release: u32) {
     assert!(histogram.iter().any(lambda));
 }
 
-/// No class may have more charged to its edges, or to its holders, than the census has of it.
-#[track_caller]
-pub fn assert_graph_is_within_the_census(census: &Census) {
-    let edges = census.references.iter().flatten().map(|edge| (edge.to, edge.objects, edge.bytes));
-    let held = census.holders.iter().flatten().flat_map(|holder| &holder.held);
-    let held = held.map(|held| (held.class, held.instances, held.bytes));
-    for charges in [edges.collect::<Vec<_>>(), held.collect()] {
-        let mut sums = vec![(0, 0); census.classes.len()];
-        for (class, instances, bytes) in charges {
-            let sum = &mut sums[class as usize];
-            *sum = (sum.0 + instances, sum.1 + bytes);
+/// The agent's numbered graphs and their paths, oldest first.
+pub fn numbered_graphs(jvm: &Jvm) -> Vec<(String, GraphFile)> {
+    let names = std::fs::read_dir(jvm.dir()).unwrap().map(|it| it.unwrap().file_name());
+    let names = names.map(|it| it.into_string().unwrap()).filter(|it| it.starts_with("a.g"));
+    // The agent may delete one meanwhile.
+    let open = |path: String| {
+        let file = std::fs::File::open(&path).ok()?;
+        Some((path, GraphFile::from_file(file).unwrap()))
+    };
+    let mut graphs = Vec::from_iter(names.map(|it| jvm.file(&it)).filter_map(open));
+    graphs.sort_by_key(|(_, graph)| graph.head.time_ms);
+    graphs
+}
+
+/// How many censuses of concurrent cycles have had a graph, from an agent with `detail=holders`.
+pub fn cycles_with_graphs(jvm: &Jvm) -> usize {
+    let has_graph = |it: &Summary| it.kind == GcKind::Concurrent && it.graph_note.is_none();
+    recording(jvm).snapshots().iter().filter(|it| has_graph(&it.summary)).count()
+}
+
+/// The objects of a graph that the collector has marked. Any other may be in the file more than once.
+pub fn marked_objects(graph: &GraphFile) -> Histogram {
+    let (mut rows, mut buffer) = (vec![(0, 0); graph.classes.len()], Vec::new());
+    for run in 0..graph.runs() {
+        let mut objects = graph.run(run, &mut buffer).unwrap();
+        while let Some(object) = objects.next_object().unwrap() {
+            let row = &mut rows[object.class as usize];
+            if object.id < UNMARKED {
+                *row = (row.0 + 1, row.1 + object.size);
+            }
         }
-        for (class, sum) in census.classes.iter().zip(sums) {
+    }
+    sum(graph.classes.iter().zip(rows).map(|(class, row)| (class.name.clone(), row.0, row.1)))
+}
+
+/// There are graphs, each has a census, and none has more marked objects of a class than that.
+#[track_caller]
+pub fn assert_graphs_are_within_their_censuses(jvm: &Jvm) {
+    let graphs = numbered_graphs(jvm);
+    assert!(!graphs.is_empty());
+    for (path, graph) in graphs {
+        let is_its = |census: &Census| census.summary.time_ms == graph.head.time_ms;
+        // A JVM that exits may leave its last graph without one.
+        let Some(census) = censuses(jvm).into_iter().find(is_its) else {
             assert!(
-                sum.0 <= class.instances && sum.1 <= class.bytes,
-                "{class:?} is charged {sum:?}"
+                censuses(jvm).iter().all(|it| it.summary.time_ms < graph.head.time_ms),
+                "{path}"
             );
+            continue;
+        };
+        let counted = histogram(&census);
+        for (name, row) in
+            marked_objects(&graph).into_iter().filter(|it| !FILLERS.contains(&&*it.0))
+        {
+            let most = counted.get(&name).copied().unwrap_or_default();
+            assert!(row.0 <= most.0 && row.1 <= most.1, "{path}: {name} has {row:?} of {most:?}");
         }
     }
 }

@@ -30,8 +30,8 @@ fn cycles_with(jvm: &Jvm, event: &str) -> usize {
     walks.filter(|walk| walk.contains(event)).count()
 }
 
-/// Has the program drop its humongous arrays during walks for holders and for a graph, until each kind
-/// of walk has seen `event` often enough. The arrays were alive at the start, so all must be counted.
+/// Has the program drop its humongous arrays while `snapshot` and `dump` take their graphs, until each
+/// has seen `event` often enough. The arrays were alive at the start, so all must be counted.
 fn drop_arrays_until(jvm: &mut Jvm, links: u64, event: &str) {
     let (mut delays, rounds) = ([0, 30, 5, 100].into_iter().cycle(), setting("ROUNDS", 2));
     let (pid, path) = (jvm.pid(), jvm.file("a.hkg"));
@@ -45,10 +45,11 @@ fn drop_arrays_until(jvm: &mut Jvm, links: u64, event: &str) {
             let counts =
                 [ARRAYS, "Fleeting$Cell", "Fleeting$Link"].map(|it| instances(&census, it));
             assert_eq!(counts, [24, 24_000, links], "{}", jvm.jdk);
-            assert_graph_is_within_the_census(&census);
-            if command[0] == "dump" {
-                assert_graph_has_all_of(&path, &censuses(jvm).pop().unwrap());
-            }
+            let graph = match command[0] {
+                "dump" => path.clone(),
+                _ => numbered_graphs(jvm).pop().unwrap().0,
+            };
+            assert_graph_has_all_of(&graph, &censuses(jvm).pop().unwrap());
             (cycles_with(jvm, event) >= goal).then_some(())
         });
     }
@@ -57,17 +58,8 @@ fn drop_arrays_until(jvm: &mut Jvm, links: u64, event: &str) {
 
 #[track_caller]
 fn assert_graph_has_all_of(path: &str, census: &Census) {
-    let graph = GraphFile::open(path).unwrap();
-    let (mut arrays, mut buffer) = ((0, 0), Vec::new());
-    for run in 0..graph.runs() {
-        let mut objects = graph.run(run, &mut buffer).unwrap();
-        while let Some(object) = objects.next_object().unwrap() {
-            if graph.classes[object.class as usize].name == ARRAYS {
-                arrays = (arrays.0 + 1, arrays.1 + object.size);
-            }
-        }
-    }
-    assert_eq!(arrays, histogram(census).get(ARRAYS).copied().unwrap_or_default());
+    let marked = marked_objects(&GraphFile::open(path).unwrap());
+    assert_eq!(marked[ARRAYS], histogram(census)[ARRAYS]);
     assert!(hookspot(["why", path]).success().contains("Fleeting.chain"));
 }
 
@@ -166,8 +158,8 @@ fn survivors_that_a_young_gc_scans_are_counted() {
             asking.join().unwrap();
             let census = await_census(&mut jvm, earlier, |_| true);
             assert_eq!(instances(&census, "Fleeting$Survivor"), 5_000, "{jdk}, round {round}");
-            assert_graph_is_within_the_census(&census);
         }
+        assert_graphs_are_within_their_censuses(&jvm);
         jvm.finish().assert_quiet();
     }
 }

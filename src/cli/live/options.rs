@@ -21,7 +21,8 @@ pub struct Flags {
     /// Permit a full GC on collectors that have no other way to take a census
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     allow_pause: Option<String>,
-    /// Write one graph beside the recording when the heap is this full, or off [default: 90]
+    /// Write a graph when the heap is this full; off also stops those of a growing heap
+    /// [default: 90]
     #[arg(long, value_name = "PERCENT")]
     graph_at: Option<String>,
     /// Your own hook table, laid over the built-in one

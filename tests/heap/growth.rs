@@ -1,0 +1,117 @@
+//! The graphs that an agent with default options takes of a heap that grows. Each takes a minute, most of
+//! it idle, so the JVMs of a test run side by side.
+
+use std::path::Path;
+use std::time::Duration;
+
+use hookspot::graph::Source;
+
+use crate::common::{Java, Jdk, Jvm, LowPause, hookspot, releases, sample, wait_for};
+use crate::concurrent::gc_log;
+use crate::host::ready;
+use crate::oracle::*;
+
+const MEGABYTES: u32 = 256;
+/// The agent's warm-up, and time for the collections that tell it where the heap starts.
+const WARM_UP: Duration = Duration::from_secs(20);
+
+fn rising(jdk: &Jdk, collector: &str) -> Java {
+    let log = if jdk.release == 8 { "-Xloggc:gc.log" } else { "-Xlog:gc:gc.log" };
+    let heap = ["-Xms", "-Xmx"].map(|flag| format!("{flag}{MEGABYTES}m"));
+    jdk.java("Rising").flags([collector, log]).flags(heap)
+}
+
+fn start(java: Java, options: &str) -> Jvm {
+    let java = java.flag("-XX:TieredStopAtLevel=1").deadline(Duration::from_secs(400));
+    ready(java.agent(&format!("file=a.hks,strict,{options}")))
+}
+
+/// One JVM on each collector that has a concurrent cycle, with its name.
+fn on_concurrent_collectors() -> Vec<(String, Jvm)> {
+    let others = [(G1, sample(&[8, 21])), (CMS, releases(&[8]))];
+    let others = others.iter().flat_map(|(collector, jdks)| {
+        jdks.iter().map(move |jdk| (format!("{collector} on {jdk}"), rising(jdk, collector)))
+    });
+    let low_pause = LowPause::sample().into_iter();
+    let low_pause = low_pause.map(|it| (it.to_string(), it.java("Rising", MEGABYTES)));
+    others.chain(low_pause).map(|(name, java)| (name, start(java, ""))).collect()
+}
+
+/// Has each program leak until it keeps so many megabytes.
+fn leak<'a>(jvms: impl IntoIterator<Item = &'a mut Jvm>, megabytes: u64) {
+    let mut jvms = Vec::from_iter(jvms);
+    jvms.iter_mut().for_each(|jvm| drop(jvm.ask(&format!("leak {megabytes}"))));
+    for jvm in jvms {
+        while jvm.ask("kept") != (megabytes * 1_000_000).to_string() {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+    }
+}
+
+fn full_gcs(jvm: &Jvm) -> usize {
+    gc_log(jvm).matches("Full").count()
+}
+
+#[test]
+fn a_leak_to_half_of_the_heap_has_graphs_spread_over_its_growth() {
+    let mut jvms = on_concurrent_collectors();
+    std::thread::sleep(WARM_UP);
+    leak(jvms.iter_mut().map(|it| &mut it.1), 122);
+    for (_, jvm) in &mut jvms {
+        jvm.finish().assert_quiet();
+    }
+    for (name, jvm) in &jvms {
+        let graphs = numbered_graphs(jvm);
+        let megabytes = Vec::from_iter(graphs.iter().map(|(path, graph)| {
+            assert_eq!(graph.head.source, Source::ConcurrentCycle);
+            let owner = &hookspot(["why", path, "--json"]).json()["owners"][0];
+            let is_leak = owner["holder"] == "Rising.ORDERS";
+            if is_leak { owner["retained_bytes"].as_u64().unwrap() / 1_000_000 } else { 0 }
+        }));
+        println!("{name}: the leak had {megabytes:?} MB");
+        assert!((4..=6).contains(&megabytes.len()), "{name}: {megabytes:?}");
+        assert!(megabytes[0] < 50 && megabytes.last() > Some(&85), "{name}: {megabytes:?}");
+        assert!(megabytes.windows(2).all(|it| it[0] < it[1] && it[1] < it[0] + 50), "{name}");
+        assert_graphs_are_within_their_censuses(jvm);
+        assert_eq!(full_gcs(jvm), 0, "{name}");
+    }
+}
+
+#[test]
+fn a_steady_heap_has_no_graph_and_a_sawtooth_none_after_its_first_teeth() {
+    let (mut steady, jdks) = (on_concurrent_collectors(), sample(&[21]));
+    let mut sawtooths = Vec::from_iter(jdks.iter().map(|jdk| start(rising(jdk, G1), "")));
+    sawtooths.iter_mut().for_each(|jvm| drop(jvm.ask("tooth 25")));
+    let latest = |jvm: &Jvm| numbered_graphs(jvm).pop().map(|(path, _)| path);
+    std::thread::sleep(2 * WARM_UP);
+    let early = Vec::from_iter(sawtooths.iter().map(latest));
+    std::thread::sleep(2 * WARM_UP);
+    assert_eq!(Vec::from_iter(sawtooths.iter().map(latest)), early);
+    for (name, jvm) in &mut steady {
+        jvm.finish().assert_quiet();
+        assert_eq!((latest(jvm), full_gcs(jvm)), (None, 0), "{name}");
+    }
+}
+
+#[test]
+fn there_is_none_before_the_heap_is_nearly_full_if_it_would_take_a_full_gc_or_is_turned_off() {
+    for jdk in sample(&[21]) {
+        let small = |collector| rising(&jdk, collector).flags(["-Xms96m", "-Xmx96m", "-Xmn8m"]);
+        let mut jvms = [
+            start(small(SERIAL), ""),
+            start(small(PARALLEL), ""),
+            start(small(G1), "graph-at=off"),
+        ];
+        std::thread::sleep(WARM_UP);
+        leak(&mut jvms, 40);
+        let is_full = |jvm: &Jvm| Path::new(&jvm.file("a.hkg")).exists();
+        assert!(jvms.iter().all(|jvm| numbered_graphs(jvm).is_empty() && !is_full(jvm)));
+        assert!(jvms.iter().all(|jvm| !gc_log(jvm).contains("Jvmti")));
+        assert!(!gc_log(&jvms[2]).contains("Periodic"));
+
+        let serial = &mut jvms[0];
+        serial.ask("leak 1000");
+        wait_for("the graph of a full heap", || is_full(serial).then_some(()));
+        assert!(numbered_graphs(serial).is_empty());
+    }
+}
