@@ -48,7 +48,7 @@ public class Rising {
                 isSawtooth = words[0].equals("tooth");
                 goal = 1000 * Integer.parseInt(words[1]);
             }
-            System.out.println(1000L * kept);
+            System.out.println("ok " + 1000L * kept);
         }
     }
 }

@@ -238,7 +238,7 @@ mod tests {
         assert!(!write(&mut files, &recording, FULL, 1400, 7));
         assert_eq!(names(folder.path()), "a.g1 a.g3 a.g4 a.g5");
         assert!(write(&mut files, &recording, FULL, 700, 7));
-        assert_eq!(names(folder.path()), "a a.g1 a.g5");
+        assert_eq!(names(folder.path()), "a.g1 a.g5 a");
     }
 
     #[test]

@@ -7,8 +7,8 @@
 //! Only a census knows the live heap, and a collector may run no cycle for as long as it has room. So a
 //! cycle is also asked for when the *floor*, which is the least that collections have left in use lately,
 //! is over the bar. That cycle writes its graph only if its census agrees. If it does not, the floor had
-//! garbage in it, and counts again only once it has risen by another step, or after a wait that doubles
-//! with each such cycle.
+//! garbage in it, and counts again only once it has risen by what the live heap lacked, or after a wait
+//! that doubles with each such cycle.
 //!
 //! All requests are paid from a [`CpuBudget`].
 
@@ -28,7 +28,11 @@ const STEPS_IN_LIMIT: u64 = 16;
 const DEEPEST_FALLS_IN_LIMIT: u64 = 8;
 /// The percent of the limit above which the collector needs its cycles for itself.
 const FULLEST_PERCENT: u64 = 80;
-const SHORTEST_WAIT: Duration = Duration::from_secs(4);
+/// What the live heap lacks is taken to be at least this part of a step.
+const LEAST_LACKS_IN_STEP: u64 = 4;
+/// The least time between two requests.
+const REST: Duration = Duration::from_secs(4);
+const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// How far graphs may run ahead of their share of each processor. On two, that pays for all the graphs
 /// of a leak of some 20 million objects.
@@ -46,8 +50,9 @@ pub struct Rule {
     live: u64,
     peak: u64,
     fall: u64,
-    /// The highest floor at which a census has found the live heap under the bar, and when one last did.
-    refuted: (u64, Instant),
+    /// When a census last found the live heap under the bar, and the floor that would say otherwise.
+    refuted_at: Instant,
+    alarming_floor: u64,
     wait: Duration,
     /// No request comes before this.
     rested_at: Instant,
@@ -65,7 +70,8 @@ impl Rule {
             live: 0,
             peak: 0,
             fall: 0,
-            refuted: (0, start),
+            refuted_at: start,
+            alarming_floor: 0,
             wait: SHORTEST_WAIT,
             rested_at: start,
         }
@@ -98,14 +104,22 @@ impl Rule {
             self.base = Some(self.base.map_or(live, |base| base.min(live)));
         }
         if live <= self.bar() {
-            self.refuted = (self.refuted.0.max(self.floor), now);
+            self.refute(now);
         }
+    }
+
+    fn refute(&mut self, now: Instant) {
+        let lack = self
+            .bar()
+            .saturating_sub(self.live)
+            .clamp(self.step() / LEAST_LACKS_IN_STEP, self.step());
+        (self.refuted_at, self.alarming_floor) = (now, self.alarming_floor.max(self.floor + lack));
     }
 
     /// The bar, if a cycle is to be asked for now.
     pub fn bar_if_due(&mut self, now: Instant) -> Option<u64> {
-        let (bar, (refuted_floor, refuted_at)) = (self.bar(), self.refuted);
-        let is_news = self.floor > refuted_floor + self.step() || now >= refuted_at + self.wait;
+        let bar = self.bar();
+        let is_news = self.floor > self.alarming_floor || now >= self.refuted_at + self.wait;
         let seems_grown = self.live > bar || self.floor > bar && is_news;
         let has_room = self.floor.max(self.live) <= self.limit / 100 * FULLEST_PERCENT;
         (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
@@ -117,13 +131,13 @@ impl Rule {
         self.budget.charge(cost);
         if gave_graph {
             (self.base, self.has_graph) = (self.base.max(Some(self.live)), true);
-            self.wait = SHORTEST_WAIT;
+            (self.wait, self.alarming_floor) = (SHORTEST_WAIT, 0);
         } else {
             self.wait = (2 * self.wait).min(LONGEST_WAIT);
         }
-        self.refuted = (if gave_graph { 0 } else { self.refuted.0 }.max(self.floor), now);
+        self.refute(now);
         // A graph that was due and had to give way would do so again.
-        self.rested_at = now + if self.live > self.bar() { self.wait } else { SHORTEST_WAIT };
+        self.rested_at = now + if self.live > self.bar() { self.wait } else { REST };
     }
 }
 
@@ -191,7 +205,7 @@ mod tests {
             let heap = Heap { live: |second| 20 + 2 * second, garbage, own_cycles, ..QUIET };
             let Course { graphs, requests, .. } = run(heap, 240);
             assert!(graphs.len() >= 6 && graphs[0].1 < 200, "{graphs:?}");
-            assert!(graphs.last().unwrap().1 > 400 && requests <= 30, "{requests}: {graphs:?}");
+            assert!(graphs.last().unwrap().1 > 375 && requests <= 30, "{requests}: {graphs:?}");
         }
     }
 
