@@ -1,7 +1,5 @@
 //! The probe changes nothing for the program, the collector, or other tools.
 
-use hookspot::recording::Source;
-
 use super::*;
 
 #[test]
@@ -112,16 +110,12 @@ fn no_sample_is_a_root() {
 
             jvm.ask("gc");
             jvm.finish().assert_quiet();
-            let recording = hookspot::recording::Recording::open(jvm.file("a.hks")).unwrap();
-            let census = recording.census(recording.snapshots().last().unwrap()).unwrap();
-            let holders = census.holders.as_ref().unwrap().iter().filter(|holder| {
-                holder
-                    .held
-                    .iter()
-                    .any(|it| &*census.classes[it.class as usize].name == "Allocating$Small")
-            });
-            let sources: Vec<_> = holders.map(|holder| &holder.source).collect();
-            let is_field = |source: &&Source| matches!(source, Source::Field { .. });
+            let export = hookspot(["export", &jvm.file("a.hks"), "--json"]).json();
+            let last = export["snapshots"].as_array().unwrap().last().unwrap();
+            let holders = last["holders"].as_array().unwrap().iter();
+            let holders = holders.filter(|it| it["class"] == "Allocating$Small");
+            let sources = Vec::from_iter(holders.map(|it| &it["holder"]));
+            let is_field = |source: &&serde_json::Value| source["field"].is_string();
             assert!(
                 !sources.is_empty() && sources.iter().all(is_field),
                 "{}: {sources:?}",

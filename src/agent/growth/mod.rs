@@ -57,7 +57,7 @@ impl Growth {
         }
         if may_ask
             && self.request.is_none()
-            && let Some(bar) = rule.bar_if_due(now)
+            && let Some(bar) = rule.bar_if_due(now, heap.used)
         {
             match ask(taker, graphs, bar) {
                 Ok(request) => self.request = Some(request),

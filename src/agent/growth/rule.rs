@@ -26,11 +26,12 @@ const STEPS_IN_LIMIT: u64 = 16;
 /// But a step is no less than the deepest fall between censuses, up to this part of the limit: a rise
 /// that is no greater is the other side of a sawtooth.
 const DEEPEST_FALLS_IN_LIMIT: u64 = 8;
-/// The percent of the limit above which the collector needs its cycles for itself.
-const FULLEST_PERCENT: u64 = 80;
+/// With more than this percent of the limit in use, the collector needs its cycles for itself. A graph
+/// holds one up, and G1 must meanwhile fit both eden and its survivors into the rest.
+const FULLEST_PERCENT: u64 = 66;
 /// What the live heap lacks is taken to be at least this part of a step.
 const LEAST_LACKS_IN_STEP: u64 = 4;
-/// The least time between two requests.
+/// The least time between two requests. It doubles with each graph that had to make way.
 const REST: Duration = Duration::from_secs(4);
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
@@ -56,6 +57,7 @@ pub struct Rule {
     wait: Duration,
     /// No request comes before this.
     rested_at: Instant,
+    rest: Duration,
 }
 
 impl Rule {
@@ -74,6 +76,7 @@ impl Rule {
             alarming_floor: 0,
             wait: SHORTEST_WAIT,
             rested_at: start,
+            rest: REST,
         }
     }
 
@@ -116,12 +119,12 @@ impl Rule {
         (self.refuted_at, self.alarming_floor) = (now, self.alarming_floor.max(self.floor + lack));
     }
 
-    /// The bar, if a cycle is to be asked for now.
-    pub fn bar_if_due(&mut self, now: Instant) -> Option<u64> {
+    /// The bar, if a cycle is to be asked for now. `used` is what the latest collection has left.
+    pub fn bar_if_due(&mut self, now: Instant, used: u64) -> Option<u64> {
         let bar = self.bar();
         let is_news = self.floor > self.alarming_floor || now >= self.refuted_at + self.wait;
         let seems_grown = self.live > bar || self.floor > bar && is_news;
-        let has_room = self.floor.max(self.live) <= self.limit / 100 * FULLEST_PERCENT;
+        let has_room = used.max(self.floor).max(self.live) <= self.limit / 100 * FULLEST_PERCENT;
         (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
             .then_some(bar)
     }
@@ -136,8 +139,8 @@ impl Rule {
             self.wait = (2 * self.wait).min(LONGEST_WAIT);
         }
         self.refute(now);
-        // A graph that was due and had to give way would do so again.
-        self.rested_at = now + if self.live > self.bar() { self.wait } else { REST };
+        self.rest = if self.live > self.bar() { (2 * self.rest).min(LONGEST_WAIT) } else { REST };
+        self.rested_at = now + self.rest;
     }
 }
 
@@ -181,11 +184,12 @@ mod tests {
         let mut rule = Rule::new(start, 1000 * MB, 2);
         for second in (0..seconds).step_by(2) {
             let (now, live) = (start + Duration::from_secs(second), (heap.live)(second));
-            rule.note_floor(now, (live + (heap.garbage)(second)) * MB);
+            let used = (live + (heap.garbage)(second)) * MB;
+            rule.note_floor(now, used);
             if heap.own_cycles.is_some_and(|period| second % period == 0) {
                 rule.note_census(now, live * MB);
             }
-            if let Some(bar) = rule.bar_if_due(now) {
+            if let Some(bar) = rule.bar_if_due(now, used) {
                 let (gave_graph, cost) =
                     (heap.has_time && live * MB > bar, heap.cost * live as u32);
                 rule.note_census(now, live * MB);
@@ -253,8 +257,8 @@ mod tests {
 
     #[test]
     fn a_heap_that_is_short_of_room_is_left_alone() {
-        let graphs = run(Heap { live: |second| 700 + second / 4, ..QUIET }, 1200).graphs;
-        assert!(matches!(graphs[..], [(_, ..=800)]), "{graphs:?}");
+        let graphs = run(Heap { live: |second| 560 + second / 4, ..QUIET }, 1200).graphs;
+        assert!(matches!(graphs[..], [(_, ..=660)]), "{graphs:?}");
     }
 
     #[test]

@@ -50,6 +50,11 @@ impl Order {
         self.graph.as_deref().filter(|graph| graph.is_open())
     }
 
+    /// Whether the cycle was requested for this, so that giving up would waste it.
+    pub fn insists(&self) -> bool {
+        self.is_awaited || self.graph_above > 0
+    }
+
     /// Whether a census that has found so many bytes alive is to have a graph.
     pub fn wants_graph(&self, live: u64, capacity: u64) -> bool {
         let is_full_enough = self.if_full.as_ref().is_none_or(|it| it.is_due(live, capacity));

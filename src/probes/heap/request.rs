@@ -223,7 +223,8 @@ impl CensusTaker for Requests {
 
     fn read_heap(&self) -> HeapReading {
         let Parts { heap, timeline, outbox, .. } = &self.parts;
-        HeapReading { limit: heap.max, floor: timeline.floor.take(), census: outbox.newest() }
+        let used = timeline.latest().map_or(0, |it| it.used);
+        HeapReading { limit: heap.max, used, floor: timeline.floor.take(), census: outbox.newest() }
     }
 
     fn needs_pause(&self) -> bool {

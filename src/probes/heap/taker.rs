@@ -30,6 +30,8 @@ pub struct CensusRequest {
 pub struct HeapReading {
     /// The most bytes that it can have.
     pub limit: u64,
+    /// What the latest has left in use.
+    pub used: u64,
     /// The least that they have left in use lately, if that is news.
     pub floor: Option<u64>,
     /// The newest census.

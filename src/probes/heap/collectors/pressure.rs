@@ -6,7 +6,7 @@
 //!
 //! Where the heap grows at a stroke, in young GCs, a walk must go by its forecast and leave a wide margin.
 //! Where it grows with each allocation, a walk sees the end coming and can stop in time. So there one that
-//! a user is waiting for *insists*: it goes on for as long as stopping would still leave the collector
+//! has been requested *insists*: it goes on for as long as stopping would still leave the collector
 //! well ahead.
 
 use std::time::{Duration, Instant};
@@ -57,6 +57,12 @@ impl Pressure {
 
     pub fn note_freed(&mut self, bytes: u64) {
         self.base = self.base.saturating_sub(bytes);
+    }
+
+    /// Notes that the cycle's own young collection may have promoted up to `most` of the `occupied` bytes.
+    /// Those had been waiting since long before the cycle, so they say nothing of the rate.
+    pub fn note_promoted(&mut self, occupied: u64, most: u64) {
+        self.noise += occupied.saturating_sub(self.base).min(most);
     }
 
     /// Notes how many of the bytes that the cycle began with are alive.
@@ -142,6 +148,17 @@ mod tests {
         assert!(gives_up(false, 0.4, 3) && !gives_up(true, 0.4, 3));
         assert!(gives_up(true, 0.4, 10), "it is hopeless");
         assert!(!gives_up(true, 1.8, 1) && gives_up(true, 2.4, 1));
+    }
+
+    #[test]
+    fn what_the_cycle_itself_has_promoted_is_no_growth() {
+        let (since, second) = (Instant::now(), Duration::from_secs(1));
+        let gives_up = |young| {
+            let mut pressure = Pressure::new(since, 300 * MB, 768 * MB, MB);
+            pressure.note_promoted(500 * MB, young * MB);
+            pressure.is_too_high(since + second, 500 * MB, second, second)
+        };
+        assert!(gives_up(0) && gives_up(20) && !gives_up(200));
     }
 
     #[test]

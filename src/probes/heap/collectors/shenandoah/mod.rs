@@ -155,7 +155,7 @@ impl Shenandoah {
         let found = found.flatten().ok_or(self.why_cut_short())?;
         cycle.pressure.note_live(*found.bytes.start());
         cycle.pressure = cycle.pressure.with_tail(if has_evacuated { UPDATING } else { 0.0 });
-        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.is_awaited);
+        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.insists());
         cycle.note_usable(full::USABLE);
         let marked = Marked {
             marks: &found.marks,

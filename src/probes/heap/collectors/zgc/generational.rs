@@ -159,6 +159,7 @@ impl Generational {
 
     fn census(&self, cycle: &mut Cycle<State<Major>>) -> Result<Taken, Stop> {
         let (young, start) = (cycle.state.own.young.take().ok_or(Stop::Switched)??, thread_time());
+        cycle.pressure.note_promoted(self.occupied(), young.counts.total().bytes);
         // SAFETY: the row has this called by the driver, as it is about to choose old pages. A young
         // object moves or dies only after a pause that the hooks count.
         unsafe {

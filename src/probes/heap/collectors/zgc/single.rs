@@ -78,7 +78,7 @@ impl Single {
         let (Driver { parts, pages, .. }, start) = (&self.driver, thread_time());
         let unfinished = std::mem::take(&mut *lock(&self.unfinished));
         (unfinished.len() < MAX_UNFINISHED).then_some(()).ok_or(Stop::NoMemory)?;
-        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.is_awaited);
+        cycle.pressure = cycle.pressure.insisting(cycle.gc.order.insists());
         let first_view = &parts.model.objects.heap;
         // SAFETY: the row has this called by the driver, as it is about to choose pages. The variables
         // change only in its own pauses. Marking has just touched every object through that view, which
