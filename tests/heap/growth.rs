@@ -18,7 +18,8 @@ const WARM_UP: Duration = Duration::from_secs(20);
 fn rising(jdk: &Jdk, collector: &str) -> Java {
     let log = if jdk.release == 8 { "-Xloggc:gc.log" } else { "-Xlog:gc:gc.log" };
     let heap = ["-Xms", "-Xmx"].map(|flag| format!("{flag}{MEGABYTES}m"));
-    jdk.java("Rising").flags([collector, log]).flags(heap)
+    // With its default reserve, G1 of JDK 21 fails to evacuate this program, even with no agent.
+    jdk.java("Rising").flags([collector, log, "-XX:G1ReservePercent=20"]).flags(heap)
 }
 
 fn start(java: Java, options: &str) -> Jvm {

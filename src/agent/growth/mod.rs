@@ -42,6 +42,7 @@ impl Growth {
             self.request.take_if(|(_, end)| end.try_recv() != Err(mpsc::TryRecvError::Empty));
         let (now, heap) = (Instant::now(), taker.read_heap());
         let rule = self.rule.get_or_insert_with(|| Rule::new(self.start, heap.limit, processors()));
+        rule.note_rise(now, heap.rise);
         if let Some(floor) = heap.floor {
             rule.note_floor(now, floor);
         }

@@ -10,7 +10,7 @@
 //! garbage in it, and counts again only once it has risen by what the live heap lacked, or after a wait
 //! that doubles with each such cycle.
 //!
-//! All requests are paid from a [`CpuBudget`].
+//! All requests are paid from a [`CpuBudget`], and none is made of a collector that is short of room.
 
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,10 @@ const DEEPEST_FALLS_IN_LIMIT: u64 = 8;
 /// With more than this percent of the limit in use, the collector needs its cycles for itself. A graph
 /// holds one up, and G1 must meanwhile fit both eden and its survivors into the rest.
 const FULLEST_PERCENT: u64 = 66;
+/// A young GC that leaves this part of the limit more than the one before has most likely failed to
+/// evacuate. The mixed GCs of one more cycle could then end in a full GC, so none is asked for a while.
+const SURGES_IN_LIMIT: u64 = 8;
+const REST_AFTER_SURGE: Duration = Duration::from_secs(60);
 /// What the live heap lacks is taken to be at least this part of a step.
 const LEAST_LACKS_IN_STEP: u64 = 4;
 /// The least time between two requests. It doubles with each graph that had to make way.
@@ -96,6 +100,13 @@ impl Rule {
         }
     }
 
+    /// Notes that a young GC has left so many bytes more in use than the collection before.
+    pub fn note_rise(&mut self, now: Instant, bytes: u64) {
+        if now >= self.warm_at && bytes > self.limit / SURGES_IN_LIMIT {
+            self.rested_at = self.rested_at.max(now + REST_AFTER_SURGE);
+        }
+    }
+
     /// Notes any census, whoever has asked for it.
     pub fn note_census(&mut self, now: Instant, live: u64) {
         if now < self.warm_at {
@@ -140,7 +151,7 @@ impl Rule {
         }
         self.refute(now);
         self.rest = if self.live > self.bar() { (2 * self.rest).min(LONGEST_WAIT) } else { REST };
-        self.rested_at = now + self.rest;
+        self.rested_at = self.rested_at.max(now + self.rest);
     }
 }
 
@@ -182,10 +193,12 @@ mod tests {
     fn run(heap: Heap, seconds: u64) -> Course {
         let (start, mut course) = (Instant::now(), Course::default());
         let mut rule = Rule::new(start, 1000 * MB, 2);
+        let mut used_before = 0;
         for second in (0..seconds).step_by(2) {
             let (now, live) = (start + Duration::from_secs(second), (heap.live)(second));
             let used = (live + (heap.garbage)(second)) * MB;
             rule.note_floor(now, used);
+            rule.note_rise(now, used.saturating_sub(std::mem::replace(&mut used_before, used)));
             if heap.own_cycles.is_some_and(|period| second % period == 0) {
                 rule.note_census(now, live * MB);
             }
@@ -259,6 +272,14 @@ mod tests {
     fn a_heap_that_is_short_of_room_is_left_alone() {
         let graphs = run(Heap { live: |second| 560 + second / 4, ..QUIET }, 1200).graphs;
         assert!(matches!(graphs[..], [(_, ..=660)]), "{graphs:?}");
+    }
+
+    #[test]
+    fn a_collector_that_keeps_failing_to_evacuate_is_left_alone_until_it_has_recovered() {
+        let garbage = |second| if second < 100 && second % 20 == 18 { 300 } else { 0 };
+        let heap = Heap { live: |second| 20 + second, garbage, ..QUIET };
+        let graphs = run(heap, 300).graphs;
+        assert!(graphs.len() > 1 && graphs[0].0 >= 98 + 60, "{graphs:?}");
     }
 
     #[test]

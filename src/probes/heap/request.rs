@@ -224,7 +224,8 @@ impl CensusTaker for Requests {
     fn read_heap(&self) -> HeapReading {
         let Parts { heap, timeline, outbox, .. } = &self.parts;
         let used = timeline.latest().map_or(0, |it| it.used);
-        HeapReading { limit: heap.max, used, floor: timeline.floor.take(), census: outbox.newest() }
+        let (rise, floor) = (timeline.take_rise(), timeline.floor.take());
+        HeapReading { limit: heap.max, used, rise, floor, census: outbox.newest() }
     }
 
     fn needs_pause(&self) -> bool {

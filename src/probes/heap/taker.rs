@@ -32,6 +32,8 @@ pub struct HeapReading {
     pub limit: u64,
     /// What the latest has left in use.
     pub used: u64,
+    /// The most by which a young GC has raised that since the last reading.
+    pub rise: u64,
     /// The least that they have left in use lately, if that is news.
     pub floor: Option<u64>,
     /// The newest census.

@@ -21,6 +21,7 @@ pub struct Timeline {
     full_gc_edges: AtomicU64,
     latest: Mutex<Option<Aftermath>>,
     pub floor: Floor,
+    rise: AtomicU64,
     /// When the young GC in progress began, and how long the last few took.
     young_gcs: Mutex<(Option<Instant>, [Duration; 4])>,
     /// How many censuses are on their way to the outbox.
@@ -68,6 +69,7 @@ impl Timeline {
             full_gc_edges: 0.into(),
             latest: Mutex::default(),
             floor: Floor::new(signal),
+            rise: 0.into(),
             young_gcs: Mutex::default(),
             at_work: 0.into(),
             is_exiting: false.into(),
@@ -134,10 +136,16 @@ impl Timeline {
     }
 
     pub fn end_young_gc(&self, used: u64) {
+        self.rise.fetch_max(self.latest().map_or(0, |it| used.saturating_sub(it.used)), SeqCst);
         self.end_pause(used, false);
         let (began, lengths) = &mut *lock(&self.young_gcs);
         lengths.rotate_right(1);
         lengths[0] = began.take().map_or(Duration::ZERO, |began| began.elapsed());
+    }
+
+    /// The most by which a young GC has left more in use than the collection before, since the last call.
+    pub fn take_rise(&self) -> u64 {
+        self.rise.swap(0, SeqCst)
     }
 
     /// Of the last few. It is zero on a collector that has none.
