@@ -65,9 +65,10 @@ fn a_leak_to_half_of_the_heap_has_graphs_spread_over_its_growth() {
         let graphs = numbered_graphs(jvm);
         let megabytes = Vec::from_iter(graphs.iter().map(|(path, graph)| {
             assert_eq!(graph.head.source, Source::ConcurrentCycle);
-            let owner = &hookspot(["why", path, "--json"]).json()["owners"][0];
-            let is_leak = owner["holder"] == "Rising.ORDERS";
-            if is_leak { owner["retained_bytes"].as_u64().unwrap() / 1_000_000 } else { 0 }
+            let answer = hookspot(["why", path, "--json"]).json();
+            let mut owners = answer["owners"].as_array().unwrap().iter();
+            let leak = owners.find(|it| it["holder"] == "Rising.ORDERS");
+            leak.map_or(0, |it| it["retained_bytes"].as_u64().unwrap() / 1_000_000)
         }));
         println!("{name}: the leak had {megabytes:?} MB");
         assert!((4..=6).contains(&megabytes.len()), "{name}: {megabytes:?}");

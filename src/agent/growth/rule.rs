@@ -96,7 +96,8 @@ impl Rule {
     pub fn note_floor(&mut self, now: Instant, floor: u64) {
         if now >= self.warm_at {
             self.floor = floor;
-            self.base.get_or_insert(floor);
+            // On generational ZGC the floor may lack the young objects, which a census has.
+            self.base.get_or_insert(floor.max(self.live));
         }
     }
 
@@ -109,10 +110,11 @@ impl Rule {
 
     /// Notes any census, whoever has asked for it.
     pub fn note_census(&mut self, now: Instant, live: u64) {
+        self.live = live;
         if now < self.warm_at {
             return;
         }
-        (self.live, self.peak) = (live, self.peak.max(live));
+        self.peak = self.peak.max(live);
         self.fall = self.fall.max(self.peak - live);
         if !self.has_graph {
             self.base = Some(self.base.map_or(live, |base| base.min(live)));
@@ -135,7 +137,7 @@ impl Rule {
         let bar = self.bar();
         let is_news = self.floor > self.alarming_floor || now >= self.refuted_at + self.wait;
         let seems_grown = self.live > bar || self.floor > bar && is_news;
-        let has_room = used.max(self.floor).max(self.live) <= self.limit / 100 * FULLEST_PERCENT;
+        let has_room = used.max(self.floor) <= self.limit / 100 * FULLEST_PERCENT;
         (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
             .then_some(bar)
     }

@@ -177,7 +177,11 @@ impl Requests {
                 graph.pipe.is_complete() || graph.pipe.is_closed() && !request.is_for_graph
             });
             let stop = match outcome {
-                Ok(receipt) if has_all => return Ok(receipt.time_ms),
+                // One of the JVM's own cycles may have written the graph between two attempts.
+                Ok(receipt) if has_all => {
+                    let of_graph = request.graph.as_ref().and_then(|it| it.pipe.time_ms());
+                    return Ok(of_graph.unwrap_or(receipt.time_ms));
+                }
                 // With no reason, it is of a full GC that the order was not for.
                 Ok(receipt) => receipt.shortfall.unwrap_or(Stop::Aborted),
                 Err(stop) => stop,

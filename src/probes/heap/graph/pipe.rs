@@ -43,6 +43,8 @@ struct State {
     bytes: usize,
     /// The number of the latest attempt. A full GC may start one while a cycle's has yet to notice.
     attempt: u64,
+    /// The time of the census of the latest attempt.
+    time_ms: Option<u64>,
     is_closed: bool,
     is_complete: bool,
 }
@@ -63,7 +65,8 @@ impl Pipe {
         if state.is_complete || state.is_closed {
             return Err(Stop::Cancelled);
         }
-        *state = State { attempt: state.attempt + 1, ..State::default() };
+        let time_ms = Some(start.time_ms);
+        *state = State { attempt: state.attempt + 1, time_ms, ..State::default() };
         let sender = Sender { pipe: self, attempt: state.attempt };
         drop(state);
         sender.push(Chunk::Start(start)).map(|()| sender)
@@ -93,7 +96,8 @@ impl Pipe {
 
     fn reset(&self, is_closed: bool) {
         let mut state = lock(&self.state);
-        *state = State { attempt: state.attempt + 1, is_closed, ..State::default() };
+        let time_ms = state.time_ms;
+        *state = State { attempt: state.attempt + 1, time_ms, is_closed, ..State::default() };
         drop(state);
         self.changed.notify_all();
     }
@@ -101,6 +105,11 @@ impl Pipe {
     /// Lets no other attempt start. What has been sent can still be received.
     pub fn retire(&self) {
         lock(&self.state).is_closed = true;
+    }
+
+    /// The time of the census whose graph was begun last.
+    pub fn time_ms(&self) -> Option<u64> {
+        lock(&self.state).time_ms
     }
 
     pub fn is_closed(&self) -> bool {
