@@ -155,7 +155,7 @@ fn the_agents_own_graph_of_a_nearly_full_heap_is_harmless() {
 
 /// `RUNS` (10) sets the number of runs. They need the machine to themselves.
 #[test]
-#[ignore = "takes 70 minutes"]
+#[ignore = "takes an hour"]
 fn full_size_runs_are_harmless_ten_times_in_ten_and_young_pauses_return() {
     let cases = [
         (NEARLY_FULL, &[Taker::Agent][..]),

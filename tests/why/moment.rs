@@ -163,7 +163,7 @@ fn young_objects_have_their_bytes() {
 
 /// `RUNS` (20) sets the number of runs. They need the machine to themselves.
 #[test]
-#[ignore = "takes 40 minutes"]
+#[ignore = "takes 8 minutes"]
 fn full_size_programs_are_close_or_marked_nineteen_times_in_twenty() {
     let programs = common::sample(&[21]).iter().map(on_g1).collect();
     assert_close_or_marked(programs, KINDS, 400_000, setting("RUNS", 20));

@@ -22,7 +22,7 @@ use super::scanner::{Pass, Scanner};
 use crate::graph::Closing;
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::LiveSet;
-use crate::probes::heap::pacer::{Pause, SHORTEST_BUDGET, Stage};
+use crate::probes::heap::pacer::{Pause, Stage};
 use crate::probes::heap::stop::Stop;
 
 /// The unmarked objects that a round may find, besides as many as the census has.
@@ -32,6 +32,8 @@ const BLOCK_TIME: Duration = Duration::from_nanos(300);
 const OBJECT_TIME: Duration = Duration::from_nanos(20);
 /// Up to so many blocks cost little to write once more.
 const FEW_BLOCKS: u32 = 1 << 14;
+/// How often the final round may be begun.
+const ATTEMPTS: u32 = 3;
 
 pub struct Writer<'a> {
     pub scanner: Scanner<'a>,
@@ -51,6 +53,15 @@ struct Rehearsed {
     time_for_all: Duration,
     /// Whether the round is so far beyond the budget that it is no use to begin it in the pause.
     is_hopeless: bool,
+}
+
+/// How a final round has ended.
+enum Attempt {
+    Done,
+    /// A young GC has come before its end.
+    Interrupted,
+    /// It did not fit the pause, but would have fitted one that is half as long again.
+    JustLate,
 }
 
 fn hot(blocks: &Blocks) -> &Bits {
@@ -91,12 +102,13 @@ impl<'a> Writer<'a> {
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
-            // If a young GC cuts it short, the next attempt begins at the best time, with eden empty. One
-            // of ZGC's does that twice, and there a pause costs little.
-            let attempts = if live.budget() == Some(SHORTEST_BUDGET) { 3 } else { 2 };
-            for attempt in 1..=attempts {
-                if self.final_round(live, rehearsed, attempt == attempts)? {
-                    break;
+            // If a young GC cuts it short, the next attempt begins at the best time, with eden empty.
+            let mut extra = Duration::ZERO;
+            for attempt in 1..=ATTEMPTS {
+                match self.final_round(live, (rehearsed, extra), attempt == ATTEMPTS)? {
+                    Attempt::Done => break,
+                    Attempt::Interrupted => {}
+                    Attempt::JustLate => extra = live.budget().unwrap_or_default() / 2,
                 }
             }
         }
@@ -159,16 +171,23 @@ impl<'a> Writer<'a> {
         Ok(Rehearsed { digest, time_for_all: (search + 2 * round) * 5 / 4, is_hopeless })
     }
 
-    /// False if a young GC has come before its end, unless it `is_last`.
+    /// The pause may be longer than its budget by `extra`. The last attempt is never interrupted.
     fn final_round(
         &mut self,
         live: &mut LiveSet,
-        rehearsed: Rehearsed,
+        (rehearsed, extra): (Rehearsed, Duration),
         is_last: bool,
-    ) -> Result<bool, Stop> {
+    ) -> Result<Attempt, Stop> {
         self.classes.number_all(&mut self.scanner, live)?;
         self.scanner.unmarked.forget_moving(live)?;
-        let paused = live.pause(|live, pause| self.in_pause(live, pause, rehearsed))?;
+        let mut spent = Duration::ZERO;
+        let paused = live.pause(|live, pause| {
+            let (before, until) = (thread_time(), pause.until.map(|until| until + extra));
+            let begun = self.in_pause(live, Pause { until, ..pause }, rehearsed);
+            spent = thread_time() - before;
+            begun
+        })?;
+        let (may_fit, before) = (paused.is_some() && !rehearsed.is_hopeless, thread_time());
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
             self.roots.start_round(None);
             (self.start(live, (Pass::Final, hot)), false)
@@ -184,7 +203,13 @@ impl<'a> Writer<'a> {
         closing.is_exact = is_whole && is_searched && reached > Phase::Classes;
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
-        Ok(round.is_done())
+        let needed = spent + (thread_time() - before);
+        let would_fit = may_fit && live.budget().is_some_and(|budget| needed < budget * 3 / 2);
+        Ok(match round.is_done() {
+            false => Attempt::Interrupted,
+            true if would_fit && !closing.is_settled => Attempt::JustLate,
+            true => Attempt::Done,
+        })
     }
 
     /// Begins the final round, and says whether there was time to search all blocks first.
