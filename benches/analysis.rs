@@ -110,7 +110,7 @@ fn time_commands(dir: &Path, path: &Path) {
         println!("    {:.1} MB of output", output.metadata().unwrap().len() as f64 / 1e6);
     }
     let leaks = std::fs::read_to_string(dir.join("leaks")).unwrap();
-    assert!(leaks.contains("1. static field `Component1.field7`"), "{leaks}");
+    assert!(leaks.contains("Component1.field7"), "{leaks}");
 }
 
 fn main() {

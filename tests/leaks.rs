@@ -3,10 +3,10 @@
 mod common;
 
 use common::{H2, Jdk, Jvm, hookspot};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const SNAPSHOTS: usize = 8;
-const AGENT: &str = "file=a.hks,detail=holders,strict";
+const AGENT: &str = "file=a.hks,detail=holders,graph-at=off,strict";
 
 /// How the snapshots come about.
 #[derive(Clone, Copy, Debug)]
@@ -38,16 +38,12 @@ impl Findings {
         let text =
             format!("JDK {}, {via:?}\n{}", jvm.jdk.release, hookspot(["leaks", &file]).success());
         println!("{text}");
-        let counted = [&json["snapshots"], &json["snapshots_with_holders"]];
-        assert_eq!(counted, [SNAPSHOTS; 2], "{text}");
+        assert_eq!([&json["snapshots"], &json["graphs"]], [SNAPSHOTS; 2], "{text}");
         Self { json, text }
     }
 
     fn suspects(&self) -> Vec<String> {
-        let name = |suspect: &Value| {
-            let part = |name: &str| suspect["holder"][name].as_str().unwrap_or("?").to_owned();
-            format!("{}.{}", part("class"), part("field"))
-        };
+        let name = |suspect: &Value| suspect["holder"].as_str().unwrap().to_owned();
         self.json["suspects"].as_array().unwrap().iter().map(name).collect()
     }
 }
@@ -81,59 +77,73 @@ fn assert_found(scenario: &str, field: &str, class: &str, instances: u64) {
     for (jdk, via) in matrix() {
         let findings = run(&jdk, via, &[scenario]);
         let (first, text) = (&findings.json["suspects"][0], &findings.text);
-        assert_eq!(findings.suspects(), [format!("Leaks${field}")], "{text}");
-        assert!(first["class"] == class && first["instances"] == instances, "{text}");
+        assert_eq!(findings.suspects(), [field], "{text}");
+        let is_it = |step: &Value| {
+            step["class"].as_str().unwrap().starts_with(class) && step["instances"] == instances
+        };
+        assert!(first["path"].as_array().unwrap().iter().any(is_it), "{text}");
     }
 }
 
 #[test]
 fn a_static_map() {
-    assert_found("map", "Registry.sessions", "Leaks$Session", 8000);
+    assert_found("map", "Leaks$Registry.sessions", "Leaks$Session", 8000);
 }
 
 #[test]
 fn one_of_two_maps_of_the_same_types() {
-    assert_found("twins", "Twins.leaking", "[J", 8000);
+    assert_found("twins", "Leaks$Twins.leaking", "long[]", 8000);
 }
 
 #[test]
 fn a_listener_list() {
-    assert_found("listeners", "Bus.listeners", "Leaks$Window$$Lambda", 800);
+    assert_found("listeners", "Leaks$Bus.listeners", "Leaks$Window$$Lambda", 800);
 }
 
 #[test]
 fn a_thread_local_in_a_pool() {
-    assert_found("thread-local", "Audit.trail", "java.lang.String", 8000);
+    for (jdk, via) in matrix() {
+        let findings = run(&jdk, via, &["thread-local"]);
+        let (first, text) = (&findings.json["suspects"][0], &findings.text);
+        assert!(
+            matches!(&findings.suspects()[..], [it] if it.contains("thread \"pool-1-")),
+            "{text}"
+        );
+        assert_eq!(
+            [&first["gained"][1]["name"], &first["gained"][1]["objects"]],
+            [&json!("java.lang.String"), &json!(7000)]
+        );
+    }
 }
 
 #[test]
 fn an_unbounded_queue_in_an_instance_field() {
-    assert_found("queue", "Dispatcher.queue", "Leaks$Job", 8000);
+    assert_found("queue", "Leaks$Dispatcher.queue", "Leaks$Job", 8000);
 }
 
 #[test]
 fn a_class_loader_kept_by_an_instance() {
-    assert_found("loader-by-instance", "Host.hooks", "Leaks$Plugin", 24);
+    assert_found("loader-by-instance", "Leaks$Host.hooks", "Leaks$Plugin", 24);
 }
 
 #[test]
 fn a_class_loader_kept_by_its_class() {
-    assert_found("loader-by-class", "Host.types", "java.lang.Class", 24);
+    assert_found("loader-by-class", "Leaks$Host.types", "class Leaks$Plugin", 24);
 }
 
 #[test]
 fn a_class_loader_kept_itself() {
-    assert_found("loader-by-itself", "Host.loaders", "Leaks$PluginLoader", 24);
+    assert_found("loader-by-itself", "Leaks$Host.loaders", "Leaks$PluginLoader", 24);
 }
 
 #[test]
 fn four_megabytes_beside_a_steady_150_of_the_same_classes() {
-    assert_found("beside", "Catalog.recent", "Leaks$Session", 4000);
+    assert_found("beside", "Leaks$Catalog.recent", "Leaks$Session", 4000);
 }
 
 #[test]
 fn a_list_of_the_application_s_own_making() {
-    assert_found("chain", "Entry.newest", "Leaks$Entry", 8000);
+    assert_found("chain", "Leaks$Entry.newest", "Leaks$Entry", 8000);
 }
 
 #[test]
@@ -175,7 +185,12 @@ fn a_leak_planted_in_h2_under_load() {
         }
         let findings = Findings::of(&mut h2.server, via);
         assert_eq!(findings.suspects()[0], "LeakyFunction.seen", "{}", findings.text);
-        assert_eq!(findings.json["suspects"][0]["instances"], 16_000, "{}", findings.text);
+        assert_eq!(
+            findings.json["suspects"][0]["path"].as_array().unwrap().last().unwrap()["instances"],
+            16_000,
+            "{}",
+            findings.text
+        );
     }
 }
 
@@ -201,37 +216,55 @@ fn a_death_within_a_second_is_told_on_every_collector() {
 }
 
 #[test]
-fn a_graph_beside_the_recording_names_the_owner_first() {
+fn censuses_detect_and_two_graphs_attribute() {
     let Some(jdk) = common::jdk(21) else { return };
-    let mut jvm = jdk.java("Leaks").flag("-XX:+UseG1GC").agent(AGENT).args(["queue"]).start();
+    let agent = "file=a.hks,detail=classes,graph-at=off";
+    let mut jvm = jdk.java("Leaks").flag("-XX:+UseG1GC").agent(agent).args(["queue"]).start();
     jvm.expect("ready");
-    for _ in 0..SNAPSHOTS {
+    let (recording, graphs) = (jvm.file("a.hks"), [jvm.file("a.1.hkg"), jvm.file("a.hkg")]);
+    for step in 0..SNAPSHOTS {
         jvm.ask("step");
-        take_snapshot(&mut jvm, Via::FullGc);
+        match step {
+            2 | 6 => _ = hookspot(["dump", &jvm.pid(), "-o", &graphs[step / 4]]).success(),
+            _ => take_snapshot(&mut jvm, Via::FullGc),
+        }
     }
-    let (recording, graph) = (jvm.file("a.hks"), jvm.file("a.hkg"));
-    hookspot(["dump", &jvm.pid(), "-o", &graph]).success();
-    jvm.finish();
     let leaks = |flags: &[&str]| hookspot([&["leaks", &recording], flags].concat());
 
-    let json = leaks(&["--json"]).json();
-    assert_eq!(json["graph"]["owners"][0]["holder"], "Leaks$Dispatcher.queue", "{json}");
-    assert_eq!(json["suspects"][0]["holder"]["field"], "queue");
+    let json = leaks(&["--json", "--min-growth", "20k"]).json();
+    assert_eq!([&json["verdict"], &json["verdict_from"]], ["leak", "graphs"], "{json:#}");
+    assert_eq!(json["suspects"][0]["holder"], "Leaks$Dispatcher.queue", "{json:#}");
+    assert_eq!(json["graph"]["owners"][0]["holder"], "Leaks$Dispatcher.queue");
+    assert!(leaks(&["--to", "2", "--json"]).json()["graph"].is_null());
+
+    // A damaged graph leaves a note. One graph alone shows the owners, ahead of the classes that grow.
+    let whole = std::fs::read(&graphs[1]).unwrap();
+    std::fs::write(&graphs[1], &whole[..whole.len() / 2]).unwrap();
     let text = leaks(&[]).success().to_owned();
     let at = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words}: {text}"));
-    assert!(at("Who owns the heap") < at("Dispatcher.queue") && at("* ") < at("What grew"));
-    let owner = r#""headline":["","Leaks$Dispatcher.queue"]"#;
-    assert!(hookspot(["report", &recording, "-o-"]).success().contains(owner));
-    assert!(leaks(&["--to", "5", "--json"]).json()["graph"].is_null());
+    assert!(
+        at("Leak: class long[]") < at("Who owns the heap")
+            && at("Dispatcher.queue") < at("What grew")
+    );
+    at("a.hkg is not used");
+    assert_eq!(leaks(&["--json"]).json()["graph"]["file"], graphs[0]);
 
-    // A damaged graph leaves a note, and an older one stands in for it.
-    let whole = std::fs::read(&graph).unwrap();
-    std::fs::write(&graph, &whole[..whole.len() / 2]).unwrap();
-    let text = leaks(&[]).success().to_owned();
-    assert!(text.contains("a.hkg is not used") && text.contains("Dispatcher.queue"), "{text}");
-    std::fs::write(jvm.file("a.1.hkg"), whole).unwrap();
-    assert_eq!(leaks(&["--json"]).json()["graph"]["file"], jvm.file("a.1.hkg"));
-
-    std::fs::write(&graph, include_bytes!("fixtures/format-1.hkg")).unwrap();
+    std::fs::write(&graphs[1], include_bytes!("fixtures/format-1.hkg")).unwrap();
     assert!(leaks(&[]).success().contains("a.hkg is not used: it is of another run"));
+}
+
+/// All that it gathers is its work, however steadily it grows and however full the heap ends.
+#[test]
+fn a_compiler_s_run_that_ends_well_does_not_fail() {
+    for jdk in common::sample(&[21]) {
+        let mut jvm = jdk
+            .java("Compiling")
+            .flags(["-XX:+UseG1GC", "-Xmx96m"])
+            .agent("file=a.hks,interval=300ms")
+            .start();
+        jvm.finish().success();
+        let output = hookspot(["leaks", &jvm.file("a.hks"), "--fail-on-leak", "--json"]);
+        assert!(output.json()["snapshots"].as_u64() > Some(4), "{output}");
+        assert!(output.json()["growth_bytes"].as_u64() > Some(10_000_000), "{output}");
+    }
 }

@@ -261,7 +261,7 @@ fn top_follows_a_growing_recording() {
         thread.unwrap().name = HOSTILE[2].into();
         writer.append(&Entry::Census(census)).unwrap();
     }
-    expect("static field Registry.sessions (a HashMap) holds 7,000 Session");
+    expect("app.Registry.sessions: +336 kB");
     expect("   157 MB         7,150     +1.0 MB      +6.1 MB  byte[]");
     expect(r"esc\u{1b}[2J");
     keys.write_all(b"q").unwrap();

@@ -149,7 +149,7 @@ fn a_recording_that_goes_and_comes_is_followed() {
     synthetic::write(&sample.path, synthetic::service());
     let leak =
         r#"leak_bytes_per_second{holder="static field app.Registry.sessions",class="app.Session""#;
-    assert_eq!((values(&server.metrics(), leak)[0] * 3600.0).round(), 6_432_000.0);
+    assert_eq!((values(&server.metrics(), leak)[0] * 3600.0).round(), 336_000.0);
 }
 
 #[test]
@@ -273,4 +273,31 @@ fn all_serves_each_jvm_that_has_the_agent() {
     let page = server.metrics();
     assert_eq!(values(&page, r#"class_objects{class="Leaks$Session",main="Leaks""#), [1000.0; 2]);
     assert_eq!(values(&page, "jvms"), [2.0]);
+}
+
+/// The agent has no options, and G1 starts no cycle of its own in a heap that is so empty.
+#[test]
+fn a_server_that_leaks_to_half_of_its_heap_has_its_field_named() {
+    const LIMIT: f64 = (256 << 20) as f64;
+    let Some(java) = common::jdk(21).and_then(|jdk| common::web_shop::java(&jdk)) else { return };
+    let flags = ["-Xms256m", "-Xmx256m", "-Drate=1200", "-Dcrawling=100", "-Dcustomers=100"];
+    let mut jvm = java.flags(flags).agent("").start();
+    jvm.expect("ready");
+    let server = Server::start(hookspot_command().args(["serve", &jvm.pid()]));
+    let live = || values(&server.metrics(), "live_bytes").first().copied().unwrap_or(0.0);
+    for share in [0.2, 0.3, 0.4] {
+        wait_for("the heap to grow", || (live() > share * LIMIT).then_some(()));
+    }
+    let field = "org.apache.catalina.session.ManagerBase.sessions";
+    let leak = format!("leak_bytes_per_second{{holder=\"field {field}\"");
+    let rate = wait_for("the suspect", || values(&server.metrics(), &leak).first().copied());
+    assert!(live() < 0.55 * LIMIT && (LIMIT - live()) / rate < 86_400.0, "{}", server.metrics());
+
+    let answer = hookspot(["leaks", &jvm.pid(), "--json"]).json();
+    assert_eq!(
+        [&answer["verdict"], &answer["suspects"][0]["holder"]],
+        ["leak", field],
+        "{answer:#}"
+    );
+    println!("{}", hookspot(["leaks", &jvm.pid()]).stdout);
 }

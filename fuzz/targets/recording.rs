@@ -27,7 +27,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         references::holdings(&census, &chosen);
         references::unattributed(&census);
     }
-    let _ = leaks::find(&recording, recording.snapshots(), &filter, Some(0));
+    if let Ok(censuses) = leaks::Censuses::read(&recording, recording.snapshots(), Some(0)) {
+        leaks::judge(&censuses, &Default::default());
+    }
     for tag in [Tag::Skipped, Tag::Marking, Tag::Barriers] {
         recording.entries(tag).for_each(drop);
     }

@@ -48,6 +48,7 @@ struct Orders {
     graphs: Vec<Arc<GraphOrder>>,
     /// After the next round, leave the probes alone: the VM that they read is going.
     last_round: bool,
+    exit_code: Option<i32>,
     quit: bool,
 }
 
@@ -102,6 +103,11 @@ impl Recorder {
         self.flush(patience);
     }
 
+    /// Has the next round end the recording with the process's exit code, unless it is empty.
+    pub fn note_exit(&self, code: i32) {
+        lock(&self.orders).exit_code = Some(code);
+    }
+
     /// Has the thread end after one more round.
     pub fn quit(&self) {
         lock(&self.orders).quit = true;
@@ -142,6 +148,9 @@ impl Recorder {
                         }
                     }
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
+                    if let Some(code) = orders.exit_code.filter(|_| !writer.is_empty()) {
+                        self.write(writer, &[Entry::Exit(code)], false);
+                    }
                     if let Some((growth, taker)) = growth.as_mut().zip(taker) {
                         let may_ask = !orders.last_round && self.hunts.load(Relaxed) == 0;
                         growth.follow(taker, &mut graphs, may_ask);

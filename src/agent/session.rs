@@ -229,10 +229,18 @@ impl Session {
     }
 
     /// Writes what is left, as the process ends. The hooks stay: other threads may be in them.
-    pub fn finish(&self) {
-        if !self.ending.swap(true, Ordering::SeqCst) && !lock(&self.threads).handles.is_empty() {
+    /// The exit `code` is known only at the second call, if the first is at the VM's death.
+    pub fn finish(&self, code: Option<i32>) {
+        let is_first = !self.ending.swap(true, Ordering::SeqCst);
+        if lock(&self.threads).handles.is_empty() {
+            return;
+        }
+        code.into_iter().for_each(|code| self.recorder.note_exit(code));
+        if is_first {
             lock(&self.threads).timer = None;
             self.recorder.finish(DISK_PATIENCE);
+        } else if code.is_some() {
+            self.recorder.flush(DISK_PATIENCE / 40);
         }
     }
 

@@ -14,3 +14,4 @@ pub mod owners;
 pub mod picture;
 pub mod place;
 pub mod references;
+pub mod trend;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::names::{simple_name, source_name};
+use super::names::source_name;
 use crate::recording::{Census, FieldKind, Source};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -68,44 +68,20 @@ impl<'a> Place<&'a str> {
             },
         }
     }
-
-    pub fn owned(self) -> Place {
-        Place {
-            kind: self.kind,
-            class: self.class.map(String::from),
-            field: self.field.map(String::from),
-            declared_in: self.declared_in.map(String::from),
-        }
-    }
-}
-
-impl Place {
-    pub fn borrowed(&self) -> Place<&str> {
-        Place {
-            kind: self.kind,
-            class: self.class.as_deref(),
-            field: self.field.as_deref(),
-            declared_in: self.declared_in.as_deref(),
-        }
-    }
 }
 
 impl<T: AsRef<str>> Place<T> {
     /// `static field a.Registry.sessions`.
     pub fn describe(&self) -> String {
-        match self.name(|class| source_name(class).into()) {
+        match self.full_name() {
             Some(name) => format!("{} {name}", self.kind.label()),
             None => self.kind.label().into(),
         }
     }
 
-    /// `Registry.sessions`, or nothing for a root.
-    pub fn short_name(&self) -> Option<String> {
-        self.name(simple_name)
-    }
-
-    fn name(&self, spell: impl Fn(&str) -> String) -> Option<String> {
-        let class = spell(self.class.as_ref()?.as_ref());
+    /// `a.Registry.sessions`, or nothing for a root.
+    pub fn full_name(&self) -> Option<String> {
+        let class = source_name(self.class.as_ref()?.as_ref()).into_owned();
         Some(match &self.field {
             Some(field) => format!("{class}.{}", field.as_ref()),
             None => class,

@@ -1,30 +1,33 @@
-//! Fits the commands that an answer advises to the JVM's collector.
+//! The commands that an answer advises, as they work on the JVM's collector.
 
-/// On these, a census and a graph come only from a full GC, which a command must be allowed.
-const WITHOUT_CYCLES: [&str; 2] = ["Serial", "Parallel"];
+#[derive(Clone, Copy, Default)]
+pub struct Advice {
+    /// Whether a census and a graph come only from a full GC, which a command must be allowed.
+    needs_pause: bool,
+    /// Whether the answer is a hunt's own.
+    pub is_of_hunt: bool,
+}
 
-/// The ways of asking a running JVM for either, and what each then needs.
-const REQUESTS: [(&str, &str); 5] = [
-    ("`hookspot snapshot PID", " --allow-pause"),
-    ("`hookspot why PID", " --allow-pause"),
-    ("`hookspot hunt PID", " --allow-pause"),
-    ("--interval 5m", " --allow-pause"),
-    ("interval=5m", ",allow-pause=true"),
-];
+impl Advice {
+    pub fn new(collector: &str) -> Self {
+        Self { needs_pause: ["Serial", "Parallel"].contains(&collector), is_of_hunt: false }
+    }
 
-/// Mends `texts`, and gives a note that explains the change if there was one.
-pub fn fit<'a>(collector: &str, texts: impl Iterator<Item = &'a mut String>) -> Option<String> {
-    let mut has_changed = false;
-    for text in texts.filter(|_| WITHOUT_CYCLES.contains(&collector)) {
-        for (request, addition) in REQUESTS {
-            has_changed |= text.contains(request);
-            *text = text.replace(request, &format!("{request}{addition}"));
+    /// A command that asks a running JVM for either.
+    pub fn command(self, name: &str) -> String {
+        match self.needs_pause {
+            _ if self.is_of_hunt && name == "hunt" => "a longer hunt".into(),
+            true => format!(
+                "`hookspot {name} PID --allow-pause` (which stops the program for a full GC)"
+            ),
+            false => format!("`hookspot {name} PID`"),
         }
     }
-    has_changed.then(|| {
-        format!(
-            "The {collector} collector shows its heap only in a full GC, which stops the program. \
-             `--allow-pause` permits that."
-        )
-    })
+
+    pub fn interval(self) -> &'static str {
+        match self.needs_pause {
+            true => "--interval 5m --allow-pause (interval=5m,allow-pause=true in -agentpath)",
+            false => "--interval 5m (interval=5m in -agentpath)",
+        }
+    }
 }

@@ -41,6 +41,8 @@ pub enum Entry {
     Barriers(Barriers),
     /// An `OutOfMemoryError` for want of heap.
     HeapRanOut(HeapRanOut),
+    /// The exit code of the process. One that crashes or is killed leaves none.
+    Exit(i32),
 }
 
 /// A collection that gave no census.

@@ -64,6 +64,7 @@ records! {
     Skipped = 16, Event;
     Marking = 17, Event;
     HeapRanOut = 18, Event;
+    Exit = 19, Event;
 
     // The JIT probes: 32 to 47.
     Touched = 32, State;

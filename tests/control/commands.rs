@@ -98,7 +98,7 @@ fn demo_shows_why_and_hunt_and_names_its_leak() {
                     assert_has(hunt, "(Shop.java:");
                     assert!(!hunt.contains("Shop.catalogue"), "{output}");
                     assert_eq!(hunt.contains("--allow-pause"), collector == "Serial");
-                    assert_has(hookspot(["leaks", &file]).success(), "`Shop.sessions`");
+                    assert_has(hookspot(["leaks", &file]).success(), "Shop.sessions");
                 });
             }
         }

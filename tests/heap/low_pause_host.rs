@@ -125,7 +125,7 @@ fn a_ring_that_is_replaced_ever_more_slowly_is_no_leak() {
             wait_for("a census", || (recording(&jvm).snapshots().len() > 2 + count).then_some(()));
         }
         let answer = hookspot(["leaks", &jvm.file("a.hks"), "--json"]).json();
-        assert_ne!(answer["verdict"], "leak", "{collector}: {answer:#}");
+        assert_eq!(answer["verdict"], "no-leak", "{collector}: {answer:#}");
         let list = hookspot(["list", &jvm.file("a.hks")]);
         let doubt = if collector.mode == Mode::SingleZ {
             "it may lack up to"

@@ -66,7 +66,9 @@ fn leaks_are_told_apart(jdk: &Jdk, seconds: u32) {
 
     let recording = answer["recording"].as_str().unwrap();
     let later = common::hookspot(["leaks", recording, "--json", "--top", "20"]).json();
-    suspect(&later["growth"], "Growing$SmallMap.open");
+    for field in ["verdict", "suspects", "undecided", "series", "seconds_until_full"] {
+        assert_eq!([&later[field], &later["growth"][field]], [&answer[field]; 2], "{field}");
+    }
     assert_eq!([&later["verdict"], &later["verdict_from"]], ["leak", "graphs"]);
     let text = common::hookspot(["leaks", recording, "--top", "20", "--fail-on-leak"]);
     assert_eq!(text.status.code(), Some(3), "{text}");
@@ -88,14 +90,39 @@ fn tomcat(jdk: &Jdk, modes: &[&str]) -> Option<Jvm> {
 }
 
 #[track_caller]
-fn assert_no_alarm(jvm: &Jvm, seconds: u32) -> Value {
+fn assert_no_leak(jvm: &Jvm, seconds: u32) -> Value {
     let answer = answer(jvm, seconds);
+    assert_eq!(answer["verdict"], "no-leak", "{}", brief(&answer));
     assert!(
-        answer["verdict"] != "leak" && answer["graphs"].as_u64() >= Some(4),
-        "{}",
-        brief(&answer)
+        answer["ruled_out_bytes_per_hour"].as_f64() > Some(0.0)
+            && answer["seconds_until_full"].is_null()
     );
     answer
+}
+
+fn hidden_leaks_are_found(jdk: &Jdk, seconds: u32) {
+    let jvm = started(program(jdk, "Growing").args(["FailedJobs", "Restarts", "Folders"]));
+    let answer = answer(&jvm, seconds);
+    let rate =
+        suspect(&answer, "Growing$FailedJobs.jobs")["bytes_per_hour"].as_f64().unwrap() / 3600.0;
+    assert!((0.6..1.5).contains(&(rate / (62.5 * 9700.0))), "{rate} bytes a second");
+    suspect(&answer, "Growing$Restarts.listeners");
+    suspect(&answer, "Growing$Folders$Folder.opened");
+    assert_eq!(list(&answer, "suspects").len(), 3, "{}", brief(&answer));
+
+    let recording = answer["recording"].as_str().unwrap();
+    let filtered =
+        |class| common::hookspot(["leaks", recording, "--json", "--class", class]).json();
+    let [job, none] = ["Job", "Nothing"].map(filtered);
+    assert_eq!([&job["verdict"], &none["verdict"]], ["leak"; 2]);
+    assert_eq!([list(&job, "suspects").len(), list(&none, "suspects").len()], [1, 0]);
+}
+
+fn restless_heaps_are_cleared(jdk: &Jdk, seconds: u32) {
+    let kinds = ["FillingCache", "Expiring", "Soft", "Batches", "Draining"];
+    let answer = assert_no_leak(&started(program(jdk, "Growing").args(kinds)), seconds);
+    let has_moved = |it: &Value| it["holder"] == "Growing$Draining.sent" && it["trend"] == "moved";
+    assert!(list(&answer, "levelled_off").iter().any(has_moved), "{}", brief(&answer));
 }
 
 fn pinned_loaders_are_found(jdk: &Jdk, seconds: u32) {
@@ -126,13 +153,13 @@ fn zgc_and_shenandoah_give_the_same_leaks_and_their_lines() {
 }
 
 #[test]
-fn a_cache_that_fills_and_sessions_that_expire_are_no_leak() {
-    for jdk in common::sample(&[21]) {
-        let jvm = started(program(&jdk, "Growing").args(["FillingCache", "Expiring", "Soft"]));
-        let answer = assert_no_alarm(&jvm, 15);
-        let is_cache = |it: &Value| it["holder"] == "Growing$FillingCache.recent";
-        assert!(!list(&answer, "undecided").iter().any(is_cache), "{}", brief(&answer));
-    }
+fn leaks_under_teeth_in_steps_and_in_nests_are_found() {
+    common::sample(&[21]).iter().for_each(|jdk| hidden_leaks_are_found(jdk, 25));
+}
+
+#[test]
+fn what_fills_expires_comes_in_batches_or_moves_is_no_leak() {
+    common::sample(&[21]).iter().for_each(|jdk| restless_heaps_are_cleared(jdk, 25));
 }
 
 #[test]
@@ -140,12 +167,12 @@ fn reloading_is_a_leak_only_if_the_application_pins_its_loader() {
     for jdk in common::sample(&[17]) {
         std::thread::scope(|scope| {
             scope.spawn(|| pinned_loaders_are_found(&jdk, 20));
-            tomcat(&jdk, &["reload"]).map(|jvm| assert_no_alarm(&jvm, 20));
+            tomcat(&jdk, &["reload"]).map(|jvm| assert_no_leak(&jvm, 20));
         });
     }
 }
 
-/// `HUNT_RUNS` sets the number of rounds, each of which takes about five minutes.
+/// `HUNT_RUNS` sets the number of rounds, each of which takes about eight minutes.
 #[test]
 #[ignore = "takes over an hour"]
 fn many_hunts_give_the_same_answers() {
@@ -153,14 +180,18 @@ fn many_hunts_give_the_same_answers() {
         for jdk in common::releases(&[8, 21, 25]) {
             leaks_are_told_apart(&jdk, 30);
             std::thread::scope(|scope| {
+                scope.spawn(|| hidden_leaks_are_found(&jdk, 60));
+                restless_heaps_are_cleared(&jdk, 60);
+            });
+            std::thread::scope(|scope| {
                 scope.spawn(|| pinned_loaders_are_found(&jdk, 30));
-                scope.spawn(|| tomcat(&jdk, &[]).map(|jvm| drop(assert_no_alarm(&jvm, 30))));
-                tomcat(&jdk, &["reload"]).map(|jvm| assert_no_alarm(&jvm, 30));
+                scope.spawn(|| tomcat(&jdk, &[]).map(|jvm| drop(assert_no_leak(&jvm, 30))));
+                tomcat(&jdk, &["reload"]).map(|jvm| assert_no_leak(&jvm, 30));
             });
             if let Some(mut h2) = H2::start(&jdk, |java| java.flag("-XX:+UseG1GC")) {
                 h2.load(2, 5000);
                 h2.begin_load(2, u32::MAX / 2);
-                assert_no_alarm(&h2.server, 30);
+                assert_no_leak(&h2.server, 30);
             }
         }
     }

@@ -137,6 +137,7 @@ fn the_censuses_answer_when_the_graphs_are_too_few() {
         assert_eq!([&answer["verdict"], &answer["verdict_from"]], ["leak", "censuses"], "{output}");
         assert_eq!(answer["ending"]["state"], "ran-out", "{output}");
         assert_eq!(answer["leaks"]["suspects"][0]["class"], "[B", "{output}");
+        assert_eq!(answer["suspects"], answer["leaks"]["suspects"]);
 
         let output = burst(&start(), &["--allow-pause"]);
         let start = "The JVM ended during the hunt.\nThe heap ran out";

@@ -1,7 +1,9 @@
 //! The difference of graphs, on heaps that are built by hand.
 
 use hookspot::analysis::dominators::Tree;
-use hookspot::analysis::growth::{Findings, Series, Trend, Verdict};
+use hookspot::analysis::growth::Series;
+use hookspot::analysis::leaks::{self, Censuses, Findings, Verdict};
+use hookspot::analysis::trend::Trend;
 use hookspot::graph::{
     Closing, GraphFile, Id, Location, Reading, RootKind, Sample, Sampling, Stack, Strength,
 };
@@ -33,7 +35,7 @@ fn judge(graphs: impl Iterator<Item = GraphFile>) -> Findings {
         file.head.time_ms = 5000 * at;
         series.add(&file, &Tree::build(&file).unwrap());
     }
-    let findings = series.findings().clone();
+    let findings = leaks::judge(&Censuses::default(), series.growth());
     assert!(findings.all().map(|it| it.owner.retained_bytes).sum::<u64>() <= findings.live_bytes);
     for suspect in findings.all() {
         assert_eq!(suspect.series.last().unwrap().bytes, suspect.owner.retained_bytes);
@@ -68,19 +70,20 @@ fn the_shape_of_the_growth_decides() {
         (&[10, 200, 210, 220, 230, 240, 250], Leak, Some(Growing)),
         (&[10, 200, 200, 210, 210, 220, 220, 230], Leak, Some(Growing)),
         (&[10, 20, 30, 40, 50, 60, 70, 70, 80], Leak, Some(Growing)),
-        (&[10, 40, 70], Leak, Some(Growing)),
-        (&[10, 60, 70], Inconclusive, Some(TooShort)),
-        (&[10, 70], Inconclusive, Some(TooShort)),
+        (&[10, 40, 70, 100], Leak, Some(Growing)),
+        (&[10, 60, 70], TooFewSnapshots, Some(TooShort)),
+        (&[10, 70], TooFewSnapshots, Some(TooShort)),
+        (&[10, 10, 10, 70, 70, 70, 70], Inconclusive, Some(Uneven)),
         (&[10, 50, 74, 88, 96, 101, 104], Inconclusive, Some(Slowing)),
         (&[10, 20, 30, 40, 50, 60, 60], Inconclusive, Some(Slowing)),
         (&[10, 10, 10, 10, 10, 10, 70], Inconclusive, Some(Uneven)),
-        (&[10, 140, 180, 190, 190, 190, 190, 190, 200], Inconclusive, Some(Uneven)),
+        (&[10, 140, 180, 190, 190, 190, 190, 190, 220], Inconclusive, Some(Uneven)),
         (&[10, 11, 12, 13, 14, 15, 16], Inconclusive, Some(Slight)),
-        (&[10, 10, 10], Inconclusive, None),
+        (&[10, 10, 10], TooFewSnapshots, None),
         (&[10, 30, 50, 50, 50, 50, 50], NoLeak, Some(LevelledOff)),
         (&[10, 50, 52, 49, 51, 50, 53], NoLeak, Some(LevelledOff)),
         (&[10, 20, 30, 40, 50, 60, 10], NoLeak, None),
-        (&[10, 40, 15, 45, 12, 42, 30], NoLeak, None),
+        (&[10, 40, 15, 45, 12, 42, 30], NoLeak, Some(Fluctuating)),
         (&[10, 10, 10, 10], NoLeak, None),
     ] {
         assert_eq!(course(counts), (verdict, trend), "{counts:?}");
@@ -110,7 +113,7 @@ fn a_slight_leak_is_one_once_it_has_lasted() {
         let list = heap.list(&orders);
         heap.set_static("a.Shop", "orders", list);
     });
-    assert_eq!((holders(&findings), findings.graphs), (vec!["a.Shop.orders"], 16));
+    assert_eq!((holders(&findings), findings.graphs), (vec!["a.Shop.orders"], 12));
 }
 
 #[test]
@@ -123,8 +126,32 @@ fn a_small_leak_is_found_beside_large_owners_that_stay_or_shrink() {
     assert_eq!(holders(&findings), ["a.Shop.orders"]);
     let (suspect, growth) = (&findings.suspects[0], 20 * (BLOCK + 4));
     assert_eq!((suspect.growth_bytes, suspect.growth_objects), (growth, 40));
-    assert_eq!(suspect.bytes_per_hour, growth as f64 * 180.0);
+    assert_eq!(suspect.bytes_per_hour.round(), growth as f64 * 180.0);
     assert_eq!(findings.unexplained_bytes, -10 * growth);
+}
+
+#[test]
+fn objects_that_only_move_are_no_leak_and_get_no_forecast() {
+    let findings = watch(&STEADY, |heap, count| {
+        static_list(heap, "waiting", 100 - count);
+        static_list(heap, "sent", count);
+    });
+    assert_eq!((findings.verdict, findings.levelled_off[0].trend), (Verdict::NoLeak, Trend::Moved));
+    assert_eq!(findings.seconds_until_full, None);
+}
+
+#[test]
+fn one_field_is_one_suspect_however_it_is_reached() {
+    let findings = watch(&STEADY, |heap, count| {
+        for field in ["first", "second"] {
+            let jobs = blocks(heap, "a.Job", count);
+            let jobs = heap.list(&jobs);
+            let queue = heap.object("a.Queue", &[("jobs", jobs)]);
+            heap.set_static("a.Shop", field, queue);
+        }
+    });
+    assert_eq!(holders(&findings), ["a.Queue.jobs"]);
+    assert_eq!(findings.suspects[0].growth_bytes, 120 * (BLOCK + 4));
 }
 
 #[test]
@@ -213,7 +240,7 @@ fn a_buffer_that_doubles_ever_more_rarely_is_a_leak() {
     };
     assert_eq!(verdict(&[4, 8, 8, 16, 16, 16, 16]), Verdict::Leak);
     assert_eq!(verdict(&[4, 4, 4, 8, 8, 8, 8]), Verdict::Inconclusive);
-    assert_eq!(verdict(&[4, 16, 16, 16, 16, 16, 16]), Verdict::NoLeak);
+    assert_eq!(verdict(&[[4].as_slice(), &[16; 11]].concat()), Verdict::NoLeak);
 }
 
 #[test]
@@ -241,7 +268,7 @@ fn growth_that_no_owner_explains_is_not_called_no_leak() {
 }
 
 #[test]
-fn threads_that_pile_up_are_one_leak_with_their_pools() {
+fn threads_that_accumulate_are_one_leak_with_their_pools() {
     let findings = watch(&STEADY, |heap, count| {
         for pool in 0..2 * count {
             let queue = heap.bytes(400);

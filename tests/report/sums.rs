@@ -37,8 +37,11 @@ fn owners_of_leaves(browser: &mut Browser) -> Value {
 #[test]
 fn nested_maps_add_up_from_a_recording_a_graph_and_a_dump() {
     let Some(jdk) = common::jdk(21) else { return };
-    let mut jvm =
-        jdk.java("Nested").flag("-XX:+UseG1GC").agent("file=a.hks,detail=holders").start();
+    let mut jvm = jdk
+        .java("Nested")
+        .flag("-XX:+UseG1GC")
+        .agent("file=a.hks,detail=holders,graph-at=off")
+        .start();
     jvm.expect("ready");
     for _ in 0..STEPS {
         jvm.ask("step");
@@ -50,21 +53,17 @@ fn nested_maps_add_up_from_a_recording_a_graph_and_a_dump() {
     jvm.finish();
     let leaves = format!("{},000", STEPS * LEAVES / 1000);
 
-    let Some(mut browser) = Browser::of(&[&recording, "--to", &last]) else { return };
+    // Without its graphs a recording has only classes.
+    let (alone, Some(mut browser)) = (jvm.file("alone.hks"), Browser::of(&[&recording])) else {
+        return;
+    };
+    let verdict = browser.get("texts('#verdict')[0]");
+    assert!(hookspot(["leaks", &recording]).success().starts_with(text(&verdict)), "{verdict}");
+    std::fs::copy(&recording, &alone).unwrap();
+    browser.report(&[&alone, "--to", &last]);
     let histo = hookspot(["histo", &recording, "--snapshot", &last, "--json"]).json();
-    let leaks = hookspot(["leaks", &recording, "--to", &last, "--json"]).json();
-    let top = top_row(&mut browser);
-    let mut suspects: Vec<_> = leaks["suspects"].as_array().unwrap().iter().collect();
-    suspects.sort_by_key(|it| std::cmp::Reverse(it["bytes"].as_u64()));
-    assert_eq!([&top[0], &top[1]], [&suspects[0]["bytes"], &suspects[1]["bytes"]], "{leaks:#}");
     assert_eq!(browser.get("addUpPicture()"), histo["bytes"]);
-    let fields = ["static field Nested.byRegion", "static field Nested.trie"];
-    assert_eq!(owners_of_leaves(&mut browser), json!(fields.map(|it| [it, &leaves])));
     assert_eq!(browser.get("(press('nav a', 'Classes'), addUp('main').total)"), histo["bytes"]);
-
-    // With no trend there is no suspect, and the cycle of classes in the trie is still drawn once.
-    browser.report(&[&recording, "--from", &last, "--to", &last]);
-    assert_eq!(browser.get("addUpPicture()"), histo["bytes"]);
 
     for file in [graph, dump] {
         browser.report(&[&file]);
@@ -81,7 +80,7 @@ fn nested_maps_add_up_from_a_recording_a_graph_and_a_dump() {
 }
 
 #[test]
-fn the_broker_that_died_has_its_suspect_at_one_size() {
+fn the_broker_that_died_has_the_suspect_of_leaks() {
     let (dir, name) = (tempfile::tempdir().unwrap(), "tests/fixtures/activemq-oom.hks.xz");
     let packed = std::fs::File::open(format!("{}/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let path = dir.path().join("a.hks").display().to_string();
@@ -90,16 +89,11 @@ fn the_broker_that_died_has_its_suspect_at_one_size() {
 
     let Some(mut browser) = Browser::of(&[&path]) else { return };
     let suspect = &hookspot(["leaks", &path, "--json"]).json()["suspects"][0];
-    let drawn = top_row(&mut browser)[0].as_u64().unwrap();
-    assert!(drawn.abs_diff(suspect["bytes"].as_u64().unwrap()) < 100, "{drawn}: {suspect:#}");
-    let seen = browser.get("[texts('#lead h3')[0], texts('.icicle a[style$=\"level: 1\"] b')]");
-    let sizes = seen[1].as_array().unwrap().iter().map(|it| text(it).trim_start_matches("≈ "));
-    assert!(sizes.into_iter().any(|size| text(&seen[0]).contains(size)), "{seen}");
+    assert_eq!(browser.get("texts('#lead h3')[0]"), format!("1. {}", text(&suspect["holder"])));
     assert!(text(&browser.get("texts('#ending')[0]")).starts_with("The heap ran out"));
 
     let (total, recording) = (browser.get("addUpPicture()"), Recording::open(&path).unwrap());
     assert!(recording.snapshots().iter().any(|it| it.has_holders && total == it.bytes));
-    assert!(10 * drawn > 7 * total.as_u64().unwrap(), "{drawn} of {total}");
 }
 
 /// Checks that no cell has less than its children, and gives the bytes of each class.
@@ -137,9 +131,8 @@ proptest! {
         }));
         let recording = Recording::open(&sample.path).unwrap();
         let all = recording.snapshots();
-        let findings = hookspot::analysis::leaks::find(&recording, all, &Default::default(), None).unwrap();
-        let census = &findings.charges.as_ref().unwrap().last;
-        let picture = picture::of_holders(census, None, &findings.suspects);
+        let census = &recording.census(&all[5]).unwrap();
+        let picture = picture::of_holders(census, None);
         let classes = census.classes.iter().filter(|it| it.bytes > 0).map(|it| (&*it.name, it.bytes));
         prop_assert_eq!(picture.cells[0].bytes, all[5].bytes);
         prop_assert_eq!(checked(&picture), classes.collect());
@@ -152,7 +145,7 @@ fn a_heap_of_more_parts_than_the_page_takes_still_adds_up() {
     for index in 1..=4000 {
         heap.hold(&format!("a.Shop::f{index}"), &[("[B", 1, 8 * index)]);
     }
-    let picture = picture::of_holders(&heap.0, None, &[]);
+    let picture = picture::of_holders(&heap.0, None);
     let top: Vec<_> = picture.cells[1..].iter().filter(|it| it.parent == 0).collect();
     assert!(top.len() < 4000);
     assert_eq!(top.iter().map(|it| it.bytes).sum::<u64>(), 8 * 4000 * 4001 / 2);

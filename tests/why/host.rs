@@ -41,7 +41,8 @@ struct Course {
     /// Full GCs and failed evacuations.
     failures: usize,
     promoted_bytes: u64,
-    /// The median of the last young pauses, in milliseconds.
+    /// The shortest of the last young pauses, in milliseconds. Other processes lengthen some of them, and
+    /// a chain that is dragged into old space lengthens all.
     young_pause: f64,
 }
 
@@ -91,12 +92,10 @@ fn course(
         }
     }
     let taken = log(&jvm).len();
-    let mut last = wait_for("young GCs", || {
+    let last = wait_for("young GCs", || {
         Some(young_pauses(&log(&jvm)[taken..]))
             .filter(|it| it.len() >= 7 && start.elapsed() >= least)
     });
-    let last = last.last_chunk_mut::<7>().unwrap();
-    last.sort_by(f64::total_cmp);
     let marks =
         ["Full", "to-space", "To-space", "Evacuation Failure", "promotion failed", "mode failure"];
     Course {
@@ -105,7 +104,7 @@ fn course(
             .filter(|line| marks.iter().any(|it| line.contains(it)))
             .count(),
         promoted_bytes: old(&mut jvm).saturating_sub(before),
-        young_pause: last[3],
+        young_pause: last.into_iter().rev().take(7).fold(f64::MAX, f64::min),
     }
 }
 

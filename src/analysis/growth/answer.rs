@@ -1,119 +1,145 @@
-//! The answer. Its fields are those of `hookspot hunt --json`, which `docs/hunt.md` describes.
+//! What one source of sizes says has grown. `docs/leaks.md` describes the fields as JSON.
 
 use serde::Serialize;
 
-use super::size::Size;
 use crate::analysis::owners::Owner;
+use crate::analysis::trend::{Judgement, Trend};
 use crate::graph::Location;
 
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Findings {
-    pub verdict: Verdict,
-    /// How many graphs it rests on.
-    pub graphs: usize,
-    /// How many more were unfit, because no root reached much of them.
-    pub graphs_left_out: usize,
-    /// From the first graph to the last.
-    pub seconds: f64,
-    /// In the last graph, without what only weak references or no root reach.
-    pub live_bytes: u64,
-    pub heap_max: Option<u64>,
-    pub nearly_full: bool,
-    /// The margin of the last graph.
-    pub uncertain_bytes: u64,
-    /// Whether growth could hide in that.
-    #[serde(skip)]
-    pub is_blurred: bool,
-    /// How `live_bytes` changed.
-    pub growth_bytes: i64,
-    /// The part of that which none of the four lists has.
-    pub unexplained_bytes: i64,
-    /// Whether that part keeps growing.
-    pub unexplained_grows: bool,
-    /// Less growth than this is not reported.
-    pub min_growth_bytes: u64,
-    /// At the rate of all suspects together.
-    pub seconds_until_full: Option<f64>,
-    /// Whether allocations were sampled.
-    pub sampled: bool,
+/// The live heap, divided into entries and the rest.
+#[derive(Clone, Debug, Default)]
+pub struct Growth {
+    /// All that is not steady. No two share an object.
+    pub entries: Vec<Suspect>,
+    /// The live heap.
     pub series: Vec<Point>,
+    pub heap: Judgement,
+    pub rest: Judgement,
+    /// Less growth than this is none.
+    pub least: u64,
+    pub heap_max: Option<u64>,
+    /// The margin of the last point.
+    pub uncertain_bytes: u64,
+    /// How many graphs or snapshots were unfit.
+    pub left_out: usize,
+    pub is_sampled: bool,
     /// What the writer of the last graph wants the user to know.
     pub notes: Vec<String>,
-    /// What keeps growing, the fastest first. No two entries of the four lists share an object.
-    pub suspects: Vec<Suspect>,
-    /// What grew, and may or may not go on.
-    pub undecided: Vec<Suspect>,
-    /// What grew and then stopped.
-    pub levelled_off: Vec<Suspect>,
-    /// What grew, but only soft references keep.
-    pub collectable: Vec<Suspect>,
 }
 
-impl Findings {
-    /// The entries of the four lists.
-    pub fn all(&self) -> impl Iterator<Item = &Suspect> {
-        [&self.suspects, &self.undecided, &self.levelled_off, &self.collectable]
-            .into_iter()
-            .flatten()
+/// Where a series comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Evidence {
+    Graphs,
+    /// The holders that earlier releases stored with a census.
+    Holders,
+    Classes,
+}
+
+/// Why growth is not taken for a leak, where its trend does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    /// It rose at once.
+    Jumped,
+    /// Loaders accumulate in concurrent cycles, which may keep what a full GC frees.
+    UnconfirmedLoaders,
+    /// It grew by no more than the collector's marks may have been off by.
+    WithinMargin,
+    /// It may be the work of a program that has since finished.
+    EndedWell,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Confidence {
+    #[default]
+    Low,
+    Medium,
+    High,
+}
+
+impl Confidence {
+    /// The fewer the points, the more a warm-up looks like a leak.
+    pub fn of(points: usize) -> Self {
+        match points {
+            ..5 => Self::Low,
+            5..7 => Self::Medium,
+            _ => Self::High,
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Verdict {
-    Leak,
-    NoLeak,
-    #[default]
-    Inconclusive,
-}
-
-/// How an owner grew.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Trend {
-    /// To the end, and about as fast as before; or until the heap was full.
-    Growing,
-    /// Steadily, but by too little to tell it from warm-up in so short a time.
-    Slight,
-    /// Ever more slowly, or it has only just stopped.
-    Slowing,
-    /// In a jump or two, only of late, or with large falls between.
-    Uneven,
-    /// It is a buffer, and was enlarged too seldom to tell whether that will go on.
-    Enlarged,
-    /// There are too few graphs of it, or they span too little time.
-    TooShort,
-    LevelledOff,
-}
-
-/// An owner that grew.
+/// An owner, a holder or a class that grew.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Suspect {
-    /// As of the last graph.
+    pub from: Evidence,
+    /// As of the last point. Only graphs give it a path.
     #[serde(flatten)]
     pub owner: Owner,
     pub trend: Trend,
+    pub reason: Option<Reason>,
+    pub confidence: Confidence,
     /// From the first point of `series` to the last.
     pub growth_bytes: i64,
     pub growth_objects: i64,
     pub growth_native_bytes: i64,
-    /// If it was too small to be remembered at first, `growth_bytes` may be too high by this much.
+    /// By how much `growth_bytes` may be too high.
     pub growth_margin_bytes: u64,
     pub seconds: f64,
+    /// For a leak, without any warm-up, and without what comes and goes.
     pub bytes_per_hour: f64,
     pub series: Vec<Point>,
     /// The classes of which it gained the most bytes.
     pub gained: Vec<Gain>,
     /// Its live threads, if they have become more.
-    pub threads: Option<Pile>,
+    pub threads: Option<Increase>,
     /// Its loaded classes, if they have become more.
-    pub classes: Option<Pile>,
+    pub classes: Option<Increase>,
     /// Where what it gained was allocated, the most first.
     pub allocations: Vec<Allocation>,
+    #[serde(skip)]
+    pub judgement: Judgement,
+    /// Whether the JVM frees it when it must.
+    #[serde(skip)]
+    pub is_collectable: bool,
+    /// The classes of its objects, as in source code.
+    #[serde(skip)]
+    pub holds: Vec<String>,
+}
+
+impl Suspect {
+    pub(in crate::analysis) fn new(
+        from: Evidence,
+        owner: Owner,
+        series: Vec<Point>,
+        judgement: Judgement,
+    ) -> Self {
+        let (growth_bytes, seconds) = Point::change(&series);
+        Self {
+            from,
+            owner,
+            trend: judgement.trend,
+            reason: None,
+            confidence: Confidence::of(series.len()),
+            growth_bytes,
+            growth_objects: 0,
+            growth_native_bytes: 0,
+            growth_margin_bytes: 0,
+            seconds,
+            bytes_per_hour: judgement.per_second() * 3600.0,
+            series,
+            gained: Vec::new(),
+            threads: None,
+            classes: None,
+            allocations: Vec::new(),
+            judgement,
+            is_collectable: false,
+            holds: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -124,8 +150,15 @@ pub struct Point {
 }
 
 impl Point {
-    pub(super) fn new(time_ms: u64, size: Size) -> Self {
-        Self { time_ms, bytes: size.bytes.max(0) as u64 }
+    pub(in crate::analysis) fn new(time_ms: u64, bytes: i64) -> Self {
+        Self { time_ms, bytes: bytes.max(0) as u64 }
+    }
+
+    /// The bytes and the seconds from the first to the last.
+    pub fn change(series: &[Self]) -> (i64, f64) {
+        let [first, .., last] = series else { return (0, 0.0) };
+        let seconds = last.time_ms.saturating_sub(first.time_ms) as f64 / 1000.0;
+        (last.bytes as i64 - first.bytes as i64, seconds)
     }
 }
 
@@ -138,10 +171,10 @@ pub struct Gain {
     pub bytes: i64,
 }
 
-/// Threads or classes that pile up.
+/// Threads or classes that have become more.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
-pub struct Pile {
+pub struct Increase {
     pub count: u64,
     pub gained: u64,
     /// The names that gained the most, with `*` for what varies.

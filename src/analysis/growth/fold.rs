@@ -10,6 +10,7 @@ use super::size::Size;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tier};
 use crate::analysis::owners::heap::{Heap, Origin, ReferenceKind};
 use crate::analysis::owners::labels::{thread_pattern, without_numbers};
+use crate::analysis::trend::Ages;
 use crate::graph::RootKind;
 
 /// Beyond so many branches, only an object with a ten-thousandth of all nodes starts another.
@@ -112,6 +113,15 @@ impl Folded {
             let id = folded.of_node[node as usize];
             folded.branches[id as usize].measure.own.native_bytes += bytes as i64;
         }
+        let since_ms = heap.file.end.sampling.map_or(0, |it| it.since_ms);
+        let sampled_ms = heap.file.head.time_ms.saturating_sub(since_ms).max(1) as f64;
+        for (sample, &node) in heap.file.samples.iter().zip(&tree.marks.samples) {
+            if node != ROOT {
+                let share = sample.time_ms.saturating_sub(since_ms) as f64 / sampled_ms;
+                let own = &mut folded.branches[folded.of_node[node as usize] as usize].measure.own;
+                own.ages = own.ages + Ages::of(sample.bytes as f64, share);
+            }
+        }
         for id in (0..folded.branches.len()).rev() {
             let Branch { parent, measure, .. } = &mut folded.branches[id];
             measure.all = measure.all + measure.own;
@@ -153,12 +163,14 @@ impl Folded {
             false => Kind::Other,
         };
         let above = std::iter::successors(Some(parent), |&id| self.branch(id).parent);
-        for (depth, id) in above.enumerate() {
-            if self.branch(id).label == label && !traits.is_plumbing {
-                return id;
-            } else if depth == MOST_DEPTH {
-                return parent;
-            }
+        let mut alike =
+            above.clone().filter(|&id| self.branch(id).label == label && !traits.is_plumbing);
+        // Elements have no field in their label, so those of an element's own collection stay apart from it.
+        let is_element = self.branch(parent).kind == Kind::Collection;
+        if let Some(first) = alike.next().filter(|_| !is_element || alike.next().is_some()) {
+            return first;
+        } else if above.count() > MOST_DEPTH {
+            return parent;
         }
         let is_own = !traits.is_plumbing && !traits.is_collection;
         self.branches.push(Branch {

@@ -2,7 +2,9 @@
 
 use std::ops::{Add, Sub};
 
-/// About the least that a thread and a class take outside the heap. With these, a pile of either
+use crate::analysis::trend::Ages;
+
+/// About the least that a thread and a class take outside the heap. With these, a leak of either
 /// is noticed while its objects are still few.
 const THREAD_BYTES: i64 = 8 << 10;
 const CLASS_BYTES: i64 = 512;
@@ -17,6 +19,23 @@ pub struct Size {
     /// Live threads.
     pub threads: i64,
     pub classes: i64,
+    pub ages: Ages,
+}
+
+/// A size for each graph, but for those in which it is not known.
+pub type Sizes = Vec<Option<Size>>;
+
+pub fn subtract(whole: &mut Sizes, part: &Sizes) {
+    for (whole, part) in whole.iter_mut().zip(part) {
+        *whole = whole.zip(*part).map(|(whole, part)| whole - part);
+    }
+}
+
+/// From the first size to the last.
+pub fn gain(sizes: &[Option<Size>]) -> Size {
+    let mut known = sizes.iter().flatten().copied();
+    let first = known.next().unwrap_or_default();
+    known.last().unwrap_or(first) - first
 }
 
 impl Size {
@@ -32,6 +51,7 @@ impl Size {
             native_bytes: self.native_bytes + sign * other.native_bytes,
             threads: self.threads + sign * other.threads,
             classes: self.classes + sign * other.classes,
+            ages: if sign > 0 { self.ages + other.ages } else { self.ages - other.ages },
         }
     }
 }

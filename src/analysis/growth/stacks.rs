@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::Allocation;
+use super::answer::Allocation;
 use crate::analysis::dominators::{Node, ROOT};
 use crate::analysis::names::is_plumbing;
 use crate::analysis::owners::heap::Heap;

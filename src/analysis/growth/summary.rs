@@ -2,24 +2,31 @@
 
 use rustc_hash::FxHashMap;
 
-use super::fold::{BranchId, Folded, Measure, STRONG, hash, tier_of};
+use super::fold::{BranchId, Folded, Kind, Measure, STRONG, hash, tier_of};
 use super::size::Size;
 use crate::analysis::dominators::Tier;
 use crate::analysis::owners::heap::Heap;
+use crate::graph::Sampling;
 
 /// How many branches are remembered, the largest first.
 const MOST_REMEMBERED: usize = 20_000;
+/// A graph is not left out for having lost less than this many bytes.
+const LEAST_LOSS: i64 = 2 << 20;
 
+#[derive(Clone)]
 pub struct Summary {
     pub time_ms: u64,
     pub heap_max: Option<u64>,
     /// Without what only weak references or no root reach, which is as good as dead.
     pub live: Size,
-    /// What its owners may lack: the bytes that no root reaches, or its margin if that is more.
+    /// What its owners may lack: its margin or, in a format that has none, the bytes that no root reaches.
     pub lost_bytes: i64,
     pub uncertain_bytes: u64,
     /// A branch that is not remembered weighs no more than this.
     pub cutoff: i64,
+    pub sampling: Option<Sampling>,
+    /// The bytes of each class, by the hash of its name.
+    classes: FxHashMap<u64, i64>,
     /// By key: the hash of the labels from the top down.
     measures: FxHashMap<u64, Measure>,
     /// For each of the program's classes, the key of its largest branch.
@@ -46,11 +53,21 @@ impl Summary {
         };
         let largest = largest_of_each_class(folded, cutoff).into_iter();
         let uncertain_bytes = without_growth(heap, heap.doubts.total());
+        let mut classes = FxHashMap::default();
+        for branch in folded.branches.iter().filter(|it| it.kind != Kind::Top) {
+            let class = hash(heap.traits(branch.example).name.as_str());
+            *classes.entry(class).or_default() += branch.measure.own.bytes;
+        }
         Self {
+            sampling: heap.file.end.sampling,
+            classes,
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),
             live: folded.branch(STRONG).measure.all + of_tier(Tier::Soft) + of_tier(Tier::Final),
-            lost_bytes: of_tier(Tier::Unreached).bytes.max(uncertain_bytes as i64),
+            lost_bytes: match heap.file.end.closing {
+                Some(_) => uncertain_bytes as i64,
+                None => of_tier(Tier::Unreached).bytes,
+            },
             uncertain_bytes,
             cutoff,
             measures: kept.map(|(branch, &key)| (key, branch.measure)).collect(),
@@ -58,9 +75,15 @@ impl Summary {
         }
     }
 
-    /// Whether it lost far more, so that its owners lack what they have in `other`.
+    /// Whether it lost far more, so that its owners lack what they have in `other`. That matters little
+    /// if the heap has grown by more.
     pub fn is_worse_than(&self, other: &Self) -> bool {
-        self.lost_bytes - 2 * other.lost_bytes > (self.live.bytes / 10).max(1 << 20)
+        let growth = self.live.bytes - other.live.bytes;
+        self.lost_bytes - 2 * other.lost_bytes > (self.live.bytes / 10).max(growth).max(LEAST_LOSS)
+    }
+
+    pub fn bytes_of_class(&self, name: &str) -> i64 {
+        self.classes.get(&hash(name)).copied().unwrap_or(0)
     }
 
     /// What each branch of a later graph had in this one.

@@ -7,6 +7,7 @@
 
 use serde::Serialize;
 
+use crate::analysis::growth::Point;
 use crate::recording::{Entry, GcKind, Recording, Snapshot, Tag};
 
 const NEARLY_FULL: f64 = 0.9;
@@ -35,8 +36,8 @@ const FOR_METASPACE: [&str; 2] = ["Last ditch collection", "Metadata GC Clear So
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Ending {
     pub state: Fullness,
-    /// The snapshot that shows it.
-    pub snapshot: u64,
+    /// The snapshot that shows it, unless there are only graphs.
+    pub snapshot: Option<u64>,
     pub time_ms: u64,
     pub used_bytes: u64,
     pub heap_max: u64,
@@ -57,6 +58,19 @@ pub enum Fullness {
 /// The trouble that the heap is in at the last of `snapshots`.
 pub fn ending(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
     at_last(recording, without_aftermath(recording, snapshots))
+}
+
+/// The same for a graph that has no census.
+pub fn of_graph(Point { time_ms, bytes, .. }: Point, heap_max: u64) -> Option<Ending> {
+    let (state, used_bytes) = (Fullness::NearlyFull, bytes);
+    (bytes as f64 >= NEARLY_FULL * heap_max as f64).then_some(Ending {
+        state,
+        snapshot: None,
+        time_ms,
+        used_bytes,
+        heap_max,
+        futile_collections: 0,
+    })
 }
 
 /// An `OutOfMemoryError` often frees what filled the heap, as it unwinds a stack or stops a server.
@@ -192,7 +206,7 @@ fn share(snapshot: &Snapshot) -> f64 {
 fn at(snapshot: &Snapshot, state: Fullness, futile_collections: usize) -> Ending {
     Ending {
         state,
-        snapshot: snapshot.number,
+        snapshot: Some(snapshot.number),
         time_ms: snapshot.summary.time_ms,
         used_bytes: used(snapshot),
         heap_max: snapshot.summary.heap_max,

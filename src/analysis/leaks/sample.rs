@@ -1,5 +1,6 @@
 //! Picks the snapshots to read, so that a long recording takes no longer than a short one.
 
+use crate::analysis::trend::jitter;
 use crate::recording::Snapshot;
 
 /// At most `limit` snapshots, spread over time, with the first and the last.
@@ -10,15 +11,13 @@ pub fn spread<'a>(snapshots: &[&'a Snapshot], limit: usize) -> Vec<&'a Snapshot>
     let last = snapshots.len() - 1;
     let time = |index: usize| snapshots[index].summary.time_ms as f64;
     let mut chosen = vec![0, last];
-    // Half by time and half by count, as collections come in bursts. An even stride could beat
-    // against a sawtooth and show it as one long climb; the golden ratio has no such rhythm.
+    // Half by time and half by count, as collections come in bursts.
     let slots = (limit - 2) / 2;
     for slot in 0..slots {
-        let share =
-            |offset: f64| (slot as f64 + (slot as f64 * 0.618_034 + offset).fract()) / slots as f64;
-        let at = time(0) + (time(last) - time(0)) * share(0.0);
+        let share = |turn: usize| (slot as f64 + jitter(2 * slot + turn)) / slots as f64;
+        let at = time(0) + (time(last) - time(0)) * share(0);
         chosen.push(snapshots.partition_point(|s| (s.summary.time_ms as f64) < at).min(last));
-        chosen.push((last as f64 * share(0.37)) as usize);
+        chosen.push((last as f64 * share(1)) as usize);
     }
     chosen.sort_unstable();
     chosen.dedup();

@@ -38,7 +38,7 @@ pub struct Amount {
 }
 
 /// One object or several of one kind, with all that they retain.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Owner {
     /// The field to blame, as in `com.example.Shop.sessions`, or else the root.
@@ -109,7 +109,7 @@ pub struct Step {
     pub blamed: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Link {
@@ -117,6 +117,7 @@ pub enum Link {
     Field,
     Element,
     /// A class as a root, or a tie between an object, its class, the class's constants and loader.
+    #[default]
     Class,
     Thread,
     Local,

@@ -1,17 +1,14 @@
 //! The picture of a census, which knows how much each field holds of each class, but not which
 //! instance holds what.
 //!
-//! Each suspect of `leaks` first takes its share of the fields that it is blamed for. Of the
-//! others, the fields of a class hang below the one field that holds nearly all of its instances.
-//! If there is none, or if they only lead to each other, they stand at the top. So every charge is
-//! drawn once.
+//! The fields of a class hang below the one field that holds nearly all of its instances. If there is
+//! none, or if they only lead to each other, they stand at the top. So every charge is drawn once.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::model::{Name, Picture};
 use super::sketch::{Draft, DraftId, Ownership, Sketch, WHOLE};
-use crate::analysis::leaks::Suspect;
 use crate::analysis::names::{family, source_name};
 use crate::analysis::owners::Amount;
 use crate::analysis::place::{Place, PlaceKind};
@@ -52,34 +49,14 @@ pub fn of_classes(census: &Census, earlier: Option<&Census>) -> Picture {
     Picture { since_ms: earlier.map(|it| it.summary.time_ms), ..sketch.finish(Default::default()) }
 }
 
-/// `suspects` are those that `leaks` found in this very census.
-pub fn of_holders(census: &Census, earlier: Option<&Census>, suspects: &[Suspect]) -> Picture {
+pub fn of_holders(census: &Census, earlier: Option<&Census>) -> Picture {
     let (all, before) = (fields(census), earlier.map(fields));
-    let mut builder = CensusBuilder { sketch: Sketch::new(), all: &all, before: before.as_ref() };
-    let mut left = all.clone();
-    for (rank, suspect) in suspects.iter().enumerate() {
-        let Some(holder) = &suspect.holder else { continue };
-        let mut parts = Fields::new();
-        for (holder, share) in &suspect.shares {
-            let wanted = key(holder.place.borrowed(), &holder.container);
-            let Some(((&key, whole), left)) = all.get_key_value(&wanted).zip(left.get_mut(&wanted))
-            else {
-                continue;
-            };
-            move_share(whole, *share, left, parts.entry(key).or_default());
-        }
-        let own = key(holder.place.borrowed(), &holder.container);
-        let own = all.get_key_value(&own).and_then(|(key, _)| parts.remove_entry(key));
-        let top = builder.sketch.titled(WHOLE, &holder.place.describe());
-        let draft = &mut builder.sketch.drafts[top];
-        (draft.rank, draft.guessed) = (Some(rank), suspect.estimated);
-        builder.draw(top, own, parts, None);
-    }
-    builder.draw(WHOLE, None, left, Some(&main_holders(&all)));
+    let mut builder = CensusBuilder { sketch: Sketch::new(), before: before.as_ref() };
+    builder.draw(&main_holders(&all), all);
 
     let mut sketch = builder.sketch;
     let top = sketch.titled(WHOLE, "what no holder is charged with");
-    let by = Ownership { top, owner: sketch.drafts[top].link, through: 0, guessed: false };
+    let by = Ownership { top, owner: sketch.drafts[top].link, through: 0 };
     for (name, amount) in by_name(census, unattributed(census)) {
         let class = sketch.name(&source_name(name));
         let id = sketch.add(Draft { parent: top, class, ..Draft::default() });
@@ -130,17 +107,6 @@ fn bytes(held: &Amounts) -> u64 {
     held.values().map(|it| it.bytes).sum()
 }
 
-/// Moves a share of `whole`, or as much of it as is `left`.
-fn move_share<'a>(whole: &Amounts, share: f64, left: &mut Amounts<'a>, to: &mut Amounts<'a>) {
-    for ((class, left), whole) in left.iter_mut().zip(whole.values()) {
-        let part = |whole: u64, left: u64| ((whole as f64 * share).round() as u64).min(left);
-        let (objects, bytes) = (part(whole.objects, left.objects), part(whole.bytes, left.bytes));
-        let objects = if bytes == left.bytes { left.objects } else { objects };
-        *left = Amount { objects: left.objects - objects, bytes: left.bytes - bytes };
-        add(to, class, Amount { objects, bytes });
-    }
-}
-
 /// For each class that has one, the field that holds nearly all its instances, and whether that is
 /// all. The nodes of a list hold each other, and belong to whoever leads into the list.
 type MainHolders<'a> = BTreeMap<&'a str, (Key<'a>, bool)>;
@@ -162,45 +128,34 @@ fn main_holders<'a>(fields: &Fields<'a>) -> MainHolders<'a> {
 
 struct CensusBuilder<'a> {
     sketch: Sketch,
-    all: &'a Fields<'a>,
     before: Option<&'a Fields<'a>>,
 }
 
 type Field<'a> = (Key<'a>, Amounts<'a>);
 
 impl<'a> CensusBuilder<'a> {
-    /// Draws `own` as the cell `root` itself, and the `fields` below it. Without `main_holders`, the
-    /// fields of a class hang below the first that holds any of it.
-    fn draw(
-        &mut self,
-        root: DraftId,
-        own: Option<Field<'a>>,
-        fields: Fields<'a>,
-        main_holders: Option<&MainHolders<'a>>,
-    ) {
+    fn draw(&mut self, main_holders: &MainHolders<'a>, fields: Fields<'a>) {
         let mut waiting = BTreeMap::<Option<&str>, Vec<Field>>::new();
         for field in fields.into_iter().filter(|it| bytes(&it.1) > 0) {
             waiting.entry(owner(&field.0)).or_default().push(field);
         }
         let mut order: Vec<_> = waiting.keys().copied().collect();
         order.sort_by_cached_key(|class| {
-            let has_main_holder =
-                class.is_some_and(|it| main_holders.is_none_or(|all| all.contains_key(it)));
+            let has_main_holder = class.is_some_and(|it| main_holders.contains_key(it));
             (has_main_holder, Reverse(waiting[class].iter().map(|it| bytes(&it.1)).sum::<u64>()))
         });
         // Each with its cell, and the cell at the top above it.
-        let mut ready: Vec<_> = own.into_iter().map(|field| (field, root, root)).collect();
+        let mut ready = Vec::new();
         let mut order = order.into_iter();
         loop {
             while let Some((field, id, top)) = ready.pop() {
                 for (class, below) in self.classes(&field, id, top) {
-                    let is_exact = match main_holders.map(|all| all.get(class)) {
-                        None => true,
-                        Some(Some(&(key, is_all))) if key == field.0 => is_all,
-                        Some(_) => continue,
+                    let is_exact = match main_holders.get(class) {
+                        Some(&(key, is_all)) if key == field.0 => is_all,
+                        _ => continue,
                     };
                     for inner in waiting.remove(&Some(class)).unwrap_or_default() {
-                        if !is_exact || self.is_part(&inner) {
+                        if !is_exact {
                             self.mark_guessed(below);
                         }
                         let id = self.open(below, &inner);
@@ -210,15 +165,10 @@ impl<'a> CensusBuilder<'a> {
             }
             let Some(class) = order.next() else { return };
             for field in waiting.remove(&class).unwrap_or_default() {
-                let id = self.open(root, &field);
-                ready.push((field, id, if root == WHOLE { id } else { root }));
+                let id = self.open(WHOLE, &field);
+                ready.push((field, id, id));
             }
         }
-    }
-
-    /// Whether a suspect has some of the field, and others the remainder.
-    fn is_part(&self, (key, held): &Field) -> bool {
-        bytes(held) != bytes(&self.all[key])
     }
 
     fn mark_guessed(&mut self, mut id: DraftId) {
@@ -232,25 +182,20 @@ impl<'a> CensusBuilder<'a> {
             (place, "") => place.describe(),
             (place, class) => format!("{} ({})", place.describe(), source_name(class)),
         };
-        let id = self.sketch.titled(parent, &title);
-        if self.is_part(field) {
-            self.mark_guessed(id);
-        }
-        id
+        self.sketch.titled(parent, &title)
     }
 
     /// Gives a cell to each class that the field holds.
     fn classes(&mut self, field: &Field<'a>, id: DraftId, top: DraftId) -> Vec<(&'a str, DraftId)> {
         let (key, held) = field;
         let had = self.before.map(|before| before.get(key));
-        let guessed = self.is_part(field);
         let [owner, through]: [Name; 2] = [top, id].map(|it| self.sketch.drafts[it].link);
-        let by = Ownership { top, owner, through: if top == id { 0 } else { through }, guessed };
+        let by = Ownership { top, owner, through: if top == id { 0 } else { through } };
         let cell = |(&name, &amount): (&&'a str, &Amount)| {
             let had = had.map(|it| it.and_then(|it| it.get(name)).map_or(0, |it| it.bytes));
-            let now = self.all[key][name].bytes.max(1) as f64;
+            let now = amount.bytes.max(1) as f64;
             let class = self.sketch.name(&source_name(name));
-            let below = self.sketch.add(Draft { parent: id, class, guessed, ..Draft::default() });
+            let below = self.sketch.add(Draft { parent: id, class, ..Draft::default() });
             self.sketch.put(below, class, amount, had.map_or(0.0, |it| 1.0 - it as f64 / now), by);
             (name, below)
         };

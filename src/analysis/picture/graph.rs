@@ -8,7 +8,7 @@ use super::model::{Name, Picture};
 use super::sketch::{Draft, DraftId, Ownership, Sketch, WHOLE};
 use crate::analysis::dominators::{Node, ROOT, Tier, Tree};
 use crate::analysis::growth::fold::{BranchId, Folded, Kind, tier_of};
-use crate::analysis::growth::{self, Series, stacks};
+use crate::analysis::growth::{Series, stacks};
 use crate::analysis::owners::heap::Heap;
 use crate::analysis::owners::steps::wording;
 use crate::analysis::owners::{Amount, Link, Owner};
@@ -20,9 +20,9 @@ const MOST_SAMPLED_CLASSES: usize = 300;
 /// The place of an owner in their list. The one after the last stands for the rest of the heap.
 type Rank = u8;
 
-/// About the most memory that building a graph's tree and [`of_graph`] take.
+/// About the most memory that [`of_graph`] takes besides the tree.
 pub fn memory_needed(file: &GraphFile) -> u64 {
-    growth::memory_needed(file) + file.end.objects + file.end.bridges + (32 << 20)
+    5 * (file.end.objects + file.end.bridges) + (64 << 20)
 }
 
 /// `owners` are those of the tree, and `series` has any earlier graphs.
@@ -130,13 +130,7 @@ impl<'a> GraphBuilder<'a> {
         let (owner, through) =
             if self.is_rest(rank) { (field, 0) } else { (self.sketch.drafts[top].link, field) };
         let class = self.sketch.name(&self.heap.traits(node).name);
-        self.sketch.put(
-            id,
-            class,
-            amount,
-            new_share,
-            Ownership { top, owner, through, guessed: false },
-        );
+        self.sketch.put(id, class, amount, new_share, Ownership { top, owner, through });
     }
 
     fn open(&mut self, rank: Rank, node: Node) -> (DraftId, Name) {

@@ -68,7 +68,6 @@ pub struct ClassOwner {
     pub cell: u32,
     pub instances: u64,
     pub bytes: u64,
-    pub guessed: bool,
 }
 
 // There are tens of thousands of these, so they are arrays.
@@ -80,8 +79,8 @@ impl Serialize for Class {
 
 impl Serialize for ClassOwner {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { owner, through, cell, instances, bytes, guessed } = *self;
-        (owner, through, cell, instances, bytes, u8::from(guessed)).serialize(serializer)
+        let Self { owner, through, cell, instances, bytes } = *self;
+        (owner, through, cell, instances, bytes).serialize(serializer)
     }
 }
 

@@ -39,7 +39,6 @@ pub struct Ownership {
     pub top: DraftId,
     pub owner: Name,
     pub through: Name,
-    pub guessed: bool,
 }
 
 #[derive(Default)]
@@ -47,7 +46,6 @@ struct Tally {
     amount: Amount,
     /// The bytes of its largest part, and where that is.
     largest: (u64, DraftId, Name),
-    guessed: bool,
 }
 
 #[derive(Default)]
@@ -96,7 +94,6 @@ impl Sketch {
         tally.amount.objects += amount.objects;
         tally.amount.bytes += amount.bytes;
         tally.largest = tally.largest.max((amount.bytes, id, by.through));
-        tally.guessed |= by.guessed;
     }
 
     pub fn sites(&mut self, allocations: Vec<Allocation>) -> Vec<AllocationSite> {
@@ -165,9 +162,9 @@ impl Sketch {
             instances: tallies.iter().map(|it| it.1.amount.objects).sum(),
             bytes: tallies.iter().map(|it| it.1.amount.bytes).sum(),
             owners: (tallies.iter().take(MOST_OWNERS))
-                .map(|&(&(_, _, owner), &Tally { amount, largest: (_, id, through), guessed })| {
+                .map(|&(&(_, _, owner), &Tally { amount, largest: (_, id, through) })| {
                     let Amount { objects: instances, bytes } = amount;
-                    ClassOwner { owner, through, cell: nearest[id], instances, bytes, guessed }
+                    ClassOwner { owner, through, cell: nearest[id], instances, bytes }
                 })
                 .collect(),
             sites: Vec::new(),

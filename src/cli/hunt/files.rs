@@ -4,16 +4,12 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use hookspot::analysis::growth;
 use hookspot::draft::{Draft, PRIVATE};
 use hookspot::graph::GraphFile;
 use hookspot::recording::Recording;
-
-/// Enough for `hookspot leaks` to reach a verdict from them.
-const MOST_GRAPHS: usize = 6;
 
 /// The recording as the JVM wrote it.
 pub struct Source {
@@ -29,7 +25,6 @@ pub struct Files {
     pid: u32,
     /// The path without an extension, once there is a file.
     stem: Option<PathBuf>,
-    start: Instant,
     taken: usize,
     /// Each with its time in milliseconds.
     graphs: Vec<(u64, PathBuf)>,
@@ -41,8 +36,7 @@ impl Files {
             || format!("cannot write in {}; choose another folder with -o", folder.display());
         fs::create_dir_all(folder).with_context(context)?;
         Draft::new(folder, PRIVATE).and_then(|_| fs::read_dir(folder)).with_context(context)?;
-        let (folder, start) = (folder.into(), Instant::now());
-        Ok(Self { folder, pid, stem: None, start, taken: 0, graphs: Vec::new() })
+        Ok(Self { folder: folder.into(), pid, stem: None, taken: 0, graphs: Vec::new() })
     }
 
     /// A name that no other hunt's files have.
@@ -77,17 +71,21 @@ impl Files {
     pub fn add_graph(
         &mut self,
         write: impl FnOnce(&mut File, &Path) -> Result<()>,
-    ) -> Result<PathBuf> {
+    ) -> Result<GraphFile> {
         let mut draft = Draft::new(&self.folder, PRIVATE)?;
         write(&mut draft.file, &self.folder)?;
         self.taken += 1;
         let path = self.publish(&draft, &format!("{}.hkg", self.taken))?;
-        self.graphs.push((self.start.elapsed().as_millis() as u64, path.clone()));
-        let times: Vec<_> = self.graphs.iter().map(|graph| graph.0).collect();
-        if let Some(at) = growth::crowded(&times, MOST_GRAPHS) {
-            let _ = fs::remove_file(self.graphs.remove(at).1);
+        let file = GraphFile::open(&path)?;
+        self.graphs.push((file.head.time_ms, path));
+        for (_, path) in growth::thin_out(&mut self.graphs, |graph| graph.0) {
+            let _ = fs::remove_file(path);
         }
-        Ok(path)
+        Ok(file)
+    }
+
+    pub fn has_graph(&self, time_ms: u64) -> bool {
+        self.graphs.iter().any(|graph| graph.0 == time_ms)
     }
 
     pub fn graphs(&self) -> Vec<PathBuf> {
@@ -95,7 +93,7 @@ impl Files {
     }
 
     /// The graph that the agent wrote because the heap was nearly full.
-    pub fn near_death(&self) -> Option<PathBuf> {
+    fn near_death(&self) -> Option<PathBuf> {
         Some(self.stem.as_ref()?.with_extension("hkg")).filter(|path| path.exists())
     }
 

@@ -1,32 +1,29 @@
 //! `hookspot hunt`: watches a JVM until it can say whether it leaks, what, and from which line.
 
-mod censuses;
 mod files;
+mod outcome;
 mod pace;
-pub mod text;
+mod text;
 mod visit;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use hookspot::analysis::dominators::Tree;
-use hookspot::analysis::growth::{self, Findings, Series, Verdict};
-use hookspot::analysis::leaks::Ending;
-use hookspot::graph::GraphFile;
-use hookspot::probes::now_ms;
-use serde::Serialize;
+use hookspot::analysis::leaks::Findings;
+use hookspot::recording::Recording;
 
-use self::censuses::Censuses;
 use self::files::Files;
+use self::outcome::{Outcome, Stop};
 use self::pace::{Pace, Step};
 use self::visit::Visit;
 use super::client::Watcher;
-use super::leaks::{self, Evidence};
+use super::leaks::graphs::Graphs;
+use super::leaks::{self, Answer, Threshold, View};
 use super::live::graph::Taking;
 use super::live::progress::{Interrupts, Progress};
-use super::{headroom, output};
+use super::output;
 
 /// So many graphs in a row may fail before the hunt ends.
 const MOST_FAILURES: usize = 4;
@@ -45,9 +42,8 @@ pub struct Args {
     /// Only the N fastest suspects
     #[arg(long, value_name = "N", default_value_t = 5)]
     top: usize,
-    /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.01% of the live heap]
-    #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size)]
-    min_growth: Option<u64>,
+    #[command(flatten)]
+    threshold: Threshold,
     /// The folder for the recording and the graphs
     #[arg(short, long, value_name = "FOLDER", default_value = ".")]
     output: PathBuf,
@@ -61,34 +57,6 @@ pub struct Args {
     taking: Taking,
 }
 
-/// Why a hunt ended.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-enum Stop {
-    Sure,
-    TimeUp,
-    Interrupted,
-    JvmEnded,
-    GraphsFailed,
-}
-
-#[derive(Serialize)]
-struct Outcome {
-    #[serde(flatten)]
-    findings: Findings,
-    verdict_from: Evidence,
-    /// Set if the heap was nearly full, or had run out, at the last census.
-    ending: Option<Ending>,
-    /// What `leaks` says of the recording, if the graphs leave the answer to that.
-    leaks: Option<leaks::Answer>,
-    suspects_not_shown: usize,
-    stopped: Stop,
-    /// What went wrong on the way.
-    warnings: Vec<String>,
-    recording: Option<PathBuf>,
-    graph_files: Vec<PathBuf>,
-}
-
 pub fn run(args: Args) -> Result<ExitCode> {
     let interrupts = Interrupts::catch_all();
     let files = Files::new(&args.output, args.pid)?;
@@ -97,31 +65,23 @@ pub fn run(args: Args) -> Result<ExitCode> {
         pace: Pace::new(args.time, visit.needs_pause),
         warnings: visit.warnings.clone(),
         start: Instant::now(),
-        start_ms: now_ms(),
-        series: Series::default(),
+        graphs: Graphs::new(args.threshold.min_growth),
+        findings: Findings::default(),
         args: &args,
         files,
         visit,
     };
-    hunt.series.min_growth = args.min_growth;
     let stopped = hunt.watch(&interrupts);
-    let outcome = hunt.finish(stopped);
-    if stopped == Stop::GraphsFailed && outcome.findings.graphs == 0 && outcome.leaks.is_none() {
+    let outcome = hunt.finish(stopped)?;
+    let Findings { verdict, graphs, ending, ref suspects, .. } = outcome.answer.findings;
+    if stopped == Stop::GraphsFailed && graphs == 0 && ending.is_none() && suspects.is_empty() {
         bail!(outcome.warnings.join("; "));
     }
     match args.json {
-        true => output::print_json(&outcome)?,
-        false => output::print(|out| text::outcome(out, &outcome))?,
+        true => output::print_json(&outcome.json())?,
+        false => output::print(|out| text::write(out, &outcome))?,
     }
-    Ok(leaks::exit_code(args.fail_on_leak && outcome.findings.verdict == Verdict::Leak))
-}
-
-/// Adds a graph to the series, if the memory for that can be spared.
-pub fn analyse(series: &mut Series, file: &GraphFile) -> Result<()> {
-    let advice = "copy the files to a machine with more, and run `hookspot leaks FILE` there";
-    headroom::require(growth::memory_needed(file), "the analysis", advice)?;
-    series.add(file, &Tree::build(file)?);
-    Ok(())
+    Ok(leaks::exit_code(args.fail_on_leak, verdict))
 }
 
 struct Hunt<'a> {
@@ -129,9 +89,10 @@ struct Hunt<'a> {
     visit: Visit,
     files: Files,
     pace: Pace,
-    series: Series,
+    graphs: Graphs,
+    /// As of the latest graph.
+    findings: Findings,
     start: Instant,
-    start_ms: u64,
     warnings: Vec<String>,
 }
 
@@ -147,16 +108,14 @@ impl Hunt<'_> {
                 break Stop::GraphsFailed;
             }
             let now = self.start.elapsed();
-            if self.pace.is_sure(self.series.findings()) {
+            if self.pace.is_sure(&self.findings) {
                 break Stop::Sure;
             }
             match self.pace.next(now) {
                 Step::End => break Stop::TimeUp,
                 Step::Wait => {
-                    progress.progress(
-                        &text::progress(self.series.findings()),
-                        Some(self.pace.percent(now)),
-                    );
+                    progress
+                        .progress(&text::progress(&self.findings), Some(self.pace.percent(now)));
                     std::thread::sleep(POLL);
                 }
                 Step::Census => {
@@ -170,7 +129,7 @@ impl Hunt<'_> {
             }
         };
         self.warnings.extend(failures.pop());
-        if self.series.findings().graphs == 0 { Stop::GraphsFailed } else { stop }
+        if self.findings.graphs == 0 { Stop::GraphsFailed } else { stop }
     }
 
     fn graph(&mut self, now: Duration, progress: &mut Progress) -> Result<()> {
@@ -182,53 +141,33 @@ impl Hunt<'_> {
         self.pace.took_graph(now..self.start.elapsed(), taken.is_ok());
         self.visit.hold_recording();
         progress.progress("comparing the graphs", None);
-        let file = GraphFile::open(taken?)?;
+        let file = taken?;
         self.pace.live_bytes = file.end.bytes;
-        analyse(&mut self.series, &file)
+        self.graphs.series.retain(|time_ms| self.files.has_graph(time_ms));
+        self.graphs.add(&file)?;
+        let recording = self.visit.read_recording();
+        let snapshots = recording.as_ref().map_or(&[][..], Recording::snapshots);
+        self.findings = Answer::new(recording.as_ref(), snapshots, &self.graphs)?.findings;
+        Ok(())
     }
 
-    fn finish(mut self, stopped: Stop) -> Outcome {
+    /// The answer is that of `leaks` for the files that are kept.
+    fn finish(mut self, stopped: Stop) -> Result<Outcome> {
         let left = self.visit.end();
         self.warnings.extend(left.warnings);
         let kept = left.recording.map(|source| self.files.keep_recording(&source));
         let recording = self.or_warn(kept);
-        let censuses = recording.as_deref().map(|path| Censuses::open(path, self.start_ms));
-        let censuses = self.or_warn(censuses);
-        let ending = censuses.as_ref().and_then(|it| it.ending);
-        let added = self.files.near_death().map(|graph| self.add_near_death(&graph, ending));
-        self.or_warn(added);
-
-        let mut findings = self.series.findings().clone();
-        let suspects_not_shown = text::cut(&mut findings, self.args.top);
-        let is_open = findings.graphs < 2 || ending.is_some() && findings.verdict != Verdict::Leak;
-        let Args { top, min_growth, .. } = *self.args;
-        let leaks = censuses.filter(|_| is_open).map(|it| it.answer(top, min_growth));
-        let leaks = self.or_warn(leaks).flatten();
-        if is_open {
-            findings.verdict = censuses::verdict(leaks.as_ref());
-        }
-        Outcome {
-            findings,
-            verdict_from: leaks.as_ref().map_or(Evidence::Graphs, |it| it.verdict_from),
-            ending,
-            leaks,
-            suspects_not_shown,
-            stopped,
-            warnings: self.warnings,
-            recording,
-            graph_files: self.files.graphs(),
-        }
-    }
-
-    /// The agent's own graph counts if it is the latest, whether or not the JVM has outlived it.
-    fn add_near_death(&mut self, path: &Path, ending: Option<Ending>) -> Result<()> {
-        let file = GraphFile::open(path)?;
-        let latest = self.series.findings().series.last().map_or(self.start_ms, |it| it.time_ms);
-        if file.head.time_ms <= latest {
-            return Ok(());
-        }
-        self.series.ended_full = leaks::graphs::shows_ending(&file, ending);
-        analyse(&mut self.series, &file)
+        let view = View { top: Some(self.args.top), ..View::default() };
+        let answer = recording
+            .as_deref()
+            .map(|path| Answer::of_files(path, &Recording::open(path)?, &view, &mut self.graphs));
+        let mut answer = match self.or_warn(answer) {
+            Some(answer) => answer,
+            None => Answer::new(None, &[], &self.graphs)?,
+        };
+        answer.advice.is_of_hunt = true;
+        let (warnings, graph_files) = (self.warnings, self.files.graphs());
+        Ok(Outcome { answer, stopped, warnings, recording, graph_files })
     }
 
     fn or_warn<T>(&mut self, result: Option<Result<T>>) -> Option<T> {

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use hookspot::analysis::growth::{Findings, Verdict};
+use hookspot::analysis::leaks::{Findings, Source, Verdict};
+use hookspot::analysis::trend::jitter;
 
 /// Graphs are this many to a hunt's time, and closer at its start, for the sake of an early Ctrl-C.
 const GRAPH_STEPS: u32 = 8;
@@ -42,6 +43,7 @@ pub struct Pace {
     census_at: Duration,
     /// Until then the JVM is left alone, even if its heap is filling fast.
     rested_at: Duration,
+    graphs: usize,
     /// In the latest graph.
     pub live_bytes: u64,
 }
@@ -55,6 +57,7 @@ impl Pace {
             graph_at: Some(Duration::ZERO),
             census_at: Duration::MAX,
             rested_at: Duration::ZERO,
+            graphs: 0,
             live_bytes: 0,
         }
     }
@@ -75,6 +78,8 @@ impl Pace {
     pub fn took_graph(&mut self, Range { start, end }: Range<Duration>, has_worked: bool) {
         let (cost, (usual, least)) = (end - start, self.rests);
         let wished = (self.limit / GRAPH_STEPS).min(FIRST_GRAPH_GAP.max(start / 3));
+        self.graphs += 1;
+        let wished = wished.mul_f64(0.6 + 0.6 * jitter(self.graphs));
         let wished = if has_worked { wished } else { wished.min(FIRST_GRAPH_GAP / 2) };
         let spared = (cost * (1 + usual)).min(self.limit / FEWEST_GRAPH_STEPS);
         self.rested_at = end + cost * least;
@@ -110,7 +115,8 @@ impl Pace {
         let has_waited = findings.seconds
             >= LEAST_TIME_TO_BE_SURE.max(self.limit / 2).as_secs_f64()
             && findings.graphs >= LEAST_GRAPHS_TO_BE_SURE;
-        findings.verdict == Verdict::Leak && (has_waited || findings.nearly_full)
+        let is_named = findings.verdict_from == Source::Graphs;
+        findings.verdict == Verdict::Leak && is_named && (has_waited || findings.nearly_full)
     }
 }
 

@@ -83,9 +83,13 @@ impl Visit {
         let request = Request::Snapshot { detail: None, allow_pause: false };
         self.client.watch::<u64>(&request, &mut Progress::until_interrupt()).ok()?;
         self.hold_recording();
-        let recording = Recording::open(&self.recording.as_ref()?.0).ok()?;
+        let recording = self.read_recording()?;
         let last = recording.snapshots().last()?;
         Some(Live { bytes: last.bytes, heap_max: last.summary.heap_max })
+    }
+
+    pub fn read_recording(&self) -> Option<Recording> {
+        Recording::open(&self.recording.as_ref()?.0).ok()
     }
 
     /// The agent replaces the file whenever it thins it out.

@@ -1,133 +1,155 @@
 //! What a recording and the graphs beside it say together.
 
-use std::io::{self, Write};
-use std::ops::RangeInclusive;
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Result;
-use hookspot::analysis::leaks::{self, Findings, Verdict};
+use hookspot::analysis::filter::Filter;
+use hookspot::analysis::growth::Suspect;
+use hookspot::analysis::leaks::{self, Censuses, Findings, Source, Verdict};
+use hookspot::analysis::names::{family, source_name};
 use hookspot::analysis::owners::Question;
 use hookspot::probes::now_ms;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
-use super::graphs::Graphs;
-use super::{OWNERS, View, wording};
-use crate::cli::advice;
-use crate::cli::output::{duration, text};
+use super::graphs::{Graphs, Owners};
+use crate::cli::advice::Advice;
+use crate::cli::beside::{self, Beside};
+use crate::cli::{graphs, select};
 
-const DEFAULT_TOP: usize = 10;
+/// How many owners a graph gives, and how many suspects are shown, by default.
+const OWNERS: usize = 3;
+const SUSPECTS: usize = 10;
 
-/// What a verdict rests on.
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Evidence {
-    Censuses,
-    Graphs,
+/// What to look at, and how to show it.
+#[derive(clap::Args, Clone, Default)]
+pub struct View {
+    /// Only the N fastest suspects [default: 10]
+    #[arg(long, value_name = "N")]
+    pub top: Option<usize>,
+    #[command(flatten)]
+    pub threshold: Threshold,
+    #[command(flatten)]
+    pub classes: select::Classes,
+    #[command(flatten)]
+    pub range: select::Range,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
-#[derive(Serialize)]
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Threshold {
+    /// Ignore less growth than this, such as 20k or 5M [default: 100 kB, or 0.01% of the live heap]
+    #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size)]
+    pub min_growth: Option<u64>,
+}
+
+#[derive(Default, Serialize)]
 pub struct Answer {
-    /// Its verdict is that of the better evidence, and the rest is from the censuses.
     #[serde(flatten)]
     pub findings: Findings,
-    pub verdict_from: Evidence,
-    census_verdict: Verdict,
-    suspects_not_shown: usize,
-    /// The time since the last snapshot.
-    age_seconds: f64,
-    #[serde(flatten)]
-    graphs: Graphs,
-    /// The censuses' verdict and notes in words, as of before any suspect was cut off.
+    /// The time since the last snapshot or graph.
+    pub age_seconds: f64,
+    /// The owners in the latest graph.
+    pub graph: Option<Owners>,
+    /// Why a graph was not used.
+    pub graph_notes: Vec<String>,
     #[serde(skip)]
-    words: (String, Vec<String>),
+    pub advice: Advice,
+    /// Whether a filter has chosen among the suspects.
+    #[serde(skip)]
+    pub is_filtered: bool,
 }
 
 impl Answer {
-    /// Judges some `snapshots` of the recording at `path`, and the graphs from within `times`.
+    /// Judges some `snapshots` of a recording, and the graphs of its run. Each command comes here.
     pub fn new(
-        path: &Path,
-        recording: &Recording,
+        recording: Option<&Recording>,
         snapshots: &[Snapshot],
-        times: RangeInclusive<u64>,
-        view: &View,
+        graphs: &Graphs,
     ) -> Result<Self> {
-        let filter = view.classes.filter();
-        let mut findings = leaks::find(recording, snapshots, &filter, view.min_growth)?;
-        let top = view.top.unwrap_or(OWNERS);
-        let question = Question { top, classes: filter.classes, ..Question::default() };
-        let graphs =
-            Graphs::beside(path, recording.origin(), times, &findings, &question, view.min_growth);
-
-        let age_seconds = now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0;
-        let mut verdict = wording::verdict(&findings);
-        let mut notes = wording::notes(&findings, Some(age_seconds), &graphs);
-        let collector = recording.origin().map_or("", |it| &it.collector);
-        let note = advice::fit(collector, [&mut verdict].into_iter().chain(&mut notes));
-        notes.extend(note);
-        let (census_verdict, by_graphs) = (findings.verdict, graphs.decide(&findings));
-        findings.verdict = by_graphs.unwrap_or(census_verdict);
-        let more = findings.suspects.len().saturating_sub(view.top.unwrap_or(DEFAULT_TOP));
-        findings.suspects.truncate(findings.suspects.len() - more);
+        let censuses = recording.map(|it| Censuses::read(it, snapshots, graphs.series.min_growth));
+        let findings =
+            leaks::judge(&censuses.transpose()?.unwrap_or_default(), graphs.series.growth());
+        let collector = recording.and_then(Recording::origin).map_or("", |it| &it.collector);
         Ok(Self {
+            age_seconds: now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0,
             findings,
-            verdict_from: by_graphs.map_or(Evidence::Censuses, |_| Evidence::Graphs),
-            census_verdict,
-            suspects_not_shown: more,
-            age_seconds,
-            graphs,
-            words: (verdict, notes),
+            graph_notes: graphs.notes().collect(),
+            advice: Advice::new(collector),
+            ..Self::default()
         })
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        if self.verdict_from == Evidence::Graphs {
-            return self.write_by_graphs(out);
-        }
-        let Self { findings, graphs, words: (verdict, notes), .. } = self;
-        writeln!(out, "{}", text(verdict))?;
-        graphs.write(out)?;
-        if graphs.graph.is_some() && !findings.suspects.is_empty() {
-            writeln!(out, "\nWhat grew, from the censuses:")?;
-        }
-        self.write_suspects(out)?;
-        writeln!(out)?;
-        notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+    /// For the recording at `path` and the graphs beside it, of which `graphs` may know some.
+    pub fn of_files(
+        path: &Path,
+        recording: &Recording,
+        view: &View,
+        graphs: &mut Graphs,
+    ) -> Result<Self> {
+        let Beside { mut found, notes } = beside::graphs(path, recording.origin());
+        let (times, filter) = (view.range.times(recording.snapshots()), view.classes.filter());
+        found.retain(|graph| times.contains(&graph.file.head.time_ms));
+        let top = view.top.unwrap_or(OWNERS);
+        let question = Question { top, classes: filter.classes.clone(), ..Question::default() };
+        let mut owners = None;
+        graphs.update(&found, |latest, tree, _| {
+            owners = Some(Owners::new(latest, tree, &question));
+            Ok(())
+        });
+
+        let snapshots = view.range.of(recording.snapshots());
+        let mut answer = Self::new(Some(recording), snapshots, graphs)?;
+        answer.graph_notes.extend(notes);
+        answer.narrow(Some(recording), snapshots, &filter, view.top.unwrap_or(SUSPECTS))?;
+        let again = found.last().filter(|_| answer.shows_owners());
+        let again =
+            || Some(Owners::new(again?, &graphs::dominators(&again?.file).ok()?, &question));
+        answer.graph = owners.or_else(again).filter(|_| answer.findings.verdict != Verdict::NoLeak);
+        Ok(answer)
     }
 
-    fn write_by_graphs(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Self { findings, graphs, census_verdict, .. } = self;
-        findings.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
-        graphs.write_growth(out)?;
-        let age = duration(self.age_seconds);
-        writeln!(
-            out,
-            "This is from the graphs beside the recording, whose last snapshot is {age} old."
-        )?;
-        if let Some(dissent) = wording::dissent(*census_verdict, findings.verdict, findings) {
-            writeln!(out, "{}", text(&dissent))?;
-        }
-        graphs.graph_notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)))
+    /// Whether the largest owners are the best that the graphs have to say.
+    pub fn shows_owners(&self) -> bool {
+        let Findings { verdict, verdict_from, .. } = self.findings;
+        let is_of_growth = matches!(verdict, Verdict::Leak | Verdict::Inconclusive);
+        verdict == Verdict::Full || verdict_from == Source::Censuses && is_of_growth
     }
 
-    fn write_suspects(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (findings, more) = (&self.findings, self.suspects_not_shown);
-        for (rank, suspect) in (1..).zip(&findings.suspects) {
-            writeln!(out, "\n{rank}. {}", text(&wording::headline(suspect, "`")))?;
-            let mut previous = "";
-            for (label, line) in wording::evidence(suspect) {
-                let shown = if label == previous { "" } else { label };
-                writeln!(out, "   {shown:13} {}", text(&line))?;
-                previous = label;
-            }
+    /// An entry passes by the class of its field, or by any class that it holds, unless it is itself excluded.
+    pub fn narrow(
+        &mut self,
+        recording: Option<&Recording>,
+        snapshots: &[Snapshot],
+        filter: &Filter,
+        top: usize,
+    ) -> Result<()> {
+        let mut of_loader = None;
+        if let (Some(recording), Some(last), Some(_)) =
+            (recording, snapshots.last(), &filter.loader)
+        {
+            let counts = recording.counts(last)?;
+            let admitted = counts.rows.iter().filter(|row| {
+                let (id, loader) = counts.loaders[row.loader as usize];
+                filter.admits_loader(recording.text(loader), id)
+            });
+            let names = admitted.map(|row| source_name(family(recording.text(row.name))));
+            of_loader = Some(HashSet::<_>::from_iter(names));
         }
-        if more > 0 {
-            writeln!(out, "\n{more} more grow more slowly; --top shows them.")?;
-        }
-        let leads = wording::leads(findings);
-        if !leads.is_empty() {
-            writeln!(out)?;
-        }
-        leads.iter().try_for_each(|lead| writeln!(out, "- {}", text(lead)))
+        let passes = |Suspect { owner, holds, .. }: &Suspect| {
+            let named =
+                || [owner.holder.rsplit_once('.').unwrap_or_default().0, &owner.class].into_iter();
+            let is_admitted = |class: &str| {
+                filter.admits_class(class) && of_loader.as_ref().is_none_or(|it| it.contains(class))
+            };
+            !named().any(|class| filter.exclude.iter().any(|pattern| pattern.matches(class)))
+                && named().chain(holds.iter().map(String::as_str)).any(is_admitted)
+        };
+        self.findings.narrow(top, &passes);
+        self.is_filtered = !filter.is_empty();
+        Ok(())
     }
 }

@@ -2,21 +2,21 @@
 
 mod answer;
 pub mod graphs;
+pub mod text;
 pub mod wording;
 
 use std::process::ExitCode;
 
-pub use answer::{Answer, Evidence};
+pub use answer::{Answer, Threshold, View};
 use anyhow::Result;
 use hookspot::analysis::leaks::Verdict;
 
+use self::graphs::Graphs;
+use super::output::{self, duration, time};
 use super::target::Target;
-use super::{output, select};
 
 /// The exit code of `--fail-on-leak`. 1 is any failure, and 2 a mistake in the arguments.
 const LEAK_FOUND: u8 = 3;
-/// How many owners a graph gives by default.
-pub const OWNERS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,42 +29,25 @@ pub struct Args {
     fail_on_leak: bool,
 }
 
-/// What to look at, and how to show it.
-#[derive(clap::Args, Clone, Default)]
-pub struct View {
-    /// Only the N fastest suspects [default: 10]
-    #[arg(long, value_name = "N")]
-    pub top: Option<usize>,
-    /// Ignore less growth than this, such as 20k or 5M [default: 100k, or 0.1% of the live heap]
-    #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size)]
-    pub min_growth: Option<u64>,
-    #[command(flatten)]
-    pub classes: select::Classes,
-    #[command(flatten)]
-    pub range: select::Range,
-    /// Print JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-pub fn run(args: Args) -> Result<ExitCode> {
-    let verdict = print(&args.target, &args.view)?;
-    Ok(exit_code(args.fail_on_leak && verdict == Verdict::Leak))
-}
-
-pub fn exit_code(fails_on_leak: bool) -> ExitCode {
-    if fails_on_leak { LEAK_FOUND.into() } else { ExitCode::SUCCESS }
-}
-
-pub fn print(target: &Target, view: &View) -> Result<Verdict> {
+pub fn run(Args { target, view, fail_on_leak }: Args) -> Result<ExitCode> {
     let path = target.path()?;
     let recording = Target::File(path.clone()).open()?;
-    let (snapshots, times) =
-        (view.range.snapshots(&recording)?, view.range.times(recording.snapshots()));
-    let answer = Answer::new(&path, &recording, snapshots, times, view)?;
+    let mut graphs = Graphs::new(view.threshold.min_growth);
+    let answer = Answer::of_files(&path, &recording, &view, &mut graphs)?;
+    if answer.findings.graphs == 0 {
+        view.range.snapshots(&recording)?;
+    }
     match view.json {
         true => output::print_json(&answer)?,
-        false => output::print(|out| answer.write(out))?,
+        false => output::print(|out| {
+            text::write(out, &answer)?;
+            let (end, age) = (time(answer.findings.time_ms), duration(answer.age_seconds));
+            writeln!(out, "All this is as of {end}, {age} ago.")
+        })?,
     }
-    Ok(answer.findings.verdict)
+    Ok(exit_code(fail_on_leak, answer.findings.verdict))
+}
+
+pub fn exit_code(fails_on_leak: bool, verdict: Verdict) -> ExitCode {
+    if fails_on_leak && verdict == Verdict::Leak { LEAK_FOUND.into() } else { ExitCode::SUCCESS }
 }

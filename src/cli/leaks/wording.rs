@@ -1,316 +1,234 @@
-//! Findings in words, for the terminal and the report. Names are left for the caller to escape.
+//! Findings in words, for every command that shows them. Names are left for the caller to escape.
 
-use hookspot::analysis::leaks::{
-    Content, Course, Doubt, Ending, Findings, Fullness, Holder, MIN_SNAPSHOTS, Reason, Suspect,
-    Verdict,
-};
+use hookspot::analysis::growth::{Evidence, Gain, Increase, Reason, Suspect};
+use hookspot::analysis::leaks::{Content, Ending, Findings, Fullness, Source, Verdict};
 use hookspot::analysis::names::{simple_name, source_name};
-use hookspot::analysis::place::PlaceKind;
+use hookspot::analysis::trend::{LEAST_POINTS, Trend};
 
-use super::graphs::Graphs;
-use crate::cli::output::{self, count, duration, size, time};
+use super::answer::Answer;
+use crate::cli::output::{self, count, duration, signed, size};
+use crate::cli::why;
 
-const LEADS: usize = 5;
-/// With fewer steps than this, a warm-up looks much like a leak.
-const CONVINCING_STEPS: usize = 5;
-const GET_HOLDERS: &str = "run `hookspot snapshot PID --detail holders` now and then while the \
-                           heap grows, or record with --detail holders (detail=holders in \
-                           -agentpath)";
-
-/// How full the heap ended, if that matters, and then what was found.
-pub fn verdict(findings: &Findings) -> String {
-    let Findings { snapshots, live_bytes, first_live_bytes, heap_max, .. } = *findings;
-    let seen = format!("{} over {}", number(snapshots, "snapshot"), duration(findings.seconds));
-    let (before, live) = (size(first_live_bytes), size(live_bytes));
-    let has_grown = live_bytes > first_live_bytes + first_live_bytes / 50;
-    let found = match findings.verdict {
-        Verdict::TooFewSnapshots => format!(
-            "Too few snapshots to tell: there {}, and a trend takes {MIN_SNAPSHOTS}. Take more with \
-             `hookspot snapshot PID`, or record with --interval 5m (interval=5m in -agentpath).",
-            if snapshots == 1 { "is 1".into() } else { format!("are {snapshots}") }
+/// What was found, in a sentence or two. It follows the [`ending`], if there is one.
+pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
+    let all = findings.suspects.len() + findings.suspects_not_shown;
+    let lead = findings.suspects.first().or(findings.undecided.first());
+    match (findings.verdict, lead) {
+        (Verdict::Leak, _) if findings.suspects.is_empty() => {
+            format!("Leak: {} not shown.", number(all, "suspect"))
+        }
+        (Verdict::Leak, Some(first)) if all > 1 => {
+            format!("Leak: {}, and {} more.", title(first), all - 1)
+        }
+        (Verdict::Leak, Some(first)) => format!("Leak: {}.", title(first)),
+        (Verdict::NoLeak, _) => format!(
+            "No leak in {}: nothing keeps growing by more than {}.",
+            duration(findings.seconds),
+            rate(findings.ruled_out_bytes_per_hour.unwrap_or_default())
         ),
-        Verdict::NoLeak => format!(
-            "No leak found in {seen}: nothing kept growing by {} or more.",
-            size(findings.min_growth_bytes)
+        (Verdict::TooFewSnapshots, _) => format!(
+            "Too short to tell: a trend takes {LEAST_POINTS} snapshots or graphs, and there {}. Run {}, \
+             or record with {}.",
+            match findings.series.len() {
+                1 => "is 1".into(),
+                points => format!("are {points}"),
+            },
+            advice.command("hunt"),
+            advice.interval()
         ),
-        Verdict::Full if has_grown => {
-            format!(
-                "The live heap grew from {before} to {live} in {seen}, and no suspect stands out."
-            )
+        (_, Some(first)) => format!("Cannot tell yet: {} {}.", title(first), course(first)),
+        (Verdict::Full, _) => "Nothing was seen to fill it.".into(),
+        _ if findings.unexplained_grows => {
+            "Cannot tell yet: the heap grows, but no one part of it does.".into()
         }
-        Verdict::Full => "No snapshot is from before that, so none shows what grew.".into(),
-        Verdict::Inconclusive => {
-            let course = match (findings.heap_growth, findings.course) {
-                (Some(heap), _) => format!(", and grows {}", rate(heap.bytes_per_hour)),
-                (None, Course::Unsettled) => ", and it is too soon to tell if it goes on".into(),
-                _ => String::new(),
-            };
-            format!(
-                "A leak is neither shown nor ruled out by {seen}. The live heap went from {before} \
-                 to {live}{course}."
-            )
-        }
-        Verdict::Leak => {
-            let mut line = format!("{} in {seen}.", number(findings.suspects.len(), "suspect"));
-            if findings.ending.is_some() && has_grown {
-                line += &format!(" The live heap grew from {before} to {live}.");
-            } else if heap_max > 0 {
-                line += &format!(" {live} of {} is live.", size(heap_max));
-            }
-            if let Some(left) = findings.seconds_until_full.map(duration) {
-                line +=
-                    &format!(" At its present rate the heap is full in {left} from the last one.");
-            }
-            line
-        }
+        _ if findings.is_blurred => format!(
+            "Cannot tell: the program changes its heap so fast that the sizes may be off by {}. \
+             With --allow-pause they are exact.",
+            size(findings.uncertain_bytes)
+        ),
+        _ => "Cannot tell yet: a leak is neither shown nor ruled out.".into(),
+    }
+}
+
+/// The live heap, its change and the forecast.
+pub fn heap(findings: &Findings) -> String {
+    let of = findings.heap_max.map(|max| format!(" of {}", size(max))).unwrap_or_default();
+    let mut line = format!("{}{of} live", size(findings.live_bytes));
+    if findings.series.len() > 1 {
+        line += &format!(", {} {}", signed(findings.growth_bytes, size), seen(findings));
+    }
+    if let Some(seconds) = findings.seconds_until_full {
+        line += &format!(". At this rate the heap is full in {}", duration(seconds));
+    }
+    line + "."
+}
+
+/// `in 5 minutes, by 7 graphs`.
+pub fn seen(findings: &Findings) -> String {
+    let points = match findings.verdict_from {
+        Source::Graphs => number(findings.graphs, "graph"),
+        Source::Censuses => number(findings.snapshots, "snapshot"),
     };
-    findings.ending.iter().map(ending).chain([found]).collect::<Vec<_>>().join(" ")
+    format!("in {}, by {points}", duration(findings.seconds))
 }
 
 pub fn ending(ending: &Ending) -> String {
     let Ending { state, snapshot, used_bytes, heap_max, futile_collections, .. } = *ending;
     let percent = used_bytes as f64 * 100.0 / heap_max.max(1) as f64;
     let used = format!("{} of {} ({}%)", size(used_bytes), size(heap_max), percent.floor());
+    let snapshot = snapshot.map_or("the last graph".into(), |it| format!("snapshot {it}"));
     let hint = if percent < 70.0 { " What did not fit was probably a large array." } else { "" };
     match (state, futile_collections) {
         (Fullness::NearlyFull, _) => {
-            format!("The heap is nearly full: {used} is in use at snapshot {snapshot}.")
+            format!("The heap is nearly full: {used} is in use at {snapshot}.")
         }
         (Fullness::OutOfMetaspace, _) => format!(
-            "Metaspace ran out: snapshot {snapshot} is of the JVM's last try before an \
+            "Metaspace ran out: {snapshot} is of the JVM's last try before an \
              OutOfMemoryError."
         ),
         (Fullness::RanOut, 1) => format!(
             "The heap ran out, most likely with an OutOfMemoryError: a full GC left {used} in use \
-             at snapshot {snapshot}.{hint}"
+             at {snapshot}.{hint}"
         ),
         (Fullness::RanOut, _) => format!(
             "The heap ran out, most likely with an OutOfMemoryError: {futile_collections} full GCs \
-             in a row left {used} in use, the last at snapshot {snapshot}.{hint}"
+             in a row left {used} in use, the last at {snapshot}.{hint}"
         ),
     }
 }
 
-/// What the censuses alone would say, if the graphs have overruled that.
-pub fn dissent(of_censuses: Verdict, of_graphs: Verdict, findings: &Findings) -> Option<String> {
-    let theirs = match of_censuses {
-        _ if of_censuses == of_graphs => return None,
-        Verdict::TooFewSnapshots => return None,
-        Verdict::Leak => match findings.suspects.first() {
-            Some(first) => format!("suggest a leak: {}", headline(first, "`")),
-            None => "suggest a leak".into(),
-        },
-        Verdict::NoLeak => "show no leak".into(),
-        Verdict::Full | Verdict::Inconclusive => "name no suspect".into(),
-    };
-    Some(format!(
-        "The censuses alone {theirs}. The graphs overrule them, because a graph shows who holds \
-         each object, and a census only counts by class and field."
-    ))
+pub fn title(Suspect { from, owner, .. }: &Suspect) -> String {
+    match from {
+        Evidence::Graphs => why::text::title(owner),
+        Evidence::Holders => owner.holder.clone(),
+        Evidence::Classes => format!("class {}", source_name(&owner.class)),
+    }
 }
 
-/// What is known short of a suspect.
-pub fn leads(findings: &Findings) -> Vec<String> {
-    let doubts = findings.doubts.iter().take(LEADS).map(|Doubt { reason, suspect }| {
-        let (class, since) = (simple_name(&suspect.class), suspect.since_snapshot);
-        let (growth, now) = (size(suspect.growth_bytes), size(suspect.bytes));
-        match reason {
-            Reason::NoFieldGrows => format!(
-                "Class `{class}` grew by {growth} since snapshot {since}, though no field that has \
-                 it kept growing{}.",
-                (suspect.largest_holders.first())
-                    .map(|most| format!("; {} gained most", most.holder.place.describe()))
-                    .unwrap_or_default()
-            ),
-            Reason::Jumped => format!(
-                "The {} rose by {growth} to {now}, mostly `{class}`, after snapshot {since}. That \
-                 is no trend yet, but a buffer that doubles grows like this.",
-                suspect.holder.as_ref().map(described).unwrap_or_default()
-            ),
-            Reason::WithinMargin => format!(
-                "`{class}`{} grew by {growth} since snapshot {since}, but ZGC's own cycles may be off by \
-                 that much for short-lived objects. To settle it, record for longer or run `hookspot hunt`.",
-                suspect.holder.as_ref().map(|it| format!(" in the {}", described(it))).unwrap_or_default()
-            ),
-            Reason::UnconfirmedLoaders => format!(
-                "Class loaders pile up: at least {} `{class}`, with about {growth} of growth. No field is \
-                 seen to keep them, and a concurrent cycle may keep loaders that a full GC frees. \
-                 To settle it, run `jcmd PID GC.run`, which pauses the JVM, and look again.",
-                count(suspect.instances)
-            ),
+/// What it has done, to follow its title.
+pub fn course(suspect: &Suspect) -> &'static str {
+    match (suspect.reason, suspect.trend) {
+        _ if suspect.is_collectable => "grew, but the JVM frees it when it must",
+        (Some(Reason::EndedWell), _) => "grew while the program worked, and the program ended well",
+        (Some(Reason::UnconfirmedLoaders), _) => {
+            "grew, but perhaps only with class loaders that a full GC frees"
         }
-    });
+        (Some(Reason::WithinMargin), _) => {
+            "grew, but by no more than the collector's marks may be off"
+        }
+        (_, Trend::Slight) => "grew steadily, but by no more than warm-up could explain",
+        (_, Trend::Slowing) => "grew, but has slowed or just stopped",
+        (_, Trend::Uneven) => "grew, but not steadily",
+        (_, Trend::Enlarged) => "is a buffer that was enlarged, and may be again",
+        (_, Trend::TooShort) => "grew, but was not seen for long enough",
+        (_, Trend::LevelledOff) => "grew, and then levelled off",
+        (_, Trend::Fluctuating) => "rises and falls",
+        (_, Trend::Moved) => "has gained what another owner has lost",
+        _ => "keeps growing",
+    }
+}
+
+/// `+5 MB and +100 objects in 2 minutes, 150 MB an hour`.
+pub fn growth(suspect: &Suspect) -> String {
+    let Suspect { growth_bytes, growth_objects, growth_margin_bytes, seconds, .. } = *suspect;
+    let about = if 100 * growth_margin_bytes as i64 > growth_bytes.abs() { "up to " } else { "" };
+    let (bytes, objects) = (signed(growth_bytes, size), signed(growth_objects, count));
+    let plain = growth_bytes as f64 * 3600.0 / seconds;
+    let is_plain = (0.8..1.25).contains(&(suspect.bytes_per_hour / plain));
+    let lasting =
+        if is_plain || suspect.trend != Trend::Growing { "" } else { "lasting growth of " };
+    let (time, rate) = (duration(seconds), rate(suspect.bytes_per_hour));
+    format!("{about}{bytes} and {objects} objects in {time}, {lasting}{rate}")
+}
+
+/// The classes that make up much of its growth.
+pub fn gained(suspect: &Suspect) -> String {
+    let large = suspect.gained.iter().filter(|it| 20 * it.bytes >= suspect.growth_bytes);
+    let gain = |Gain { name, objects, bytes, .. }: &Gain| match *objects {
+        1.. => {
+            format!("{} x {} ({})", count(*objects as u64), simple_name(name), size(*bytes as u64))
+        }
+        _ => format!("a larger {} ({})", simple_name(name), signed(*bytes, size)),
+    };
+    Vec::from_iter(large.map(gain)).join(", ")
+}
+
+/// `+3 live threads, now 9: 3 x "worker-*"`, where the `quote` is a quotation mark.
+pub fn increase(
+    Increase { count: all, gained, names, .. }: &Increase,
+    what: &str,
+    quote: &str,
+) -> String {
+    let names = names.iter().filter(|it| it.objects > 0);
+    let names = names.map(|it| format!("{} x {quote}{}{quote}", count(it.objects as u64), it.name));
+    format!("+{} {what}, now {}: {}", count(*gained), count(*all), Vec::from_iter(names).join(", "))
+}
+
+/// What is known besides the suspects.
+pub fn leads(findings: &Findings) -> Vec<String> {
     let largest = findings.largest.iter().map(|Content { class, instances, bytes }| {
         format!("{} is in {} `{}`.", size(*bytes), count(*instances), source_name(class))
     });
     let earlier = findings.ran_out_earlier.iter();
-    let earlier = earlier.map(|it| format!("{} It has had room again since.", ending(it)));
-    earlier.chain(doubts).chain(largest).collect()
+    earlier
+        .map(|it| format!("{} It has had room again since.", ending(it)))
+        .chain(largest)
+        .collect()
 }
 
-/// One sentence, with each name between a pair of `quote`.
-pub fn headline(suspect: &Suspect, quote: &str) -> String {
-    let code = |name: &str| format!("{quote}{name}{quote}");
-    let class = code(&simple_name(&suspect.class));
-    let (instances, bytes) = (count(suspect.instances), size(suspect.bytes));
-    let rate = rate(suspect.bytes_per_hour);
-    let about = if suspect.estimated { "about " } else { "" };
-    let Some(Holder { place, container }) = &suspect.holder else {
-        return format!(
-            "class {class} has {instances} instances, {about}{bytes}, and grows {rate}"
-        );
-    };
-    let name = place.short_name().map(|name| format!(" {}", code(&name))).unwrap_or_default();
-    let container = simple_name(container);
-    let article = if container.starts_with(['A', 'E', 'I', 'O', 'i']) { "an" } else { "a" };
-    format!(
-        "{}{name} ({article} {}) holds {instances} {class}, {about}{bytes}, and grows {rate}",
-        place.kind.label(),
-        code(&container),
-    )
-}
-
-/// Lines of (label, fact).
-pub fn evidence(suspect: &Suspect) -> Vec<(&'static str, String)> {
-    let mut lines = vec![match &suspect.holder {
-        Some(holder) => ("Holder", described(holder)),
-        None => ("Class", source_name(&suspect.class).into()),
-    }];
-    lines.extend(suspect.reached_from.iter().map(|holder| ("Likely from", described(holder))));
-    lines.extend(suspect.alternatives.iter().map(|holder| ("Or held by", holder.place.describe())));
-    if let Some(leaked) = &suspect.loaders {
-        let (copies, more) = (count(leaked.count), count(leaked.per_hour.ceil() as u64));
-        let (loader, class) = (&leaked.loader, source_name(&leaked.class));
-        let line = format!("{copies} {loader} each define {class}; {more} more an hour");
-        lines.push(("Class loaders", line));
-    }
-    lines.push(("Trend", trend(suspect)));
-    for cause in
-        suspect.causes.iter().filter(|_| suspect.causes.iter().any(|c| !c.through.is_empty()))
-    {
-        let chain = suspect.holder.iter().chain(&cause.through);
-        let chain: Vec<String> = chain
-            .map(|holder| holder.place.short_name().unwrap_or_else(|| holder.place.describe()))
-            .collect();
-        lines
-            .push(("Likely in", format!("{}: {}", chain.join(" -> "), rate(cause.bytes_per_hour))));
-    }
-    for content in &suspect.contents {
-        let (instances, class) = (count(content.instances), source_name(&content.class));
-        lines.push(("Holds", format!("{instances} {class}, {}", size(content.bytes))));
-    }
-    for share in &suspect.largest_holders {
-        let amount = format!("{}, {}", count(share.instances), size(share.bytes));
-        lines.push(("Held by", format!("{}: {amount}", described(&share.holder))));
-    }
-    lines
-}
-
-/// What limits the findings, and what to do about it. `age` is in seconds.
-pub fn notes(findings: &Findings, age: Option<f64>, graphs: &Graphs) -> Vec<String> {
+/// What limits the findings, and what to do about it.
+pub fn notes(answer: &Answer) -> Vec<String> {
+    let Answer { findings, advice, .. } = answer;
     let mut notes: Vec<String> = findings.marked.iter().flat_map(output::marks).collect();
-    notes.extend(graphs.graph_notes.iter().cloned());
+    notes.extend(findings.notes.iter().map(|note| format!("NOTE: {note}")));
+    notes.extend(answer.graph_notes.iter().cloned());
     if findings.snapshots_left_out > 0 {
         let number = findings.snapshots_left_out;
         notes.push(format!("Snapshots left out as INEXACT: {number}; `hookspot list` says why."));
     }
-    let has_field = findings.suspects.iter().any(|suspect| suspect.holder.is_some());
-    if has_field {
-        let exact = match graphs.graph {
-            Some(_) => "those from the graph are exact",
-            None => "`hookspot why PID` gives exact ones",
-        };
-        notes.push(format!(
-            "The paths and sizes of suspects are guesses from counts by class and field; {exact}."
-        ));
+    if findings.graphs_left_out > 0 {
+        let graphs = number(findings.graphs_left_out, "graph");
+        notes.push(format!("Left out {graphs} during which the program changed much of its heap."));
     }
-    if graphs.graph.is_some() {
-        // The owners are named already.
-    } else if findings.verdict == Verdict::Leak
-        && !has_field
-        && findings.snapshots_with_holders < MIN_SNAPSHOTS
-    {
-        notes.push(format!(
-            "These are classes: to name the field takes {MIN_SNAPSHOTS} snapshots with holders, and \
-             there are {}. To get them, {GET_HOLDERS}.",
-            findings.snapshots_with_holders
-        ));
-    } else if findings.suspects.iter().any(|suspect| suspect.holder.is_none()) {
-        notes.push(format!(
-            "No one field accounts for a suspect that is a class. For more evidence, {GET_HOLDERS}."
-        ));
+    if answer.is_filtered {
+        notes.push("The filter chooses what is shown. The verdict is of the whole heap.".into());
     }
-    for suspect in findings.collectable.iter().take(3) {
-        let what = headline(suspect, "`");
-        notes.push(format!("Not counted, as the collector can clear it: {what}."));
+    let since = findings.series.last().map_or(0, |it| findings.time_ms.saturating_sub(it.time_ms));
+    if 10.0 * since as f64 / 1000.0 > findings.seconds {
+        let time = duration(since as f64 / 1000.0);
+        notes.push(format!("These sizes are from {time} before the last snapshot."));
     }
-    let first = findings.suspects.first();
-    if let Some(end) =
-        first.and_then(|it| it.series.last()).filter(|it| it.time_ms < findings.time_ms)
-    {
-        notes.push(format!("Fields are as of snapshot {}, the last with holders.", end.snapshot));
-    }
-    if let Some(hint) = first.and_then(hint).filter(|_| graphs.graph.is_none()) {
-        notes.push(format!("{hint} A census cannot tell which, and `hookspot why PID` can."));
-    }
-    if let Some(share) = findings.unattributed_share {
-        notes.push(format!(
-            "{:.1}% of the live bytes could not be charged to a holder.",
-            share * 100.0
-        ));
-    }
-    if let (Verdict::Leak, Some(heap), Some(rest)) =
-        (findings.verdict, findings.heap_growth, findings.unexplained_bytes_per_hour)
-    {
-        let (all, percent) = (rate(heap.bytes_per_hour), rest * 100.0 / heap.bytes_per_hour);
-        notes.push(format!("The live heap grows {all}; {percent:.0}% of that is in no suspect."));
-    }
-    if findings.verdict == Verdict::Leak
-        && findings.ending.is_none()
-        && findings.seconds_until_full.is_none()
-    {
-        notes
-            .push("The live heap's trend is too short or too weak to tell when it is full.".into());
-    }
-    let ago = age.map(|age| format!(", {} ago", duration(age))).unwrap_or_default();
-    notes.push(format!("All this is as of the last snapshot, at {}{ago}.", time(findings.time_ms)));
-    notes
-}
-
-/// What a suspect means that is the JVM's own doing.
-fn hint(suspect: &Suspect) -> Option<&'static str> {
-    let kind = suspect.holder.as_ref().map(|holder| holder.place.kind);
-    match (kind, suspect.class.as_str()) {
-        (None, "java.lang.Class") => Some("Ever more classes are defined, which fills metaspace."),
-        (Some(PlaceKind::Root), class) if class.ends_with("Thread") => {
-            Some("Ever more threads run.")
+    let lead = findings.suspects.first().or(findings.undecided.first());
+    let (hunt, time) = (advice.command("hunt"), duration(findings.seconds));
+    notes.extend(match lead.filter(|_| findings.verdict != Verdict::NoLeak).map(|it| it.from) {
+        Some(Evidence::Classes) => Some(format!("A census knows only classes; {hunt} names the field.")),
+        Some(Evidence::Holders) => Some(format!(
+            "A census charges each field apart, so one leak may show in several; {hunt} names the one to blame."
+        )),
+        Some(Evidence::Graphs) if !findings.sampled && !advice.is_of_hunt => {
+            Some(format!("Allocations were not sampled, so there are no stacks; {hunt} samples them."))
         }
-        (Some(PlaceKind::Root), _) => Some("A GC root is a local variable or a JNI reference."),
         _ => None,
-    }
+    });
+    let has_path = lead.is_some_and(|it| it.from == Evidence::Graphs);
+    let blame = if has_path { "* marks the reference to blame. " } else { "" };
+    notes.extend(match findings.verdict {
+        Verdict::Leak if findings.ending.is_none() => {
+            Some(format!("{blame}A cache that takes over {time} to fill would look the same."))
+        }
+        Verdict::Leak if has_path => Some(blame.trim_end().into()),
+        Verdict::Inconclusive if lead.is_some_and(|it| it.reason != Some(Reason::EndedWell)) => {
+            Some("A longer watch will tell.".into())
+        }
+        _ => None,
+    });
+    notes
 }
 
 pub fn rate(bytes_per_hour: f64) -> String {
     format!("{} an hour", size(bytes_per_hour.round() as u64))
 }
 
-fn number(how_many: usize, noun: &str) -> String {
+pub fn number(how_many: usize, noun: &str) -> String {
     format!("{} {noun}{}", count(how_many as u64), if how_many == 1 { "" } else { "s" })
-}
-
-fn described(Holder { place, container }: &Holder) -> String {
-    let inherited = place.declared_in.as_ref().map(|class| format!(", declared in {class}"));
-    format!("{} ({}){}", place.describe(), source_name(container), inherited.unwrap_or_default())
-}
-
-fn trend(suspect: &Suspect) -> String {
-    let Suspect { since_snapshot, rises, steps, .. } = *suspect;
-    let caution = if steps < CONVINCING_STEPS { "; too few to rule out a warm-up" } else { "" };
-    let growth = size(suspect.growth_bytes);
-    if steps == 1 {
-        return format!("+{growth} since snapshot {since_snapshot}, while the heap filled");
-    }
-    format!(
-        "+{growth} since snapshot {since_snapshot}, rising in {rises} of {steps} steps{caution}"
-    )
 }

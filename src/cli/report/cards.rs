@@ -1,14 +1,13 @@
 //! A suspect or an owner, as the page shows it.
 
-use hookspot::analysis::growth::{self, Allocation, Gain, Pile, Trend};
-use hookspot::analysis::leaks;
+use hookspot::analysis::growth::{Allocation, Evidence, Suspect};
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Link, Owner, Step};
+use hookspot::analysis::trend::Trend;
 use serde::Serialize;
 
-use crate::cli::hunt::text::course;
 use crate::cli::leaks::wording;
-use crate::cli::output::{count, duration, signed, size};
+use crate::cli::output::{count, signed, size};
 use crate::cli::why::text::{in_one_line, margin, title};
 
 /// How many allocation sites a card has at most.
@@ -38,18 +37,6 @@ struct SiteRow {
 }
 
 impl<'a> Card<'a> {
-    pub fn of_censuses(rank: Option<usize>, suspect: &leaks::Suspect) -> Self {
-        Self {
-            // No class name has a semicolon, once it is spelled as in source.
-            headline: wording::headline(suspect, ";").split(';').map(String::from).collect(),
-            is_leak: true,
-            facts: wording::evidence(suspect),
-            series: suspect.series.iter().map(|it| (it.time_ms, it.bytes)).collect(),
-            rank,
-            ..Self::default()
-        }
-    }
-
     pub fn of_owner(rank: usize, owner: &'a Owner) -> Self {
         let (bytes, objects) = (size(owner.retained_bytes), count(owner.retained_objects));
         let mut facts = vec![("Retains", format!("{bytes} in {objects} objects"))];
@@ -68,37 +55,29 @@ impl<'a> Card<'a> {
         Self { rank: Some(rank), ..Self::with_paths(owner, facts) }
     }
 
-    /// `owners` are those of the same graph.
-    pub fn of_graphs(suspect: &'a growth::Suspect, is_soft: bool, owners: &[Owner]) -> Self {
-        let growth::Suspect { owner, growth_bytes, growth_objects, trend, .. } = suspect;
-        let is_rough = 100 * suspect.growth_margin_bytes as i64 > *growth_bytes;
-        let growth = format!(
-            "{}{} and {} objects in {}, {}",
-            if is_rough { "up to " } else { "" },
-            signed(*growth_bytes, size),
-            signed(*growth_objects, count),
-            duration(suspect.seconds),
-            wording::rate(suspect.bytes_per_hour),
-        );
-        let mut facts = vec![("Retains", size(owner.retained_bytes)), ("Growth", growth)];
-        if is_soft {
-            facts.push(("Trend", "The JVM frees it when it must.".into()));
-        } else if *trend != Trend::Growing {
-            facts.push(("Trend", format!("It {}.", course(*trend))));
+    /// `owners` are those of the last graph.
+    pub fn of_suspect(suspect: &'a Suspect, owners: &[Owner]) -> Self {
+        let owner = &suspect.owner;
+        let has = if suspect.from == Evidence::Graphs { "Retains" } else { "Has" };
+        let mut facts =
+            vec![(has, size(owner.retained_bytes)), ("Growth", wording::growth(suspect))];
+        let is_leak = suspect.trend == Trend::Growing && !suspect.is_collectable;
+        if !is_leak {
+            facts.push(("Trend", format!("It {}.", wording::course(suspect))));
         }
         if suspect.growth_native_bytes > 0 {
             facts.push(("Direct buffers", signed(suspect.growth_native_bytes, size)));
         }
-        facts.extend(suspect.threads.as_ref().map(|it| ("Live threads", pile(it))));
-        facts.extend(suspect.classes.as_ref().map(|it| ("Loaded classes", pile(it))));
-        let large = suspect.gained.iter().filter(|it| 20 * it.bytes >= *growth_bytes);
-        let gain = |it: &Gain| match it.objects {
-            1.. => amount(it.objects as u64, &it.name, it.bytes as u64),
-            _ => format!("a larger {} ({})", simple_name(&it.name), signed(it.bytes, size)),
-        };
-        facts.push(("Gained", list(large.map(gain))));
+        facts.extend(
+            suspect.threads.iter().map(|it| ("Threads", wording::increase(it, "live", ""))),
+        );
+        facts.extend(
+            suspect.classes.iter().map(|it| ("Classes", wording::increase(it, "loaded", ""))),
+        );
+        facts.push(("Gained", wording::gained(suspect)));
         Self {
-            is_leak: *trend == Trend::Growing && !is_soft,
+            headline: vec![String::new(), wording::title(suspect)],
+            is_leak,
             sites: suspect.allocations.iter().take(SITES).map(SiteRow::new).collect(),
             series: suspect.series.iter().map(|it| (it.time_ms, it.bytes)).collect(),
             rank: owners.iter().position(|it| it.key == owner.key),
@@ -131,12 +110,6 @@ impl SiteRow {
 
 fn amount(objects: u64, class: &str, bytes: u64) -> String {
     format!("{} x {} ({})", count(objects), simple_name(class), size(bytes))
-}
-
-fn pile(Pile { count: all, gained, names, .. }: &Pile) -> String {
-    let names = names.iter().filter(|it| it.objects > 0);
-    let names = list(names.map(|it| format!("{} x {}", count(it.objects as u64), it.name)));
-    format!("+{}, now {}: {names}", count(*gained), count(*all))
 }
 
 fn list(items: impl Iterator<Item = String>) -> String {

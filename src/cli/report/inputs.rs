@@ -7,9 +7,8 @@ use anyhow::{Context, Result, bail, ensure};
 use hookspot::graph::Source;
 use hookspot::recording::Recording;
 
-use crate::cli::beside::Found;
+use crate::cli::beside::{self, Beside, Found};
 use crate::cli::graphs::{self, Format};
-use crate::cli::leaks::graphs::Graphs;
 use crate::cli::output;
 use crate::cli::select::Range;
 use crate::cli::target::Target;
@@ -17,9 +16,7 @@ use crate::cli::target::Target;
 pub struct Inputs {
     pub recording: Option<Recording>,
     /// Those in range, oldest first. If none was named, they are the ones beside the recording.
-    pub found: Vec<Found>,
-    /// So far it only has notes on graphs that cannot be used.
-    pub graphs: Graphs,
+    pub graphs: Beside,
 }
 
 impl Inputs {
@@ -36,17 +33,20 @@ impl Inputs {
                 "{one} and {other} are both recordings, and a report is of one; name one of them"
             );
         }
-        let (recording, mut graphs) = (opened.pop(), Graphs::default());
+        let recording = opened.pop();
         let origin = recording.as_ref().and_then(Recording::origin);
-        let mut found = match recordings.first() {
-            Some(path) if named.is_empty() => graphs.find(path, origin),
-            _ => of_one_run(named, origin.map(|it| it.pid), names)?,
+        let Beside { mut found, notes } = match recordings.first() {
+            Some(path) if named.is_empty() => beside::graphs(path, origin),
+            _ => Beside {
+                found: of_one_run(named, origin.map(|it| it.pid), names)?,
+                notes: Vec::new(),
+            },
         };
         let times = range.times(recording.as_ref().map_or(&[], Recording::snapshots));
         found.retain(|graph| times.contains(&graph.file.head.time_ms));
         found.sort_by_key(|graph| graph.file.head.time_ms);
         ensure!(recording.is_some() || !found.is_empty(), "no graph is in that range of times");
-        Ok(Self { recording, found, graphs })
+        Ok(Self { recording, graphs: Beside { found, notes } })
     }
 }
 

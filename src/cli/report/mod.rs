@@ -98,19 +98,19 @@ pub fn run(args: Args) -> Result<()> {
         "{} is a graph or a heap dump; choose another name for the output",
         args.output.display()
     );
-    let Inputs { recording, found, graphs } =
+    let Inputs { recording, graphs } =
         Inputs::open(&args.target, &args.more, args.names, &args.range)?;
     let (recording, filter) = (recording.as_ref(), args.classes.filter());
     let sections = sections(recording, &args)?;
     let snapshots = match recording {
-        Some(recording) if sections.is_empty() && found.is_empty() => {
+        Some(recording) if sections.is_empty() && graphs.found.is_empty() => {
             args.range.snapshots(recording)?
         }
         _ => args.range.of(recording.map_or(&[], Recording::snapshots)),
     };
-    let heads = snapshots.iter().map(|snapshot| holdings::head(snapshot, &found)).collect();
+    let heads = snapshots.iter().map(|snapshot| holdings::head(snapshot, &graphs.found)).collect();
     let (study, counts) = std::thread::scope(|scope| {
-        let study = scope.spawn(|| Study::new(recording, snapshots, found, graphs, &filter));
+        let study = scope.spawn(|| Study::new(recording, snapshots, graphs, &filter));
         let counts = recording.map(|recording| Counts::read(recording, snapshots, &filter));
         (study.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
     });

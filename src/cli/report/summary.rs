@@ -1,17 +1,16 @@
 //! The verdict, the main figures and the notes, in the words of `leaks`, `hunt` and `why`.
 
-use hookspot::analysis::growth;
-use hookspot::analysis::leaks::Verdict;
+use hookspot::analysis::growth::Point;
+use hookspot::analysis::leaks::{self, Findings, Verdict};
 use hookspot::graph::{Head, Source};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
 use super::cards::Card;
-use super::study::{Basis, SUSPECTS, Study};
-use crate::cli::advice;
-use crate::cli::hunt;
+use super::study::{Basis, Study};
+use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
-use crate::cli::leaks::wording;
+use crate::cli::leaks::{Answer, wording};
 use crate::cli::output::{self, count, duration, signed, size};
 use crate::cli::why::text::{percent, title};
 
@@ -28,9 +27,8 @@ pub struct Summary<'a> {
     summary: String,
     /// Each is a label, a figure, and what it is of.
     tiles: Vec<(&'static str, String, String)>,
-    /// What grew, by the graphs and by the censuses, and the owners in the last graph.
+    /// What grew, and the owners in the last graph.
     growth: Vec<Card<'a>>,
-    guesses: Vec<Card<'a>>,
     owners: Vec<Card<'a>>,
     /// The name of the list whose first card best explains the verdict.
     lead: &'static str,
@@ -40,49 +38,41 @@ pub struct Summary<'a> {
     graph: Option<&'a Head>,
     graph_objects: u64,
     /// The reachable bytes in each graph, and its time.
-    graph_series: &'a [growth::Point],
+    graph_series: &'a [Point],
 }
 
 impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
-        let Study { findings, graphs, picture } = study;
+        let Study { answer, picture } = study;
+        let Answer { findings, graph, advice, .. } = answer;
         let mut summary = Self {
             warnings: recording.map_or(Vec::new(), |it| it.warnings().to_vec()),
+            ending: findings.ending.as_ref().map(wording::ending),
             basis: picture.as_ref().map(|it| it.0),
-            graph: graphs.graph.as_ref().map(|it| &it.head),
+            graph: graph.as_ref().map(|it| &it.head),
+            graph_series: findings.growth.as_ref().map_or(&[], |it| &it.series),
             ..Self::default()
         };
-        let collector = summary.introduce(recording, graphs.graph.as_ref());
-        let are_too_few = findings.verdict == Verdict::TooFewSnapshots && graphs.growth.is_some();
-        let is_by_graphs = snapshots.is_empty() || are_too_few || graphs.decide(findings).is_some();
-        if let Some(graph) = &graphs.graph {
-            summary.add_owners(graph);
+        summary.introduce(recording, graph.as_ref());
+        if let Some(graph) = graph {
+            summary.add_owners(graph, *advice);
         }
-        if let Some(growth) = &graphs.growth {
-            summary.add_growth(study, growth, is_by_graphs);
+        if !snapshots.is_empty() || findings.graphs > 1 {
+            summary.add_verdict(answer);
         }
-        if is_by_graphs {
-            summary.notes.extend(graphs.graph_notes.iter().cloned());
-        } else {
-            summary.add_censuses(study);
-        }
-        summary.add_ending(study);
-        summary.add_tiles(study, snapshots, is_by_graphs);
+        let notes = wording::notes(answer).into_iter().filter(|it| !summary.warnings.contains(it));
+        summary.notes.extend(Vec::from_iter(notes));
+        summary.add_tiles(answer, snapshots);
         if let Some(Basis::Classes { .. }) = summary.basis {
-            summary.notes.push(
-                "No snapshot has holders, so nothing here says who keeps the objects. \
-                 `hookspot why PID` tells that, and `hookspot hunt PID` what grows."
-                    .into(),
-            );
+            let why = advice.command("why");
+            summary.notes.push(format!(
+                "There is no graph, so nothing here says who keeps the objects; {why} does."
+            ));
         }
-        let Self { summary: verdict, leads, notes, .. } = &mut summary;
-        let note = advice::fit(&collector, [verdict].into_iter().chain(leads).chain(notes));
-        summary.notes.extend(note);
         summary
     }
 
-    /// Gives the collector.
-    fn introduce(&mut self, recording: Option<&Recording>, graph: Option<&Owners>) -> String {
+    fn introduce(&mut self, recording: Option<&Recording>, graph: Option<&Owners>) {
         let (title, pid, version, collector) = match (recording.and_then(Recording::origin), graph)
         {
             (Some(it), _) => (&*it.main, Some(it.pid), &*it.jvm_version, &*it.collector),
@@ -96,10 +86,9 @@ impl<'a> Summary<'a> {
         self.about.extend(pid.map(|pid| format!("process {pid}")));
         self.about.extend((!version.is_empty()).then(|| format!("JVM {version}")));
         self.about.extend((!collector.is_empty()).then(|| collector.into()));
-        collector.into()
     }
 
-    fn add_owners(&mut self, Owners { head, notes, answer, .. }: &'a Owners) {
+    fn add_owners(&mut self, Owners { head, notes, answer, .. }: &'a Owners, advice: Advice) {
         self.owners = (0..).zip(&answer.owners).map(|(at, it)| Card::of_owner(at, it)).collect();
         (self.lead, self.graph_objects) = ("owners", answer.live_objects);
         self.warnings.extend(notes.iter().map(|note| format!("NOTE: {note}")));
@@ -109,8 +98,9 @@ impl<'a> Summary<'a> {
             format!("The largest owner is {}, with {share} of the live heap. ", title(it))
         });
         self.summary = format!(
-            "{}One {what} cannot tell what grows; `hookspot hunt PID` can.",
-            largest.unwrap_or_default()
+            "{}One {what} cannot tell what grows; {} can.",
+            largest.unwrap_or_default(),
+            advice.command("hunt")
         );
         if answer.native_bytes > 0 {
             let owners = answer.native_owners.iter().map(|owner| {
@@ -127,77 +117,37 @@ impl<'a> Summary<'a> {
         }
     }
 
-    fn add_growth(&mut self, study: &'a Study, growth: &'a growth::Findings, decides: bool) {
-        let Study { findings, graphs, .. } = study;
-        let owners = graphs.graph.as_ref().map_or(&[][..], |it| &it.answer.owners);
-        let strong = [&growth.suspects, &growth.undecided, &growth.levelled_off];
-        let strong = strong.into_iter().flatten().map(|it| Card::of_graphs(it, false, owners));
-        let soft = growth.collectable.iter().map(|it| Card::of_graphs(it, true, owners));
-        self.growth = strong.chain(soft).collect();
-        self.graph_series = &growth.series;
-        self.add_more(graphs.more);
-        let rises = !growth.suspects.is_empty() || !growth.undecided.is_empty();
-        let last_ms = growth.series.last().map_or(0, |point| point.time_ms);
-        let is_recent = findings.time_ms.saturating_sub(last_ms) as f64 <= 1000.0 * growth.seconds;
-        if rises && (decides || is_recent || growth.nearly_full) {
+    fn add_verdict(&mut self, answer: &'a Answer) {
+        let Answer { findings, graph, .. } = answer;
+        (self.verdict, self.summary) = (Some(findings.verdict), wording::verdict(answer));
+        let owners = graph.as_ref().map_or(&[][..], |it| &it.answer.owners);
+        self.growth = findings.all().map(|it| Card::of_suspect(it, owners)).collect();
+        self.leads = wording::leads(findings);
+        // The graph of a heap that ended full shows what filled it, where a census has only classes.
+        let is_explained = graph.is_some() && findings.ending.is_some() && answer.shows_owners();
+        let is_open = findings.verdict != Verdict::NoLeak && !findings.undecided.is_empty();
+        if !is_explained && (is_open || !findings.suspects.is_empty()) {
             self.lead = "growth";
         }
+        let more = findings.suspects_not_shown;
+        if more > 0 && !answer.is_filtered {
+            self.notes
+                .push(format!("{more} more suspects grow more slowly; `leaks --top` shows them."));
+        }
         if !self.growth.is_empty() {
-            let rest = signed(growth.unexplained_bytes, size);
-            let goes_on = if growth.unexplained_grows { ", and keeps growing" } else { "" };
+            let rest = signed(findings.unexplained_bytes, size);
+            let goes_on = if findings.unexplained_grows { ", and may go on growing" } else { "" };
             self.notes.push(format!("The rest of the heap changed by {rest}{goes_on}."));
-        }
-        if !decides {
-            return;
-        }
-        let verdict = match growth.verdict {
-            growth::Verdict::Leak => Verdict::Leak,
-            growth::Verdict::NoLeak => Verdict::NoLeak,
-            _ => Verdict::Inconclusive,
-        };
-        (self.verdict, self.summary) = (Some(verdict), hunt::text::verdict(growth, graphs.more));
-        let notes = hunt::text::notes(growth).into_iter();
-        self.notes.extend(notes.filter(|note| !self.warnings.contains(note)));
-        self.notes.extend(wording::dissent(findings.verdict, verdict, findings));
-    }
-
-    fn add_censuses(&mut self, Study { findings, graphs, .. }: &Study) {
-        (self.verdict, self.summary) = (Some(findings.verdict), wording::verdict(findings));
-        let is_drawn = matches!(self.basis, Some(Basis::Holders { .. }));
-        let suspects = findings.suspects.iter().enumerate().take(SUSPECTS);
-        self.guesses =
-            suspects.map(|(at, it)| Card::of_censuses(is_drawn.then_some(at), it)).collect();
-        self.add_more(findings.suspects.len() - self.guesses.len());
-        // The graph of a heap that ended full shows what filled it. Any other may be old.
-        let is_explained =
-            self.lead == "growth" || graphs.graph.is_some() && findings.ending.is_some();
-        if !self.guesses.is_empty() && !is_explained {
-            self.lead = "guesses";
-        }
-        self.leads = wording::leads(findings);
-        self.notes.extend(wording::notes(findings, None, graphs));
-    }
-
-    fn add_more(&mut self, more: usize) {
-        let note = || format!("{more} more suspects grow more slowly; `leaks --top` shows them.");
-        self.notes.extend((more > 0).then(note));
-    }
-
-    /// It stands first, and not again in the verdict.
-    fn add_ending(&mut self, study: &Study) {
-        self.ending = study.findings.ending.as_ref().map(wording::ending);
-        if let Some(rest) = self.ending.as_ref().and_then(|it| self.summary.strip_prefix(it)) {
-            self.summary = rest.trim_start().into();
         }
     }
 
     /// They are of the same evidence as the verdict.
-    fn add_tiles(&mut self, study: &Study, snapshots: &[Snapshot], is_by_graphs: bool) {
-        let Study { findings, graphs, .. } = study;
-        let graph = graphs.graph.as_ref().filter(|_| is_by_graphs);
+    fn add_tiles(&mut self, Answer { findings, graph, .. }: &Answer, snapshots: &[Snapshot]) {
+        let Findings { graphs, growth_bytes, seconds_until_full, .. } = *findings;
+        let graph = graph.as_ref().filter(|_| findings.verdict_from == leaks::Source::Graphs);
         let (bytes, objects, max, of) = match (graph, snapshots.last()) {
             (Some(Owners { head, answer, .. }), _) => {
-                let of = if graphs.growth.is_some() { "in the last graph" } else { "" };
+                let of = if graphs > 1 { "in the last graph" } else { "" };
                 (answer.live_bytes, answer.live_objects, head.heap_max, of.into())
             }
             (None, Some(last)) => {
@@ -214,18 +164,10 @@ impl<'a> Summary<'a> {
             self.tiles.push(("Heap limit", size(max), share.unwrap_or_default()));
         }
         self.tiles.push(("Live objects", count(objects), String::new()));
-        let (change, until_full) = match (&graphs.growth, snapshots) {
-            (Some(it), _) if is_by_graphs => {
-                let of = format!("in {}, by {} graphs", duration(it.seconds), it.graphs);
-                ((it.growth_bytes, of), it.seconds_until_full)
-            }
-            (_, [first, .., last]) => {
-                let of = format!("since snapshot {}", first.number);
-                ((last.bytes as i64 - first.bytes as i64, of), findings.seconds_until_full)
-            }
-            _ => return,
-        };
-        self.tiles.push(("Growth", signed(change.0, size), change.1));
-        self.tiles.extend(until_full.map(|it| ("Full in", duration(it), "at this rate".into())));
+        if findings.series.len() > 1 {
+            self.tiles.push(("Growth", signed(growth_bytes, size), wording::seen(findings)));
+        }
+        self.tiles
+            .extend(seconds_until_full.map(|it| ("Full in", duration(it), "at this rate".into())));
     }
 }

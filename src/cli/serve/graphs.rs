@@ -5,15 +5,13 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Instant, SystemTime};
 
-use anyhow::Result;
 use hookspot::analysis::filter::Filter;
-use hookspot::graph::GraphFile;
 use hookspot::recording::Origin;
 
 use super::holders::Holders;
 use crate::cli::beside::{self, Found};
 use crate::cli::courtesy::giving_way;
-use crate::cli::{graphs, holdings, output};
+use crate::cli::{holdings, leaks, output};
 
 /// Held during an analysis, so that those of several JVMs do not need their memory at once.
 static ANALYSING: Mutex<()> = Mutex::new(());
@@ -21,38 +19,26 @@ static ANALYSING: Mutex<()> = Mutex::new(());
 /// What the graphs of one run have told so far.
 #[derive(Clone, Default)]
 pub struct Digest {
-    /// The time of the latest graph that was tried.
-    pub time_ms: u64,
+    pub graphs: leaks::graphs::Graphs,
     pub holders: Holders,
+    /// How often it has been brought up to date.
+    pub round: u64,
 }
 
 impl Digest {
-    /// Each graph comes here once, oldest first.
-    fn add(
-        &mut self,
-        file: &GraphFile,
-        is_latest: bool,
-        filter: &Filter,
-        top: usize,
-    ) -> Result<()> {
-        let tree = graphs::dominators(file)?;
-        if is_latest {
-            self.holders = Holders::of(&holdings::of_tree(file, &tree)?, filter, top);
-        }
-        Ok(())
-    }
-
     fn catch_up(&mut self, recording: &Path, origin: Option<&Origin>, filter: &Filter, top: usize) {
         let _alone = ANALYSING.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut found = beside::graphs(recording, origin).found;
-        found.retain(|graph| graph.file.head.time_ms > self.time_ms);
-        for (index, Found { path, file }) in found.iter().enumerate() {
-            self.time_ms = file.head.time_ms;
-            if let Err(error) = self.add(file, index == found.len() - 1, filter, top) {
-                output::warn(format_args!("cannot analyse {}: {error:#}", path.display()));
-                self.holders.mark_missing(self.time_ms);
-            }
+        let found = beside::graphs(recording, origin).found;
+        self.graphs.update(&found, |Found { file, .. }, tree, _| {
+            self.holders = Holders::of(&holdings::of_tree(file, tree)?, filter, top);
+            Ok(())
+        });
+        for (path, why) in std::mem::take(&mut self.graphs.failures) {
+            output::warn(format_args!("cannot analyse {}: {why}", path.display()));
+            let graph = found.iter().find(|graph| graph.path == path);
+            self.holders.mark_missing(graph.map_or(0, |it| it.file.head.time_ms));
         }
+        self.round += 1;
     }
 }
 
@@ -84,7 +70,7 @@ impl Graphs {
         let ((sender, receiver), mut digest) = (mpsc::channel(), self.digest.clone());
         let started = std::thread::Builder::new().spawn(move || {
             giving_way(|| digest.catch_up(&recording, origin.as_ref(), &filter, top));
-            sender.send(digest)
+            let _ = sender.send(digest);
         });
         if started.is_ok() {
             (self.files, self.pending) = (files, Some(receiver));

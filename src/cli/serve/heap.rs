@@ -1,12 +1,17 @@
 //! The metrics of the heap probe.
+use std::collections::HashSet;
 
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
+use hookspot::analysis::growth::Suspect;
 use hookspot::analysis::histogram::histogram;
-use hookspot::analysis::leaks::{self, Findings, Fullness};
-use hookspot::analysis::names::{family, source_name};
+use hookspot::analysis::leaks::{Findings, Fullness};
+use hookspot::analysis::names::{family, is_plumbing, source_name};
+use hookspot::analysis::owners::Link;
 use hookspot::recording::{Recording, Snapshot};
 
+use crate::cli::leaks::Answer;
+use crate::cli::leaks::graphs::Graphs;
 use crate::cli::metrics::{Sample, largest};
 
 const SUSPECTS: usize = 5;
@@ -17,8 +22,13 @@ pub fn age(recording: &Recording, now_ms: u64) -> Option<Sample> {
     Some(Sample::new("census_age_seconds", "Time since the latest census.", age as f64 / 1e3))
 }
 
-/// What changes only with a new snapshot. `top` bounds the classes.
-pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec<Sample>> {
+/// What changes only with a new snapshot or graph. `top` bounds the classes.
+pub fn samples(
+    recording: &Recording,
+    graphs: &Graphs,
+    filter: &Filter,
+    top: usize,
+) -> Result<Vec<Sample>> {
     let snapshots = recording.snapshots();
     let taken = snapshots.last().map_or(0, |latest| latest.number);
     let mut samples = vec![Sample::new("censuses_total", "Censuses taken.", taken as f64)];
@@ -38,16 +48,28 @@ pub fn samples(recording: &Recording, filter: &Filter, top: usize) -> Result<Vec
     ];
     samples.extend(gauges.map(|(name, help, value)| Sample::new(name, help, value)));
     samples.extend(classes(recording, latest, filter, top)?);
-    let findings = leaks::find(recording, snapshots, filter, None)?;
-    samples.extend(verdict(&findings));
-    for suspect in findings.suspects.iter().take(SUSPECTS) {
-        let holder = suspect.holder.as_ref().map(|holder| holder.place.describe());
-        let help = "Sustained growth of a suspect of `hookspot leaks`.";
+    let mut answer = Answer::new(Some(recording), snapshots, graphs)?;
+    answer.narrow(Some(recording), snapshots, filter, SUSPECTS)?;
+    samples.extend(verdict(&answer.findings));
+    let mut labels = HashSet::new();
+    for suspect in answer.findings.suspects.iter().filter(|it| labels.insert(names(it))) {
+        let (help, (holder, class)) =
+            ("Sustained growth of a suspect of `hookspot leaks`.", names(suspect));
         let sample = Sample::new("leak_bytes_per_second", help, suspect.bytes_per_hour / 3600.0);
-        let sample = sample.label("holder", &holder.unwrap_or_default());
-        samples.push(sample.label("class", &source_name(&suspect.class)));
+        samples.push(sample.label("holder", &holder).label("class", &class));
     }
     Ok(samples)
+}
+
+/// Its holder, spelled as in `holder_bytes`, and the class that says best what leaks.
+fn names(Suspect { owner, gained, .. }: &Suspect) -> (String, String) {
+    let holder = match owner.kind {
+        Link::StaticField => format!("static field {}", owner.holder),
+        Link::Field => format!("field {}", owner.holder),
+        _ => owner.holder.clone(),
+    };
+    let class = gained.iter().find(|it| !is_plumbing(&it.name) && !it.name.ends_with("[]"));
+    (holder, source_name(class.or(gained.first()).map_or(&owner.class, |it| &it.name)).into())
 }
 
 fn verdict(findings: &Findings) -> Vec<Sample> {

@@ -50,7 +50,7 @@ pub struct Args {
 struct Known {
     locator: Locator,
     /// What `heap` and `stored` were made from.
-    state: Option<(Option<Origin>, Option<Snapshot>)>,
+    state: Option<(Option<Origin>, Option<Snapshot>, u64)>,
     heap: Vec<Sample>,
     stored: Holders,
     graphs: Graphs,
@@ -118,9 +118,10 @@ impl Args {
             known.graphs = Graphs::default();
         }
         known.graphs.update((path, origin), (filter.clone(), top), deadline);
-        let state = Some((origin.cloned(), recording.snapshots().last().cloned()));
+        let digest = &known.graphs.digest;
+        let state = Some((origin.cloned(), recording.snapshots().last().cloned(), digest.round));
         if state != known.state {
-            known.heap = heap::samples(recording, &filter, top)?;
+            known.heap = heap::samples(recording, &digest.graphs, &filter, top)?;
             known.stored = Holders::stored(recording, &filter, top)?;
             known.state = state;
         }

@@ -29,7 +29,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let filter = args.classes.filter();
     let mut screen = Screen::default();
-    screen.update(&args.target.open_quietly()?, &filter)?;
+    screen.update(&args.target, &filter)?;
     ensure!(
         io::stdout().is_terminal(),
         "top needs a terminal; `hookspot histo` and `hookspot diff` print the same once"
@@ -46,7 +46,7 @@ pub fn run(args: Args) -> Result<()> {
                 return Ok(());
             }
         } else {
-            let updated = args.target.open_quietly().and_then(|r| screen.update(&r, &filter));
+            let updated = screen.update(&args.target, &filter);
             screen.error = updated.err().map(|error| format!("{error:#}"));
             refreshed = Instant::now();
         }

@@ -7,16 +7,19 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::{Line, histogram};
-use hookspot::analysis::leaks::{self, Verdict};
+use hookspot::analysis::leaks::Findings;
 use hookspot::analysis::names::source_name;
-use hookspot::recording::{Recording, Snapshot};
+use hookspot::recording::Snapshot;
 
-use crate::cli::causes;
-use crate::cli::leaks::wording;
+use crate::cli::leaks::graphs::Graphs;
+use crate::cli::leaks::{Answer, wording};
 use crate::cli::output::{self, count, duration, signed, size, text};
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::TextTable;
+use crate::cli::target::Target;
+use crate::cli::{beside, causes};
 
+const SUSPECTS: usize = 3;
 const KEYS: &str =
     "q quit   sort by: b bytes, i instances, l since last, f since first   arrows scroll";
 
@@ -46,13 +49,16 @@ pub struct Screen {
     warnings: Vec<String>,
     latest: Option<Snapshot>,
     causes: Vec<String>,
+    graphs: Graphs,
     findings: Vec<String>,
     rows: Vec<Row>,
     order: Order,
 }
 
 impl Screen {
-    pub fn update(&mut self, recording: &Recording, filter: &Filter) -> Result<()> {
+    pub fn update(&mut self, target: &Target, filter: &Filter) -> Result<()> {
+        let path = target.path()?;
+        let recording = &Target::File(path.clone()).open_quietly()?;
         let title = |o: &hookspot::recording::Origin| {
             format!("{}, pid {}, JVM {}, {}", o.main, o.pid, o.jvm_version, o.collector)
         };
@@ -82,14 +88,14 @@ impl Screen {
         };
         self.rows = lines(latest)?.into_iter().map(row).collect();
         self.arrange();
-        let findings = leaks::find(recording, snapshots, filter, None)?;
-        self.findings = match findings.verdict {
-            Verdict::TooFewSnapshots => vec!["Too few snapshots to look for leaks.".into()],
-            _ => vec![wording::verdict(&findings)],
-        };
-        self.findings.extend(
-            findings.suspects.iter().take(3).map(|s| format!("  {}", wording::headline(s, ""))),
-        );
+        self.graphs.update(&beside::graphs(&path, recording.origin()).found, |_, _, _| Ok(()));
+        let mut answer = Answer::new(Some(recording), snapshots, &self.graphs)?;
+        answer.narrow(Some(recording), snapshots, filter, SUSPECTS)?;
+        let Findings { ending, suspects, .. } = &answer.findings;
+        self.findings =
+            ending.iter().map(wording::ending).chain([wording::verdict(&answer)]).collect();
+        let line = |it| format!("  {}: {}", wording::title(it), wording::growth(it));
+        self.findings.extend(suspects.iter().map(line));
         self.causes = causes::notes(recording, [&*latest.summary.cause]);
         self.latest = Some(latest.clone());
         Ok(())

@@ -140,7 +140,80 @@ public class Growing {
         }
     }
 
+    /** Finished jobs are purged every four seconds, but for the one in eight that has failed. */
+    public static class FailedJobs implements Background.Work {
+        static class Job {
+            final long[] counters = new long[1200];
+            boolean isDone;
+        }
+
+        static final Map<Integer, Job> jobs = new ConcurrentHashMap<>();
+        int steps, next;
+
+        public void run() {
+            if (++steps % 20 == 0) jobs.values().removeIf(it -> it.isDone);
+            for (int i = 0; i < 100; i++) jobs.computeIfAbsent(next++, it -> new Job()).isDone = next % 8 != 0;
+        }
+    }
+
+    /** A restart every seven seconds leaves the old context behind. */
+    public static class Restarts implements Background.Work {
+        static final List<List<Order>> listeners = new ArrayList<>();
+        int steps;
+
+        public void run() {
+            if (steps++ % 35 != 0) return;
+            List<Order> context = new ArrayList<>();
+            while (context.size() < 3000) context.add(new Order());
+            listeners.add(context);
+        }
+    }
+
+    /** A folder lists all that were ever opened in it. It is reached only through a list that never grows. */
+    public static class Folders implements Background.Work {
+        static class Folder {
+            final Folder parent;
+            final List<Folder> opened = Collections.synchronizedList(new ArrayList<>());
+            final int[] index = new int[500];
+
+            Folder(Folder parent) {
+                this.parent = parent;
+                if (parent != null) parent.opened.add(this);
+            }
+        }
+
+        static final List<Folder> favourites = new ArrayList<>();
+
+        public void run() {
+            Folder top = favourites.isEmpty() ? new Folder(null) : favourites.get(0).parent;
+            while (favourites.size() < 100) favourites.add(new Folder(top));
+            for (int i = 0; i < 50; i++) new Folder(top);
+        }
+    }
+
     // What follows is no leak.
+
+    /** A batch is gathered for three seconds, and then dropped. */
+    public static class Batches implements Background.Work {
+        static final List<long[]> batch = new ArrayList<>();
+
+        public void run() {
+            if (batch.size() == 15_000) batch.clear();
+            for (int i = 0; i < 1000; i++) batch.add(new long[100]);
+        }
+    }
+
+    /** The same parcels go from one queue to another, for two minutes. */
+    public static class Draining implements Background.Work {
+        static class Parcel { final short[] contents = new short[400]; }
+
+        static final Deque<Parcel> waiting = new LinkedList<>(), sent = new LinkedList<>();
+
+        public void run() {
+            while (waiting.size() + sent.size() < 60_000) waiting.add(new Parcel());
+            for (int i = 0; i < 100 && !waiting.isEmpty(); i++) sent.add(waiting.remove());
+        }
+    }
 
     /** Fills for four seconds. */
     public static class FillingCache implements Background.Work {

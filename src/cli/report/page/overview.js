@@ -3,13 +3,12 @@
 function overviewPage() {
   const tile = ([label, value, of]) => card(html("span", { class: "soft" }, label), html("b", {}, value), html("small", { class: "soft" }, of));
   const first = data[data.lead]?.[0];
-  const others = (list, id, title, explanation) => {
+  const others = (list, title) => {
     const cards = data[list].map((it, at) => it !== first && foldedCard(it, at + 1)).filter(Boolean);
-    return cards.length > 0 && section(id, title, explanation && note(explanation), cards);
+    return cards.length > 0 && section(list, title, cards);
   };
-  const guesses = data.graph && "These come from counts by class and field, so their sizes are guesses, and of another moment than the graph's.";
   // What qualifies the first card stands in it.
-  const qualifier = data.lead === "guesses" ? /are guesses/ : /^\* marks/;
+  const qualifier = /^\* marks|^A census /;
   const footnote = first && (data.notes.find((text) => qualifier.test(text)) ?? (first.path.length > 0 ? "* marks the reference to blame." : ""));
   const notes = data.notes.filter((text) => text !== footnote && !data.warnings.includes(text));
   return [
@@ -22,9 +21,8 @@ function overviewPage() {
     first && html("div", { id: "lead" }, leadCard(first, footnote)),
     data.leads.map(mark),
     data.picture && pictureSection(),
-    others("growth", "growth", data.lead === "growth" ? "What else grew" : "What grew, from the graphs"),
-    others("guesses", "suspects", data.lead === "guesses" ? "More suspects" : "What grew, from the censuses", guesses),
-    others("owners", "owners", data.lead === "owners" ? "The other owners" : "The paths to the owners"),
+    others("growth", data.lead === "growth" ? "What else grew" : "What grew"),
+    others("owners", data.lead === "owners" ? "The other owners" : "The paths to the owners"),
     trends(),
     !data.picture && data.sections.map(probeSummary),
     notes.length > 0 && section("notes", "Notes", notes.map((text) => (/^(INEXACT|NOTE)/.test(text) ? mark(text) : note(text)))),
@@ -32,7 +30,7 @@ function overviewPage() {
 }
 
 function filterMark() {
-  return data.filtered && mark("The report is filtered: suspects and tables have only some classes. The picture and the totals are of the whole heap.");
+  return data.filtered && mark("The report is filtered: suspects and tables have only some classes. The verdict, the picture and the totals are of the whole heap.");
 }
 
 function probeSummary({ title, notes }) {

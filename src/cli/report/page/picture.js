@@ -3,7 +3,7 @@
 
 // The classes and their owners come as arrays.
 if (data.picture) {
-  const classOwner = ([owner, through, cell, instances, bytes, guessed]) => ({ owner, through, cell, instances, bytes, guessed });
+  const classOwner = ([owner, through, cell, instances, bytes]) => ({ owner, through, cell, instances, bytes });
   const unpack = ([name, instances, bytes, classOwners, sites]) => ({ name, instances, bytes, classOwners: classOwners.map(classOwner), sites });
   data.picture.classes = data.picture.classes.map(unpack);
 }

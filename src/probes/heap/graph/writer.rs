@@ -60,7 +60,7 @@ enum Attempt {
     Done,
     /// A young GC has come before its end.
     Interrupted,
-    /// It did not fit the pause, but would have fitted one that is half as long again.
+    /// It did not fit the pause, but would have fitted one that is twice as long.
     JustLate,
 }
 
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
                 match self.final_round(live, (rehearsed, extra), attempt == ATTEMPTS)? {
                     Attempt::Done => break,
                     Attempt::Interrupted => {}
-                    Attempt::JustLate => extra = live.budget().unwrap_or_default() / 2,
+                    Attempt::JustLate => extra = live.budget().unwrap_or_default(),
                 }
             }
         }
@@ -204,7 +204,7 @@ impl<'a> Writer<'a> {
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         let needed = spent + (thread_time() - before);
-        let would_fit = may_fit && live.budget().is_some_and(|budget| needed < budget * 3 / 2);
+        let would_fit = may_fit && live.budget().is_some_and(|budget| needed < 2 * budget);
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
             true if would_fit && !closing.is_settled => Attempt::JustLate,

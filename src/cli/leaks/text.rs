@@ -1,0 +1,131 @@
+//! The answer, for a terminal.
+
+use std::io::{self, Write};
+
+use hookspot::analysis::growth::{Allocation, Evidence, Suspect};
+use hookspot::analysis::leaks::{Source, Verdict};
+use hookspot::analysis::names::simple_name;
+use hookspot::analysis::trend::Trend;
+
+use super::answer::Answer;
+use super::graphs::Owners;
+use super::wording::{self, course, number, title};
+use crate::cli::output::{count, signed, size, text};
+use crate::cli::why;
+
+const INDENT: &str = "    ";
+/// How many frames of a stack are shown before the program's own line, and from that line on.
+const INNER_FRAMES: usize = 2;
+const OUTER_FRAMES: usize = 4;
+
+pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+    let findings = &answer.findings;
+    findings.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
+    writeln!(out, "{}", text(&wording::verdict(answer)))?;
+    if !findings.series.is_empty() {
+        writeln!(out, "{}", wording::heap(findings))?;
+    }
+    if let Some(Owners { file, head, notes, answer }) =
+        answer.graph.as_ref().filter(|_| answer.shows_owners())
+    {
+        writeln!(out, "\nWho owns the heap, from {}:\n", text(file))?;
+        why::text::write(out, head, notes, answer)?;
+        if findings.verdict_from == Source::Censuses && findings.all().next().is_some() {
+            writeln!(out, "\nWhat grew, from the censuses:")?;
+        }
+    }
+    // Beside a verdict, what may be a leak is a detail.
+    let is_open = ![Verdict::Leak, Verdict::NoLeak].contains(&findings.verdict);
+    let (detailed, brief) =
+        findings.undecided.split_at(if is_open { findings.undecided.len() } else { 0 });
+    for (rank, suspect) in (1..).zip(findings.suspects.iter().chain(detailed)) {
+        writeln!(out, "\n{rank:>2}. {}", text(&title(suspect)))?;
+        details(out, suspect, findings.sampled)?;
+    }
+    if findings.suspects_not_shown > 0 && !answer.is_filtered {
+        writeln!(
+            out,
+            "\n{} more grow more slowly; --top shows them.",
+            findings.suspects_not_shown
+        )?;
+    }
+    let line = |bytes, what: String| format!("{:>9}  {what}", signed(bytes, size));
+    let others = brief.iter().chain(&findings.levelled_off).chain(&findings.collectable);
+    let mut lines = Vec::from_iter(
+        others.map(|it| line(it.growth_bytes, format!("{}: {}", title(it), course(it)))),
+    );
+    if findings.all().next().is_some() {
+        let goes_on = if findings.unexplained_grows { ", which may go on growing" } else { "" };
+        lines.push(line(findings.unexplained_bytes, format!("the rest of the heap{goes_on}")));
+    }
+    let mut notes = wording::notes(answer);
+    if let Some(graph) =
+        answer.graph.as_ref().filter(|_| findings.verdict == Verdict::TooFewSnapshots)
+    {
+        notes.push(format!("`hookspot why {}` tells who owns the heap.", graph.file));
+    }
+    for paragraph in [lines, wording::leads(findings), notes] {
+        if !paragraph.is_empty() {
+            writeln!(out)?;
+        }
+        paragraph.iter().try_for_each(|line| writeln!(out, "{}", text(line)))?;
+    }
+    Ok(())
+}
+
+fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Result<()> {
+    let owner = &suspect.owner;
+    writeln!(out, "{INDENT}{}; now {}", wording::growth(suspect), size(owner.retained_bytes))?;
+    if suspect.trend != Trend::Growing {
+        writeln!(out, "{INDENT}It {}.", course(suspect))?;
+    }
+    if suspect.growth_native_bytes > 0 {
+        writeln!(out, "{INDENT}{} in direct buffers", signed(suspect.growth_native_bytes, size))?;
+    }
+    for (more, what, quote) in
+        [(&suspect.threads, "live threads", "\""), (&suspect.classes, "loaded classes", "")]
+    {
+        more.iter().try_for_each(|it| {
+            writeln!(out, "{INDENT}{}", text(&wording::increase(it, what, quote)))
+        })?;
+    }
+    let gained = wording::gained(suspect);
+    if !gained.is_empty() {
+        writeln!(out, "{INDENT}gained mostly {}", text(&gained))?;
+    }
+    if suspect.from != Evidence::Graphs {
+        return Ok(());
+    }
+    let together = owner.together.iter().filter(|it| it.objects > 1);
+    let together: Vec<_> =
+        together.map(|it| format!("{} x {}", count(it.objects), simple_name(&it.class))).collect();
+    if !together.is_empty() {
+        writeln!(out, "{INDENT}together with {}", text(&together.join(", ")))?;
+    }
+    why::text::path(out, INDENT, owner)?;
+    let sampled: u64 =
+        suspect.allocations.iter().fold(0, |sum, it| sum.saturating_add(it.estimated_bytes));
+    let large = suspect.allocations.iter().take(3).filter(|it| it.estimated_bytes >= sampled / 10);
+    for (at, allocation) in large.enumerate() {
+        stack(out, allocation, at == 0)?;
+    }
+    if is_sampled && suspect.allocations.is_empty() {
+        writeln!(
+            out,
+            "{INDENT}None of what it gained was sampled; a longer hunt may tell where that is allocated."
+        )?;
+    }
+    Ok(())
+}
+
+fn stack(out: &mut dyn Write, allocation: &Allocation, is_whole: bool) -> io::Result<()> {
+    let Allocation { site, estimated_bytes, samples, stack, .. } = allocation;
+    let (bytes, samples) = (size(*estimated_bytes), number(*samples as usize, "sample"));
+    writeln!(out, "{INDENT}allocated in {}: about {bytes}, by {samples}", text(&site.to_string()))?;
+    let at = stack.iter().position(|frame| frame == site).unwrap_or(0);
+    let shown = at.saturating_sub(INNER_FRAMES)..stack.len().min(at + OUTER_FRAMES);
+    for frame in stack[shown].iter().filter(|_| is_whole) {
+        writeln!(out, "{INDENT}    at {}", text(&frame.to_string()))?;
+    }
+    Ok(())
+}
