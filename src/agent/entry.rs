@@ -4,13 +4,14 @@ use std::ffi::{CStr, c_char, c_void};
 use std::io::Write;
 use std::sync::Arc;
 
+use super::control::inspect;
 use super::control::protocol::{DIAGNOSIS, DOCTOR, Diagnosis, FLAGS, STANDBY};
 use super::control::server::Server;
 use super::faults::{self, attempt, catch, tell};
 use super::lifecycle::{self, ControlChannel, PENDING};
 use super::pending::Pending;
 use super::session::Session;
-use super::{Options, Result, exit, inspect, preload, reserve};
+use super::{Options, Result, exit, preload, reserve};
 use crate::hotspot::Jvmti;
 use crate::probes::kinds::KINDS;
 use crate::probes::{Phase, lock};

@@ -21,7 +21,6 @@ mod exit;
 mod faults;
 mod graphs;
 mod growth;
-mod inspect;
 mod interval;
 mod lifecycle;
 #[cfg(wrapped_malloc)]

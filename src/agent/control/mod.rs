@@ -5,6 +5,7 @@ mod census;
 mod client;
 mod graph;
 mod guests;
+pub(super) mod inspect;
 pub mod protocol;
 pub(super) mod server;
 pub mod socket;

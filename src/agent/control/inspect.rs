@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::Result;
-use super::advice::symbols_advice;
-use super::control::protocol::{
+use super::protocol::{
     Diagnosis, HookList, Jvm, LastCensus, ProbeDiagnosis, ProbeHook, ProbeStatus, Status,
 };
-use super::faults::{attempt, catch};
-use super::roster::Member;
-use super::session::Session;
+use crate::agent::Result;
+use crate::agent::advice::symbols_advice;
+use crate::agent::faults::{attempt, catch};
+use crate::agent::roster::Member;
+use crate::agent::session::Session;
 use crate::probes::{Context, Phase, heap, now_ms};
 
 /// A slow disk makes the status a little stale, and not late.
