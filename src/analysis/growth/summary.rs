@@ -11,7 +11,7 @@ use crate::graph::Sampling;
 /// How many branches are remembered, the largest first.
 const MOST_REMEMBERED: usize = 20_000;
 /// A graph is not left out for having lost less than this many bytes.
-const LEAST_LOSS: i64 = 2 << 20;
+const LEAST_LOSS: i64 = 1_500_000;
 
 #[derive(Clone)]
 pub struct Summary {

@@ -9,6 +9,8 @@ use hookspot::analysis::trend::jitter;
 /// Graphs are this many to a hunt's time, and closer at its start, for the sake of an early Ctrl-C.
 const GRAPH_STEPS: u32 = 8;
 const FIRST_GRAPH_GAP: Duration = Duration::from_secs(4);
+/// A moment is no evidence, however many graphs fit into it.
+const LEAST_GRAPH_GAP: Duration = Duration::from_secs(1);
 /// A verdict needs four graphs, and one may fail.
 const FEWEST_GRAPH_STEPS: u32 = 4;
 const CENSUS_STEPS: u32 = 60;
@@ -80,6 +82,7 @@ impl Pace {
         let wished = (self.limit / GRAPH_STEPS).min(FIRST_GRAPH_GAP.max(start / 3));
         self.graphs += 1;
         let wished = wished.mul_f64(0.6 + 0.6 * jitter(self.graphs));
+        let wished = wished.max(LEAST_GRAPH_GAP);
         let wished = if has_worked { wished } else { wished.min(FIRST_GRAPH_GAP / 2) };
         let spared = (cost * (1 + usual)).min(self.limit / FEWEST_GRAPH_STEPS);
         self.rested_at = end + cost * least;
