@@ -13,7 +13,7 @@ use hookspot::graph::GraphFile;
 use hookspot::recording::{Census, Class, Recording, Snapshot};
 
 use super::beside::{self, Beside, Found};
-use super::courtesy::giving_way;
+use super::priority::giving_way;
 use super::target::Target;
 use super::{graphs, headroom, output};
 

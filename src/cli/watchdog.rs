@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use hookspot::disk::Disk;
 use hookspot::memory::{self, Limits, Memory};
 
-use super::{blocks, courtesy, output, top};
+use super::{blocks, output, priority, top};
 
 /// A command that holds less has nothing to give back. `detach` must work in a full container.
 const NEGLIGIBLE: u64 = 8 << 20;
@@ -33,7 +33,7 @@ pub fn start() {
 }
 
 fn watch() {
-    courtesy::take_short_turns(i32::MIN);
+    priority::take_short_turns(i32::MIN);
     let (mut limits, mut found_at) = (Limits::own(), Instant::now());
     // The output may go to the end of a long log.
     let inherited = files_in_memory();

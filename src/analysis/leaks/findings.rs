@@ -290,9 +290,8 @@ impl Findings {
 
 /// Whether nothing shows that it would outlive the method that made it.
 fn may_be_work(entry: &Suspect) -> bool {
-    let paths = [&entry.owner.path].into_iter().chain(&entry.owner.other_paths);
-    entry.from == Evidence::Classes
-        || paths.filter_map(|it| it.first()).any(|it| it.kind == Link::Local)
+    let root = entry.owner.path.first();
+    entry.from == Evidence::Classes || root.is_some_and(|it| it.kind == Link::Local)
 }
 
 /// In a full heap all growth ends. There a leak is whatever made a tenth of the heap's last climb, which is

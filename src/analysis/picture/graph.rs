@@ -41,19 +41,19 @@ pub fn of_graph(
 
     let mut builder = GraphBuilder::new(&heap, &folded, owners.iter().map(title));
     // In the order of their first objects, so that a parent comes before its children.
-    let (mut piles, mut indexes) = (Vec::<(Node, Amount)>::new(), FxHashMap::default());
+    let (mut groups, mut indexes) = (Vec::<(Node, Amount)>::new(), FxHashMap::default());
     for node in 1..tree.nodes() {
         let at = node as usize;
         let key = (folded.of_node[at], tree.class(node), ranks[at]);
         let index = *indexes.entry(key).or_insert_with(|| {
-            piles.push((node, Amount::default()));
-            piles.len() - 1
+            groups.push((node, Amount::default()));
+            groups.len() - 1
         });
-        let (amount, bytes) = (&mut piles[index].1, tree.bytes(node));
+        let (amount, bytes) = (&mut groups[index].1, tree.bytes(node));
         amount.objects += u64::from(bytes > 0);
         amount.bytes += bytes;
     }
-    for (node, amount) in piles {
+    for (node, amount) in groups {
         let branch = folded.of_node[node as usize] as usize;
         // As in `hunt`, what is as good as dead is no growth.
         let is_dead =

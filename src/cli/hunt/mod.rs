@@ -21,7 +21,7 @@ use self::visit::Visit;
 use super::client::Watcher;
 use super::leaks::graphs::Graphs;
 use super::leaks::{self, Answer, Threshold, View};
-use super::live::graph::Taking;
+use super::live::graph::GraphArgs;
 use super::live::progress::{Interrupts, Progress};
 use super::output;
 
@@ -54,13 +54,13 @@ pub struct Args {
     #[arg(long)]
     fail_on_leak: bool,
     #[command(flatten)]
-    taking: Taking,
+    graph_args: GraphArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let interrupts = Interrupts::catch_all();
     let files = Files::new(&args.output, args.pid)?;
-    let visit = Visit::begin(args.pid, &args.taking)?;
+    let visit = Visit::begin(args.pid, &args.graph_args)?;
     let mut hunt = Hunt {
         pace: Pace::new(args.time, visit.needs_pause),
         warnings: visit.warnings.clone(),
@@ -133,11 +133,11 @@ impl Hunt<'_> {
     }
 
     fn graph(&mut self, now: Duration, progress: &mut Progress) -> Result<()> {
-        let Args { pid, taking, time, .. } = self.args;
+        let Args { pid, graph_args, time, .. } = self.args;
         let deadline = Some(self.start + *time + OVERTIME.max(*time / 4));
         let taken = self
             .files
-            .add_graph(|file, folder| taking.take_by(deadline, *pid, file, folder).map(drop));
+            .add_graph(|file, folder| graph_args.take_by(deadline, *pid, file, folder).map(drop));
         self.pace.took_graph(now..self.start.elapsed(), taken.is_ok());
         self.visit.hold_recording();
         progress.progress("comparing the graphs", None);

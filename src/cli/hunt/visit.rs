@@ -11,7 +11,7 @@ use super::files::Source;
 use super::pace::Live;
 use crate::cli::client::{self, Client, Connection};
 use crate::cli::live::attach;
-use crate::cli::live::graph::Taking;
+use crate::cli::live::graph::GraphArgs;
 use crate::cli::live::progress::Progress;
 
 pub struct Visit {
@@ -33,8 +33,8 @@ pub struct Left {
 }
 
 impl Visit {
-    pub fn begin(pid: u32, taking: &Taking) -> Result<Self> {
-        let (loading, options) = (Client::new(pid)?.loading(), taking.files.clone().options()?);
+    pub fn begin(pid: u32, graph_args: &GraphArgs) -> Result<Self> {
+        let (loading, options) = (Client::new(pid)?.loading(), graph_args.files.clone().options()?);
         let request = Request::Stay(client::setup(&options)?);
         let opened = loading.open(&request, &mut Progress::until_interrupt());
         let (started, stay) = opened.inspect_err(|_| attach::leave(&loading))?;
@@ -56,7 +56,7 @@ impl Visit {
             visit.needs_pause = status.needs_pause;
         }
         ensure!(
-            !visit.needs_pause || taking.allow_pause || status.allow_pause,
+            !visit.needs_pause || graph_args.allow_pause || status.allow_pause,
             "with the {} collector each graph needs a full GC, which stops the program; add \
              --allow-pause to permit that",
             status.jvm.collector

@@ -22,7 +22,7 @@ const DISK_RESERVE: u64 = 64 << 20;
 
 /// How to take a graph.
 #[derive(clap::Args, Clone)]
-pub struct Taking {
+pub struct GraphArgs {
     /// Also keep the short strings in fields whose names end in `name`
     #[arg(long)]
     pub names: bool,
@@ -41,7 +41,7 @@ pub struct DumpArgs {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     #[command(flatten)]
-    taking: Taking,
+    graph_args: GraphArgs,
 }
 
 pub fn dump(args: DumpArgs) -> Result<()> {
@@ -51,14 +51,14 @@ pub fn dump(args: DumpArgs) -> Result<()> {
     let whole = std::path::absolute(&path)?;
     let folder = whole.parent().unwrap_or(&whole);
     let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
-    let bytes = args.taking.take(args.pid, &mut draft.file, folder)?;
+    let bytes = args.graph_args.take(args.pid, &mut draft.file, folder)?;
     draft.publish(&path).with_context(context)?;
     let (size, path) = (output::size(bytes), path.display().to_string());
     let path = output::text(&path);
     output::print(|out| writeln!(out, "Wrote {size} to {path}; `hookspot why {path}` reads it"))
 }
 
-impl Taking {
+impl GraphArgs {
     /// Writes the graph of process `pid` to `file`, which is in `folder`, and returns its size.
     pub fn take(&self, pid: u32, file: &mut File, folder: &Path) -> Result<u64> {
         self.take_by(None, pid, file, folder)

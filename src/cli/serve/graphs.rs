@@ -10,7 +10,7 @@ use hookspot::recording::Origin;
 
 use super::holders::Holders;
 use crate::cli::beside::{self, Found};
-use crate::cli::courtesy::giving_way;
+use crate::cli::priority::giving_way;
 use crate::cli::{holdings, leaks, output};
 
 /// Held during an analysis, so that those of several JVMs do not need their memory at once.

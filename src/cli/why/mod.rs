@@ -8,8 +8,8 @@ use anyhow::Result;
 
 pub use self::analysis::Analysis;
 use self::analysis::View;
-use super::courtesy::giving_way;
-use super::live::graph::Taking;
+use super::live::graph::GraphArgs;
+use super::priority::giving_way;
 use super::target::Target;
 
 #[derive(clap::Args)]
@@ -17,18 +17,18 @@ pub struct Args {
     /// A running JVM; or a graph, or an HPROF heap dump, plain or gzipped
     target: Target,
     #[command(flatten)]
-    taking: Taking,
+    graph_args: GraphArgs,
     #[command(flatten)]
     view: View,
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { target, taking, view } = args;
+    let Args { target, graph_args, view } = args;
     match target {
         Target::Pid(pid) => {
-            let analysis = live::analyse(pid, &taking)?;
+            let analysis = live::analyse(pid, &graph_args)?;
             giving_way(move || analysis.print(&view))
         }
-        Target::File(path) => Analysis::of_file(&path, taking.names)?.print(&view),
+        Target::File(path) => Analysis::of_file(&path, graph_args.names)?.print(&view),
     }
 }

@@ -18,7 +18,7 @@ use hookspot::probes::Detail;
 use hookspot::recording::{Census, Source};
 use serde::Serialize;
 
-use super::graph::Taking;
+use super::graph::GraphArgs;
 use super::progress::Progress;
 use super::{options, run};
 use crate::cli::client::Client;
@@ -95,8 +95,9 @@ fn held_by_the_field(census: &Census) -> u64 {
 
 fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
     let path = folder.join("trial.hkg");
-    let taking = Taking { names: false, allow_pause: true, files: options::Files::default() };
-    taking.take(pid, &mut File::create(&path)?, folder)?;
+    let graph_args =
+        GraphArgs { names: false, allow_pause: true, files: options::Files::default() };
+    graph_args.take(pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;
     let census = holdings::classes_of_graph(&path, &graph)?;
     compare(expected, &planted_in(&census))?;
