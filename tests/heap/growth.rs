@@ -80,18 +80,19 @@ fn a_leak_to_half_of_the_heap_has_graphs_spread_over_its_growth() {
 }
 
 #[test]
-fn a_steady_heap_has_no_graph_and_a_sawtooth_none_after_its_first_teeth() {
+fn a_steady_heap_has_no_graph_and_a_sawtooth_only_those_of_its_height() {
     let (mut steady, jdks) = (on_concurrent_collectors(), sample(&[21]));
     let mut sawtooths = Vec::from_iter(jdks.iter().map(|jdk| start(rising(jdk, G1), "")));
     sawtooths.iter_mut().for_each(|jvm| drop(jvm.ask("tooth 25")));
-    let latest = |jvm: &Jvm| numbered_graphs(jvm).pop().map(|(path, _)| path);
-    std::thread::sleep(2 * WARM_UP);
-    let early = Vec::from_iter(sawtooths.iter().map(latest));
-    std::thread::sleep(2 * WARM_UP);
-    assert_eq!(Vec::from_iter(sawtooths.iter().map(latest)), early);
+    std::thread::sleep(4 * WARM_UP);
+    for jvm in &sawtooths {
+        // It has had 60 teeth, each three steps high.
+        let (graphs, cycles) = (numbered_graphs(jvm).len(), censuses(jvm).len());
+        assert!(graphs <= 3 && cycles <= 8, "{graphs} graphs from {cycles} cycles");
+    }
     for (name, jvm) in &mut steady {
         jvm.finish().assert_quiet();
-        assert_eq!((latest(jvm), full_gcs(jvm)), (None, 0), "{name}");
+        assert_eq!((numbered_graphs(jvm).len(), full_gcs(jvm)), (0, 0), "{name}");
     }
 }
 

@@ -33,8 +33,9 @@ const FULLEST_PERCENT: u64 = 66;
 /// evacuate. The mixed GCs of one more cycle could then end in a full GC, so none is asked for a while.
 const SURGES_IN_LIMIT: u64 = 8;
 const REST_AFTER_SURGE: Duration = Duration::from_secs(60);
-/// What the live heap lacks is taken to be at least this part of a step.
-const LEAST_LACKS_IN_STEP: u64 = 4;
+/// A requested cycle that finds the live heap only this part of a step short writes its graph, which
+/// is cheaper than another cycle. So what the live heap lacks is never less.
+const NEAR_MISSES_IN_STEP: u64 = 4;
 /// The least time between two requests. It doubles with each graph that had to make way.
 const REST: Duration = Duration::from_secs(4);
 const SHORTEST_WAIT: Duration = Duration::from_secs(10);
@@ -128,18 +129,19 @@ impl Rule {
         let lack = self
             .bar()
             .saturating_sub(self.live)
-            .clamp(self.step() / LEAST_LACKS_IN_STEP, self.step());
+            .clamp(self.step() / NEAR_MISSES_IN_STEP, self.step());
         (self.refuted_at, self.alarming_floor) = (now, self.alarming_floor.max(self.floor + lack));
     }
 
-    /// The bar, if a cycle is to be asked for now. `used` is what the latest collection has left.
+    /// If a cycle is to be asked for now, the live bytes above which it is to write its graph.
+    /// `used` is what the latest collection has left.
     pub fn bar_if_due(&mut self, now: Instant, used: u64) -> Option<u64> {
         let bar = self.bar();
         let is_news = self.floor > self.alarming_floor || now >= self.refuted_at + self.wait;
         let seems_grown = self.live > bar || self.floor > bar && is_news;
         let has_room = used.max(self.floor) <= self.limit / 100 * FULLEST_PERCENT;
         (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
-            .then_some(bar)
+            .then_some(bar - self.step().saturating_sub(self.fall) / NEAR_MISSES_IN_STEP)
     }
 
     /// Notes the end of a request, after its census.
