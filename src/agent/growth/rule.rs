@@ -166,10 +166,13 @@ mod tests {
     const MB: u64 = 1 << 20;
     const DAY: u64 = 86_400;
 
-    /// A heap of 1,000 MB on two processors. Its figures are megabytes by the second.
+    /// Megabytes by the second.
+    type Series = fn(u64) -> u64;
+
+    /// A heap of 1,000 MB on two processors.
     struct Heap {
-        live: fn(u64) -> u64,
-        garbage: fn(u64) -> u64,
+        live: Series,
+        garbage: Series,
         /// The seconds between the censuses of its own cycles.
         own_cycles: Option<u64>,
         /// Whether a graph has the time that it needs.
@@ -220,7 +223,7 @@ mod tests {
 
     #[test]
     fn a_leak_to_half_of_the_limit_has_graphs_all_the_way() {
-        let garbage: [fn(u64) -> u64; 3] = [|_| 0, |_| 150, |second| second % 50 * 4];
+        let garbage: [Series; 3] = [|_| 0, |_| 150, |second| second % 50 * 4];
         for (garbage, own_cycles) in garbage.into_iter().flat_map(|it| [(it, None), (it, Some(10))])
         {
             let heap = Heap { live: |second| 20 + 2 * second, garbage, own_cycles, ..QUIET };
@@ -253,7 +256,7 @@ mod tests {
 
     #[test]
     fn a_sawtooth_has_graphs_only_in_its_first_teeth() {
-        let teeth: [(u64, fn(u64) -> u64); 3] = [
+        let teeth: [(u64, Series); 3] = [
             (14, |second| 100 + second % 14 * 5),
             (100, |second| 100 + second % 100 * 3),
             (3600, |second| 100 + second % 3600 / 12),
