@@ -230,6 +230,8 @@ fn censuses_detect_and_two_graphs_attribute() {
         }
     }
     let leaks = |flags: &[&str]| hookspot([&["leaks", &recording], flags].concat());
+    assert!(leaks(&["--min-growth", "20k"]).success().starts_with("Leak: Leaks$Dispatcher.queue."));
+    assert!(jvm.finish().status.success());
 
     let json = leaks(&["--json", "--min-growth", "20k"]).json();
     assert_eq!([&json["verdict"], &json["verdict_from"]], ["leak", "graphs"], "{json:#}");
@@ -243,7 +245,7 @@ fn censuses_detect_and_two_graphs_attribute() {
     let text = leaks(&[]).success().to_owned();
     let at = |words: &str| text.find(words).unwrap_or_else(|| panic!("{words}: {text}"));
     assert!(
-        at("Leak: class long[]") < at("Who owns the heap")
+        at("class long[] grew while the program worked") < at("Who owns the heap")
             && at("Dispatcher.queue") < at("What grew")
     );
     at("a.hkg is not used");

@@ -252,6 +252,13 @@ fn a_steady_leak_has_its_rate_however_many_points_there_are() {
 }
 
 #[test]
+fn a_climb_in_the_last_stretch_of_a_long_series_is_not_cleared() {
+    let sizes = Vec::from_iter((0..160).map(|at| 1e8 * (at as f64 - 150.0).max(0.0)));
+    let found = judge(&Rule::new((0..160).map(f64::from).collect()), &sizes);
+    assert_eq!((found.trend, found.gain), (Trend::Uneven, 9e8));
+}
+
+#[test]
 fn a_burst_of_points_is_no_levelling_off() {
     let times = [0.0, 600.0, 1200.0, 1800.0, 2400.0, 2401.0, 2402.0, 2402.0];
     let found = judge(&Rule::new(times.into()), &with_leak(&times, &[0.0; 8], 1e4));

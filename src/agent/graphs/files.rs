@@ -85,7 +85,13 @@ impl Files {
         let mut sizes = Vec::from_iter(self.kept.iter().map(|it| it.size));
         sizes.sort_unstable();
         let deletable: u64 = sizes.iter().skip(spared(purpose)).sum();
-        if room + i128::from(deletable) < i128::from(start.objects * LEAST_BYTES_AN_OBJECT) {
+        // None is deleted for a graph that will not fit anyway. The latest shows best what it will take.
+        let like = |it: &Kept| {
+            let each = (it.size / it.start.objects.max(1)).min(2 * LEAST_BYTES_AN_OBJECT);
+            each * start.objects
+        };
+        let expected = self.kept.last().map_or(0, like).max(start.objects * LEAST_BYTES_AN_OBJECT);
+        if room + i128::from(deletable) < i128::from(expected) {
             return Err(no_room());
         }
         Ok(Partial { draft: Draft::new(folder, PRIVATE)?, purpose, start, room })

@@ -15,6 +15,8 @@ use crate::probes::heap::{CensusRequest, CensusTaker, GraphOrder, Receipt, proce
 /// What the collector's own work in a requested cycle is taken to cost. Marking takes 25 to 90 ns an object.
 const CYCLE_TIME: Duration = Duration::from_millis(10);
 const MARKING_NANOS_AN_OBJECT: u64 = 50;
+/// How long the end of the writer waits for a request that is under way.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Growth {
     start: Instant,
@@ -23,7 +25,18 @@ pub struct Growth {
     /// The newest census that the rule has been told of.
     census: Option<Receipt>,
     /// The request that is under way, and what tells of its end.
-    request: Option<(Arc<GraphOrder>, mpsc::Receiver<()>)>,
+    request: Option<Request>,
+}
+
+type Request = (Arc<GraphOrder>, mpsc::Receiver<()>);
+
+impl Drop for Growth {
+    /// A detach should leave no thread in the JVM.
+    fn drop(&mut self) {
+        if let Some((_, end)) = &self.request {
+            let _ = end.recv_timeout(PATIENCE);
+        }
+    }
 }
 
 impl Growth {
@@ -72,11 +85,7 @@ impl Growth {
 }
 
 /// Asking joins the JVM and waits for the cycle, so it takes a thread of its own.
-fn ask(
-    taker: Arc<dyn CensusTaker>,
-    graphs: &mut Graphs,
-    bar: u64,
-) -> Result<(Arc<GraphOrder>, mpsc::Receiver<()>)> {
+fn ask(taker: Arc<dyn CensusTaker>, graphs: &mut Graphs, bar: u64) -> Result<Request> {
     let (order, (sender, end)) = (graphs.order(Purpose::Growth)?, mpsc::channel());
     let census_request =
         CensusRequest { graph: Some(order.clone()), graph_above: bar, ..CensusRequest::default() };

@@ -111,6 +111,11 @@ pub struct Suspect {
 }
 
 impl Suspect {
+    /// Whether most of its growth is in buffers, threads or classes, which no census weighs.
+    pub fn is_off_heap(&self) -> bool {
+        self.bytes_per_hour < self.judgement.per_second() * 3600.0 / 2.0
+    }
+
     pub(in crate::analysis) fn new(
         from: Evidence,
         owner: Owner,

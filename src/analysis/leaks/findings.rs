@@ -137,32 +137,16 @@ impl Findings {
         self.growth.iter_mut().for_each(|graphs| graphs.narrow(top, chosen));
     }
 
-    /// Mends the trends by how the run ended.
-    pub(super) fn judged(
-        mut growth: Growth,
-        ending: Option<Ending>,
-        censuses: &Censuses,
-    ) -> Growth {
-        for entry in &mut growth.entries {
-            if censuses.ended_well && entry.trend == Trend::Growing && may_be_work(entry) {
-                (entry.trend, entry.reason) = (Trend::Uneven, Some(Reason::EndedWell));
-            } else if ending.is_some()
-                && !censuses.ended_well
-                && has_filled(entry, &growth.series, growth.least)
-            {
-                (entry.trend, entry.reason) = (Trend::Growing, None);
-            }
-        }
-        growth
-    }
-
     pub(super) fn new(
-        growth: Growth,
+        mut growth: Growth,
         verdict_from: Source,
         ending: Option<Ending>,
         censuses: &Censuses,
     ) -> Self {
-        let mut growth = Self::judged(growth, ending, censuses);
+        blame_for_filling(&mut growth, ending, censuses);
+        for entry in growth.entries.iter_mut().filter(|it| censuses.ended_well && may_be_work(it)) {
+            (entry.trend, entry.reason) = (Trend::Uneven, Some(Reason::EndedWell));
+        }
         let (growth_bytes, seconds) = Point::change(&growth.series);
         let live_bytes = growth.series.last().map_or(0, |it| it.bytes);
         let ends = [&growth.series, &censuses.classes.series].map(|it| it.last().copied());
@@ -242,12 +226,13 @@ impl Findings {
             Verdict::Leak
         } else if self.ending.is_some() {
             Verdict::Full
-        } else if self.series.len() < LEAST_POINTS {
+        } else if self.series.len().max(self.snapshots) < LEAST_POINTS {
             Verdict::TooFewSnapshots
         } else if self.undecided.iter().any(is_open)
             || self.unexplained_grows
             || self.is_blurred
             || self.ran_out_earlier.is_some()
+            || self.series.len() < LEAST_POINTS
             || !bound.is_finite()
         {
             Verdict::Inconclusive
@@ -288,20 +273,24 @@ impl Findings {
     }
 }
 
-/// Whether nothing shows that it would outlive the method that made it.
+/// Whether it keeps growing, but nothing shows that it would outlive the method that made it.
 fn may_be_work(entry: &Suspect) -> bool {
     let root = entry.owner.path.first();
-    entry.from == Evidence::Classes || root.is_some_and(|it| it.kind == Link::Local)
+    let is_local = root.is_some_and(|it| it.kind == Link::Local);
+    entry.trend == Trend::Growing && (entry.from == Evidence::Classes || is_local)
 }
 
 /// In a full heap all growth ends. There a leak is whatever made a tenth of the heap's last climb, which is
 /// from when it last had under nine tenths of its final size.
-fn has_filled(entry: &Suspect, heap: &[Point], least: u64) -> bool {
-    let Some(end) = heap.last() else { return false };
-    let Some(start) = heap.iter().rfind(|it| it.bytes < end.bytes - end.bytes / 10) else {
-        return false;
-    };
-    let from = entry.series.iter().rposition(|it| it.time_ms <= start.time_ms).unwrap_or(0);
-    let gain = Point::change(&entry.series[from..]).0;
-    gain >= ((end.bytes - start.bytes) / 10).max(least) as i64 && entry.trend != Trend::Moved
+pub(super) fn blame_for_filling(growth: &mut Growth, ending: Option<Ending>, censuses: &Censuses) {
+    let end = growth.series.last().filter(|_| ending.is_some() && !censuses.ended_well);
+    let start = end.and_then(|end| growth.series.iter().rfind(|it| it.bytes < end.bytes / 10 * 9));
+    let (Some(start), Some(end)) = (start, end) else { return };
+    let least = ((end.bytes - start.bytes) / 10).max(growth.least) as i64;
+    for entry in growth.entries.iter_mut().filter(|it| it.trend != Trend::Moved) {
+        let from = entry.series.iter().rposition(|it| it.time_ms <= start.time_ms).unwrap_or(0);
+        if Point::change(&entry.series[from..]).0 >= least {
+            (entry.trend, entry.reason) = (Trend::Growing, None);
+        }
+    }
 }

@@ -31,14 +31,17 @@ pub fn judge(censuses: &Censuses, graphs: &Growth) -> Findings {
         [_, _, ..] => {
             let end_ms = classes.series.last().map_or(0, |it| it.time_ms);
             let (mut graphs, is_current) = (graphs.clone(), is_current(&graphs.series, end_ms));
-            let (least, by_class) =
-                (graphs.least, Findings::judged(classes.clone(), ending, censuses));
+            let (least, mut by_class) = (graphs.least, classes.clone());
+            findings::blame_for_filling(&mut by_class, ending, censuses);
             graphs.entries.iter_mut().for_each(|it| follow_class(it, &by_class, least, is_current));
             let seen = ending.filter(|it| shows(&graphs.series, it));
             let owned = Findings::new(graphs, Source::Graphs, seen, censuses);
             let is_by_graphs = match (ending, owned.verdict) {
                 (Some(_), verdict) => seen.is_some() && verdict == Verdict::Leak,
                 (None, Verdict::Leak) => true,
+                (None, Verdict::Inconclusive) if counted.verdict == Verdict::NoLeak => {
+                    is_current || owned.undecided.iter().any(|it| it.is_off_heap())
+                }
                 (None, _) => is_current && covers(&owned, &counted),
             };
             let is_by_graphs = is_by_graphs || censuses.snapshots < owned.graphs.min(LEAST_POINTS);
@@ -51,7 +54,7 @@ pub fn judge(censuses: &Censuses, graphs: &Growth) -> Findings {
         _ => counted.clone(),
     };
     (findings.census_verdict, findings.graphs) = (counted.verdict, graphs.series.len());
-    findings.sampled = graphs.is_sampled;
+    (findings.sampled, findings.graphs_left_out) = (graphs.is_sampled, graphs.left_out);
     findings
 }
 
@@ -66,9 +69,8 @@ fn covers(graphs: &Findings, censuses: &Findings) -> bool {
 /// Where graphs are too few or too old to say whether an owner goes on growing, the censuses of the class
 /// that it gained most of say so.
 fn follow_class(owner: &mut Suspect, classes: &Growth, least: u64, is_current: bool) {
-    let Some(gained) = owner.gained.first().filter(|_| classes.series.len() >= LEAST_POINTS) else {
-        return;
-    };
+    let can_tell = classes.series.len() >= LEAST_POINTS && !owner.is_off_heap();
+    let Some(gained) = owner.gained.first().filter(|_| can_tell) else { return };
     let rate = gained.bytes as f64 / owner.seconds.max(1e-3);
     let class = classes.entries.iter().find(|it| source_name(&it.owner.class) == gained.name);
     let (trend, bound) = class.map_or((Trend::Steady, 0.0), |it| (it.trend, it.judgement.bound));

@@ -66,7 +66,14 @@ impl Rule {
             rose.is_some_and(|at| self.times[at + 1] - self.times[0] > BUFFER_AT_REST * seconds);
         let is_enlarged =
             limits.is_buffer && has_risen_late && last - first > 2.0 * falls.max(first / 6.0);
+        // The lowest size of the last stretch hides a climb within it.
+        let latest = self.stretches[lows.len() - 1].start;
+        let above_all = last - sizes[..=latest].iter().copied().fold(f64::MIN, f64::max);
         match trend {
+            _ if trend.is_cleared() && above_all >= limits.least => {
+                let bound = bound.max(above_all / seconds);
+                Judgement { trend: Trend::Uneven, gain: above_all, seconds, bound }
+            }
             Trend::Growing => {
                 let lasted = seconds - (self.times[model.from] - self.times[0]);
                 let span = self.times[lows.len() - 1] - self.times[0];

@@ -10,7 +10,7 @@ use hookspot::analysis::leaks::{self, Censuses, Findings, Source, Verdict};
 use hookspot::analysis::names::{family, source_name};
 use hookspot::analysis::owners::Question;
 use hookspot::probes::now_ms;
-use hookspot::recording::{Recording, Snapshot};
+use hookspot::recording::{Recording, Snapshot, Tag};
 use serde::Serialize;
 
 use super::graphs::{Graphs, Owners};
@@ -61,6 +61,12 @@ pub struct Answer {
     /// Whether a filter has chosen among the suspects.
     #[serde(skip)]
     pub is_filtered: bool,
+}
+
+/// Changes whenever the recording gains something that a verdict rests on.
+pub fn progress(recording: &Recording) -> [u64; 3] {
+    let latest = recording.snapshots().last().map_or(0, |it| it.number);
+    [latest, recording.written(Tag::Exit), recording.written(Tag::HeapRanOut)]
 }
 
 impl Answer {

@@ -68,7 +68,9 @@ impl Graphs {
         growth::thin_out(&mut found, time);
         let times = Vec::from_iter(found.iter().map(time));
         let last_tried = self.tried.last().copied();
-        if times.iter().any(|it| Some(*it) < last_tried && !self.tried.contains(it)) {
+        let has_earlier = times.iter().any(|it| Some(*it) < last_tried && !self.tried.contains(it));
+        let has_only_lost = times.last().copied() <= last_tried && times.len() < self.tried.len();
+        if has_earlier || has_only_lost {
             *self = Self::new(self.series.min_growth);
         }
         self.tried.retain(|it| times.contains(it));

@@ -7,7 +7,7 @@ pub mod wording;
 
 use std::process::ExitCode;
 
-pub use answer::{Answer, Threshold, View};
+pub use answer::{Answer, Threshold, View, progress};
 use anyhow::Result;
 use hookspot::analysis::leaks::Verdict;
 

@@ -32,6 +32,9 @@ pub fn samples(
     let snapshots = recording.snapshots();
     let taken = snapshots.last().map_or(0, |latest| latest.number);
     let mut samples = vec![Sample::new("censuses_total", "Censuses taken.", taken as f64)];
+    if taken > 0 || !graphs.series.growth().series.is_empty() {
+        samples.extend(leaks(recording, graphs, filter)?);
+    }
     let Some(latest) = snapshots.last() else { return Ok(samples) };
     let summary = &latest.summary;
     let gauges = [
@@ -48,9 +51,14 @@ pub fn samples(
     ];
     samples.extend(gauges.map(|(name, help, value)| Sample::new(name, help, value)));
     samples.extend(classes(recording, latest, filter, top)?);
+    Ok(samples)
+}
+
+fn leaks(recording: &Recording, graphs: &Graphs, filter: &Filter) -> Result<Vec<Sample>> {
+    let snapshots = recording.snapshots();
     let mut answer = Answer::new(Some(recording), snapshots, graphs)?;
     answer.narrow(Some(recording), snapshots, filter, SUSPECTS)?;
-    samples.extend(verdict(&answer.findings));
+    let mut samples = verdict(&answer.findings);
     let mut labels = HashSet::new();
     for suspect in answer.findings.suspects.iter().filter(|it| labels.insert(names(it))) {
         let (help, (holder, class)) =

@@ -15,12 +15,12 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use graphs::Graphs;
 use holders::Holders;
-use hookspot::recording::{Origin, Snapshot, Tag};
+use hookspot::recording::{Origin, Tag};
 use locator::Locator;
 
 use super::metrics::{self, Sample};
 use super::target::Target;
-use super::{client, output, select};
+use super::{client, leaks, output, select};
 
 /// With `--top`, this bounds the number of series.
 const MAX_JVMS: usize = 256;
@@ -50,7 +50,7 @@ pub struct Args {
 struct Known {
     locator: Locator,
     /// What `heap` and `stored` were made from.
-    state: Option<(Option<Origin>, Option<Snapshot>, u64)>,
+    state: Option<(Option<Origin>, [u64; 3], u64)>,
     heap: Vec<Sample>,
     stored: Holders,
     graphs: Graphs,
@@ -119,7 +119,7 @@ impl Args {
         }
         known.graphs.update((path, origin), (filter.clone(), top), deadline);
         let digest = &known.graphs.digest;
-        let state = Some((origin.cloned(), recording.snapshots().last().cloned(), digest.round));
+        let state = Some((origin.cloned(), leaks::progress(recording), digest.round));
         if state != known.state {
             known.heap = heap::samples(recording, &digest.graphs, &filter, top)?;
             known.stored = Holders::stored(recording, &filter, top)?;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
@@ -9,10 +10,10 @@ use hookspot::analysis::filter::Filter;
 use hookspot::analysis::histogram::{Line, histogram};
 use hookspot::analysis::leaks::Findings;
 use hookspot::analysis::names::source_name;
-use hookspot::recording::Snapshot;
+use hookspot::recording::{Origin, Recording, Snapshot};
 
 use crate::cli::leaks::graphs::Graphs;
-use crate::cli::leaks::{Answer, wording};
+use crate::cli::leaks::{self, Answer, wording};
 use crate::cli::output::{self, count, duration, signed, size, text};
 use crate::cli::table::Column::{Left, Right};
 use crate::cli::table::TextTable;
@@ -50,6 +51,8 @@ pub struct Screen {
     latest: Option<Snapshot>,
     causes: Vec<String>,
     graphs: Graphs,
+    /// What `findings` were made from.
+    judged: Option<(Option<Origin>, [u64; 3], Vec<PathBuf>)>,
     findings: Vec<String>,
     rows: Vec<Row>,
     order: Order,
@@ -59,11 +62,16 @@ impl Screen {
     pub fn update(&mut self, target: &Target, filter: &Filter) -> Result<()> {
         let path = target.path()?;
         let recording = &Target::File(path.clone()).open_quietly()?;
-        let title = |o: &hookspot::recording::Origin| {
+        let title = |o: &Origin| {
             format!("{}, pid {}, JVM {}, {}", o.main, o.pid, o.jvm_version, o.collector)
         };
         self.title = recording.origin().map(title).unwrap_or_default();
         self.warnings = recording.warnings().to_vec();
+        let state = (recording.origin().cloned(), leaks::progress(recording), beside::paths(&path));
+        if self.judged.as_ref() != Some(&state) {
+            self.judge(&path, recording, filter)?;
+            self.judged = Some(state);
+        }
         let snapshots = recording.snapshots();
         let Some(latest) = snapshots.last().filter(|&s| Some(s) != self.latest.as_ref()) else {
             return Ok(());
@@ -88,7 +96,14 @@ impl Screen {
         };
         self.rows = lines(latest)?.into_iter().map(row).collect();
         self.arrange();
-        self.graphs.update(&beside::graphs(&path, recording.origin()).found, |_, _, _| Ok(()));
+        self.causes = causes::notes(recording, [&*latest.summary.cause]);
+        self.latest = Some(latest.clone());
+        Ok(())
+    }
+
+    fn judge(&mut self, path: &Path, recording: &Recording, filter: &Filter) -> Result<()> {
+        let snapshots = recording.snapshots();
+        self.graphs.update(&beside::graphs(path, recording.origin()).found, |_, _, _| Ok(()));
         let mut answer = Answer::new(Some(recording), snapshots, &self.graphs)?;
         answer.narrow(Some(recording), snapshots, filter, SUSPECTS)?;
         let Findings { ending, suspects, .. } = &answer.findings;
@@ -96,8 +111,6 @@ impl Screen {
             ending.iter().map(wording::ending).chain([wording::verdict(&answer)]).collect();
         let line = |it| format!("  {}: {}", wording::title(it), wording::growth(it));
         self.findings.extend(suspects.iter().map(line));
-        self.causes = causes::notes(recording, [&*latest.summary.cause]);
-        self.latest = Some(latest.clone());
         Ok(())
     }
 
