@@ -220,7 +220,11 @@ impl Findings {
         // A server is never quite still. What is too small to be sure of goes into the bound.
         let matters =
             |it: &Judgement| !it.trend.is_cleared() && it.gain >= SLIGHT * growth.least as f64;
-        let is_open = |it: &Suspect| it.trend == Trend::Slight || matters(&it.judgement);
+        let is_noise = |Suspect { judgement, growth_margin_bytes, .. }: &Suspect| {
+            judgement.trend != Trend::Growing && judgement.gain <= *growth_margin_bytes as f64
+        };
+        let is_open =
+            |it: &Suspect| it.trend == Trend::Slight || matters(&it.judgement) && !is_noise(it);
         self.unexplained_grows = matters(&growth.rest);
         self.verdict = if !self.suspects.is_empty() {
             Verdict::Leak

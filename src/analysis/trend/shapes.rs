@@ -211,17 +211,23 @@ fn two_jumps(time: &[f64]) -> Vec<Shape> {
 }
 
 /// The number of periods that have passed at each point, for periods from `shortest` to `longest`.
-fn periods(time: &[f64], shortest: f64, longest: f64) -> impl Iterator<Item = Vec<f64>> {
-    (0..GRID * GRID).map(move |at| {
-        let period = shortest * (longest / shortest).powf((at / GRID) as f64 / (GRID - 1) as f64);
-        curve(time, |it| it / period + ((at % GRID) as f64 + 0.5) / GRID as f64).remove(0)
+fn periods(
+    time: &[f64],
+    shortest: f64,
+    longest: f64,
+    grid: usize,
+) -> impl Iterator<Item = Vec<f64>> {
+    (0..grid * grid).map(move |at| {
+        let period = shortest * (longest / shortest).powf((at / grid) as f64 / (grid - 1) as f64);
+        curve(time, |it| it / period + ((at % grid) as f64 + 0.5) / grid as f64).remove(0)
     })
 }
 
 /// Shorter teeth than these are as good as noise.
 fn teeth(time: &[f64]) -> Vec<Shape> {
     let falls = |it: &Vec<f64>| it.windows(2).any(|pair| pair[1] < pair[0]);
-    let teeth = periods(time, 0.2, 0.8).map(|it| curve(&it, f64::fract).remove(0)).filter(falls);
+    let teeth =
+        periods(time, 0.2, 0.8, GRID).map(|it| curve(&it, f64::fract).remove(0)).filter(falls);
     teeth.map(|it| Shape::new(Trend::Fluctuating, vec![it])).collect()
 }
 
@@ -231,8 +237,9 @@ fn in_steps(curves: impl Iterator<Item = Vec<Vec<f64>>>) -> Vec<Shape> {
     curves.filter(|it| rises(it) >= 2).map(|it| Shape::new(Trend::Growing, it)).collect()
 }
 
+/// A step that is one point off fits badly, so these need a finer grid.
 fn stairs(time: &[f64]) -> Vec<Shape> {
-    in_steps(periods(time, 0.15, 0.5).map(|it| curve(&it, f64::floor)))
+    in_steps(periods(time, 0.15, 0.5, 3 * GRID).map(|it| curve(&it, f64::floor)))
 }
 
 /// A buffer that is filled at a steady rate, and replaced by a larger one whenever it is full.
