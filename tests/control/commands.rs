@@ -21,7 +21,8 @@ fn run_passes_on_options_signals_and_the_exit_code() {
         }
         common::wait_for("the exit", || (!jvm.is_alive()).then_some(()));
         assert_eq!(jvm.finish().status.code(), Some(if wrapper.is_empty() { 7 } else { 143 }));
-        assert!(exact_censuses(&jvm.file(&format!("a, %{}.hks", jvm.id())))[0].has_references);
+        assert_eq!(exact_censuses(&jvm.file(&format!("a, %{}.hks", jvm.id()))).len(), 1);
+        assert!(jvm.dir().join(format!("a, %{}.g1.hkg", jvm.id())).exists());
     }
     assert_has(hookspot(["run", "--max-size", "big", "--", "java"]).failure(), "is no size");
     assert_has(hookspot(["run", "--", "/none/java"]).failure(), "cannot run /none/java");

@@ -96,11 +96,13 @@ fn assert_close_or_marked(programs: Vec<Java>, kinds: &str, items: u64, runs: us
         for kind in kinds.split(' ') {
             program.change(kind, FLAT_OUT);
             let name = format!("{kind} on {}", program.jvm.jdk);
+            let known = misses.len();
             for trial in (0..runs).map(|_| program.trial(&[])) {
                 println!("{name}: {trial:?}");
                 misses.extend((!trial.is_close_or_marked()).then(|| format!("{name}: {trial:?}")));
                 count += 1;
             }
+            assert!(misses.len() - known <= runs.div_ceil(20), "{misses:#?}");
             let exact = program.trial(&["--allow-pause"]);
             assert!(exact.is_within(1) && exact.margin == 0, "{name}: {exact:?}");
         }

@@ -77,6 +77,7 @@ fn follow_class(owner: &mut Suspect, classes: &Growth, least: u64, is_current: b
     let is_its_growth =
         class.is_some_and(|it| (0.25..=2.0).contains(&(rate / it.judgement.per_second())));
     owner.trend = match (owner.trend, trend) {
+        (Trend::Uneven, _) if is_current => Trend::Uneven,
         (Trend::TooShort | Trend::Uneven, Trend::Growing) if is_its_growth => {
             let judgement = super::trend::Judgement { trend, ..owner.judgement };
             judgement.weighed(least as f64, owner.growth_margin_bytes as f64)

@@ -187,7 +187,10 @@ impl<'a> Writer<'a> {
             spent = thread_time() - before;
             begun
         })?;
-        let (may_fit, before) = (paused.is_some() && !rehearsed.is_hopeless, thread_time());
+        // Among many hot blocks others will have changed too, which no longer pause would read.
+        let may_fit =
+            paused.is_some() && !rehearsed.is_hopeless && self.scanner.count(hot) < FEW_BLOCKS;
+        let before = thread_time();
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
             self.roots.start_round(None);
             (self.start(live, (Pass::Final, hot)), false)
@@ -238,7 +241,11 @@ impl<'a> Writer<'a> {
         live.begin(Stage::Checking, self.objects)?;
         self.scanner.search(live)?;
         // With so many changes it is not worth following them, nor were they known before the pause.
-        self.closing.is_settled &= self.scanner.count(changed) < FEW_BLOCKS;
+        let changes = self.scanner.count(changed);
+        if changes >= FEW_BLOCKS {
+            self.closing.is_settled = false;
+            self.closing.changed_blocks = self.closing.changed_blocks.max(changes.into());
+        }
         let blocks = if self.closing.is_settled { changed } else { hot };
         if !self.closing.is_settled {
             self.scanner.unmarked.forget_moving(live)?;
