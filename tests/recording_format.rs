@@ -190,7 +190,7 @@ fn other_files_are_refused_by_name() {
     let (sample, mut file) = three_snapshots();
     for other in [&b""[..], b"JAVA PROFILE 1.0.2\0", b"HOOKSPOT_OPTIONS=file=a.hks"] {
         fs::write(&sample.path, other).unwrap();
-        assert!(sample.error(&["histo"]).contains("app.hks: not a hookspot recording"));
+        assert!(sample.error(&["list"]).contains("app.hks: not a hookspot recording"));
     }
     for other in [sample.dir.path(), "/dev/zero".as_ref()] {
         assert!(matches!(Recording::open(other), Err(Error::NotARecording)));

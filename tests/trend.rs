@@ -258,6 +258,16 @@ fn a_climb_in_the_last_stretch_of_a_long_series_is_not_cleared() {
     assert_eq!((found.trend, found.gain), (Trend::Uneven, 9e8));
 }
 
+/// The class loaders that a real Tomcat leaked, one a second from its second second on.
+#[test]
+fn a_leak_in_small_steps_that_begins_just_after_the_first_point_is_found() {
+    let times = [0.0, 1.68, 4.25, 7.33, 9.36, 12.13, 15.19, 17.39, 19.14];
+    for loaders in [[0, 0, 3, 5, 7, 10, 12, 14, 16], [0, 0, 2, 5, 7, 10, 12, 14, 16]] {
+        let sizes = loaders.map(|count| 404_400.0 * f64::from(count));
+        assert_eq!(judge(&Rule::new(times.into()), &sizes).trend, Trend::Growing);
+    }
+}
+
 #[test]
 fn a_burst_of_points_is_no_levelling_off() {
     let times = [0.0, 600.0, 1200.0, 1800.0, 2400.0, 2401.0, 2402.0, 2402.0];

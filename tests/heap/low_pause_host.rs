@@ -82,15 +82,13 @@ fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
         let log = if collector.is_z() { "-Xlog:gc*:phases.log" } else { "-Xlog:gc:phases.log" };
         let evacuates = "-XX:ShenandoahGarbageThreshold=0 -XX:ShenandoahImmediateThreshold=100";
         let flags = format!("-Dentries=1500000 -XX:-ZProactive {evacuates} {log}");
-        let (mut jvm, output) = wait_for("a machine that counts within a detach's 3 s", || {
+        // On a busy machine the detach may miss the walk, or give up on a count that takes too long.
+        let (mut jvm, output) = wait_for("a detach that finds the walk under way", || {
             let java = busy(&collector, 1500, &flags).agent("file=a.hks,strict,detail=classes");
-            let (mut jvm, mut waited) = (ready(java), Duration::ZERO);
-            let output = during_a_walk(&collector, &mut jvm, |jvm| {
-                let start = Instant::now();
-                hookspot(["detach", &jvm.pid()]).assert_quiet();
-                waited = start.elapsed();
-            });
-            (output.status.success() || waited < Duration::from_secs(3)).then_some((jvm, output))
+            let mut jvm = ready(java);
+            let detach = |jvm: &mut Jvm| _ = hookspot(["detach", &jvm.pid()]).assert_quiet();
+            let output = during_a_walk(&collector, &mut jvm, detach);
+            output.status.success().then_some((jvm, output))
         });
         let note = output.json()["graph_note"].as_str().map(str::to_owned);
         assert!(note.is_some_and(|it| it.contains("detached")), "{collector}: {output}");

@@ -38,5 +38,7 @@ fn brief(answer: &Value) -> String {
     let lists = ["suspects", "undecided", "levelled_off", "collectable"];
     let all = lists.iter().flat_map(|name| list(answer, name));
     let lines = all.map(|it| format!("{} {} {}\n", it["holder"], it["trend"], it["series"]));
-    format!("{} by {} graphs\n{}", answer["verdict"], answer["graphs"], lines.collect::<String>())
+    let figures = ["verdict", "graphs", "uncertain_bytes", "unexplained_grows", "series"];
+    let figures = figures.map(|name| format!("{name}: {}", answer[name])).join(", ");
+    format!("{figures}\n{}", lines.collect::<String>())
 }

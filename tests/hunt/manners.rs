@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -26,6 +27,9 @@ fn signalled(jvm: &Jvm, signal: i32) -> Value {
     let folder = jvm.dir().join(format!("signal-{signal}"));
     let mut command = common::hookspot_command();
     command.args(["hunt", &jvm.pid(), "--json", "-o"]).arg(&folder).stdout(Stdio::piped());
+    // A signal that the tests were started to ignore, as by `nohup`, would stay ignored.
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    unsafe { command.pre_exec(move || Ok(_ = libc::signal(signal, libc::SIG_DFL))) };
     let child = command.spawn().unwrap();
     common::wait_for("a graph", || names(&folder, ".hkg").pop());
     // SAFETY: a plain system call, aimed at our own child, which has not been reaped.

@@ -18,8 +18,9 @@ pub struct Growth {
     /// Less growth than this is none.
     pub least: u64,
     pub heap_max: Option<u64>,
-    /// The margin of the last point.
+    /// The margin of the last point, and the lesser of that and the one before.
     pub uncertain_bytes: u64,
+    pub narrowest_margin: u64,
     /// How many graphs or snapshots were unfit.
     pub left_out: usize,
     pub is_sampled: bool,

@@ -21,7 +21,7 @@ use self::judge::Judge;
 use self::summary::Summary;
 use super::dominators::{self, Tree};
 use super::owners::heap::Heap;
-use super::trend::{Trend, least_growth};
+use super::trend::{LEAST_POINTS, Trend, least_growth};
 use crate::graph::GraphFile;
 
 /// How many graphs are compared.
@@ -101,7 +101,12 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
     {
         // A part that has found no whole is too small.
         if suspect.judgement.gain >= least as f64 || suspect.trend == Trend::Fluctuating {
-            size::subtract(&mut rest, &sizes);
+            // What is known in few graphs stays in the rest, which would have no trend without those.
+            if rest.iter().zip(&sizes).filter(|it| it.0.and(*it.1).is_some()).count()
+                >= LEAST_POINTS.min(live.len())
+            {
+                size::subtract(&mut rest, &sizes);
+            }
             entries.push(suspect);
         }
     }
@@ -113,6 +118,13 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
         least,
         heap_max: last.heap_max,
         uncertain_bytes: last.uncertain_bytes,
+        narrowest_margin: summaries
+            .iter()
+            .rev()
+            .take(2)
+            .map(|it| it.uncertain_bytes)
+            .min()
+            .unwrap_or(0),
         left_out: 0,
         is_sampled: heap.file.end.sampling.is_some(),
         notes: heap.file.end.notes.clone(),

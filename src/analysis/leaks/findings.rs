@@ -40,7 +40,7 @@ pub struct Findings {
     /// When the last snapshot or graph was taken.
     pub time_ms: u64,
     pub heap_max: Option<u64>,
-    /// The margin of the last graph, and whether growth could hide in it.
+    /// The margin of the last graph, and whether much could hide in that and the one before.
     pub uncertain_bytes: u64,
     #[serde(skip)]
     pub is_blurred: bool,
@@ -168,7 +168,7 @@ impl Findings {
             time_ms: latest.map_or(0, |it| it.time_ms),
             heap_max: growth.heap_max,
             uncertain_bytes: growth.uncertain_bytes,
-            is_blurred: growth.uncertain_bytes >= (live_bytes / 10).max(growth.least).max(1),
+            is_blurred: growth.narrowest_margin >= (live_bytes / 10).max(growth.least).max(1),
             min_growth_bytes: growth.least,
             sampled: growth.is_sampled,
             notes: std::mem::take(&mut growth.notes),

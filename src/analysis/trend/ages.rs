@@ -13,6 +13,8 @@ use super::rule::Rule;
 const STRETCHES: usize = 4;
 /// How many standard errors an estimate may be off by.
 const ERRORS: f64 = 3.0;
+/// Fewer do where the survivors are evidence too.
+const ERRORS_OF_KEPT: f64 = 2.5;
 /// If no sample survives, up to so many were to be expected.
 const UNSEEN: f64 = 5.0;
 
@@ -106,10 +108,15 @@ impl Rule {
         }
         let older = Vec::from_iter(sizes.iter().zip(ages).map(|(size, it)| size - it.bytes()));
         let (change, spread) = fit::slope(&self.all_times[settled..], &older[settled..]);
-        let variance = ages[settled..].iter().map(|it| sum(&it.variances)).sum::<f64>();
+        // The samples that survive are in the rate too, so their error cancels.
+        let passing = ages.iter().zip(&self.all_times).skip(settled).map(|(ages, time)| {
+            let lasting = (error / ERRORS).powi(2) * (time - since) / seconds;
+            (sum(&ages.variances) - lasting).max(ages.variances[STRETCHES - 1].into())
+        });
+        let variance: f64 = passing.sum();
         let doubt = (variance.max(0.0) / (sizes.len() - settled) as f64 / spread).sqrt();
         let is_turnover = change < -(rate / 2.0).max(ERRORS * doubt) || by_sizes.bound < rate / 2.0;
-        let is_kept = change + rate > (rate / 2.0).max(ERRORS * doubt);
+        let is_kept = change + rate > (rate / 2.0).max(ERRORS_OF_KEPT * doubt);
         let is_from_all = old.clone().all(|it| it >= gain / old.len() as f64 / 3.0);
         let bound = (gain + error) / seconds;
         if is_turnover {

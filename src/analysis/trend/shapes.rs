@@ -175,8 +175,12 @@ fn rises(time: &[f64]) -> Vec<Shape> {
                 _ => (Trend::Slowing, 0),
             };
             let ramp = curve(time, |it| ((it - start) / (stop - start)).clamp(0.0, 1.0));
-            // Most of what fills has begun before.
-            let prior = if first == 0 || is_jump { 1.0 } else { 2.0 / last as f64 };
+            // Most of what fills has begun before, and seldom is it full just at the end.
+            let prior = match means {
+                Trend::Growing if first > 0 => 4.0,
+                _ if first == 0 || is_jump => 1.0,
+                _ => 2.0 / last as f64,
+            };
             if is_jump || first == 0 && stop <= 0.5 {
                 let then_leaks =
                     Shape::new(Trend::Growing, [ramp.clone(), paced(time, 0.0)].concat());
