@@ -86,7 +86,7 @@ fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
         let (mut jvm, output) = wait_for("a detach that finds the walk under way", || {
             let java = busy(&collector, 1500, &flags).agent("file=a.hks,strict,detail=classes");
             let mut jvm = ready(java);
-            let detach = |jvm: &mut Jvm| _ = hookspot(["detach", &jvm.pid()]).assert_quiet();
+            let detach = |jvm: &mut Jvm| hookspot(["detach", &jvm.pid()]).assert_quiet();
             let output = during_a_walk(&collector, &mut jvm, detach);
             output.status.success().then_some((jvm, output))
         });
