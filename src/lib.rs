@@ -14,6 +14,8 @@ pub mod draft;
 #[doc(hidden)]
 pub mod graph;
 #[doc(hidden)]
+pub mod malloc;
+#[doc(hidden)]
 pub mod memory;
 pub mod patch;
 pub mod recording;
