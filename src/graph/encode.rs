@@ -10,7 +10,7 @@ use super::model::{
     Reading, Root, Sample, Sampling, Shape, Stack, StackId, Thread, UNMARKED,
 };
 use super::revisions::Value;
-use crate::recording::{frame, varint};
+use crate::recording::{Process, frame, varint};
 
 /// A frame is closed when its payload reaches this size.
 const FRAME_BYTES: usize = 128 << 10;
@@ -247,6 +247,11 @@ impl Encoder {
             self.output.fail("a sample has no stack");
         }
         self.record(tag::SAMPLES, sample);
+    }
+
+    /// Says what the memory of the whole process consisted of.
+    pub fn process(&mut self, process: &Process) {
+        self.output.json(tag::PROCESS, process);
     }
 
     /// Adds a sentence that whoever reads the graph will be shown.

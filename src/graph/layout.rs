@@ -23,8 +23,9 @@ pub mod tag {
     pub const SAMPLES: u8 = 13;
     pub const REVISIONS: u8 = 14;
     pub const AFTERMATH: u8 = 15;
+    pub const PROCESS: u8 = 16;
     /// The first tag that this release does not know.
-    pub const UNKNOWN: u8 = 16;
+    pub const UNKNOWN: u8 = 17;
 }
 
 /// What stands for the slots of an object.

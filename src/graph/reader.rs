@@ -15,6 +15,7 @@ use super::model::{
 };
 use super::objects::{Objects, number};
 use super::revisions::Revisions;
+use crate::recording::Process;
 use crate::recording::frame::{self, OVERHEAD};
 use crate::recording::varint::Input;
 
@@ -32,6 +33,8 @@ pub struct GraphFile {
     pub locations: Vec<Location>,
     pub stacks: Vec<Stack>,
     pub samples: Vec<Sample>,
+    /// Absent from a heap dump, and from a graph of an earlier release.
+    pub process: Option<Process>,
     file: File,
     object_frames: Vec<FrameLocation>,
     /// Each run's part of `object_frames`.
@@ -67,6 +70,7 @@ impl GraphFile {
             locations: Vec::new(),
             stacks: Vec::new(),
             samples: Vec::new(),
+            process: None,
             file,
             object_frames: Vec::new(),
             runs: Vec::new(),
@@ -190,6 +194,7 @@ impl GraphFile {
                 tag::LOCATIONS => tables.read(place, &mut self.locations, |_| 0)?,
                 tag::STACKS => tables.read(place, &mut self.stacks, |it| 4 * it.frames.len())?,
                 tag::SAMPLES => tables.read(place, &mut self.samples, |_| 0)?,
+                tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
                 tag::OBJECTS | tag::MORE_OBJECTS => {
                     if place.tag == tag::OBJECTS {
@@ -303,6 +308,11 @@ fn payload(file: &File, place: FrameLocation) -> Result<Vec<u8>, Error> {
     let mut payload = Vec::new();
     append_payload(file, place, &mut payload)?;
     Ok(payload)
+}
+
+fn process(file: &File, place: FrameLocation) -> Result<Process, Error> {
+    let process = serde_json::from_slice(&payload(file, place)?).ok().filter(Process::is_possible);
+    process.ok_or(Error::Malformed("its figures of the process cannot be decoded"))
 }
 
 fn json<T: DeserializeOwned>(file: &File, place: FrameLocation) -> Result<T, Error> {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::barriers::Barriers;
 use super::census::{Census, GcKind};
 use super::jit::{Batch, Compile, Touched, Transition};
+use super::process::Process;
 
 /// The JVM that a recording is of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,8 @@ pub enum Entry {
     HeapRanOut(HeapRanOut),
     /// The exit code of the process. One that crashes or is killed leaves none.
     Exit(i32),
+    /// A reading of the memory of the whole process.
+    Process(Process),
 }
 
 /// A collection that gave no census.

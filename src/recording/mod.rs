@@ -20,6 +20,7 @@ pub(crate) mod frame;
 mod jit;
 mod limits;
 mod names;
+mod process;
 mod reader;
 mod snapshot;
 mod tag;
@@ -36,6 +37,7 @@ pub use error::Error;
 pub use jit::*;
 #[doc(hidden)]
 pub use names::Name;
+pub use process::{Malloc, Parts, Process, Usage};
 pub use reader::Recording;
 pub use snapshot::Snapshot;
 pub use tag::Tag;

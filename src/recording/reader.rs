@@ -10,6 +10,7 @@ use super::entry::{Entry, Origin};
 use super::error::Error;
 use super::frame::{self, Frame, Frames};
 use super::names::{self, Name, Names};
+use super::process::Process;
 use super::snapshot::{Sections, Snapshot};
 use super::tag::Tag;
 use super::{limits, tag};
@@ -135,6 +136,14 @@ impl Recording {
                 }
             }
             None
+        })
+    }
+
+    /// The readings of the process's memory, oldest first. One that cannot be read is left out.
+    pub fn processes(&self) -> impl Iterator<Item = Process> + '_ {
+        self.entries(Tag::Process).filter_map(|entry| match entry {
+            Ok(Entry::Process(process)) => Some(process),
+            _ => None,
         })
     }
 

@@ -1,11 +1,13 @@
 //! Chooses what stays when a recording is full, and copies it.
 //!
 //! State records all stay. The rest of the room is shared between the snapshots with holders, those
-//! without, and each kind of event, so that a flood of one does not push out the others.
+//! without, each series and each kind of event, so that a flood of one does not push out the others.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, Write};
+
+use serde::Deserialize;
 
 use super::frame::{self, Frames};
 use super::names::{self, Definitions};
@@ -24,7 +26,7 @@ pub struct Contents {
     pub records: BTreeMap<u8, RecordCounts>,
 }
 
-/// A snapshot in the file.
+/// A snapshot, or a record of a series, in the file.
 #[derive(Clone, Copy)]
 pub struct Placed {
     pub offset: u64,
@@ -49,6 +51,8 @@ pub struct Plan {
     snapshots: Vec<Placed>,
     /// The bytes that each kind of event may keep.
     events: BTreeMap<u8, u64>,
+    /// The records of all series, in the order of the file.
+    readings: Vec<Placed>,
     names: IdSet,
 }
 
@@ -58,11 +62,12 @@ impl Plan {
         let state = contents.records.iter().filter(|(tag, _)| is_state(**tag));
         let room = room.saturating_sub(state.map(|(_, counts)| counts.bytes).sum());
         // What the names will take is known only once the snapshots are chosen.
-        let mut share = room;
+        let (mut share, series) = (room, series(file, contents)?);
         loop {
-            let mut plan = Self::choose(contents, share);
+            let mut plan = Self::choose(contents, &series, share);
             needed.iter().for_each(|&id| plan.names.insert(id));
-            let records = size(&plan.snapshots) + plan.events.values().sum::<u64>();
+            let events = plan.events.values().sum::<u64>();
+            let records = size(&plan.snapshots) + size(&plan.readings) + events;
             let total = records + plan.find_names(file, contents.len)?;
             if total <= room || records == 0 {
                 return Ok(plan);
@@ -75,7 +80,7 @@ impl Plan {
         self.names.contains(id)
     }
 
-    fn choose(contents: &Contents, room: u64) -> Self {
+    fn choose(contents: &Contents, series: &BTreeMap<u8, Vec<Placed>>, room: u64) -> Self {
         let (with, without): (Vec<Placed>, _) =
             contents.snapshots.iter().partition(|snapshot| snapshot.has_holders);
         let events = || contents.records.iter().filter(|(tag, _)| !is_state(**tag));
@@ -85,13 +90,14 @@ impl Plan {
         let mut snapshots = spread(&with, shares[0]);
         snapshots.extend(spread(&without, shares[1]));
         snapshots.sort_by_key(|snapshot| snapshot.offset);
-        let events = events().map(|(&tag, _)| tag).zip(shares[2..].iter().copied()).collect();
-        Self { snapshots, events, names: IdSet::default() }
-    }
-
-    fn snapshot_at(&self, offset: u64) -> Option<Placed> {
-        let index = self.snapshots.binary_search_by_key(&offset, |snapshot| snapshot.offset);
-        index.ok().map(|index| self.snapshots[index])
+        let mut events: BTreeMap<u8, u64> =
+            events().map(|(&tag, _)| tag).zip(shares[2..].iter().copied()).collect();
+        let mut readings = Vec::new();
+        for (tag, records) in series {
+            readings.extend(spread(records, events.remove(tag).unwrap_or(0)));
+        }
+        readings.sort_by_key(|reading| reading.offset);
+        Self { snapshots, events, readings, names: IdSet::default() }
     }
 
     /// Notes the names of the chosen snapshots, and returns a little more than their size.
@@ -140,12 +146,14 @@ impl Plan {
                         new.name_bytes += text.len() as u64 + 2;
                     }
                 }
-            } else if let Some(snapshot) = self.snapshot_at(frame.offset) {
+            } else if let Some(snapshot) = placed_at(&self.snapshots, frame.offset) {
                 definitions.flush(&mut out)?;
                 new.snapshots.push(Placed { offset: new.len + out.len() as u64, ..snapshot });
                 out.extend_from_slice(frame.bytes);
             } else if let Some(unread) = unread.get_mut(&frame.tag) {
-                if is_state(frame.tag) || self.events.get(&frame.tag).is_some_and(|e| *unread <= *e)
+                if is_state(frame.tag)
+                    || placed_at(&self.readings, frame.offset).is_some()
+                    || self.events.get(&frame.tag).is_some_and(|e| *unread <= *e)
                 {
                     let counts = new.records.entry(frame.tag).or_default();
                     counts.present += 1;
@@ -171,6 +179,37 @@ impl Plan {
         new.len += out.len() as u64;
         Ok(new)
     }
+}
+
+fn placed_at(records: &[Placed], offset: u64) -> Option<Placed> {
+    records.binary_search_by_key(&offset, |record| record.offset).ok().map(|index| records[index])
+}
+
+/// Finds the records of each series. The writer does not remember them, since they are many.
+fn series(file: &File, contents: &Contents) -> io::Result<BTreeMap<u8, Vec<Placed>>> {
+    #[derive(Deserialize)]
+    struct Timed {
+        time_ms: u64,
+    }
+    let tags = contents.records.keys().filter(|&&it| tag::retention(it) == Some(Retention::Series));
+    let mut series = BTreeMap::from_iter(tags.map(|&tag| (tag, Vec::<Placed>::new())));
+    let mut frames = Frames::new(file, frame::START, contents.len);
+    while !series.is_empty()
+        && let Some(frame) = frames.next()?
+    {
+        if let Some(records) = series.get_mut(&frame.tag) {
+            let time_ms = serde_json::from_slice(frame.payload).map_or(0, |it: Timed| it.time_ms);
+            let earliest = records.last().map_or(0, |last| last.time_ms.saturating_add(1));
+            let (offset, len) = (frame.offset, frame.bytes.len() as u32);
+            records.push(Placed {
+                offset,
+                time_ms: time_ms.max(earliest),
+                len,
+                has_holders: false,
+            });
+        }
+    }
+    Ok(series)
 }
 
 fn is_state(tag: u8) -> bool {

@@ -84,7 +84,7 @@ impl Writer {
                 .append_census(census)
                 .inspect_err(|_| self.dictionary.retain(|id| id < first_new));
         }
-        let (tag, payload) = tag::encode(entry).map_err(io::Error::other)?;
+        let (tag, payload) = tag::encode(entry)?;
         let mut bytes = Vec::new();
         frame::put(&mut bytes, tag, &payload)?;
         self.write(&bytes, &[])?;
