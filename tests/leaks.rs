@@ -3,7 +3,7 @@
 mod common;
 
 use common::{H2, Jdk, Jvm, hookspot};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 const SNAPSHOTS: usize = 8;
 const AGENT: &str = "file=a.hks,detail=holders,graph-at=off,strict";
@@ -102,18 +102,7 @@ fn a_listener_list() {
 
 #[test]
 fn a_thread_local_in_a_pool() {
-    for (jdk, via) in matrix() {
-        let findings = run(&jdk, via, &["thread-local"]);
-        let (first, text) = (&findings.json["suspects"][0], &findings.text);
-        assert!(
-            matches!(&findings.suspects()[..], [it] if it.contains("thread \"pool-1-")),
-            "{text}"
-        );
-        assert_eq!(
-            [&first["gained"][1]["name"], &first["gained"][1]["objects"]],
-            [&json!("java.lang.String"), &json!(7000)]
-        );
-    }
+    assert_found("thread-local", "Leaks$Audit.trail", "java.lang.String", 8000);
 }
 
 #[test]

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+/// The class whose objects tie a `ThreadLocal` to one thread's value of it.
+pub const THREAD_LOCAL_ENTRY: &str = "java.lang.ThreadLocal$ThreadLocalMap$Entry";
+
 /// `byte[][]` for `[[B`, and `a.Foo[]` for `[La.Foo;`. Other names stay as they are.
 pub fn source_name(name: &str) -> Cow<'_, str> {
     let element = name.trim_start_matches('[');

@@ -188,6 +188,17 @@ impl Heap {
         self.instance(class, &[referent])
     }
 
+    /// A live thread that has a value for each of some `ThreadLocal`s.
+    pub fn thread_with_values(&mut self, name: &str, values: &[(Id, Id)]) {
+        let class =
+            self.class("java.lang.ThreadLocal$ThreadLocalMap$Entry", &["referent", "value"]);
+        self.classes[class as usize].referent = Some((Strength::Weak, 0));
+        let entries = Vec::from_iter(values.iter().map(|it| self.instance(class, &[it.0, it.1])));
+        let table = self.array("java.lang.ThreadLocal$ThreadLocalMap$Entry", &entries);
+        let map = self.object("java.lang.ThreadLocal$ThreadLocalMap", &[("table", table)]);
+        self.thread(name, map);
+    }
+
     pub fn name(&mut self, object: Id, field: &str, value: &str) {
         let text = Text::Name { field: field.into(), value: value.into() };
         self.labels.push(Label { object, text });

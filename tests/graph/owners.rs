@@ -78,6 +78,19 @@ fn a_cache_class_of_the_programs_is_not_hidden() {
 }
 
 #[test]
+fn a_thread_s_value_is_blamed_on_the_field_that_has_the_thread_local() {
+    let mut heap = Heap::new();
+    let [known, stale] = [(); 2].map(|()| heap.object("java.lang.ThreadLocal", &[]));
+    heap.set_static("app.Audit", "trail", known);
+    let [events, others] = [500, 300].map(|count| heap.many("app.Event", count));
+    let values = [(known, heap.list(&events)), (stale, heap.list(&others))];
+    heap.thread_with_values("worker-1", &values);
+    let answer = heap.why();
+    assert_eq!(rows(&answer, 1), [("app.Audit.trail", list_bytes(500))]);
+    assert_eq!(answer.owners[1].holder, "live thread \"worker-1\"");
+}
+
+#[test]
 fn locals_and_the_vm_take_nothing_from_a_field() {
     let mut heap = Heap::new();
     let orders = heap.many("app.Order", 500);

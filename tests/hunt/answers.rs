@@ -12,7 +12,7 @@ const LEAKS: [(&str, &str, f64); 5] = [
     ("SmallMap", "Growing$SmallMap.open", 750.0 * 1085.0),
     ("TwoIndexes", "Growing$TwoIndexes.by", 1000.0 * 912.0),
     ("Chain", "Growing$Chain.latest", 1500.0 * 440.0),
-    ("Context", "live thread \"Context\"", 500.0 * 820.0),
+    ("Context", "Growing$Context.trail", 500.0 * 820.0),
     ("StuckQueue", "Growing$StuckQueue.polls", 1500.0 * 288.0),
 ];
 

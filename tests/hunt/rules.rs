@@ -131,6 +131,24 @@ fn a_small_leak_is_found_beside_large_owners_that_stay_or_shrink() {
 }
 
 #[test]
+fn of_the_thread_locals_of_a_pool_the_one_that_grows_is_blamed() {
+    let findings = watch(&STEADY, |heap, count| {
+        let locals = ["buffer", "trail"].map(|field| {
+            let local = heap.object("java.lang.ThreadLocal", &[]);
+            heap.set_static("a.Shop", field, local);
+            local
+        });
+        for name in ["pool-1", "pool-2", "pool-3"] {
+            let values = [200, count].map(|count| blocks(heap, "a.Block", count));
+            let [buffer, trail] = values.map(|it| heap.list(&it));
+            heap.thread_with_values(name, &[(locals[0], buffer), (locals[1], trail)]);
+        }
+    });
+    assert_eq!(holders(&findings), ["a.Shop.trail"]);
+    assert_eq!(findings.suspects[0].growth_bytes, 3 * 60 * (BLOCK + 4));
+}
+
+#[test]
 fn objects_that_only_move_are_no_leak_and_get_no_forecast() {
     let findings = watch(&STEADY, |heap, count| {
         static_list(heap, "waiting", 100 - count);

@@ -8,12 +8,11 @@
 use rustc_hash::FxHashMap;
 
 use crate::analysis::dominators::{Node, Outgoing, ROOT, Slot, Tier};
-use crate::analysis::names::is_plumbing;
+use crate::analysis::names::{THREAD_LOCAL_ENTRY, is_plumbing};
 use crate::graph::{ClassId, GraphFile, Shape};
 
 /// The JDK's classes at which a claim stops, as it does at their subclasses.
 const STOPS: [&str; 3] = ["java.lang.Class", "java.lang.ClassLoader", "java.lang.Thread"];
-const THREAD_LOCAL_ENTRY: &str = "java.lang.ThreadLocal$ThreadLocalMap$Entry";
 
 /// Where references are kept. A field is known by its class and its index there.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -170,9 +169,8 @@ impl<'a> Traversal<'a> {
 
     /// A thread's value of a `ThreadLocal` is charged to the static field that has that.
     fn static_of_thread_local(&self, entry: Node) -> Option<u32> {
-        let (_, referent) = self.file.classes[self.graph.class(entry) as usize].referent?;
-        let mut references = self.graph.of(entry);
-        let (_, local) = references.find(|(slot, _)| slot.index() == Some(referent as usize))?;
+        let all = &self.graph.marks().thread_locals;
+        let [_, local] = all[all.binary_search_by_key(&entry, |it| it[0]).ok()?];
         self.statics.get(&local).copied()
     }
 

@@ -12,6 +12,7 @@ use super::marks::Marks;
 use super::node::{Node, ROOT};
 use super::reference::{Reference, Slot, Tier};
 use super::revised::Revised;
+use crate::analysis::names::THREAD_LOCAL_ENTRY;
 use crate::graph::{BRIDGE, COPY, Class, Error, GraphFile, Id, Link, Objects, Shape, UNMARKED};
 
 const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");
@@ -27,6 +28,20 @@ pub struct Loaded {
     pub dangling: u64,
     /// The first node of an unmarked object, and the first of a copy.
     pub unmarked: [Node; 2],
+}
+
+impl Loaded {
+    /// The node's references that lead to an object of the graph.
+    #[inline]
+    pub fn references(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
+        let mut next = self.first[node as usize] as usize;
+        let all = std::iter::from_fn(move || {
+            let (to, slot, is_last) = unpack(*self.edges.get(next).filter(|_| next != 0)?);
+            next = if is_last { 0 } else { next + 1 };
+            Some((slot, to))
+        });
+        all.filter(|&(_, to)| to != ROOT)
+    }
 }
 
 /// A target, whether it is its holder's last, and a slot. Plain numbers can be allocated untouched.
@@ -71,7 +86,20 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     let large = pass.large.into_inner().expect("a worker panicked");
     let kinds = Kinds { packing: pass.packing, packed, large };
     marks.demote_results(file, &kinds);
-    Ok(Loaded { kinds, first, edges, marks, dangling, unmarked })
+    let mut loaded = Loaded { kinds, first, edges, marks, dangling, unmarked };
+    loaded.marks.thread_locals = thread_locals(file, &loaded);
+    Ok(loaded)
+}
+
+fn thread_locals(file: &GraphFile, loaded: &Loaded) -> Vec<[Node; 2]> {
+    let Some(class) = file.classes.iter().position(|it| it.name == THREAD_LOCAL_ENTRY) else {
+        return Vec::new();
+    };
+    let referent = file.classes[class].referent.map(|(_, slot)| slot as usize);
+    let nodes = 1..loaded.first.len() as Node;
+    let entries = nodes.filter(|&node| loaded.kinds.class(node) as usize == class);
+    let key = |entry| loaded.references(entry).find(|(slot, _)| slot.index() == referent);
+    entries.filter_map(|entry| Some([entry, key(entry)?.1])).collect()
 }
 
 /// Hands the runs out to threads, each of which has a state of its own.

@@ -32,6 +32,8 @@ pub struct Marks {
     pub doubts: Vec<[Node; 3]>,
     /// The objects that were written again.
     pub revised: Vec<Node>,
+    /// Each entry in a thread's map of values, with its `ThreadLocal`, which it refers to only weakly.
+    pub thread_locals: Vec<[Node; 2]>,
     /// The roots whose kind is not what the file says, by their index.
     demoted: FxHashMap<usize, Root>,
 }
@@ -52,6 +54,7 @@ impl Marks {
             permanent: file.classes.iter().map(is_permanent).collect(),
             doubts: Vec::new(),
             revised: Vec::new(),
+            thread_locals: Vec::new(),
             demoted: FxHashMap::default(),
         }
     }
@@ -89,7 +92,8 @@ impl Marks {
     pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
         let Self { roots, threads, labels, samples, mirrors, loaders, doubts, revised, .. } = self;
         let lists = [roots, threads, labels, samples, mirrors, loaders, revised];
-        for node in lists.into_iter().flatten().chain(doubts.as_flattened_mut()) {
+        let tuples = [doubts.as_flattened_mut(), self.thread_locals.as_flattened_mut()];
+        for node in lists.into_iter().flatten().chain(tuples.into_iter().flatten()) {
             *node = number(*node);
         }
     }

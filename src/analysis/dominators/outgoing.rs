@@ -1,8 +1,8 @@
 //! Every reference of a graph's moment. The tree keeps only those that can decide a dominator.
 
-use super::load::{Loaded, load, unpack};
+use super::load::{Loaded, load};
 use super::marks::Marks;
-use super::node::{Node, ROOT};
+use super::node::Node;
 use super::reference::Slot;
 use super::tree::Tree;
 use crate::graph::{ClassId, Error, GraphFile};
@@ -24,7 +24,7 @@ impl Outgoing {
         Ok(Self(loaded))
     }
 
-    /// How many nodes there are, [`ROOT`] included.
+    /// How many nodes there are, [`ROOT`](super::ROOT) included.
     pub fn nodes(&self) -> Node {
         self.0.first.len() as Node
     }
@@ -47,12 +47,6 @@ impl Outgoing {
     /// The node's references that lead to an object of the graph.
     #[inline]
     pub fn of(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
-        let mut next = self.0.first[node as usize] as usize;
-        let all = std::iter::from_fn(move || {
-            let (to, slot, is_last) = unpack(*self.0.edges.get(next).filter(|_| next != 0)?);
-            next = if is_last { 0 } else { next + 1 };
-            Some((slot, to))
-        });
-        all.filter(|&(_, to)| to != ROOT)
+        self.0.references(node)
     }
 }

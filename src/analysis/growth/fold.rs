@@ -219,6 +219,8 @@ impl<'a> Labeller<'a> {
         let (heap, class) = (self.heap, self.class(node));
         if let Some(mirrored) = heap.mirrored(node) {
             return hash((class, self.classes[mirrored as usize]));
+        } else if let Some(field) = heap.thread_local(node) {
+            return hash((class, self.field(field)));
         } else if is_element {
             return class;
         }

@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::dominators::{ROOT, Tier, Tree};
-use crate::analysis::names::{family, is_plumbing, source_name};
+use crate::analysis::names::{THREAD_LOCAL_ENTRY, family, is_plumbing, source_name};
 use crate::graph::{Class, ClassId, GraphFile, Shape};
 
 /// A class with more reference fields than this does more than hold elements.
@@ -132,8 +132,10 @@ fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<Role> {
         !class.fields.is_empty()
             && (is_nested || is_node && packages.contains(package(&class.name)))
     };
-    let role = |(id, class)| match shapes[id] {
+    let role = |(id, class): (usize, &Class)| match shapes[id] {
         Shape::ReferenceArray { .. } => Role::Inside,
+        // Each stands for a field of the program's.
+        _ if class.name == THREAD_LOCAL_ENTRY => Role::Other,
         _ if is_node[id] || is_inside(class) => Role::Inside,
         _ if found[id] => Role::Whole,
         _ => Role::Other,

@@ -8,6 +8,9 @@ use super::labels::Labels;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
 use crate::graph::{ClassId, GraphFile, Root, RootKind, Shape};
 
+/// How many references to a `ThreadLocal` are looked at.
+const MOST_HOLDERS: usize = 16;
+
 pub struct Heap<'a> {
     pub file: &'a GraphFile,
     pub tree: &'a Tree,
@@ -17,6 +20,8 @@ pub struct Heap<'a> {
     /// The class that each mirror stands for.
     mirrors: FxHashMap<Node, ClassId>,
     permanent_loaders: FxHashSet<Node>,
+    /// For an entry in a thread's map, the field that has its `ThreadLocal`.
+    thread_locals: FxHashMap<Node, Reference>,
     /// Indexes into the file's roots, by node. A node's most telling root is its first.
     roots: Vec<(Node, u32)>,
 }
@@ -61,6 +66,7 @@ impl<'a> Heap<'a> {
         let loaders = tree.marks.loaders.iter().zip(&tree.marks.permanent);
         let heap = Self {
             doubts: Doubts::default(),
+            thread_locals: FxHashMap::default(),
             permanent_loaders: loaders.filter(|it| *it.1).map(|it| *it.0).collect(),
             file,
             tree,
@@ -70,7 +76,24 @@ impl<'a> Heap<'a> {
             roots,
         };
         let doubts = Doubts::new(tree, file.end.closing, |node| heap.origin(node).is_some());
-        Self { doubts, ..heap }
+        let field = |key| tree.incoming(key).take(MOST_HOLDERS).find(|&it| heap.can_be_blamed(it));
+        let entries = tree.marks.thread_locals.iter();
+        let thread_locals =
+            entries.filter_map(|&[entry, key]| Some((entry, field(key)?))).collect();
+        Self { doubts, thread_locals, ..heap }
+    }
+
+    /// If the node is an entry in a thread's map, the field that has its `ThreadLocal`.
+    #[inline]
+    pub fn thread_local(&self, entry: Node) -> Option<Reference> {
+        self.file.classes[self.tree.class(entry) as usize].referent?;
+        self.thread_locals.get(&entry).copied()
+    }
+
+    /// The same, if the reference is from such an entry to the thread's value.
+    pub fn thread_local_of_value(&self, reference: Reference) -> Option<Reference> {
+        let field = self.thread_local(reference.from)?;
+        matches!(self.place(reference), ReferenceKind::Field { name: "value", .. }).then_some(field)
     }
 
     #[inline]
@@ -140,13 +163,15 @@ impl<'a> Heap<'a> {
         }
     }
 
-    /// Whether it is a static field, or a field that neither the JDK nor a collection declares.
+    /// Whether it is a static field, or a field that neither the JDK nor a collection declares. A
+    /// thread's value of a `ThreadLocal` counts as being in the field that has that.
     pub fn can_be_blamed(&self, reference: Reference) -> bool {
         match self.place(reference) {
             ReferenceKind::Static { .. } => true,
             ReferenceKind::Field { declarer, .. } => {
                 !self.classes[declarer as usize].is_plumbing
                     && !self.traits(reference.from).is_collection
+                    || self.thread_local_of_value(reference).is_some()
             }
             _ => false,
         }

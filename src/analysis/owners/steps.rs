@@ -103,6 +103,10 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
             None => plain(Link::Unreached, "no root"),
         };
     }
+    if let Some(field) = heap.thread_local_of_value(reference) {
+        let field = wording(heap, field, many);
+        return Wording { link: format!("the thread's value of {}", field.link), ..field };
+    }
     let (kind, prefix, class, name) = match heap.place(reference) {
         ReferenceKind::Static { class, name } => (Link::StaticField, "static ", class, name),
         ReferenceKind::Field { declarer, name } => match reference.slot.tier() {
