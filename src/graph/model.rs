@@ -232,6 +232,11 @@ pub struct Closing {
     pub late_bytes: u64,
 }
 
+impl Closing {
+    /// From so many changed blocks on, the writer does not follow the changes one by one.
+    pub const MANY_BLOCKS: u32 = 1 << 14;
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Root {
     pub object: Id,

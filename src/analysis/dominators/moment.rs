@@ -10,8 +10,6 @@ use crate::graph::{Closing, GraphFile, Source};
 
 /// With changes in more blocks than this, it is no surprise that the program has dropped objects.
 const BUSY_BLOCKS: u64 = 32;
-/// With changes in this many, the program does not merely grow.
-const REWRITTEN_BLOCKS: u64 = 1 << 14;
 /// The JVM keeps a little that no root of a graph leads to: so many bytes, or one part in so many.
 const NOISE_BYTES: u64 = 256_000;
 const NOISE_SHARE: u64 = 1000;
@@ -117,7 +115,7 @@ fn slack(closing: Closing, reached: u64, lost: u64) -> u64 {
     } else {
         // An excess is the program's growth, but for about as much as it made while the last round ran.
         // One that rewrites much of its heap has also left stale slots, which the pause did not read.
-        let is_rewritten = closing.changed_blocks >= REWRITTEN_BLOCKS;
+        let is_rewritten = closing.changed_blocks >= Closing::MANY_BLOCKS.into();
         let most = if is_rewritten { u64::MAX } else { closing.late_bytes.saturating_mul(2) };
         let excess = reached.saturating_sub(census).min(most);
         // The census is of an earlier moment, so the difference itself is not exact.

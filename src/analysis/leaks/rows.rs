@@ -155,9 +155,9 @@ pub fn of_holders(
     };
     let mut rows = Vec::from_iter(large.iter().map(row));
     let mut gains = vec![BTreeMap::<String, (i64, i64)>::new(); rows.len()];
+    let index: HashMap<Key, usize> = large.iter().map(|it| it.0).zip(0..).collect();
     for (at, snapshot) in snapshots.iter().enumerate() {
         let census = recording.census(snapshot)?;
-        let index: HashMap<Key, usize> = large.iter().map(|it| it.0).zip(0..).collect();
         let sign = i64::from(at == snapshots.len() - 1) - i64::from(at == 0);
         for (key, class, _, amount) in charges(&census) {
             let Some(&found) = index.get(&key) else { continue };

@@ -143,7 +143,7 @@ impl Hunt<'_> {
         progress.progress("comparing the graphs", None);
         let file = taken?;
         self.pace.live_bytes = file.end.bytes;
-        self.graphs.series.retain(|time_ms| self.files.has_graph(time_ms));
+        self.graphs.retain(|time_ms| self.files.has_graph(time_ms));
         self.graphs.add(&file)?;
         let recording = self.visit.read_recording();
         let snapshots = recording.as_ref().map_or(&[][..], Recording::snapshots);

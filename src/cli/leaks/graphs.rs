@@ -56,6 +56,12 @@ impl Graphs {
         Ok(tree)
     }
 
+    /// Forgets those whose time is not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(u64) -> bool) {
+        self.tried.retain(|&it| wanted(it));
+        self.series.retain(wanted);
+    }
+
     /// Makes it as if just the graphs that are `found`, oldest first, had been added. If the last is new,
     /// `latest` gets its tree.
     pub fn update(
@@ -73,8 +79,7 @@ impl Graphs {
         if has_earlier || has_only_lost {
             *self = Self::new(self.series.min_growth);
         }
-        self.tried.retain(|it| times.contains(it));
-        self.series.retain(|it| times.contains(&it));
+        self.retain(|it| times.contains(&it));
         found.retain(|graph| !self.tried.contains(&time(graph)));
         for (at, graph) in found.iter().enumerate() {
             let used = self.add(&graph.file).and_then(|tree| match at == found.len() - 1 {

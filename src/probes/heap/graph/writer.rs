@@ -30,8 +30,6 @@ const SPARE_OBJECTS: u64 = 1 << 22;
 /// The least that a round takes for a hot block, and for an object that moves.
 const BLOCK_TIME: Duration = Duration::from_nanos(300);
 const OBJECT_TIME: Duration = Duration::from_nanos(20);
-/// Up to so many blocks cost little to write once more.
-const FEW_BLOCKS: u32 = 1 << 14;
 /// How often the final round may be begun.
 const ATTEMPTS: u32 = 3;
 
@@ -161,7 +159,7 @@ impl<'a> Writer<'a> {
         // The pause should not have to write what the program has changed or promoted meanwhile. And
         // a final round that reads what the last rehearsal did is right, however long it takes.
         let has_changed = self.closing.changed_blocks > 0 || live.epoch() != digest.1;
-        let may_be_still = blocks < FEW_BLOCKS && live.epoch() == digest.1;
+        let may_be_still = blocks < Closing::MANY_BLOCKS && live.epoch() == digest.1;
         if has_changed && (!is_hopeless || may_be_still) {
             self.scanner.unmarked.forget_moving(live)?;
             let before = thread_time();
@@ -188,8 +186,9 @@ impl<'a> Writer<'a> {
             begun
         })?;
         // Among many hot blocks others will have changed too, which no longer pause would read.
-        let may_fit =
-            paused.is_some() && !rehearsed.is_hopeless && self.scanner.count(hot) < FEW_BLOCKS;
+        let may_fit = paused.is_some()
+            && !rehearsed.is_hopeless
+            && self.scanner.count(hot) < Closing::MANY_BLOCKS;
         let before = thread_time();
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
             self.roots.start_round(None);
@@ -242,7 +241,7 @@ impl<'a> Writer<'a> {
         self.scanner.search(live)?;
         // With so many changes it is not worth following them, nor were they known before the pause.
         let changes = self.scanner.count(changed);
-        if changes >= FEW_BLOCKS {
+        if changes >= Closing::MANY_BLOCKS {
             self.closing.is_settled = false;
             self.closing.changed_blocks = self.closing.changed_blocks.max(changes.into());
         }
@@ -250,7 +249,7 @@ impl<'a> Writer<'a> {
         if !self.closing.is_settled {
             self.scanner.unmarked.forget_moving(live)?;
         }
-        let is_brief = self.scanner.count(blocks) >= FEW_BLOCKS;
+        let is_brief = self.scanner.count(blocks) >= Closing::MANY_BLOCKS;
         self.whole_round(
             live,
             (if is_brief { Pass::RootAddresses } else { Pass::Aftermath }, blocks),
