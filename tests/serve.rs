@@ -9,6 +9,7 @@ mod synthetic;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use common::{hookspot, hookspot_command, wait_for};
@@ -69,6 +70,25 @@ fn have_prometheus() -> bool {
         common::skip("Prometheus and promtool; install prometheus");
     }
     found
+}
+
+/// It has the example's alerts, which here fire without waiting.
+fn prometheus(folder: &Path, targets: &[&Server]) -> Server {
+    let rules = include_str!("../examples/prometheus/alerts.yml").lines();
+    let rules = Vec::from_iter(rules.filter(|line| !line.trim_start().starts_with("for:")));
+    fs::write(folder.join("alerts.yml"), rules.join("\n")).unwrap();
+    let targets = Vec::from_iter(targets.iter().map(|it| &it.address));
+    let config = serde_json::json!({
+        "global": { "scrape_interval": "3s", "evaluation_interval": "1s" },
+        "rule_files": ["alerts.yml"],
+        "scrape_configs": [{ "job_name": "jvms", "static_configs": [{ "targets": targets }] }],
+    });
+    fs::write(folder.join("prometheus.yml"), config.to_string()).unwrap();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut command = Command::new("prometheus");
+    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=data"]);
+    command.args(["--web.listen-address", &address]);
+    Server { child: command.current_dir(folder).stderr(Stdio::null()).spawn().unwrap(), address }
 }
 
 #[test]
@@ -196,21 +216,7 @@ fn prometheus_scrapes_a_live_jvm_and_hostile_names() {
     let sample = synthetic::hostile();
     let live = Server::start(hookspot_command().args(["serve", &jvm.pid()]));
     let hostile = Server::start(&mut sample.command(&["serve"]));
-    let config = format!(
-        "scrape_configs: [{{job_name: jvms, scrape_interval: 3s, static_configs: [{{targets: ['{}', '{}']}}]}}]",
-        live.address, hostile.address
-    );
-    fs::write(sample.dir.path().join("prometheus.yml"), config).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let mut command = Command::new("prometheus");
-    command.args([
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        "--web.listen-address",
-        &address,
-    ]);
-    let child = command.current_dir(&sample.dir).stderr(Stdio::null()).spawn().unwrap();
-    let prometheus = Server { child, address };
+    let prometheus = prometheus(sample.dir.path(), &[&live, &hostile]);
     for line in ["step", "gc"].repeat(5) {
         jvm.ask(line);
     }
@@ -279,11 +285,13 @@ fn all_serves_each_jvm_that_has_the_agent() {
 #[test]
 fn a_server_that_leaks_to_half_of_its_heap_has_its_field_named() {
     const LIMIT: f64 = (256 << 20) as f64;
-    let Some(java) = common::jdk(21).and_then(|jdk| common::web_shop::java(&jdk)) else { return };
+    let jdk = common::jdk(21).filter(|_| have_prometheus());
+    let Some(java) = jdk.and_then(|jdk| common::web_shop::java(&jdk)) else { return };
     let flags = ["-Xms256m", "-Xmx256m", "-Drate=1200", "-Dcrawling=100", "-Dcustomers=100"];
     let mut jvm = java.flags(flags).agent("").start();
     jvm.expect("ready");
     let server = Server::start(hookspot_command().args(["serve", &jvm.pid()]));
+    let prometheus = prometheus(jvm.dir(), &[&server]);
     let live = || values(&server.metrics(), "live_bytes").first().copied().unwrap_or(0.0);
     for share in [0.2, 0.3, 0.4] {
         wait_for("the heap to grow", || (live() > share * LIMIT).then_some(()));
@@ -292,6 +300,13 @@ fn a_server_that_leaks_to_half_of_its_heap_has_its_field_named() {
     let leak = format!("leak_bytes_per_second{{holder=\"field {field}\"");
     let rate = wait_for("the suspect", || values(&server.metrics(), &leak).first().copied());
     assert!(live() < 0.55 * LIMIT && (LIMIT - live()) / rate < 86_400.0, "{}", server.metrics());
+    let alert = wait_for("the alert", || {
+        let answer: Value = serde_json::from_str(&prometheus.get("/api/v1/alerts")?).ok()?;
+        let is_it = |it: &&Value| it["labels"]["alertname"] == "HookspotLeakWillFillHeap";
+        let mut alerts = answer["data"]["alerts"].as_array()?.iter().filter(is_it);
+        alerts.find(|it| it["annotations"].to_string().contains(field)).cloned()
+    });
+    assert_eq!(alert["state"], "firing");
 
     let answer = hookspot(["leaks", &jvm.pid(), "--json"]).json();
     assert_eq!(

@@ -97,3 +97,10 @@ fn lock(path: &Path) -> File {
     file.lock().unwrap();
     file
 }
+
+/// How many full GCs and failed evacuations a GC log has.
+pub fn gc_failures(log: &str) -> usize {
+    let marks =
+        ["Full", "to-space", "To-space", "Evacuation Failure", "promotion failed", "mode failure"];
+    log.lines().filter(|line| marks.iter().any(|it| line.contains(it))).count()
+}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hookspot::graph::Source;
 
-use crate::common::{Java, Jdk, Jvm, LowPause, hookspot, releases, sample, wait_for};
+use crate::common::{self, Java, Jdk, Jvm, LowPause, hookspot, releases, sample, wait_for};
 use crate::concurrent::gc_log;
 use crate::host::ready;
 use crate::oracle::*;
@@ -22,9 +22,12 @@ fn rising(jdk: &Jdk, collector: &str) -> Java {
     jdk.java("Rising").flags([collector, log, "-XX:G1ReservePercent=20"]).flags(heap)
 }
 
+fn start_alone(java: Java) -> Jvm {
+    ready(java.flag("-XX:TieredStopAtLevel=1").deadline(Duration::from_secs(400)))
+}
+
 fn start(java: Java, options: &str) -> Jvm {
-    let java = java.flag("-XX:TieredStopAtLevel=1").deadline(Duration::from_secs(400));
-    ready(java.agent(&format!("file=a.hks,strict,{options}")))
+    start_alone(java.agent(&format!("file=a.hks,strict,{options}")))
 }
 
 /// One JVM on each collector that has a concurrent cycle, with its name.
@@ -79,6 +82,42 @@ fn a_leak_to_half_of_the_heap_has_graphs_spread_over_its_growth() {
     }
 }
 
+/// Leaks to three quarters of the heap, with the agent and beside that without it. Gives the full GCs and
+/// failed evacuations of each.
+fn failures_beside_no_agent(java: impl Fn() -> Java) -> [usize; 2] {
+    let mut jvms = [start(java(), ""), start_alone(java())];
+    std::thread::sleep(WARM_UP);
+    leak(&mut jvms, 185);
+    assert!(numbered_graphs(&jvms[0]).len() >= 2);
+    jvms.map(|jvm| common::gc_failures(&gc_log(&jvm)))
+}
+
+#[test]
+fn graphs_of_a_heap_that_fills_do_no_harm() {
+    for jdk in sample(&[21]) {
+        let [ours, alone] = failures_beside_no_agent(|| rising(&jdk, G1).flag("-Xmn24m"));
+        assert!(ours <= alone, "{ours} failures, and {alone} with no agent");
+    }
+}
+
+/// There each run has a few failures by chance, so their sums are compared. `RUNS` (12) run at once.
+#[test]
+#[ignore = "needs 6 GB of memory"]
+fn graphs_do_not_make_a_struggling_g1_fail_more_often() {
+    for jdk in sample(&[21]) {
+        let java = || rising(&jdk, G1).flag("-XX:G1ReservePercent=10");
+        let runs = std::thread::scope(|scope| {
+            let runs = 0..common::setting("RUNS", 12);
+            let runs = Vec::from_iter(runs.map(|_| scope.spawn(|| failures_beside_no_agent(java))));
+            Vec::from_iter(runs.into_iter().map(|it| it.join().unwrap()))
+        });
+        let [ours, alone] = [0, 1].map(|at| runs.iter().map(|it| it[at] as f64).sum::<f64>());
+        println!("{ours} failures, and {alone} with no agent: {runs:?}");
+        // Two standard deviations of the difference of two counts.
+        assert!(ours - alone <= 2.0 * (ours + alone).sqrt(), "{runs:?}");
+    }
+}
+
 #[test]
 fn a_steady_heap_has_no_graph_and_a_sawtooth_only_those_of_its_height() {
     let (mut steady, jdks) = (on_concurrent_collectors(), sample(&[21]));
@@ -91,6 +130,9 @@ fn a_steady_heap_has_no_graph_and_a_sawtooth_only_those_of_its_height() {
         assert!(graphs <= 3 && cycles <= 8, "{graphs} graphs from {cycles} cycles");
     }
     for (name, jvm) in &mut steady {
+        let status = hookspot(["status", &jvm.pid(), "--json"]).json();
+        let is_on = |it: &serde_json::Value| it["name"] == "heap" && it["on"] == true;
+        assert!(status["probes"].as_array().unwrap().iter().any(is_on), "{name}: {status:#}");
         jvm.finish().assert_quiet();
         assert_eq!((numbered_graphs(jvm).len(), full_gcs(jvm)), (0, 0), "{name}");
     }

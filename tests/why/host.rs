@@ -96,13 +96,8 @@ fn course(
         Some(young_pauses(&log(&jvm)[taken..]))
             .filter(|it| it.len() >= 7 && start.elapsed() >= least)
     });
-    let marks =
-        ["Full", "to-space", "To-space", "Evacuation Failure", "promotion failed", "mode failure"];
     Course {
-        failures: log(&jvm)[skipped..]
-            .lines()
-            .filter(|line| marks.iter().any(|it| line.contains(it)))
-            .count(),
+        failures: common::gc_failures(&log(&jvm)[skipped..]),
         promoted_bytes: old(&mut jvm).saturating_sub(before),
         young_pause: last.into_iter().rev().take(7).fold(f64::MAX, f64::min),
     }
