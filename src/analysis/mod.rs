@@ -1,6 +1,7 @@
 //! Histograms, diffs, reference queries, leak ranking and owners: pure functions of a recording or
 //! of a graph.
 
+pub mod calls;
 pub mod census;
 pub mod diff;
 pub mod dominators;
@@ -10,6 +11,7 @@ pub mod histogram;
 pub mod jit;
 pub mod leaks;
 pub mod names;
+pub mod native_sites;
 pub mod owners;
 pub mod picture;
 pub mod place;

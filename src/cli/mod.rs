@@ -28,6 +28,7 @@ mod report;
 mod section;
 mod select;
 mod serve;
+mod stacks;
 mod table;
 mod target;
 mod thread;

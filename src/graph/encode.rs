@@ -9,6 +9,7 @@ use super::model::{
     BRIDGE, Class, ClassId, Closing, End, Head, Id, Label, Link, Location, LocationId, Part,
     Reading, Root, Sample, Sampling, Shape, Stack, StackId, Thread, UNMARKED,
 };
+use super::native_sample::NativeSample;
 use super::revisions::Value;
 use crate::recording::{Process, frame, varint};
 
@@ -247,6 +248,15 @@ impl Encoder {
             self.output.fail("a sample has no stack");
         }
         self.record(tag::SAMPLES, sample);
+    }
+
+    /// Says how allocations outside the heap were sampled, and which samples are left.
+    pub fn native_samples(&mut self, sampling: Sampling, samples: &[NativeSample]) {
+        self.totals.native_sampling = Some(sampling);
+        if samples.iter().any(|sample| sample.stack >= self.stacks) {
+            self.output.fail("a sample has no stack");
+        }
+        samples.iter().for_each(|sample| self.record(tag::NATIVE_SAMPLES, sample));
     }
 
     /// Says what the memory of the whole process consisted of.

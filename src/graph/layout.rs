@@ -24,8 +24,9 @@ pub mod tag {
     pub const REVISIONS: u8 = 14;
     pub const AFTERMATH: u8 = 15;
     pub const PROCESS: u8 = 16;
+    pub const NATIVE_SAMPLES: u8 = 22;
     /// The first tag that this release does not know.
-    pub const UNKNOWN: u8 = 17;
+    pub const UNKNOWN: u8 = 23;
 }
 
 /// What stands for the slots of an object.

@@ -303,19 +303,25 @@ pub type StackId = u32;
 /// A place in the program: one frame of an allocation stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
-    /// As `Class.getName` gives it.
+    /// As `Class.getName` gives it. Empty for a native frame.
     pub class: String,
     pub method: String,
-    /// The source file's name, without a folder. Empty if the class does not say.
+    /// The source file's name, without a folder, or a native frame's library. Empty if the class does not say.
     pub file: String,
     /// 0 if the class does not say.
     pub line: u32,
 }
 
-/// As in a Java stack trace: `com.example.Shop.add(Shop.java:12)`.
+impl Location {
+    pub fn is_native(&self) -> bool {
+        self.class.is_empty()
+    }
+}
+
+/// As in a Java stack trace: `com.example.Shop.add(Shop.java:12)`, or `deflateInit2_(libz.so.1)`.
 impl std::fmt::Display for Location {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}.{}", self.class, self.method)?;
+        write!(out, "{}{}{}", self.class, if self.is_native() { "" } else { "." }, self.method)?;
         match (&*self.file, self.line) {
             ("", _) => Ok(()),
             (file, 0) => write!(out, "({file})"),
@@ -379,6 +385,9 @@ pub struct End {
     /// Present if allocations were sampled, even if no sample was alive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sampling: Option<Sampling>,
+    /// The same for allocations outside the heap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native_sampling: Option<Sampling>,
     /// Absent from a heap dump, and from format 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closing: Option<Closing>,

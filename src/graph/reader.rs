@@ -13,6 +13,7 @@ use super::model::{
     Class, ClassId, End, Head, Label, Link, Location, Reading, Root, Sample, Shape, Stack, StackId,
     Thread,
 };
+use super::native_sample::NativeSample;
 use super::objects::{Objects, number};
 use super::revisions::Revisions;
 use crate::recording::Process;
@@ -33,6 +34,7 @@ pub struct GraphFile {
     pub locations: Vec<Location>,
     pub stacks: Vec<Stack>,
     pub samples: Vec<Sample>,
+    pub native_samples: Vec<NativeSample>,
     /// Absent from a heap dump, and from a graph of an earlier release.
     pub process: Option<Process>,
     file: File,
@@ -70,6 +72,7 @@ impl GraphFile {
             locations: Vec::new(),
             stacks: Vec::new(),
             samples: Vec::new(),
+            native_samples: Vec::new(),
             process: None,
             file,
             object_frames: Vec::new(),
@@ -165,15 +168,15 @@ impl GraphFile {
         if self.stacks.iter().any(|stack| stack.frames.len() > limits::STACK_DEPTH) {
             return Err(Error::PastLimit("a stack of more than 1,024 frames"));
         }
+        let native = self.native_samples.iter().map(|it| (it.stack, it.bytes));
+        let samples = self.samples.iter().map(|it| (it.stack, it.bytes)).chain(native);
         let mut frames = self.stacks.iter().flat_map(|stack| &stack.frames);
         if frames.any(|&frame| frame as usize >= self.locations.len())
-            || self.samples.iter().any(|sample| sample.stack as usize >= self.stacks.len())
+            || samples.clone().any(|(stack, _)| stack as usize >= self.stacks.len())
         {
             return Err(Error::Malformed("a sample has no stack, or a frame no location"));
         }
-        if self.samples.iter().map(|it| u128::from(it.bytes)).sum::<u128>()
-            > limits::HEAP_BYTES.into()
-        {
+        if samples.map(|(_, bytes)| u128::from(bytes)).sum::<u128>() > limits::HEAP_BYTES.into() {
             return Err(Error::PastLimit("samples that stand for more than 1 PiB"));
         }
         Ok(())
@@ -194,6 +197,7 @@ impl GraphFile {
                 tag::LOCATIONS => tables.read(place, &mut self.locations, |_| 0)?,
                 tag::STACKS => tables.read(place, &mut self.stacks, |it| 4 * it.frames.len())?,
                 tag::SAMPLES => tables.read(place, &mut self.samples, |_| 0)?,
+                tag::NATIVE_SAMPLES => tables.read(place, &mut self.native_samples, |_| 0)?,
                 tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
                 tag::OBJECTS | tag::MORE_OBJECTS => {

@@ -192,9 +192,11 @@ pub struct Increase {
 pub struct Allocation {
     /// The innermost frame that is not the JDK's, or else the innermost.
     pub site: Location,
+    /// The frame that has called the library of `site`, if the stack leaves that.
+    pub caller: Option<Location>,
     pub estimated_bytes: u64,
     pub samples: u64,
-    /// The heaviest stack through `site`, from the allocating method outward.
+    /// The heaviest stack through both, from the allocating method outward.
     pub stack: Vec<Location>,
     pub truncated: bool,
 }

@@ -5,45 +5,63 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::answer::Allocation;
+use crate::analysis::calls;
 use crate::analysis::dominators::{Node, ROOT};
-use crate::analysis::names::is_plumbing;
 use crate::analysis::owners::heap::Heap;
-use crate::graph::{Location, StackId};
+use crate::graph::{GraphFile, Location, StackId};
 
 const MOST_ALLOCATIONS: usize = 5;
 
-/// Of the samples from `since_ms` on whose objects are `wanted`. Stacks are merged by the innermost
-/// line that is not the JDK's, and the heaviest stands for the others.
+/// Of the samples from `since_ms` on whose objects are `wanted`.
 pub fn of(heap: &Heap, since_ms: u64, wanted: impl Fn(Node) -> bool) -> Vec<Allocation> {
-    let file = heap.file;
+    let samples = heap.file.samples.iter().zip(&heap.tree.marks.samples);
+    let samples =
+        samples.filter(|&(it, &node)| node != ROOT && it.time_ms >= since_ms && wanted(node));
+    let (mut allocations, _) = merge(heap.file, samples.map(|(it, _)| (it.stack, it.bytes)));
+    allocations.retain(|it| !it.stack.is_empty());
+    allocations.sort_by_key(|it| Reverse(it.estimated_bytes));
+    allocations.truncate(MOST_ALLOCATIONS);
+    allocations
+}
+
+/// Adds up the stacks and bytes of samples, and says where each stack has gone. Stacks are merged by their
+/// [site](calls::site) and its [caller](calls::caller), and the heaviest stands for the others.
+pub fn merge(
+    file: &GraphFile,
+    samples: impl Iterator<Item = (StackId, u64)>,
+) -> (Vec<Allocation>, FxHashMap<StackId, usize>) {
     let mut stacks = FxHashMap::<StackId, (u64, u64)>::default();
-    for (sample, &node) in file.samples.iter().zip(&heap.tree.marks.samples) {
-        if node != ROOT && sample.time_ms >= since_ms && wanted(node) {
-            let (bytes, samples) = stacks.entry(sample.stack).or_default();
-            (*bytes, *samples) = (bytes.saturating_add(sample.bytes), *samples + 1);
-        }
+    for (stack, weight) in samples {
+        let (bytes, samples) = stacks.entry(stack).or_default();
+        (*bytes, *samples) = (bytes.saturating_add(weight), *samples + 1);
     }
     let mut stacks: Vec<_> = stacks.into_iter().collect();
     stacks.sort_unstable_by_key(|&(stack, (bytes, _))| (Reverse(bytes), stack));
 
-    let mut allocations = Vec::<Allocation>::new();
-    let mut known = FxHashMap::<&Location, usize>::default();
-    for (stack, (bytes, samples)) in stacks {
-        let stack = &file.stacks[stack as usize];
-        let frames = || stack.frames.iter().map(|&it| &file.locations[it as usize]);
-        let Some(site) = frames().find(|it| !is_plumbing(&it.class)).or(frames().next()) else {
-            continue;
-        };
-        let at = *known.entry(site).or_insert(allocations.len());
+    let (mut allocations, mut places) = (Vec::<Allocation>::new(), FxHashMap::default());
+    let mut known = FxHashMap::<(Location, Option<Location>), usize>::default();
+    for (id, (bytes, samples)) in stacks {
+        let stack = Vec::from_iter(file.frames(id).cloned());
+        let at = calls::site(&stack);
+        let caller = at.and_then(|at| calls::caller(&stack, at)).map(|at| stack[at].clone());
+        let unknown = || Location { method: "unknown code".into(), ..Location::default() };
+        let site = at.map_or_else(unknown, |at| stack[at].clone());
+        let at = *known.entry((site.clone(), caller.clone())).or_insert(allocations.len());
         if at == allocations.len() {
-            let (site, stack, truncated) =
-                (site.clone(), frames().cloned().collect(), stack.truncated);
-            allocations.push(Allocation { site, estimated_bytes: 0, samples: 0, stack, truncated });
+            let truncated = file.stacks[id as usize].truncated;
+            let (estimated_bytes, samples) = (0, 0);
+            allocations.push(Allocation {
+                site,
+                caller,
+                estimated_bytes,
+                samples,
+                stack,
+                truncated,
+            });
         }
         allocations[at].estimated_bytes = allocations[at].estimated_bytes.saturating_add(bytes);
         allocations[at].samples += samples;
+        places.insert(id, at);
     }
-    allocations.sort_by_key(|it| Reverse(it.estimated_bytes));
-    allocations.truncate(MOST_ALLOCATIONS);
-    allocations
+    (allocations, places)
 }

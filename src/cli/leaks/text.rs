@@ -2,21 +2,18 @@
 
 use std::io::{self, Write};
 
-use hookspot::analysis::growth::{Allocation, Evidence, Suspect};
+use hookspot::analysis::growth::{Evidence, Suspect};
 use hookspot::analysis::leaks::{Source, Verdict};
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::trend::Trend;
 
 use super::answer::Answer;
 use super::graphs::Owners;
-use super::wording::{self, course, number, title};
+use super::wording::{self, course, title};
 use crate::cli::output::{count, signed, size, text};
-use crate::cli::why;
+use crate::cli::{stacks, why};
 
 const INDENT: &str = "    ";
-/// How many frames of a stack are shown before the program's own line, and from that line on.
-const INNER_FRAMES: usize = 2;
-const OUTER_FRAMES: usize = 4;
 
 pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let findings = &answer.findings;
@@ -103,29 +100,12 @@ fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Resu
         writeln!(out, "{INDENT}together with {}", text(&together.join(", ")))?;
     }
     why::text::path(out, INDENT, owner)?;
-    let sampled: u64 =
-        suspect.allocations.iter().fold(0, |sum, it| sum.saturating_add(it.estimated_bytes));
-    let large = suspect.allocations.iter().take(3).filter(|it| it.estimated_bytes >= sampled / 10);
-    for (at, allocation) in large.enumerate() {
-        stack(out, allocation, at == 0)?;
-    }
+    stacks::write(out, INDENT, suspect.allocations.iter())?;
     if is_sampled && suspect.allocations.is_empty() {
         writeln!(
             out,
             "{INDENT}None of what it gained was sampled; a longer hunt may tell where that is allocated."
         )?;
-    }
-    Ok(())
-}
-
-fn stack(out: &mut dyn Write, allocation: &Allocation, is_whole: bool) -> io::Result<()> {
-    let Allocation { site, estimated_bytes, samples, stack, .. } = allocation;
-    let (bytes, samples) = (size(*estimated_bytes), number(*samples as usize, "sample"));
-    writeln!(out, "{INDENT}allocated in {}: about {bytes}, by {samples}", text(&site.to_string()))?;
-    let at = stack.iter().position(|frame| frame == site).unwrap_or(0);
-    let shown = at.saturating_sub(INNER_FRAMES)..stack.len().min(at + OUTER_FRAMES);
-    for frame in stack[shown].iter().filter(|_| is_whole) {
-        writeln!(out, "{INDENT}    at {}", text(&frame.to_string()))?;
     }
     Ok(())
 }
