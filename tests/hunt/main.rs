@@ -5,9 +5,12 @@ mod common;
 #[path = "../graph/heap.rs"]
 #[allow(dead_code)]
 mod heap;
+#[path = "../synthetic/mod.rs"]
+mod synthetic;
 
 mod answers;
 mod manners;
+mod process;
 mod rules;
 
 use common::{Java, Jdk, Jvm};

@@ -24,6 +24,10 @@ pub struct Growth {
     /// How many graphs or snapshots were unfit.
     pub left_out: usize,
     pub is_sampled: bool,
+    /// Where what is new outside the heap was allocated: blocks of `malloc`, and mappings.
+    pub native_allocations: [Vec<Allocation>; 2],
+    /// How fast the memory grows that the program has freed and `malloc` keeps.
+    pub malloc_free_per_second: f64,
     /// What the writer of the last graph wants the user to know.
     pub notes: Vec<String>,
 }
@@ -36,6 +40,8 @@ pub enum Evidence {
     /// The holders that earlier releases stored with a census.
     Holders,
     Classes,
+    /// The readings of the whole process.
+    Process,
 }
 
 /// Why growth is not taken for a leak, where its trend does not say.
@@ -50,6 +56,8 @@ pub enum Reason {
     WithinMargin,
     /// It may be the work of a program that has since finished.
     EndedWell,
+    /// Most of it is memory that the program has freed, and that `malloc` keeps.
+    Fragmented,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -92,6 +100,7 @@ pub struct Suspect {
     pub seconds: f64,
     /// For a leak, without any warm-up, and without what comes and goes.
     pub bytes_per_hour: f64,
+    pub native_bytes_per_hour: f64,
     pub series: Vec<Point>,
     /// The classes of which it gained the most bytes.
     pub gained: Vec<Gain>,
@@ -112,9 +121,38 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    /// Whether most of its growth is in buffers, threads or classes, which no census weighs.
+    /// Whether most of its growth is in native memory, threads or classes, which no census weighs.
     pub fn is_off_heap(&self) -> bool {
         self.bytes_per_hour < self.judgement.per_second() * 3600.0 / 2.0
+    }
+
+    /// Whether most of its growth is in native memory.
+    pub fn is_native(&self) -> bool {
+        self.growth_native_bytes > self.growth_bytes.max(0)
+    }
+
+    /// What it has gained in the heap and outside it.
+    pub fn all_growth_bytes(&self) -> i64 {
+        self.growth_bytes + self.growth_native_bytes
+    }
+
+    /// One whose `series` is of memory outside the heap.
+    pub(in crate::analysis) fn outside(
+        from: Evidence,
+        owner: Owner,
+        series: Vec<Point>,
+        judgement: Judgement,
+    ) -> Self {
+        let inside = Self::new(from, owner, series, judgement);
+        let (growth_native_bytes, native_bytes_per_hour) =
+            (inside.growth_bytes, inside.bytes_per_hour);
+        Self {
+            growth_bytes: 0,
+            bytes_per_hour: 0.0,
+            growth_native_bytes,
+            native_bytes_per_hour,
+            ..inside
+        }
     }
 
     pub(in crate::analysis) fn new(
@@ -136,6 +174,7 @@ impl Suspect {
             growth_margin_bytes: 0,
             seconds,
             bytes_per_hour: judgement.per_second() * 3600.0,
+            native_bytes_per_hour: 0.0,
             series,
             gained: Vec::new(),
             threads: None,

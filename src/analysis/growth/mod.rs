@@ -22,7 +22,7 @@ use self::summary::Summary;
 use super::dominators::{self, Tree};
 use super::owners::heap::Heap;
 use super::trend::{LEAST_POINTS, Trend, least_growth};
-use crate::graph::GraphFile;
+use crate::graph::{GraphFile, NativeKind};
 
 /// How many graphs are compared.
 const MOST_GRAPHS: usize = 12;
@@ -110,8 +110,15 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
             entries.push(suspect);
         }
     }
+    let free = summaries
+        .iter()
+        .filter_map(|it| Some(Point::new(it.time_ms, it.malloc_free_bytes? as i64)));
+    let (more_free, seconds) = Point::change(&Vec::from_iter(free));
     Growth {
         entries,
+        native_allocations: [NativeKind::Block, NativeKind::Mapping]
+            .map(|kind| stacks::outside(heap.file, summaries[0].time_ms, kind)),
+        malloc_free_per_second: more_free as f64 / seconds.max(1.0),
         series: summaries.iter().map(|it| Point::new(it.time_ms, it.live.bytes)).collect(),
         heap: judge.of(&live, 1.0),
         rest: judge.of(&rest, 1.0),

@@ -8,7 +8,7 @@ use super::answer::Allocation;
 use crate::analysis::calls;
 use crate::analysis::dominators::{Node, ROOT};
 use crate::analysis::owners::heap::Heap;
-use crate::graph::{GraphFile, Location, StackId};
+use crate::graph::{GraphFile, Location, NativeKind, StackId};
 
 const MOST_ALLOCATIONS: usize = 5;
 
@@ -17,7 +17,17 @@ pub fn of(heap: &Heap, since_ms: u64, wanted: impl Fn(Node) -> bool) -> Vec<Allo
     let samples = heap.file.samples.iter().zip(&heap.tree.marks.samples);
     let samples =
         samples.filter(|&(it, &node)| node != ROOT && it.time_ms >= since_ms && wanted(node));
-    let (mut allocations, _) = merge(heap.file, samples.map(|(it, _)| (it.stack, it.bytes)));
+    largest(heap.file, samples.map(|(it, _)| (it.stack, it.bytes)))
+}
+
+/// The same for the native samples of one kind.
+pub fn outside(file: &GraphFile, since_ms: u64, kind: NativeKind) -> Vec<Allocation> {
+    let samples = file.native_samples.iter().filter(|it| it.kind == kind && it.time_ms >= since_ms);
+    largest(file, samples.map(|it| (it.stack, it.bytes)))
+}
+
+fn largest(file: &GraphFile, samples: impl Iterator<Item = (StackId, u64)>) -> Vec<Allocation> {
+    let (mut allocations, _) = merge(file, samples);
     allocations.retain(|it| !it.stack.is_empty());
     allocations.sort_by_key(|it| Reverse(it.estimated_bytes));
     allocations.truncate(MOST_ALLOCATIONS);

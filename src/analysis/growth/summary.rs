@@ -25,6 +25,7 @@ pub struct Summary {
     /// A branch that is not remembered weighs no more than this.
     pub cutoff: i64,
     pub sampling: Option<Sampling>,
+    pub malloc_free_bytes: Option<u64>,
     /// The bytes of each class, by the hash of its name.
     classes: FxHashMap<u64, i64>,
     /// By key: the hash of the labels from the top down.
@@ -60,6 +61,11 @@ impl Summary {
         }
         Self {
             sampling: heap.file.end.sampling,
+            malloc_free_bytes: heap
+                .file
+                .process
+                .as_ref()
+                .and_then(|it| Some(it.malloc?.free_bytes)),
             classes,
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),

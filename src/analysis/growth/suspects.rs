@@ -231,15 +231,14 @@ impl<'a> Latest<'a> {
         if is_as_many && is_old && is_on_heap && !judgement.trend.is_cleared() {
             judgement = Judgement { trend: Trend::Moved, bound: 0.0, ..judgement };
         }
-        let heap_share = match gained.weight() - gained.bytes {
-            0 => 1.0,
-            _ => (gained.bytes as f64 / gained.weight().max(1) as f64).clamp(0.0, 1.0),
-        };
+        let share = |bytes: i64| (bytes as f64 / gained.weight().max(1) as f64).clamp(0.0, 1.0);
+        let heap_share = if gained.weight() == gained.bytes { 1.0 } else { share(gained.bytes) };
         let suspect = Suspect {
             growth_objects: gained.objects,
             growth_native_bytes: gained.native_bytes,
             growth_margin_bytes: margin + if is_remembered { 0 } else { first.cutoff as u64 },
             bytes_per_hour: judgement.per_second() * heap_share * 3600.0,
+            native_bytes_per_hour: judgement.per_second() * share(gained.native_bytes) * 3600.0,
             trend: judgement.weighed(judge.least, margin as f64),
             gained: gains,
             threads: increase(now.threads, gained.threads, threads),

@@ -2,8 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
+use std::ops::RangeInclusive;
 
 use super::ending::{self, Ending, Fullness};
+use super::process::ProcessGrowth;
 use super::rows::{self, Content, Row};
 use super::{loaders, sample};
 use crate::analysis::growth::{Evidence, Growth, Point, Reason, Suspect};
@@ -21,6 +23,9 @@ pub struct Censuses {
     pub(super) ran_out_earlier: Option<Ending>,
     /// Whether the program finished, with exit code 0 and no `OutOfMemoryError`.
     pub(super) ended_well: bool,
+    /// Whether the JVM has ended by itself, with any exit code.
+    pub(super) exited: bool,
+    pub(super) process: Option<ProcessGrowth>,
     /// How many snapshots are fit for use.
     pub(super) snapshots: usize,
     pub(super) classes: Growth,
@@ -39,6 +44,8 @@ impl Censuses {
         min_growth: Option<u64>,
     ) -> Result<Self, Error> {
         let is_to_end = range.last() == recording.snapshots().last();
+        let process =
+            ProcessGrowth::read(recording, times(recording.snapshots(), range), min_growth);
         let range = ending::without_aftermath(recording, range);
         let ending = ending::ending(recording, range);
         let ran_out = ending::last_exhaustion(recording, range);
@@ -52,6 +59,8 @@ impl Censuses {
             ending,
             ran_out_earlier: ran_out.filter(|_| ending.is_none()),
             ended_well: is_to_end && has_finished && !has_died,
+            exited: recording.written(Tag::Exit) > 0,
+            process,
             snapshots: usable.len(),
             ..Self::default()
         };
@@ -83,6 +92,14 @@ impl Censuses {
         censuses.marked = read.into_iter().cloned().collect();
         Ok(censuses)
     }
+}
+
+/// The time that `range` has of `all` snapshots, with what comes before the first and after the last.
+fn times(all: &[Snapshot], range: &[Snapshot]) -> RangeInclusive<u64> {
+    let time = |snapshot: Option<&Snapshot>| snapshot.map(|it| it.summary.time_ms);
+    let from = if range.first() == all.first() { Some(0) } else { time(range.first()) };
+    let to = if range.last() == all.last() { Some(u64::MAX) } else { time(range.last()) };
+    from.unwrap_or(u64::MAX)..=to.unwrap_or(0)
 }
 
 /// Whether there are enough points for a trend, and they go on until about `end_ms`.

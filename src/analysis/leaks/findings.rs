@@ -4,14 +4,14 @@ use serde::Serialize;
 
 use super::censuses::Censuses;
 use super::ending::{Ending, Fullness};
+use super::forecast::{self, Forecast, LONGEST_FORECAST, Limit};
+use super::outside;
+use super::process::ProcessGrowth;
 use super::rows::Content;
 use crate::analysis::growth::{Confidence, Evidence, Growth, Point, Reason, Suspect};
 use crate::analysis::owners::Link;
 use crate::analysis::trend::{Judgement, LEAST_POINTS, SLIGHT, Trend};
 use crate::recording::Snapshot;
-
-/// A forecast reaches at most this many times as far as the time that was seen.
-const LONGEST_FORECAST: f64 = 200.0;
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
@@ -47,10 +47,17 @@ pub struct Findings {
     /// Set if the live heap as a whole keeps growing.
     pub heap_growth: Option<HeapGrowth>,
     pub seconds_until_full: Option<f64>,
+    /// The first limit that the suspects reach, which may be the heap's.
+    pub forecast: Option<Forecast>,
+    /// The whole process, if the recording has readings of it.
+    pub process: Option<ProcessGrowth>,
+    /// Whether the JVM has ended by itself.
+    pub exited: bool,
     /// Less growth than this is not reported.
     pub min_growth_bytes: u64,
     /// If there is no leak: the fastest that could have gone unseen.
     pub ruled_out_bytes_per_hour: Option<f64>,
+    pub ruled_out_native_bytes_per_hour: Option<f64>,
     /// What keeps growing, the fastest first. No two entries of the four lists share an object.
     pub suspects: Vec<Suspect>,
     pub suspects_not_shown: usize,
@@ -86,7 +93,7 @@ pub enum Verdict {
     TooFewSnapshots,
     NoLeak,
     Leak,
-    /// The heap is full, and there is no suspect.
+    /// The heap or the cgroup is full, and there is no suspect.
     Full,
     /// Something grew, and there is no suspect.
     Inconclusive,
@@ -119,6 +126,11 @@ pub struct HeapGrowth {
 }
 
 impl Findings {
+    /// The first suspect, or else the first that may be one.
+    pub fn lead(&self) -> Option<&Suspect> {
+        self.suspects.first().or(self.undecided.first())
+    }
+
     /// The entries of the four lists.
     pub fn all(&self) -> impl Iterator<Item = &Suspect> {
         let Self { suspects, undecided, levelled_off, collectable, .. } = self;
@@ -144,6 +156,10 @@ impl Findings {
         censuses: &Censuses,
     ) -> Self {
         blame_for_filling(&mut growth, ending, censuses);
+        let outside = censuses.process.as_ref().map(|it| outside::join(&mut growth, it));
+        // Beside a JVM in trouble, what only may be a leak is noise.
+        let is_noise = |it: &Suspect| it.from == Evidence::Process && it.trend != Trend::Growing;
+        growth.entries.retain(|it| ending.is_none() || !is_noise(it));
         for entry in growth.entries.iter_mut().filter(|it| censuses.ended_well && may_be_work(it)) {
             (entry.trend, entry.reason) = (Trend::Uneven, Some(Reason::EndedWell));
         }
@@ -165,7 +181,10 @@ impl Findings {
             live_bytes,
             growth_bytes,
             seconds,
-            time_ms: latest.map_or(0, |it| it.time_ms),
+            time_ms: latest
+                .map_or(censuses.process.as_ref().map_or(0, |it| it.time_ms), |it| it.time_ms),
+            process: censuses.process.clone(),
+            exited: censuses.exited,
             heap_max: growth.heap_max,
             uncertain_bytes: growth.uncertain_bytes,
             is_blurred: growth.narrowest_margin >= (live_bytes / 10).max(growth.least).max(1),
@@ -177,10 +196,24 @@ impl Findings {
         };
         let bound = findings.list(&mut growth);
         findings.conclude(&growth, bound);
-        if findings.verdict == Verdict::Full {
-            findings.largest = censuses.largest.clone();
+        match findings.verdict {
+            Verdict::Full if ending.is_some() => findings.largest = censuses.largest.clone(),
+            Verdict::NoLeak => {
+                let bound = outside.filter(|it| it.is_finite());
+                findings.ruled_out_native_bytes_per_hour = bound.map(|it| it * 3600.0);
+            }
+            _ => {}
         }
-        findings.forecast(&growth, latest.map_or(0, |it| it.bytes));
+        let live_bytes = latest.map_or(0, |it| it.bytes);
+        findings.seconds_until_full = findings.until_full(&growth, live_bytes);
+        let heap = findings.seconds_until_full.zip(findings.heap_max);
+        let heap = heap.map(|(seconds, limit_bytes)| Forecast {
+            limit: Limit::Heap,
+            limit_bytes,
+            seconds,
+        });
+        let process = findings.process.as_ref().filter(|_| !findings.exited);
+        findings.forecast = forecast::first(heap, live_bytes, &findings.suspects, process);
         findings
     }
 
@@ -188,14 +221,14 @@ impl Findings {
     fn list(&mut self, growth: &mut Growth) -> f64 {
         // What filled a heap is what grew most, however fast.
         let rank = |it: &Suspect| match self.ending {
-            Some(_) => it.judgement.gain.max(it.growth_bytes as f64),
+            Some(_) => it.judgement.gain.max(it.all_growth_bytes() as f64),
             None => it.judgement.per_second(),
         };
         growth.entries.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
         let mut bound = growth.rest.bound.max(self.uncertain_bytes as f64 / self.seconds);
         for entry in std::mem::take(&mut growth.entries) {
             let Judgement { bound: hidden, .. } = entry.judgement;
-            if !entry.is_collectable && entry.trend != Trend::Moved {
+            if !entry.is_collectable && entry.trend != Trend::Moved && !entry.is_native() {
                 bound = bound.max(if hidden.is_finite() {
                     hidden
                 } else {
@@ -203,7 +236,7 @@ impl Findings {
                 });
             }
             match entry.trend {
-                trend if trend.is_cleared() && entry.growth_bytes < growth.least as i64 => {}
+                trend if trend.is_cleared() && entry.all_growth_bytes() < growth.least as i64 => {}
                 _ if entry.is_collectable => self.collectable.push(entry),
                 Trend::Growing => self.suspects.push(entry),
                 trend if trend.is_cleared() => self.levelled_off.push(entry),
@@ -228,9 +261,14 @@ impl Findings {
         self.unexplained_grows = matters(&growth.rest);
         self.verdict = if !self.suspects.is_empty() {
             Verdict::Leak
-        } else if self.ending.is_some() {
+        } else if self.ending.is_some() || self.process.as_ref().is_some_and(|it| it.at_limit) {
             Verdict::Full
-        } else if self.series.len().max(self.snapshots) < LEAST_POINTS {
+        } else if self.series.len().max(self.snapshots) < LEAST_POINTS
+            && !self
+                .undecided
+                .iter()
+                .any(|it| it.from == Evidence::Process && it.trend != Trend::Slight)
+        {
             Verdict::TooFewSnapshots
         } else if self.undecided.iter().any(is_open)
             || self.unexplained_grows
@@ -254,7 +292,9 @@ impl Findings {
         self.course = match self.verdict {
             _ if self.ending.is_some() => Course::Full,
             Verdict::TooFewSnapshots => Course::TooShort,
-            _ if self.verdict == Verdict::Leak || self.heap_growth.is_some() => Course::Growing,
+            _ if self.suspects.iter().any(|it| !it.is_native()) || self.heap_growth.is_some() => {
+                Course::Growing
+            }
             Verdict::NoLeak => Course::Steady,
             _ => Course::Unsettled,
         };
@@ -262,18 +302,16 @@ impl Findings {
 
     /// The heap fills at the suspects' rate, and at that of the rest if it grows too. If the heap is seen to
     /// grow more slowly than its suspects, something else gives way to them, and there is no telling.
-    fn forecast(&mut self, growth: &Growth, live_bytes: u64) {
+    fn until_full(&self, growth: &Growth, live_bytes: u64) -> Option<f64> {
         let per_hour: f64 = self.suspects.iter().map(|it| it.bytes_per_hour).sum();
         let has_room = self.ending.is_none_or(|it| it.state == Fullness::NearlyFull);
         let is_seen = self.heap_growth.is_some() || 2.0 * growth.heap.bound * 3600.0 >= per_hour;
         let is_on_heap = per_hour * self.seconds / 3600.0 >= growth.least as f64;
-        if has_room && is_seen && is_on_heap && self.series.len().max(self.snapshots) > LEAST_POINTS
-        {
-            let rest = if self.unexplained_grows { growth.rest.per_second() } else { 0.0 };
-            let free = self.heap_max.map(|max| max.saturating_sub(live_bytes) as f64);
-            let seconds = free.map(|free| free / (per_hour / 3600.0 + rest));
-            self.seconds_until_full = seconds.filter(|&it| it <= LONGEST_FORECAST * self.seconds);
-        }
+        let has_points = self.series.len().max(self.snapshots) > LEAST_POINTS;
+        let rest = if self.unexplained_grows { growth.rest.per_second() } else { 0.0 };
+        let seconds = self.heap_max?.saturating_sub(live_bytes) as f64 / (per_hour / 3600.0 + rest);
+        let is_near = seconds <= LONGEST_FORECAST * self.seconds;
+        (has_room && is_seen && is_on_heap && has_points && is_near).then_some(seconds)
     }
 }
 
@@ -281,7 +319,8 @@ impl Findings {
 fn may_be_work(entry: &Suspect) -> bool {
     let root = entry.owner.path.first();
     let is_local = root.is_some_and(|it| it.kind == Link::Local);
-    entry.trend == Trend::Growing && (entry.from == Evidence::Classes || is_local)
+    entry.trend == Trend::Growing
+        && (matches!(entry.from, Evidence::Classes | Evidence::Process) || is_local)
 }
 
 /// In a full heap all growth ends. There a leak is whatever made a tenth of the heap's last climb, which is

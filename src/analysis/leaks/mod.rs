@@ -6,13 +6,18 @@
 mod censuses;
 mod ending;
 mod findings;
+mod forecast;
 mod loaders;
+mod outside;
+mod process;
 mod rows;
 mod sample;
 
 pub use censuses::Censuses;
 pub use ending::{Ending, Fullness, ending};
 pub use findings::*;
+pub use forecast::{Forecast, Limit};
+pub use process::{Area, PartGrowth, ProcessGrowth};
 pub use rows::Content;
 
 use self::censuses::{is_current, shows};

@@ -66,7 +66,8 @@ pub struct Answer {
 /// Changes whenever the recording gains something that a verdict rests on.
 pub fn progress(recording: &Recording) -> [u64; 3] {
     let latest = recording.snapshots().last().map_or(0, |it| it.number);
-    [latest, recording.written(Tag::Exit), recording.written(Tag::HeapRanOut)]
+    let news = recording.written(Tag::Exit).wrapping_add(recording.written(Tag::Process));
+    [latest, news, recording.written(Tag::HeapRanOut)]
 }
 
 impl Answer {
@@ -122,6 +123,7 @@ impl Answer {
     pub fn shows_owners(&self) -> bool {
         let Findings { verdict, verdict_from, .. } = self.findings;
         let is_of_growth = matches!(verdict, Verdict::Leak | Verdict::Inconclusive);
+        let is_of_growth = is_of_growth && self.findings.lead().is_none_or(|it| !it.is_native());
         verdict == Verdict::Full || verdict_from == Source::Censuses && is_of_growth
     }
 

@@ -2,6 +2,7 @@
 
 mod answer;
 pub mod graphs;
+pub mod process;
 pub mod text;
 pub mod wording;
 
@@ -34,7 +35,7 @@ pub fn run(Args { target, view, fail_on_leak }: Args) -> Result<ExitCode> {
     let recording = Target::File(path.clone()).open()?;
     let mut graphs = Graphs::new(view.threshold.min_growth);
     let answer = Answer::of_files(&path, &recording, &view, &mut graphs)?;
-    if answer.findings.graphs == 0 {
+    if answer.findings.graphs == 0 && answer.findings.process.is_none() {
         view.range.snapshots(&recording)?;
     }
     match view.json {

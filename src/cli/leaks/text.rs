@@ -9,6 +9,7 @@ use hookspot::analysis::trend::Trend;
 
 use super::answer::Answer;
 use super::graphs::Owners;
+use super::process;
 use super::wording::{self, course, title};
 use crate::cli::output::{count, signed, size, text};
 use crate::cli::{stacks, why};
@@ -17,11 +18,13 @@ const INDENT: &str = "    ";
 
 pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let findings = &answer.findings;
+    process::ending(findings).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     findings.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
     writeln!(out, "{}", text(&wording::verdict(answer)))?;
     if !findings.series.is_empty() {
         writeln!(out, "{}", wording::heap(findings))?;
     }
+    process::summary(findings).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     if let Some(Owners { file, head, notes, answer }) =
         answer.graph.as_ref().filter(|_| answer.shows_owners())
     {
@@ -49,12 +52,13 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let line = |bytes, what: String| format!("{:>9}  {what}", signed(bytes, size));
     let others = brief.iter().chain(&findings.levelled_off).chain(&findings.collectable);
     let mut lines = Vec::from_iter(
-        others.map(|it| line(it.growth_bytes, format!("{}: {}", title(it), course(it)))),
+        others.map(|it| line(it.all_growth_bytes(), format!("{}: {}", title(it), course(it)))),
     );
-    if findings.all().next().is_some() {
+    if findings.all().any(|it| it.growth_bytes != 0) {
         let goes_on = if findings.unexplained_grows { ", which may go on growing" } else { "" };
         lines.push(line(findings.unexplained_bytes, format!("the rest of the heap{goes_on}")));
     }
+    lines.extend(process::parts(findings).into_iter().map(|(bytes, what)| line(bytes, what)));
     let mut notes = wording::notes(answer);
     if let Some(graph) =
         answer.graph.as_ref().filter(|_| findings.verdict == Verdict::TooFewSnapshots)
@@ -72,13 +76,11 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
 
 fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Result<()> {
     let owner = &suspect.owner;
-    writeln!(out, "{INDENT}{}; now {}", wording::growth(suspect), size(owner.retained_bytes))?;
+    writeln!(out, "{INDENT}{}; now {}", wording::growth(suspect), size(wording::now(suspect)))?;
     if suspect.trend != Trend::Growing {
         writeln!(out, "{INDENT}It {}.", course(suspect))?;
     }
-    if suspect.growth_native_bytes > 0 {
-        writeln!(out, "{INDENT}{} in direct buffers", signed(suspect.growth_native_bytes, size))?;
-    }
+    wording::other_side(suspect).iter().try_for_each(|line| writeln!(out, "{INDENT}{line}"))?;
     for (more, what, quote) in
         [(&suspect.threads, "live threads", "\""), (&suspect.classes, "loaded classes", "")]
     {
@@ -91,7 +93,7 @@ fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Resu
         writeln!(out, "{INDENT}gained mostly {}", text(&gained))?;
     }
     if suspect.from != Evidence::Graphs {
-        return Ok(());
+        return stacks::write(out, INDENT, suspect.allocations.iter());
     }
     let together = owner.together.iter().filter(|it| it.objects > 1);
     let together: Vec<_> =

@@ -12,7 +12,7 @@ use crate::cli::why;
 /// What was found, in a sentence or two. It follows the [`ending`], if there is one.
 pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
     let all = findings.suspects.len() + findings.suspects_not_shown;
-    let lead = findings.suspects.first().or(findings.undecided.first());
+    let lead = findings.lead();
     match (findings.verdict, lead) {
         (Verdict::Leak, _) if findings.suspects.is_empty() => {
             format!("Leak: {} not shown.", number(all, "suspect"))
@@ -22,9 +22,12 @@ pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
         }
         (Verdict::Leak, Some(first)) => format!("Leak: {}.", title(first)),
         (Verdict::NoLeak, _) => format!(
-            "No leak in {}: nothing keeps growing by more than {}.",
+            "No leak in {}: nothing keeps growing by more than {}{}.",
             duration(findings.seconds),
-            rate(findings.ruled_out_bytes_per_hour.unwrap_or_default())
+            rate(findings.ruled_out_bytes_per_hour.unwrap_or_default()),
+            findings.ruled_out_native_bytes_per_hour.map_or(String::new(), |bound| {
+                format!(" in the heap, or {} outside it", rate(bound))
+            })
         ),
         (Verdict::TooFewSnapshots, _) => format!(
             "Too short to tell: a trend takes {LEAST_POINTS} snapshots or graphs, and there {}. Run {}, \
@@ -37,6 +40,7 @@ pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
             advice.interval()
         ),
         (_, Some(first)) => format!("Cannot tell yet: {} {}.", title(first), course(first)),
+        (Verdict::Full, _) if findings.ending.is_none() => "Nothing was seen to leak.".into(),
         (Verdict::Full, _) => "Nothing was seen to fill it.".into(),
         _ if findings.unexplained_grows => {
             "Cannot tell yet: the heap grows, but no one part of it does.".into()
@@ -100,7 +104,7 @@ pub fn ending(ending: &Ending) -> String {
 pub fn title(Suspect { from, owner, .. }: &Suspect) -> String {
     match from {
         Evidence::Graphs => why::text::title(owner),
-        Evidence::Holders => owner.holder.clone(),
+        Evidence::Holders | Evidence::Process => owner.holder.clone(),
         Evidence::Classes => format!("class {}", source_name(&owner.class)),
     }
 }
@@ -110,6 +114,9 @@ pub fn course(suspect: &Suspect) -> &'static str {
     match (suspect.reason, suspect.trend) {
         _ if suspect.is_collectable => "grew, but the JVM frees it when it must",
         (Some(Reason::EndedWell), _) => "grew while the program worked, and the program ended well",
+        (Some(Reason::Fragmented), _) => {
+            "grew, but mostly by memory that is freed and that malloc keeps"
+        }
         (Some(Reason::UnconfirmedLoaders), _) => {
             "grew, but perhaps only with class loaders that a full GC frees"
         }
@@ -131,6 +138,13 @@ pub fn course(suspect: &Suspect) -> &'static str {
 /// `+5 MB and +100 objects in 2 minutes, 150 MB an hour`.
 pub fn growth(suspect: &Suspect) -> String {
     let Suspect { growth_bytes, growth_objects, growth_margin_bytes, seconds, .. } = *suspect;
+    if suspect.is_native() {
+        let (bytes, time) = (signed(suspect.growth_native_bytes, size), duration(seconds));
+        return format!(
+            "{bytes} outside the heap in {time}, {}",
+            rate(suspect.native_bytes_per_hour)
+        );
+    }
     let about = if 100 * growth_margin_bytes as i64 > growth_bytes.abs() { "up to " } else { "" };
     let (bytes, objects) = (signed(growth_bytes, size), signed(growth_objects, count));
     let plain = growth_bytes as f64 * 3600.0 / seconds;
@@ -139,6 +153,24 @@ pub fn growth(suspect: &Suspect) -> String {
         if is_plain || suspect.trend != Trend::Growing { "" } else { "lasting growth of " };
     let (time, rate) = (duration(seconds), rate(suspect.bytes_per_hour));
     format!("{about}{bytes} and {objects} objects in {time}, {lasting}{rate}")
+}
+
+/// Its size, on the side of the heap that [`growth`] tells of.
+pub fn now(suspect: &Suspect) -> u64 {
+    if suspect.is_native() { suspect.owner.native_bytes } else { suspect.owner.retained_bytes }
+}
+
+/// What it has gained on the other side.
+pub fn other_side(suspect: &Suspect) -> Option<String> {
+    let Suspect { growth_bytes, growth_objects, growth_native_bytes, .. } = *suspect;
+    match suspect.is_native() {
+        true => (growth_bytes > 0).then(|| {
+            let (bytes, objects) = (signed(growth_bytes, size), signed(growth_objects, count));
+            format!("{bytes} and {objects} objects in the heap")
+        }),
+        false => (growth_native_bytes > 0)
+            .then(|| format!("{} outside the heap", signed(growth_native_bytes, size))),
+    }
 }
 
 /// The classes that make up much of its growth.
@@ -161,7 +193,9 @@ pub fn increase(
 ) -> String {
     let names = names.iter().filter(|it| it.objects > 0);
     let names = names.map(|it| format!("{} x {quote}{}{quote}", count(it.objects as u64), it.name));
-    format!("+{} {what}, now {}: {}", count(*gained), count(*all), Vec::from_iter(names).join(", "))
+    let names = Vec::from_iter(names).join(", ");
+    let colon = if names.is_empty() { "" } else { ": " };
+    format!("+{} {what}, now {}{colon}{names}", count(*gained), count(*all))
 }
 
 /// What is known besides the suspects.
@@ -198,13 +232,18 @@ pub fn notes(answer: &Answer) -> Vec<String> {
         let time = duration(since as f64 / 1000.0);
         notes.push(format!("These sizes are from {time} before the last snapshot."));
     }
-    let lead = findings.suspects.first().or(findings.undecided.first());
-    let (hunt, time) = (advice.command("hunt"), duration(findings.seconds));
+    let lead = findings.lead();
+    let seconds =
+        lead.filter(|it| it.from == Evidence::Process).map_or(findings.seconds, |it| it.seconds);
+    let (hunt, time) = (advice.command("hunt"), duration(seconds));
     notes.extend(match lead.filter(|_| findings.verdict != Verdict::NoLeak).map(|it| it.from) {
         Some(Evidence::Classes) => Some(format!("A census knows only classes; {hunt} names the field.")),
         Some(Evidence::Holders) => Some(format!(
             "A census charges each field apart, so one leak may show in several; {hunt} names the one to blame."
         )),
+        Some(Evidence::Process) if !findings.sampled && !findings.exited => {
+            Some(format!("These are figures of the whole process; {hunt} finds the owner and the line."))
+        }
         Some(Evidence::Graphs) if !findings.sampled && !advice.is_of_hunt => {
             Some(format!("Allocations were not sampled, so there are no stacks; {hunt} samples them."))
         }
@@ -213,7 +252,9 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let has_path = lead.is_some_and(|it| it.from == Evidence::Graphs);
     let blame = if has_path { "* marks the reference to blame. " } else { "" };
     notes.extend(match findings.verdict {
-        Verdict::Leak if findings.ending.is_none() => {
+        Verdict::Leak
+            if findings.ending.is_none() && !findings.process.iter().any(|it| it.at_limit) =>
+        {
             Some(format!("{blame}A cache that takes over {time} to fill would look the same."))
         }
         Verdict::Leak if has_path => Some(blame.trim_end().into()),

@@ -7,7 +7,7 @@ use hookspot::analysis::trend::Trend;
 use serde::Serialize;
 
 use crate::cli::leaks::wording;
-use crate::cli::output::{count, signed, size};
+use crate::cli::output::{count, size};
 use crate::cli::why::text::{in_one_line, margin, title};
 
 /// How many allocation sites a card has at most.
@@ -60,14 +60,12 @@ impl<'a> Card<'a> {
         let owner = &suspect.owner;
         let has = if suspect.from == Evidence::Graphs { "Retains" } else { "Has" };
         let mut facts =
-            vec![(has, size(owner.retained_bytes)), ("Growth", wording::growth(suspect))];
+            vec![(has, size(wording::now(suspect))), ("Growth", wording::growth(suspect))];
         let is_leak = suspect.trend == Trend::Growing && !suspect.is_collectable;
         if !is_leak {
             facts.push(("Trend", format!("It {}.", wording::course(suspect))));
         }
-        if suspect.growth_native_bytes > 0 {
-            facts.push(("Direct buffers", signed(suspect.growth_native_bytes, size)));
-        }
+        facts.extend(wording::other_side(suspect).map(|it| ("Besides", it)));
         facts.extend(
             suspect.threads.iter().map(|it| ("Threads", wording::increase(it, "live", ""))),
         );

@@ -10,7 +10,7 @@ use super::cards::Card;
 use super::study::{Basis, Study};
 use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
-use crate::cli::leaks::{Answer, wording};
+use crate::cli::leaks::{Answer, process, wording};
 use crate::cli::output::{self, count, duration, signed, size};
 use crate::cli::why::text::{percent, title};
 
@@ -57,7 +57,7 @@ impl<'a> Summary<'a> {
         if let Some(graph) = graph {
             summary.add_owners(graph, *advice);
         }
-        if !snapshots.is_empty() || findings.graphs > 1 {
+        if !snapshots.is_empty() || findings.graphs > 1 || findings.process.is_some() {
             summary.add_verdict(answer);
         }
         let notes = wording::notes(answer).into_iter().filter(|it| !summary.warnings.contains(it));
@@ -122,7 +122,11 @@ impl<'a> Summary<'a> {
         (self.verdict, self.summary) = (Some(findings.verdict), wording::verdict(answer));
         let owners = graph.as_ref().map_or(&[][..], |it| &it.answer.owners);
         self.growth = findings.all().map(|it| Card::of_suspect(it, owners)).collect();
-        self.leads = wording::leads(findings);
+        self.leads =
+            Vec::from_iter(process::ending(findings).into_iter().chain(process::summary(findings)));
+        self.leads.extend(wording::leads(findings));
+        let parts = process::parts(findings).into_iter();
+        self.notes.extend(parts.map(|(bytes, what)| format!("{} in {what}.", signed(bytes, size))));
         // The graph of a heap that ended full shows what filled it, where a census has only classes.
         let is_explained = graph.is_some() && findings.ending.is_some() && answer.shows_owners();
         let is_open = findings.verdict != Verdict::NoLeak && !findings.undecided.is_empty();

@@ -3,12 +3,12 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use hookspot::analysis::filter::Filter;
-use hookspot::analysis::growth::Suspect;
+use hookspot::analysis::growth::{Evidence, Suspect};
 use hookspot::analysis::histogram::histogram;
-use hookspot::analysis::leaks::{Findings, Fullness};
+use hookspot::analysis::leaks::{Findings, Forecast, Fullness};
 use hookspot::analysis::names::{family, is_plumbing, source_name};
 use hookspot::analysis::owners::Link;
-use hookspot::recording::{Recording, Snapshot};
+use hookspot::recording::{Recording, Snapshot, Tag};
 
 use crate::cli::leaks::Answer;
 use crate::cli::leaks::graphs::Graphs;
@@ -32,7 +32,8 @@ pub fn samples(
     let snapshots = recording.snapshots();
     let taken = snapshots.last().map_or(0, |latest| latest.number);
     let mut samples = vec![Sample::new("censuses_total", "Censuses taken.", taken as f64)];
-    if taken > 0 || !graphs.series.growth().series.is_empty() {
+    if taken > 0 || recording.written(Tag::Process) > 0 || !graphs.series.growth().series.is_empty()
+    {
         samples.extend(leaks(recording, graphs, filter)?);
     }
     let Some(latest) = snapshots.last() else { return Ok(samples) };
@@ -64,8 +65,25 @@ fn leaks(recording: &Recording, graphs: &Graphs, filter: &Filter) -> Result<Vec<
         let (help, (holder, class)) =
             ("Sustained growth of a suspect of `hookspot leaks`.", names(suspect));
         let sample = Sample::new("leak_bytes_per_second", help, suspect.bytes_per_hour / 3600.0);
-        samples.push(sample.label("holder", &holder).label("class", &class));
+        let help = "The same outside the heap.";
+        let native = Sample::new(
+            "leak_native_bytes_per_second",
+            help,
+            suspect.native_bytes_per_hour / 3600.0,
+        );
+        let both = [
+            (sample, suspect.from != Evidence::Process),
+            (native, suspect.growth_native_bytes > 0),
+        ];
+        let both = both.into_iter().filter(|it| it.1);
+        samples.extend(both.map(|it| it.0.label("holder", &holder).label("class", &class)));
     }
+    samples.extend(answer.findings.forecast.map(|Forecast { limit, seconds, .. }| {
+        let help = "Time until the suspects reach the first limit.";
+        let limit = serde_json::json!(limit);
+        Sample::new("limit_reached_in_seconds", help, seconds)
+            .label("limit", limit.as_str().unwrap_or_default())
+    }));
     Ok(samples)
 }
 

@@ -109,6 +109,7 @@ impl Screen {
         let Findings { ending, suspects, .. } = &answer.findings;
         self.findings =
             ending.iter().map(wording::ending).chain([wording::verdict(&answer)]).collect();
+        self.findings.extend(leaks::process::summary(&answer.findings));
         let line = |it| format!("  {}: {}", wording::title(it), wording::growth(it));
         self.findings.extend(suspects.iter().map(line));
         Ok(())
