@@ -65,6 +65,19 @@ impl fmt::Display for Memory {
     }
 }
 
+/// A cgroup's limit, and what its processes use without cached files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Cgroup {
+    pub limit: u64,
+    pub used: u64,
+}
+
+impl Cgroup {
+    pub fn room(self) -> u64 {
+        self.limit.saturating_sub(self.used)
+    }
+}
+
 /// Where to read the limits on one process: the machine's, its cgroup's, and those of each above it.
 pub struct Limits {
     machine: PathBuf,
@@ -92,7 +105,7 @@ impl Limits {
             cgroups.extend(within.ancestors().map(|path| (controller, mount.join(path))));
         }
         // Version 1 writes "no limit" as a huge number.
-        cgroups.retain(|it| it.0.memory(&it.1).is_some_and(|memory| memory.limit < 1 << 62));
+        cgroups.retain(|it| it.0.read(&it.1).is_some_and(|cgroup| cgroup.limit < 1 << 62));
         Self { machine: root.join("proc/meminfo"), cgroups }
     }
 
@@ -102,8 +115,17 @@ impl Limits {
             let bytes = |key| Some(entry(&info, key)?.saturating_mul(1024));
             Some(Memory::new(bytes("MemAvailable:")?, bytes("MemTotal:")?, false))
         });
-        let cgroups = self.cgroups.iter().filter_map(|(version, folder)| version.memory(folder));
+        let cgroups = self.cgroups().map(|it| Memory::new(it.room(), it.limit, true));
         cgroups.chain(machine).min_by_key(|memory| memory.free)
+    }
+
+    /// The cgroup that has the least room, if any has a limit.
+    pub fn cgroup(&self) -> Option<Cgroup> {
+        self.cgroups().min_by_key(|it| it.room())
+    }
+
+    fn cgroups(&self) -> impl Iterator<Item = Cgroup> {
+        self.cgroups.iter().filter_map(|(version, folder)| version.read(folder))
     }
 }
 
@@ -167,7 +189,7 @@ impl Controller {
         mounts.max_by_key(|(_, within)| within.components().count())
     }
 
-    fn memory(&self, folder: &Path) -> Option<Memory> {
+    fn read(&self, folder: &Path) -> Option<Cgroup> {
         let number = |file: &str| read(&folder.join(file))?.trim().parse::<u64>().ok();
         let stat = read(&folder.join("memory.stat")).unwrap_or_default();
         let limits = self.limits.iter().filter_map(|file| number(file));
@@ -177,7 +199,7 @@ impl Controller {
         // Pages of tmpfs are on the lists of anonymous memory, so these leave them out.
         let cached = pages("inactive_file").saturating_add(pages("active_file"));
         let used = number(self.usage)?.saturating_sub(cached);
-        Some(Memory::new(limit.saturating_sub(used), limit, true))
+        Some(Cgroup { limit, used })
     }
 }
 
@@ -186,7 +208,7 @@ fn read(path: &Path) -> Option<String> {
 }
 
 /// The number after `key`, which starts a line.
-fn entry(text: &str, key: &str) -> Option<u64> {
+pub(crate) fn entry(text: &str, key: &str) -> Option<u64> {
     text.lines().find_map(|line| {
         let mut words = line.split_whitespace();
         (words.next()? == key).then(|| words.next()?.parse().ok())?

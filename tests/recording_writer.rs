@@ -113,6 +113,27 @@ fn a_flood_of_events_drops_its_own_oldest() {
 }
 
 #[test]
+fn a_series_keeps_its_whole_span_and_its_latest() {
+    let (_dir, path) = scratch();
+    let mut writer = Writer::create(&path, &origin(), 40_000).unwrap();
+    let reading = |minute| Process {
+        time_ms: START_MS + minute * MINUTE,
+        threads: minute,
+        ..Process::default()
+    };
+    (0..10_000).for_each(|minute| writer.append(&Entry::Process(reading(minute))).unwrap());
+    assert!(writer.is_empty() && fs::metadata(&path).unwrap().len() <= 40_000);
+    let recording = Recording::open(&path).unwrap();
+    let kept = Vec::from_iter(recording.processes());
+    assert_eq!(
+        (&kept[0], &kept[kept.len() - 50..]),
+        (&reading(0), &Vec::from_iter((9950..10_000).map(reading))[..])
+    );
+    assert!(kept.windows(2).all(|pair| pair[1].threads - pair[0].threads < 200), "{kept:?}");
+    assert_eq!(recording.written(Tag::Process), 10_000);
+}
+
+#[test]
 fn state_outlives_thinning_and_rotation() {
     let (_dir, path) = scratch();
     let mut writer = Writer::create(&path, &origin(), 50_000).unwrap();

@@ -126,6 +126,30 @@ fn series_are_bounded_and_still_add_up() {
 }
 
 #[test]
+fn the_process_has_its_latest_totals_and_its_latest_parts() {
+    use hookspot::recording::{Entry, Parts, Process, Writer};
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer =
+        Writer::create(folder.path().join("a.hks"), &synthetic::origin(), 1 << 20).unwrap();
+    let parts = Some(Parts { heap: 60, malloc: 30, ..Parts::default() });
+    for (resident_bytes, parts) in [(95, parts), (100, parts), (120, None)] {
+        let process =
+            Process { resident_bytes, parts, limit_bytes: Some(500), ..Process::default() };
+        writer.append(&Entry::Process(process)).unwrap();
+    }
+    let page = Server::start(hookspot_command().arg("serve").arg(writer.path())).metrics();
+    for (name, value) in [
+        ("process_resident_bytes", 120.0),
+        ("cgroup_limit_bytes", 500.0),
+        (r#"process_part_bytes{part="malloc""#, 30.0),
+        (r#"process_part_bytes{part="unclassified""#, 10.0),
+    ] {
+        assert_eq!(values(&page, name), [value], "{page}");
+    }
+    assert!(values(&page, "direct_bytes").is_empty());
+}
+
+#[test]
 fn holders_come_from_the_latest_graph_which_is_analysed_once() {
     let mut stored = Heap::at(1);
     stored.hold("app.Main::items", &[("app.Item", 2, 24)]);

@@ -2,7 +2,7 @@
 //!
 //! | Thread | Lives | Does |
 //! |---|---|---|
-//! | `hookspot-writer` | With the session | Drains the probes into the recording, and writes the graphs beside it |
+//! | `hookspot-writer` | With the session | Drains the probes into the recording, adds readings of the process's memory, and writes the graphs beside it |
 //! | `hookspot-timer` | With the session, given `interval` | Asks for censuses |
 //! | `hookspot-ctl` | With the session, or while a client needs it | Takes clients |
 //! | `hookspot-client` | For one request | Answers it |
@@ -28,6 +28,7 @@ mod malloc;
 mod options;
 mod pending;
 mod preload;
+mod process;
 mod recorder;
 mod reserve;
 pub mod room;

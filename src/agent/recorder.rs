@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use super::graphs::{Graphs, Purpose};
 use super::growth::Growth;
+use super::process::Series;
 use super::roster::Roster;
 use super::{Result, faults};
 use crate::probes::heap::GraphOrder;
 use crate::probes::{Signal, lock};
-use crate::recording::{Entry, Origin, Writer};
+use crate::recording::{Entry, Origin, Process, Writer};
 
 const POLL: Duration = Duration::from_secs(1);
 const IDLE: Duration = Duration::from_secs(24 * 3600);
@@ -115,12 +116,17 @@ impl Recorder {
     }
 
     /// The body of the thread.
-    pub fn run(&self, roster: &Mutex<Roster>, mut graphs: Graphs, mut growth: Option<Growth>) {
+    pub fn run(
+        &self,
+        roster: &Mutex<Roster>,
+        (mut graphs, mut growth, mut series): (Graphs, Option<Growth>, Series),
+    ) {
         let (mut writer, mut timeout) = (None, IDLE);
         let (mut finished, mut quit) = (false, false);
         // An early probe may be drained before there is a file. It is off if none can be made.
         let mut entries = Vec::new();
         while !quit {
+            let mut is_heap_on = false;
             self.signal.serve(timeout, || {
                 let orders = std::mem::take(&mut *lock(&self.orders));
                 if let Some(destination) = orders.open.filter(|_| writer.is_none()) {
@@ -132,6 +138,7 @@ impl Recorder {
                     let mut roster = lock(roster);
                     failures = roster.drain(&mut entries);
                     taker = roster.census_taker();
+                    is_heap_on = taker.is_some();
                     if roster.polls() || faults::panicked_lately() {
                         timeout = POLL;
                     }
@@ -148,7 +155,9 @@ impl Recorder {
                         }
                     }
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
-                    if let Some(code) = orders.exit_code.filter(|_| !writer.is_empty()) {
+                    if let Some(code) =
+                        orders.exit_code.filter(|_| is_worth_keeping(writer, &series))
+                    {
                         self.write(writer, &[Entry::Exit(code)], false);
                     }
                     if let Some((growth, taker)) = growth.as_mut().zip(taker) {
@@ -157,12 +166,30 @@ impl Recorder {
                     }
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
-                if let Some(unused) = writer.take_if(|it| (finished || quit) && it.is_empty()) {
+                if let Some(unused) =
+                    writer.take_if(|it| (finished || quit) && !is_worth_keeping(it, &series))
+                {
                     lock(&self.progress).path = None;
                     // A file that cannot be deleted is still a valid recording.
                     let _ = unused.discard();
                 }
             });
+            // Whoever has waited for this round does not wait for a reading too.
+            if let Some(writer) = writer.as_mut().filter(|_| is_heap_on && !finished && !quit) {
+                let (reading, wait) =
+                    series.follow(self.hunts.load(Relaxed) > 0, !graphs.is_busy());
+                timeout = timeout.min(wait.unwrap_or(IDLE));
+                if let Some(process) = reading {
+                    if process.parts.is_some() {
+                        graphs.note(&process);
+                    }
+                    self.write(
+                        writer,
+                        &[Entry::Process(Process { notes: Vec::new(), ..process })],
+                        false,
+                    );
+                }
+            }
         }
         self.signal.close();
     }
@@ -213,6 +240,11 @@ impl Recorder {
             faults::report(format_args!("{news}; data is lost until that is put right"));
         }
     }
+}
+
+/// Every run has readings of its memory, so a short run that has nothing else leaves no file.
+fn is_worth_keeping(writer: &Writer, series: &Series) -> bool {
+    !writer.is_empty() || series.is_long()
 }
 
 /// Without symbolic links, which would lead a client in another mount namespace astray.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::faults::{self, attempt, catch};
 use super::graphs::Graphs;
 use super::growth::Growth;
+use super::process::Series;
 use super::recorder::{Destination, Recorder};
 use super::roster::{Member, Roster};
 use super::{Options, Result, interval, threads};
@@ -127,10 +128,12 @@ impl Session {
 
         faults::wake_on_panic(&self.recorder.signal);
         let (recorder, roster) = (self.recorder.clone(), self.roster.clone());
+        let series = Series::new(self.vm, self.table.clone());
         let graphs = Graphs::new(context, &self.options);
         let growth = self.options.graph_at.map(|_| Growth::new());
-        let writer =
-            threads::spawn("hookspot-writer", move || recorder.run(&roster, graphs, growth))?;
+        let writer = threads::spawn("hookspot-writer", move || {
+            recorder.run(&roster, (graphs, growth, series))
+        })?;
         lock(&self.threads).handles.push(writer);
         let opened =
             if made.iter().any(|name| records(name)) { self.open_recording() } else { Ok(()) };

@@ -6,6 +6,7 @@ pub mod census;
 pub mod diff;
 pub mod dominators;
 pub mod filter;
+pub mod footprint;
 pub mod growth;
 pub mod histogram;
 pub mod jit;

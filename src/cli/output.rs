@@ -119,6 +119,13 @@ pub fn count(value: u64) -> String {
     digits
 }
 
+pub fn percent(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        share if part > 0 && share < 0.5 => "<1%".into(),
+        share => format!("{share:.0}%"),
+    }
+}
+
 /// `+14,680`, or with `size` for `format`, `-3.6 MB`.
 pub fn signed(change: i64, format: fn(u64) -> String) -> String {
     let sign = ["-", "", "+"][(change.signum() + 1) as usize];

@@ -24,7 +24,9 @@ pub use gc::g1::vacancies::{Humongous, Vacancies};
 pub use gc::marks::{Batch, Marks, Piece, Scratch};
 pub use gc::shenandoah::{ShenandoahMarked, ShenandoahRegions};
 pub use gc::spaces::{ParallelCompact, Space};
+pub use gc::tables::GcTables;
 pub use gc::z_pages::{LiveMapLayout, Unreadable, ZMarked, ZPages};
+pub use oops::direct_memory::DirectMemory;
 pub use oops::fields::{Field, Fields};
 pub use oops::klass::{Klass, Klasses};
 pub use oops::object_model::{HiddenSuffix, ObjectModel, Referent};
@@ -36,7 +38,10 @@ pub use oops::strings::Strings;
 pub use roots::locations::{RootAddresses, RootIndex, RootLocation, RootPlaces};
 pub use roots::slots::{Slot, Slots};
 pub use runtime::jvmti::{Jvmti, Refusal, StandIn, WeakHandles};
-pub use runtime::memory::{Setting, Switch, read, symbol_bytes, try_read};
+pub use runtime::memory::{
+    Setting, Switch, checked_word, checked_words, read, symbol_bytes, try_read,
+};
+pub use runtime::metaspace::Metaspace;
 pub use runtime::perf_data::{PerfCounter, PerfData};
 pub use runtime::structs::Structs;
 pub use runtime::vm::Vm;

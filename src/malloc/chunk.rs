@@ -56,6 +56,13 @@ pub enum State {
     Top,
 }
 
+impl Segment {
+    /// A number that the segments of one arena have in common.
+    pub fn arena(&self) -> usize {
+        self.top
+    }
+}
+
 impl Chunk {
     pub fn range(&self) -> Range<usize> {
         self.start..self.start + self.size

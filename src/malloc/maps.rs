@@ -9,6 +9,11 @@ pub struct Mapping {
     pub range: Range<usize>,
     /// Whether it is private, readable and writable, but not executable.
     pub is_data: bool,
+    /// Whether it is more than a reservation of addresses.
+    pub is_accessible: bool,
+    pub is_shared: bool,
+    /// Where in its file it starts.
+    pub offset: usize,
     /// A file's path, a name such as `[heap]`, or nothing.
     pub name: String,
 }
@@ -34,9 +39,18 @@ impl Mapping {
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
         let hex = |text| usize::from_str_radix(text, 16).ok();
-        let is_data = fields.next()? == "rw-p";
-        let name = fields.nth(3).unwrap_or_default().trim_start().to_owned();
-        Some(Self { range: hex(start)?..hex(end)?, is_data, name })
+        let (rights, offset) = (fields.next()?, hex(fields.next()?)?);
+        let (is_data, is_shared) = (rights == "rw-p", rights.ends_with('s'));
+        let is_accessible = !rights.starts_with("---");
+        let name = fields.nth(2).unwrap_or_default().trim_start().to_owned();
+        Some(Self {
+            range: hex(start)?..hex(end)?,
+            is_data,
+            is_accessible,
+            is_shared,
+            offset,
+            name,
+        })
     }
 
     /// Newer kernels let a program name such a mapping.

@@ -40,7 +40,7 @@ pub struct Process {
     /// What a walk of `malloc`'s chunks found. A graph has it, if the allocator is glibc's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub malloc: Option<Malloc>,
-    /// What the user must be told, such as why a part is missing. A series has none.
+    /// What the user must be told, such as why a part is missing. A recording has none.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
 }
@@ -53,7 +53,7 @@ pub struct Parts {
     pub heap: u64,
     /// The card tables, mark bitmaps and the like. They grow as the heap is touched.
     pub gc_tables: u64,
-    /// The JVM's data on classes, with the archive of shared classes.
+    /// The JVM's data on classes.
     pub metaspace: u64,
     /// The code cache.
     pub code: u64,
@@ -63,7 +63,7 @@ pub struct Parts {
     pub malloc: u64,
     /// Other anonymous memory, which a library or another allocator has mapped for itself.
     pub other_mappings: u64,
-    /// Mapped files, with the code and the variables of libraries.
+    /// Mapped files, such as libraries and the archive of shared classes.
     pub files: u64,
 }
 

@@ -117,9 +117,11 @@ impl Writer {
         Ok(())
     }
 
-    /// Whether the file holds no entry.
+    /// Whether the file holds no entry but readings of the process's memory.
     pub fn is_empty(&self) -> bool {
-        self.contents.len == self.header.len() as u64
+        let mut records =
+            self.contents.records.iter().filter(|it| *it.0 != tag::Tag::Process as u8);
+        self.contents.snapshots.is_empty() && records.all(|(_, counts)| counts.written == 0)
     }
 
     /// Deletes the file, or empties it again if someone else made it.

@@ -119,8 +119,11 @@ fn the_agents_threads_block_signals_and_sleep_while_nothing_happens() {
     }
     let wakings =
         || statuses().iter().map(|it| field(it, "voluntary_ctxt_switches:")).collect::<Vec<_>>();
-    let before = wakings();
-    std::thread::sleep(std::time::Duration::from_millis(1500));
-    assert_eq!(wakings(), before);
+    // The writer glances at the resident size, but seldom once that stands still.
+    common::wait_for("a quiet time", || {
+        let before = wakings();
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        (wakings() == before).then_some(())
+    });
     jvm.finish().assert_quiet();
 }

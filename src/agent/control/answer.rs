@@ -111,6 +111,7 @@ fn stay(setup: &Setup, client: &Client, channel: &dyn ControlChannel) -> Result<
         }
         let recorder = session.map(|session| session.recorder.clone()).unwrap_or_default();
         recorder.hunts.fetch_add(1, Relaxed);
+        recorder.signal.wake();
         client.send(&done(Ok(started)));
         while client.wait(Duration::from_secs(3600)) {}
         recorder.hunts.fetch_sub(1, Relaxed);

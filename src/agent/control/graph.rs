@@ -8,7 +8,8 @@ use super::census::{BEAT, PendingCensus};
 use super::client::Client;
 use super::protocol::{GraphRequest, Reply};
 use crate::agent::advice::symbols_advice;
-use crate::agent::faults::{Result, attempt};
+use crate::agent::faults::{Result, attempt, catch};
+use crate::agent::process::Look;
 use crate::agent::room::Watch;
 use crate::agent::session::Session;
 use crate::probes::heap::{self, CensusRequest, CensusTaker, Chunk, GraphOrder, Pipe};
@@ -43,6 +44,7 @@ impl Drop for Visit {
 pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -> Result<()> {
     let context = session.context(Phase::Late)?;
     let order = attempt(|| GraphOrder::new(&context, request.names, Pipe::default()));
+    let mut look = Look::new(context.vm, &context.table);
     let running = lock(&session.roster).census_taker();
     let visit = running.is_none().then(|| Visit::new(context)).transpose();
     session.vm.image.release_pages();
@@ -61,6 +63,13 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     }
     let order = Arc::new(order.allowing_pause(request.allow_pause));
     let watch = Watch::start(order.clone())?;
+    // The graph's own collection may shrink the heap, and has cleaners free native memory.
+    let may_go_on = || {
+        client
+            .send(&Reply::Progress { stage: "reading the process's memory".into(), percent: None });
+        client.wait(Duration::ZERO)
+    };
+    *lock(&order.process) = catch(|| look.whole(may_go_on)).ok().flatten();
     let streamed = stream(taker, order, allow_pause, client);
     streamed.map_err(|why| watch.verdict().unwrap_or(why))
 }

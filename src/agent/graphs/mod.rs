@@ -11,9 +11,9 @@ use self::files::{Files, Partial};
 use super::Options;
 use super::faults::{self, Result, attempt};
 use super::room::Watch;
-use crate::probes::Context;
 use crate::probes::heap::{CensusTaker, Chunk, GraphOrder, IfFull, Pipe};
-use crate::recording::Summary;
+use crate::probes::{Context, lock};
+use crate::recording::{Process, Summary};
 
 pub struct Graphs {
     context: Context,
@@ -25,6 +25,8 @@ pub struct Graphs {
     /// The time of the latest census whose graph could not be kept, and the reason.
     failure: Option<(u64, String)>,
     has_told_of_growth: bool,
+    /// The latest reading that has the parts.
+    process: Option<Process>,
 }
 
 /// A graph on its way from the collector's thread to its file.
@@ -46,6 +48,7 @@ impl Graphs {
             transfers: Vec::new(),
             failure: None,
             has_told_of_growth: false,
+            process: None,
         }
     }
 
@@ -59,7 +62,19 @@ impl Graphs {
 
     /// Keeps the graph of `order`, unless that is closed first.
     pub fn expect(&mut self, order: Arc<GraphOrder>, purpose: Purpose) {
+        lock(&order.process).clone_from(&self.process);
         self.transfers.push(Transfer { order, purpose, time_ms: 0, partial: None });
+    }
+
+    /// Has the graphs to come carry this reading. Nothing is read anew for them, since a collection would wait.
+    pub fn note(&mut self, process: &Process) {
+        self.process = Some(process.clone());
+        self.transfers.iter().for_each(|it| lock(&it.order.process).clone_from(&self.process));
+    }
+
+    /// Whether a collector's thread is sending a graph, and so may be waiting for the writer.
+    pub fn is_busy(&self) -> bool {
+        self.transfers.iter().any(|it| it.partial.is_some())
     }
 
     /// Exchanges the orders that last with the heap probe, which may be a new one.

@@ -3,10 +3,14 @@
 use serde::Serialize;
 
 use crate::analysis::dominators::Node;
+use crate::analysis::footprint::Footprint;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Answer {
+    /// The memory of the whole process, if the graph has it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<Footprint>,
     pub live_bytes: u64,
     pub live_objects: u64,
     /// How many bytes the sizes may be off by together, since the program changed them meanwhile.

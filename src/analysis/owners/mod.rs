@@ -25,6 +25,7 @@ use self::heap::Heap;
 use self::weights::Weights;
 use super::dominators::{ROOT, Tier, Tree};
 use super::filter::Pattern;
+use super::footprint::Footprint;
 use crate::graph::GraphFile;
 
 /// How many owners of direct buffers are listed apart.
@@ -68,6 +69,7 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
     let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
     let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
     Answer {
+        process: file.process.as_ref().map(|process| Footprint::new(process, bytes.total())),
         live_bytes: bytes.total(),
         live_objects: tree.balance.objects,
         uncertain_bytes: heap.doubts.total(),

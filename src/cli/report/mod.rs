@@ -6,6 +6,7 @@
 mod cards;
 mod counts;
 mod inputs;
+mod process;
 mod study;
 mod summary;
 
@@ -19,6 +20,7 @@ use serde::Serialize;
 
 use self::counts::Counts;
 use self::inputs::Inputs;
+use self::process::Process;
 use self::study::Study;
 use self::summary::Summary;
 use super::graphs::Format;
@@ -36,7 +38,7 @@ const LICENCES: [&str; 4] = [
 const LIBRARIES: [&str; 2] =
     [include_str!("vendor/uPlot.iife.min.js"), include_str!("vendor/d3-hierarchy.min.js")];
 const STYLES: [&str; 2] = [include_str!("vendor/uPlot.min.css"), include_str!("page/style.css")];
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     include_str!("page/elements.js"),
     include_str!("page/address.js"),
     include_str!("page/chart.js"),
@@ -44,6 +46,7 @@ const SCRIPTS: [&str; 11] = [
     include_str!("page/counts.js"),
     include_str!("page/cards.js"),
     include_str!("page/picture.js"),
+    include_str!("page/process.js"),
     include_str!("page/overview.js"),
     include_str!("page/classes.js"),
     include_str!("page/lists.js"),
@@ -76,6 +79,7 @@ struct Data<'a> {
     #[serde(flatten)]
     summary: Summary<'a>,
     filtered: bool,
+    process: Option<Process<'a>>,
     picture: Option<&'a Picture>,
     snapshots: Vec<Snapshot>,
     /// What those of their causes mean that hookspot borrows.
@@ -119,6 +123,7 @@ pub fn run(args: Args) -> Result<()> {
     let data = Data {
         summary: Summary::new(recording, snapshots, &study),
         filtered: !filter.is_empty(),
+        process: Process::new(recording, study.answer.graph.as_ref()),
         picture: study.picture.as_ref().map(|it| &it.1),
         snapshots: heads,
         causes: recording.map_or(Vec::new(), |it| causes::notes(it, all_causes)),

@@ -11,8 +11,8 @@ use super::study::{Basis, Study};
 use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
 use crate::cli::leaks::{Answer, process, wording};
-use crate::cli::output::{self, count, duration, signed, size};
-use crate::cli::why::text::{percent, title};
+use crate::cli::output::{self, count, duration, percent, signed, size};
+use crate::cli::why::text::title;
 
 #[derive(Default, Serialize)]
 pub struct Summary<'a> {

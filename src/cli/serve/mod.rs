@@ -5,6 +5,7 @@ mod heap;
 mod holders;
 mod http;
 mod locator;
+mod process;
 
 use std::collections::HashMap;
 use std::net::TcpListener;
@@ -129,6 +130,7 @@ impl Args {
         let (now_ms, skipped) = (now.as_millis() as u64, recording.written(Tag::Skipped) as f64);
         let mut samples = known.heap.clone();
         samples.extend(heap::age(recording, now_ms));
+        samples.extend(process::samples(recording, now_ms));
         samples.extend(Holders::samples([&known.stored, &known.graphs.digest.holders], now_ms));
         samples.push(Sample::new("censuses_skipped_total", "Collections with no census.", skipped));
         samples.extend(super::barriers::exports::samples(recording)?);

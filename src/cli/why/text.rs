@@ -6,7 +6,7 @@ use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
 use hookspot::graph::Head;
 
-use crate::cli::output::{count, graph_kind, size, text, time};
+use crate::cli::output::{count, graph_kind, percent, size, text, time};
 
 /// The width of the columns before an owner's title.
 const INDENT: &str = "                   ";
@@ -53,8 +53,12 @@ fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> 
     for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
         write!(out, ", {}", text(fact))?;
     }
+    writeln!(out)?;
+    if let Some(process) = &answer.process {
+        super::process::write(out, process, head.time_ms)?;
+    }
     let about = if is_notable(answer.uncertain_bytes, answer.live_bytes) { "about " } else { "" };
-    write!(out, "\n{about}{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
+    write!(out, "{about}{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
     match head.heap_max.filter(|&max| max > 0) {
         Some(max) => {
             writeln!(out, ", {} of a heap of {}", percent(answer.live_bytes, max), size(max))
@@ -262,11 +266,4 @@ fn times(instances: u64) -> String {
 
 fn objects(number: u64) -> String {
     format!("{} object{}", count(number), if number == 1 { "" } else { "s" })
-}
-
-pub fn percent(part: u64, whole: u64) -> String {
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        share if part > 0 && share < 0.5 => "<1%".into(),
-        share => format!("{share:.0}%"),
-    }
 }

@@ -2,6 +2,8 @@
 //!
 //! The VM's own `CodeCache::find_blob` will not do: up to JDK 19 it aborts on a zombie method.
 
+use std::ops::Range;
+
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::{read, text_at};
 use crate::hotspot::runtime::structs::Structs;
@@ -16,6 +18,8 @@ pub struct CodeCache {
     segment_map: usize,
     low: usize,
     high: usize,
+    /// The offsets of the ends of all that is reserved.
+    boundaries: [usize; 2],
     segment_shift: usize,
     block_size: usize,
     block_used: usize,
@@ -68,6 +72,10 @@ impl CodeCache {
             segment_map: field("CodeHeap::_segmap")?,
             low: field("VirtualSpace::_low")?,
             high: field("VirtualSpace::_high")?,
+            boundaries: [
+                field("VirtualSpace::_low_boundary")?,
+                field("VirtualSpace::_high_boundary")?,
+            ],
             segment_shift: field("CodeHeap::_log2_segment_size")?,
             block_size: structs.size("HeapBlock")?,
             block_used: field("HeapBlock::_header")? + field("HeapBlock::Header::_used")?,
@@ -97,18 +105,37 @@ impl CodeCache {
     /// # Safety
     /// The VM must have made its code cache.
     pub(crate) unsafe fn start_of(&self, address: usize) -> Option<usize> {
+        // SAFETY: the caller's contract.
+        unsafe { self.heaps().iter().find_map(|&heap| self.find_in(heap, address)) }
+    }
+
+    /// The addresses that are reserved for code, and for the maps that lead to it.
+    ///
+    /// # Safety
+    /// The VM must have made its code cache.
+    pub unsafe fn reserved(&self) -> Vec<Range<usize>> {
+        // SAFETY: the caller's contract. The boundaries of a space never change.
+        unsafe {
+            let spaces =
+                self.heaps().iter().flat_map(|it| [it + self.memory, it + self.segment_map]);
+            let [low, high] = self.boundaries;
+            spaces.map(|space| read(space + low)..read(space + high)).collect()
+        }
+    }
+
+    /// # Safety
+    /// The VM must have made its code cache.
+    unsafe fn heaps(&self) -> &[usize] {
         // SAFETY: the heaps are made once, before any code.
         unsafe {
-            match self.heaps {
-                Heaps::One { variable } => self.find_in(read(variable), address),
+            let (start, count) = match self.heaps {
+                Heaps::One { variable } => (variable, 1),
                 Heaps::Many { variable, length, data } => {
                     let array: usize = read(variable);
-                    let heap =
-                        |index| read(read::<usize>(array + data) + index * size_of::<usize>());
-                    (0..read::<u32>(array + length) as usize)
-                        .find_map(|index| self.find_in(heap(index), address))
+                    (read(array + data), read::<u32>(array + length) as usize)
                 }
-            }
+            };
+            std::slice::from_raw_parts(start as *const usize, count)
         }
     }
 

@@ -7,4 +7,5 @@ pub mod g1;
 pub mod marks;
 pub mod shenandoah;
 pub mod spaces;
+pub mod tables;
 pub mod z_pages;

@@ -4,7 +4,7 @@ use super::klass::{Klass, Klasses};
 use super::oop::{NoGc, Oop};
 use super::pointers::Pointers;
 use crate::hotspot::error::Error;
-use crate::hotspot::runtime::memory::read;
+use crate::hotspot::runtime::memory::{checked_bytes, checked_word, read};
 use crate::hotspot::runtime::unsigned5::unsigned5;
 use crate::hotspot::runtime::vm::Vm;
 
@@ -157,6 +157,34 @@ impl Fields {
             }
         };
         raw.into_iter().map(field).collect()
+    }
+
+    /// The offset of the field whose name is a symbol that `is_wanted`. It may be called at any time, since
+    /// the kernel makes each read.
+    pub(super) fn checked_offset(
+        &self,
+        klass: usize,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Option<usize> {
+        const MOST_BYTES: usize = 1 << 12;
+        let (Format::Records { array, data } | Format::Stream { array, data, .. }) = self.format;
+        let word = |base: usize, offset| checked_word(base.checked_add(offset)?);
+        let (array, pool) = (word(klass, array)?, word(klass, self.constants)?);
+        let length = MOST_BYTES.min(word(array, 0)? as u32 as usize);
+        let raw = match self.format {
+            Format::Records { .. } => {
+                let bytes = checked_bytes(array + data, 2 * length);
+                records(&Vec::from_iter(
+                    bytes.as_chunks().0.iter().copied().map(u16::from_ne_bytes),
+                ))
+            }
+            Format::Stream { injected, optional, .. } => {
+                stream(&checked_bytes(array + data, length), injected, optional)
+            }
+        };
+        let name = |raw: &Raw| word(pool, self.pool_header + raw.name as usize * 8);
+        let found = raw.iter().find(|raw| !raw.injected && name(raw).is_some_and(&is_wanted));
+        found.map(|raw| raw.offset as usize)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Objects and their classes.
 
+pub mod direct_memory;
 pub mod fields;
 pub mod klass;
 pub mod object_model;

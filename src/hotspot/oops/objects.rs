@@ -68,8 +68,7 @@ impl Objects {
     /// `size_slot` is the offset of `Klass::oop_size` in a class's vtable.
     pub fn new(vm: &Vm, size_slot: usize) -> Result<Self, Error> {
         let structs = &vm.structs;
-        let heap = vm.heap().ok_or_else(|| Error::Unsupported("the VM has no heap yet".into()))?;
-        let reserved = heap + structs.field("CollectedHeap::_reserved")?;
+        let heap = vm.reserved_heap()?;
         let encoding = |owner: &str, what: &str, part: &str| {
             let inner = format!("_narrow_{what}._{part}");
             structs.field(&format!("{owner}::_{part}|{owner}::{inner}|Universe::{inner}"))
@@ -94,13 +93,8 @@ impl Objects {
                 (8, 0, u64::MAX, 16)
             };
         let alignment = vm.small_flag("ObjectAlignmentInBytes")?;
-        // SAFETY: two words of the heap object, which lives as long as the VM.
-        let (start, words) = unsafe {
-            let field = |name| structs.field(name).map(|offset| read::<usize>(reserved + offset));
-            (field("MemRegion::_start")?, field("MemRegion::_word_size")?)
-        };
         Ok(Self {
-            heap: start..start + words * 8,
+            heap,
             alignment_shift: alignment.ilog2(),
             reference_size: if narrow_oops { 4 } else { 8 },
             pointers: Pointers::default(),
@@ -210,6 +204,17 @@ impl Objects {
     pub unsafe fn klass_of(&self, key: u64) -> Klass {
         // SAFETY: the caller's contract.
         unsafe { Klass::new(self.klass_base + ((key as usize) << self.klass_shift)) }
+    }
+
+    /// Where the class would be of an object that starts with these words, which may be any.
+    pub(super) fn klass_address(&self, header: [usize; 2]) -> usize {
+        let key = (header[self.key_offset / 8] >> self.key_shift) & self.key_mask as usize;
+        self.klass_base.wrapping_add(key << self.klass_shift)
+    }
+
+    /// The address in the reference that `word` starts with, or 0.
+    pub(super) fn target_of(&self, word: usize) -> usize {
+        if self.reference_size == 4 { self.widen(word as u32) } else { word }
     }
 
     /// The first two words of an instance of `klass`, as far as they name its class.

@@ -44,6 +44,20 @@ pub fn checked_word(address: usize) -> Option<usize> {
     crate::patch::read_memory(address, &mut [0]).first().copied()
 }
 
+/// As [`checked_word`], for `count` words. It gives fewer if it comes to a page that cannot be read.
+pub fn checked_words(address: usize, count: usize) -> Vec<usize> {
+    let mut words = vec![0; count];
+    let read = crate::patch::read_memory(address, &mut words).len();
+    words.truncate(read);
+    words
+}
+
+/// As [`checked_words`], for bytes.
+pub fn checked_bytes(address: usize, count: usize) -> Vec<u8> {
+    let words = checked_words(address & !7, (address % 8 + count).div_ceil(8));
+    words.into_iter().flat_map(usize::to_ne_bytes).skip(address % 8).take(count).collect()
+}
+
 /// The text of a `Symbol`, given the offsets of `Symbol::_length` and `Symbol::_body`.
 ///
 /// # Safety

@@ -2,6 +2,7 @@
 
 pub mod jvmti;
 pub mod memory;
+pub mod metaspace;
 pub mod perf_data;
 pub mod private;
 pub mod structs;

@@ -1,6 +1,6 @@
 //! The VM in this process: its library, version and flags.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::OnceLock;
 
@@ -109,6 +109,12 @@ impl Vm {
         self.required_flag(name).map(|address| unsafe { read(address) })
     }
 
+    /// The value of a flag that is a number of bytes.
+    pub fn size_flag(&self, name: &str) -> Result<u64, Error> {
+        // SAFETY: a flag is a variable of the library, and such a one has eight bytes.
+        self.required_flag(name).map(|address| unsafe { read(address) })
+    }
+
     /// The small, non-negative integer flag `name`, to be changed.
     pub fn setting(&self, name: &str) -> Result<Setting, Error> {
         // SAFETY: a flag is a variable of the library, and an integer one has four bytes or more.
@@ -152,6 +158,18 @@ impl Vm {
         let variable = self.structs.field("Universe::_collectedHeap").ok()?;
         // SAFETY: a static pointer of the library.
         Some(unsafe { read(variable) }).filter(|&heap| heap != 0)
+    }
+
+    /// The addresses that the heap has reserved. ZGC has others.
+    pub fn reserved_heap(&self) -> Result<Range<usize>, Error> {
+        let heap =
+            self.heap().ok_or_else(|| Error::Unsupported("the VM has no heap yet".into()))?;
+        let reserved = heap + self.structs.field("CollectedHeap::_reserved")?;
+        // SAFETY: two words of the heap object, which lives as long as the VM.
+        let field =
+            |name| self.structs.field(name).map(|it| unsafe { read::<usize>(reserved + it) });
+        let (start, words) = (field("MemRegion::_start")?, field("MemRegion::_word_size")?);
+        Ok(start..start + words * 8)
     }
 
     /// The main class or jar, without the program's arguments, which may hold secrets.

@@ -30,6 +30,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 pub use self::budget::{CpuBudget, processors};
+pub use self::clock::thread_time;
 use self::collectors::{Adapter, Parts};
 use self::consumers::Consumers;
 pub use self::graph::{Chunk, GraphOrder, Pipe, Start};

@@ -27,6 +27,7 @@ use super::pacer::Stage;
 use super::stop::Stop;
 use crate::graph::{Closing, Head, Source};
 use crate::hotspot::ObjectModel;
+use crate::probes::lock;
 use crate::recording::{Census, GcKind};
 
 /// Writes the graph of `live`, of which `census` has just been taken.
@@ -58,7 +59,8 @@ pub fn write(
     };
     let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names);
     let start = Start { time_ms: summary.time_ms, objects: instances, bytes };
-    let output = Output::new(&head, order.pipe.start(start)?);
+    let mut output = Output::new(&head, order.pipe.start(start)?);
+    lock(&order.process).iter().for_each(|process| output.encoder.process(process));
     let scanner = Scanner::new(model, live, (output, layouts))?;
     let (classes, roots) = (Classes::new(model, order.slots.as_ref()), RootIds::new(live.roots()));
     let mut writer = Writer::new(scanner, classes, roots, instances);

@@ -1,9 +1,12 @@
 //! A request for a graph.
 
+use std::sync::Mutex;
+
 use super::pipe::Pipe;
 use crate::graph::Head;
 use crate::hotspot::{Pauses, RootPlaces, Slots, StackChunks};
 use crate::probes::{Context, Error};
+use crate::recording::Process;
 
 /// It has the readers that only a graph needs, so that a probe's start does not pay for them.
 #[derive(Default)]
@@ -11,6 +14,8 @@ pub struct GraphOrder {
     /// What the graph is to say of the JVM, and whether it is to have names.
     pub head: Head,
     pub pipe: Pipe,
+    /// The latest reading of the process's memory, which the collector's thread cannot take itself.
+    pub process: Mutex<Option<Process>>,
     /// Absent on a build whose threads cannot be read. Its roots are then of no known kind.
     pub root_places: Option<RootPlaces>,
     /// Absent on a build that has inlined the functions that they call. The graph then says that it is not
@@ -44,6 +49,7 @@ impl GraphOrder {
         Ok(Self {
             head: Head { pid, jvm_version, collector, names, ..Head::default() },
             pipe,
+            process: Mutex::default(),
             root_places: RootPlaces::new(vm, table).ok(),
             pauses: Pauses::new(vm, table).ok(),
             slots: Slots::new(vm, table).ok(),
