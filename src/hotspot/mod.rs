@@ -45,6 +45,7 @@ pub use runtime::metaspace::Metaspace;
 pub use runtime::perf_data::{PerfCounter, PerfData};
 pub use runtime::structs::Structs;
 pub use runtime::vm::Vm;
+pub use threads::current::CurrentThread;
 pub use threads::list::JavaThread;
 pub use threads::pause::Pauses;
 pub use threads::safepoints::{Joined, SafepointPoll, SuspendibleSet};

@@ -5,7 +5,14 @@ use std::os::fd::AsRawFd;
 
 /// Copies words from `address` until the buffer is full or a page cannot be read.
 pub(crate) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
-    let iov_len = size_of_val(buffer);
+    // SAFETY: any bytes make a word.
+    let bytes = read_bytes(address, unsafe { plain::as_mut_bytes(buffer) });
+    &buffer[..bytes / size_of::<usize>()]
+}
+
+/// The same for bytes. Gives how many it has copied.
+pub(crate) fn read_bytes(address: usize, buffer: &mut [u8]) -> usize {
+    let iov_len = buffer.len();
     let to = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len };
     let from = libc::iovec { iov_base: address as *mut _, iov_len };
     // SAFETY: the kernel checks the source, and writes only to the buffer.
@@ -14,10 +21,11 @@ pub(crate) fn read_memory(address: usize, buffer: &mut [usize]) -> &[usize] {
     };
     // Some containers forbid that call.
     if len < 0
+        && std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
         && let Ok(memory) = File::open("/proc/self/mem")
     {
         // SAFETY: as above.
         len = unsafe { libc::pread(memory.as_raw_fd(), to.iov_base, iov_len, address as i64) };
     }
-    &buffer[..usize::try_from(len).unwrap_or(0) / size_of::<usize>()]
+    usize::try_from(len).unwrap_or(0)
 }

@@ -4,6 +4,9 @@
 //! [`PatchSet`] applies several hooks together or not at all. Any number of hooks may share a site,
 //! and may come and go in any order while other threads call it.
 //!
+//! [`Imports`] are the sites of another kind: the slots through which all loaded libraries call a function
+//! such as `malloc`.
+//!
 //! ```no_run
 //! use hookspot::patch::{Action, Hook, Signature, Site};
 //! use hookspot::symbols::Image;
@@ -25,6 +28,7 @@ mod counter;
 mod detour;
 mod error;
 mod hook;
+mod imports;
 mod link;
 mod memory;
 #[cfg(any(target_arch = "aarch64", test))]
@@ -39,7 +43,8 @@ pub use action::{Action, Next, Signature, Visitor};
 pub use call::{Call, Handler};
 pub use error::Error;
 pub use hook::Hook;
-pub(crate) use memory::read_memory;
+pub use imports::{Import, Imports};
+pub(crate) use memory::{read_bytes, read_memory};
 pub(crate) use protection::forget_protections;
 pub use set::PatchSet;
 pub use site::Site;

@@ -93,6 +93,42 @@ pub(super) unsafe fn while_writable<T>(
         return Ok(write());
     }
     let _alone = (!normal.contains(Protection::EXECUTE)).then(|| lock(&DATA_PAGES));
+    // SAFETY: the caller's contract.
+    unsafe { open_for(range, normal, write) }
+}
+
+/// Runs `write` as [`while_writable`] does if the word's page is read-only, and otherwise not at all.
+/// Unlike [`query`], it reads no file and takes none of the loader's locks.
+///
+/// # Safety
+/// The word must be aligned, and in a page that is readable and not executable.
+pub(super) unsafe fn if_read_only<T>(
+    address: usize,
+    write: impl FnOnce() -> T,
+) -> Result<Option<T>, Error> {
+    let _alone = lock(&DATA_PAGES);
+    let call = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
+    let add_nothing = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, 0);
+    // SAFETY: the kernel adds zero to the word atomically, or says that it cannot. Nobody waits on it.
+    if unsafe { libc::syscall(libc::SYS_futex, address, call, 0, 0usize, address, add_nothing) }
+        >= 0
+    {
+        return Ok(None);
+    }
+    if std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT) {
+        return Err(Error::last("learn whether a page is writable"));
+    }
+    // SAFETY: the caller's contract, and the page cannot be written.
+    unsafe { open_for(address..address + 8, Protection::READ, write) }.map(Some)
+}
+
+/// # Safety
+/// As for [`while_writable`], whose lock the caller must have.
+unsafe fn open_for<T>(
+    range: Range<usize>,
+    normal: Protection,
+    write: impl FnOnce() -> T,
+) -> Result<T, Error> {
     // SAFETY: the pages never allow less than they did, so no other thread can fault on them.
     let protect = |to| unsafe { region::protect(range.start as *const u8, range.len(), to) };
     OPENED.fetch_add(1, SeqCst);

@@ -1,6 +1,6 @@
 #[cfg(not(target_arch = "x86_64"))]
 use super::unported::{barriers, inline_caches};
-use super::{Kind, allocations, compiles, heap, marking, touched};
+use super::{Kind, allocations, compiles, heap, marking, native, touched};
 #[cfg(target_arch = "x86_64")]
 use super::{barriers, inline_caches};
 
@@ -14,4 +14,5 @@ pub const KINDS: &[Kind] = &[
     inline_caches::KIND,
     barriers::KIND,
     allocations::KIND,
+    native::KIND,
 ];

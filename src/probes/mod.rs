@@ -15,6 +15,7 @@ mod hooks;
 mod inline_caches;
 pub mod kinds;
 mod marking;
+mod native;
 mod pages;
 mod probe;
 mod resolved;

@@ -7,7 +7,7 @@ use std::ptr::{self, NonNull};
 ///
 /// # Safety
 /// That must be so, and the type must need no drop.
-pub unsafe trait Zeroable: Copy {}
+pub unsafe trait Zeroable {}
 
 // SAFETY: an integer.
 unsafe impl Zeroable for u64 {}
@@ -15,6 +15,8 @@ unsafe impl Zeroable for u64 {}
 unsafe impl Zeroable for usize {}
 // SAFETY: an integer.
 unsafe impl Zeroable for u32 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for std::sync::atomic::AtomicU8 {}
 
 #[cfg(test)]
 thread_local! {

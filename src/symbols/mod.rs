@@ -36,6 +36,7 @@ mod elf;
 mod error;
 mod image;
 mod index;
+mod library;
 mod mapping;
 mod pattern;
 mod process;
@@ -44,6 +45,8 @@ mod symbol;
 
 pub use error::Error;
 pub use image::Image;
+pub(crate) use library::{Generation, Library, Relocation, with_libraries};
 #[cfg(any(target_arch = "aarch64", test))]
 pub(crate) use process::MapsLine;
 pub use symbol::Symbol;
+pub(crate) use symbol::short_name;

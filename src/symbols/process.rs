@@ -1,15 +1,16 @@
 //! Finds a shared object in this process, and the very file that it was loaded from.
 
-use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::ffi::{CStr, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, slice};
 
-use goblin::elf64::program_header::{PF_W, PT_LOAD};
+use goblin::elf64::program_header::PF_W;
 
 use super::elf::Elf;
 use super::error::Error;
+use super::library::with_libraries;
 
 /// A shared object that the loader has mapped and will never unmap.
 pub(super) struct Loaded {
@@ -19,39 +20,21 @@ pub(super) struct Loaded {
     headers: Vec<libc::Elf64_Phdr>,
 }
 
-struct Search<'a> {
-    name: &'a Path,
-    found: Option<(CString, Loaded)>,
-}
-
-unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, data: *mut c_void) -> c_int {
-    // SAFETY: `data` is the `Search` that `find` passed. The loader's record, with its name and
-    // headers, is valid during this call.
-    let (search, info, name, headers) = unsafe {
-        let info = &*info;
-        let name = if info.dlpi_name.is_null() { c"" } else { CStr::from_ptr(info.dlpi_name) };
-        let headers = slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-        (&mut *data.cast::<Search>(), info, name, headers)
-    };
-    let path = Path::new(OsStr::from_bytes(name.to_bytes()));
-    if name.is_empty() || search.name.as_os_str().is_empty() || !path.ends_with(search.name) {
-        return 0;
-    }
-    let headers = headers.iter().filter(|it| it.p_type == PT_LOAD).copied().collect();
-    let loaded = Loaded { path: path.into(), bias: info.dlpi_addr as usize, headers };
-    search.found = Some((name.into(), loaded));
-    1
-}
-
 impl Loaded {
     pub fn find(file_name: &str) -> Result<Loaded, Error> {
-        let mut search = Search { name: Path::new(file_name), found: None };
-        // SAFETY: `visit` takes its argument for the `Search` that it is.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+        let found = with_libraries(|libraries, _| {
+            libraries.iter().filter(|_| !file_name.is_empty()).find_map(|library| {
+                let path = Path::new(OsStr::from_bytes(library.path.to_bytes()));
+                path.ends_with(file_name).then(|| {
+                    let (bias, headers) = (library.bias, library.segments().copied().collect());
+                    (library.path.to_owned(), Loaded { path: path.into(), bias, headers })
+                })
+            })
+        });
         let pin = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
         // SAFETY: the name is a C string, and with RTLD_NOLOAD no library's code is run.
         let pinned = |name: &CStr| !unsafe { libc::dlopen(name.as_ptr(), pin) }.is_null();
-        let found = search.found.filter(|(name, _)| pinned(name));
+        let found = found.filter(|(name, _)| pinned(name));
         found.map(|(_, loaded)| loaded).ok_or_else(|| Error::NotLoaded(file_name.into()))
     }
 

@@ -35,6 +35,12 @@ impl Symbol {
     }
 }
 
+/// A readable name without its parameters, as a stack has it.
+pub(crate) fn short_name(mangled: &str) -> String {
+    let (base, _) = split_clone(mangled);
+    demangle(base, DemangleOptions::new().no_params().no_return_type()).unwrap_or(base.into())
+}
+
 /// Splits `f.part.0` into `f` and `.part.0`, and drops a symbol version.
 pub(super) fn split_clone(mangled: &str) -> (&str, &str) {
     let name = mangled.split('@').next().unwrap_or(mangled);

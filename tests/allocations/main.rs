@@ -6,6 +6,7 @@ mod common;
 mod native;
 
 mod host;
+mod outside;
 mod sites;
 mod zgc;
 

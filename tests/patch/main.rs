@@ -7,6 +7,7 @@ mod convention;
 mod debugger;
 mod dispatch;
 mod example;
+mod imports;
 mod lifetime;
 #[cfg(target_arch = "x86_64")]
 mod parking;

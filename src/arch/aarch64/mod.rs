@@ -28,6 +28,12 @@ pub const ELF_MACHINE: u16 = header::EM_AARCH64;
 /// The relocations that give a word an address in its own object, and a symbol's.
 pub const RELOCATION_RELATIVE: u32 = reloc::R_AARCH64_RELATIVE;
 pub const RELOCATION_ABSOLUTE: u32 = reloc::R_AARCH64_ABS64;
+/// Those of the global offset table: for a call, which may be bound lazily, and for an address.
+pub const RELOCATION_CALL: u32 = reloc::R_AARCH64_JUMP_SLOT;
+pub const RELOCATION_GOT: u32 = reloc::R_AARCH64_GLOB_DAT;
+/// The numbers that unwind tables give those registers.
+pub const DWARF_STACK_POINTER: u16 = 31;
+pub const DWARF_FRAME_POINTER: u16 = 29;
 /// Whether the assembler adds local labels, such as `$x`, to tell code from data.
 pub const HAS_MAPPING_SYMBOLS: bool = true;
 /// No mapping lies higher unless a program asks for it.
@@ -83,6 +89,12 @@ pub fn code_address(mut return_address: usize) -> usize {
     // SAFETY: it changes only that register, and does nothing without pointer authentication.
     unsafe { asm!("xpaclri", inout("x30") return_address, options(nostack, nomem, pure)) };
     return_address
+}
+
+/// Notes the address that this call returns to, and the caller's stack pointer and frame pointer.
+#[unsafe(naked)]
+pub extern "C" fn own_frame(_registers: &mut [usize; 3]) {
+    std::arch::naked_asm!("bti c", "mov x1, sp", "stp x30, x1, [x0]", "str x29, [x0, #16]", "ret")
 }
 
 /// An address that no other living thread has, in one instruction. A thread-local in a shared

@@ -24,6 +24,12 @@ pub const ELF_MACHINE: u16 = header::EM_X86_64;
 /// The relocations that give a word an address in its own object, and a symbol's.
 pub const RELOCATION_RELATIVE: u32 = reloc::R_X86_64_RELATIVE;
 pub const RELOCATION_ABSOLUTE: u32 = reloc::R_X86_64_64;
+/// Those of the global offset table: for a call, which may be bound lazily, and for an address.
+pub const RELOCATION_CALL: u32 = reloc::R_X86_64_JUMP_SLOT;
+pub const RELOCATION_GOT: u32 = reloc::R_X86_64_GLOB_DAT;
+/// The numbers that unwind tables give those registers.
+pub const DWARF_STACK_POINTER: u16 = 7;
+pub const DWARF_FRAME_POINTER: u16 = 6;
 /// Whether the assembler adds local labels, such as `$x`, to tell code from data.
 pub const HAS_MAPPING_SYMBOLS: bool = false;
 /// No mapping lies higher unless a program asks for it.
@@ -101,6 +107,19 @@ pub unsafe fn call_destination(address: usize) -> Option<usize> {
         ((address + 1) as *const i32).read_unaligned()
     };
     Some((address + JUMP_LEN).wrapping_add_signed(distance as isize))
+}
+
+/// Notes the address that this call returns to, and the caller's stack pointer and frame pointer.
+#[unsafe(naked)]
+pub extern "C" fn own_frame(_registers: &mut [usize; 3]) {
+    std::arch::naked_asm!(
+        "mov rax, [rsp]",
+        "mov [rdi], rax",
+        "lea rax, [rsp + 8]",
+        "mov [rdi + 8], rax",
+        "mov [rdi + 16], rbp",
+        "ret"
+    )
 }
 
 /// An address that no other living thread has, in one instruction. A thread-local in a shared

@@ -61,10 +61,12 @@ impl Visit {
              --allow-pause to permit that",
             status.jvm.collector
         );
-        if !is_on("allocations")
-            && let Err(cause) = visit.switch_on("allocations")
-        {
-            visit.warnings.push(format!("allocations cannot be sampled: {cause:#}"));
+        for (probe, which) in [("allocations", ""), ("native", "native ")] {
+            if !is_on(probe)
+                && let Err(cause) = visit.switch_on(probe)
+            {
+                visit.warnings.push(format!("{which}allocations cannot be sampled: {cause:#}"));
+            }
         }
         visit.hold_recording();
         Ok(visit)

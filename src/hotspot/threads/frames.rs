@@ -143,6 +143,23 @@ impl Frames {
         unsafe { read::<usize>(thread.anchor + self.anchor_sp) != 0 }
     }
 
+    /// Whether it has left Java code from a method, and not from a stub.
+    ///
+    /// # Safety
+    /// As for [`walk_own`](Self::walk_own).
+    pub unsafe fn is_in_method(&self, thread: &JavaThread) -> bool {
+        // SAFETY: the caller's contract. The call has pushed its return address, and that code is in use.
+        unsafe {
+            let [sp, pc] =
+                [self.anchor_sp, self.anchor_pc].map(|it| read::<usize>(thread.anchor + it));
+            thread.stack.contains(&sp.wrapping_sub(WORD)) && {
+                let pc = if pc == 0 { code_address(read(sp - WORD)) } else { pc };
+                self.interpreter.contains(&pc)
+                    || matches!(self.code_cache.find(pc), Some(Blob::Method(_)))
+            }
+        }
+    }
+
     /// Whether `pc` is where the oldest frame of a virtual thread returns to.
     pub fn ends_virtual_thread(&self, pc: usize) -> bool {
         self.continuation_return == Some(pc)
@@ -151,7 +168,7 @@ impl Frames {
     /// Visits the frames from the newest on, until `visit` gives false. It allocates nothing.
     ///
     /// # Safety
-    /// `thread` must be the calling thread, in the VM.
+    /// `thread` must be the calling thread, in the VM or in native code.
     pub unsafe fn walk_own(&self, thread: &JavaThread, visit: impl FnMut(Frame, Position) -> bool) {
         // SAFETY: the caller's contract: its frames stay as they are, and keep their code.
         unsafe { Walker { layout: self, shapes: Vec::new() }.try_walk(thread, &mut 0, visit) };

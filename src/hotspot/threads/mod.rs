@@ -1,5 +1,6 @@
 //! Java threads: their stacks, their allocation buffers, and how they are stopped.
 
+pub mod current;
 pub mod frames;
 pub mod list;
 pub mod pause;

@@ -1,4 +1,4 @@
-//! The Java stack of the calling thread, from inside the VM, with no lock and no safepoint.
+//! The Java stack of the calling thread, from the VM or from native code, with no lock and no safepoint.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -101,14 +101,23 @@ impl Stacks {
         })
     }
 
+    /// As [`Frames::is_in_method`].
+    ///
+    /// # Safety
+    /// As for [`take`](Self::take).
+    pub unsafe fn is_in_method(&self, thread: usize) -> bool {
+        // SAFETY: the caller's contract.
+        unsafe { self.frames.is_in_method(&self.threads.stack_of(thread)) }
+    }
+
     /// Fills `frames` with the newest frames. Gives their number, and whether they are all.
     ///
     /// # Safety
-    /// `thread` must be the calling `JavaThread`, in the VM.
+    /// `thread` must be the calling `JavaThread`, in the VM or in native code.
     pub unsafe fn take(&self, thread: usize, frames: &mut [RawFrame]) -> (usize, bool) {
         let (mut count, mut is_whole) = (0, true);
-        // SAFETY: the caller's contract. Only at a safepoint does another thread change this one's
-        // frames, which keep their code and their methods alive. The walk has checked that a frame
+        // SAFETY: the caller's contract. Another thread may change the references in this one's frames,
+        // or deoptimize one, but they keep their code and their methods alive. The walk has checked that a frame
         // lies in the stack, and the words read here lie in their frames.
         unsafe {
             let thread = self.threads.stack_of(thread);

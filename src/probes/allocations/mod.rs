@@ -3,9 +3,9 @@
 
 mod followed;
 mod live;
-mod pace;
+pub(super) mod pace;
 mod sampler;
-mod site;
+pub(super) mod site;
 mod steer;
 mod store;
 mod traces;

@@ -86,6 +86,30 @@ fn step(value: u64, is_up: bool, bounds: &RangeInclusive<u64>) -> u64 {
 impl Pace {
     pub const NEW: Self = Self { interval: 0, seen: 0, next: 0, sampled_ns: 0, random: 0 };
 
+    /// Starts with the shortest interval, whatever other threads have.
+    pub fn finest(rate: &Rate) -> Self {
+        let random = mix(rate.seeds.fetch_add(1, Relaxed));
+        let mut pace = Self { interval: *rate.intervals.start(), random, ..Self::NEW };
+        pace.draw(0);
+        pace
+    }
+
+    /// Halves the interval for each while that has passed without a sample. Otherwise a long interval would
+    /// outlast the burst that has led to it.
+    pub fn relax(&mut self, rate: &Rate, now_ns: u64) {
+        let halvings = now_ns.saturating_sub(self.sampled_ns) / (2 * SPACING_NS.end());
+        if halvings > 0 {
+            self.interval = (self.interval >> halvings.min(63)).max(*rate.intervals.start());
+            self.sampled_ns = now_ns;
+            self.draw(self.seen);
+        }
+    }
+
+    /// The end of the last object.
+    pub fn seen(&self) -> u64 {
+        self.seen
+    }
+
     /// If the object that takes these `bytes` is a sample, gives the bytes that it stands for.
     pub fn choose(
         &mut self,

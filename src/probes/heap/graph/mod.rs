@@ -78,6 +78,11 @@ pub fn write(
     notes.into_iter().flatten().for_each(|note| encoder.note(note));
     // Giving back the tables takes as long as the heap is large. The graph needs the live set no more.
     let mut finished = written;
-    let _ = live.outside(|| finished = written.and_then(|()| { writer }.scanner.output.finish()));
+    let _ = live.outside(|| {
+        finished = written.and_then(|()| {
+            crate::probes::native::write_samples(&mut writer.scanner.output.encoder);
+            { writer }.scanner.output.finish()
+        });
+    });
     finished
 }

@@ -42,6 +42,8 @@ impl GraphOrder {
             }
             None => None,
         };
+        // A graph may be written in a pause, which is no time to read symbols.
+        crate::probes::native::name_frames();
         let (vm, table) = (context.vm, &context.table);
         let in_full_gc = vm.flag("ClassUnloading")?;
         let in_cycle = context.optional_value("cycle-unloads-flag")?.is_none()
