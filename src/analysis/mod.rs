@@ -12,6 +12,7 @@ pub mod histogram;
 pub mod jit;
 pub mod leaks;
 pub mod names;
+pub mod native;
 pub mod native_sites;
 pub mod owners;
 pub mod picture;

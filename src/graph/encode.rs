@@ -4,6 +4,7 @@ use std::{io, mem};
 
 use serde::Serialize;
 
+use super::blocks::{Address, Block, Lists, Native, Pointer};
 use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
 use super::model::{
     BRIDGE, Class, ClassId, Closing, End, Head, Id, Label, Link, Location, LocationId, Part,
@@ -40,6 +41,7 @@ pub struct Encoder {
     last_link: Link,
     /// The holder of the last part in the open frame of each [`Reading`].
     last_holders: [Id; 2],
+    native: Lists,
     totals: End,
 }
 
@@ -80,6 +82,7 @@ impl Encoder {
             open: Open::default(),
             last_link: NO_LINK,
             last_holders: [0; 2],
+            native: Lists::default(),
             totals: End::default(),
         }
     }
@@ -262,6 +265,25 @@ impl Encoder {
     /// Says what the memory of the whole process consisted of.
     pub fn process(&mut self, process: &Process) {
         self.output.json(tag::PROCESS, process);
+    }
+
+    /// Numbers a native block.
+    pub fn block(&mut self, block: Block) {
+        self.native.block(block).inspect(|(tag, payload)| self.output.frame(*tag, payload));
+    }
+
+    pub fn pointer(&mut self, pointer: Pointer) {
+        self.native.pointer(pointer).inspect(|(tag, payload)| self.output.frame(*tag, payload));
+    }
+
+    pub fn address(&mut self, address: Address) {
+        self.native.address(address).inspect(|(tag, payload)| self.output.frame(*tag, payload));
+    }
+
+    /// Ends those three lists, which count only with this.
+    pub fn native(&mut self, native: &Native) {
+        self.native.rest().iter().for_each(|(tag, payload)| self.output.frame(*tag, payload));
+        self.output.json(tag::NATIVE, native);
     }
 
     /// Adds a sentence that whoever reads the graph will be shown.

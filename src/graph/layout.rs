@@ -24,6 +24,10 @@ pub mod tag {
     pub const REVISIONS: u8 = 14;
     pub const AFTERMATH: u8 = 15;
     pub const PROCESS: u8 = 16;
+    pub const NATIVE: u8 = 17;
+    pub const BLOCKS: u8 = 18;
+    pub const POINTERS: u8 = 19;
+    pub const ADDRESSES: u8 = 20;
     pub const NATIVE_SAMPLES: u8 = 22;
     /// The first tag that this release does not know.
     pub const UNKNOWN: u8 = 23;
@@ -54,6 +58,8 @@ pub mod limits {
     pub const HEAP_BYTES: u64 = 1 << 50;
     /// Memory for the classes, roots, threads, labels and samples.
     pub const TABLE_BYTES: usize = 2 << 30;
+    /// Native blocks, and each of the two lists of what points to them.
+    pub const NATIVE_RECORDS: u64 = 50_000_000;
     pub const FRAMES: usize = 1 << 22;
     /// Frames in one allocation stack.
     pub const STACK_DEPTH: usize = 1024;

@@ -3,6 +3,7 @@
 //! An [`Encoder`] turns classes, objects and roots into bytes, with no I/O. A [`GraphFile`] reads
 //! them back.
 
+mod blocks;
 mod encode;
 mod error;
 pub mod hprof;
@@ -14,9 +15,11 @@ mod objects;
 mod reader;
 mod revisions;
 
+pub use blocks::{Address, Area, Block, BlockState, Freed, LongField, Native, Pointer};
 pub use encode::Encoder;
 pub use error::Error;
 pub use layout::{MAGIC, limits};
+pub(crate) use layout::{at_distance, distance};
 pub use model::*;
 pub use native_sample::{NativeKind, NativeSample};
 pub use objects::Objects;

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::de::DeserializeOwned;
 
+use super::blocks::{self, Address, Block, Native, Pointer};
 use super::error::Error;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
 use super::model::{
@@ -37,11 +38,13 @@ pub struct GraphFile {
     pub native_samples: Vec<NativeSample>,
     /// Absent from a heap dump, and from a graph of an earlier release.
     pub process: Option<Process>,
+    /// Present if the agent has tried to read `malloc`'s blocks.
+    pub native: Option<Native>,
     file: File,
     object_frames: Vec<FrameLocation>,
     /// Each run's part of `object_frames`.
     runs: Vec<Range<usize>>,
-    /// The frames with links, revisions and the aftermath.
+    /// The frames with links, revisions, the aftermath and the lists of native blocks.
     late_frames: Vec<FrameLocation>,
 }
 
@@ -74,6 +77,7 @@ impl GraphFile {
             samples: Vec::new(),
             native_samples: Vec::new(),
             process: None,
+            native: None,
             file,
             object_frames: Vec::new(),
             runs: Vec::new(),
@@ -130,6 +134,37 @@ impl GraphFile {
             revisions.decode(&payload(&self.file, place)?, &mut left)?;
         }
         revisions.settle().map(|()| revisions)
+    }
+
+    /// What is known of the native blocks, if the graph has them.
+    pub fn blocks_found(&self) -> Option<&Native> {
+        self.native.as_ref().filter(|native| native.refusal.is_none())
+    }
+
+    pub fn blocks(&self) -> Result<Vec<Block>, Error> {
+        self.native_list(tag::BLOCKS, |it| it.blocks, Native::decode_blocks)
+    }
+
+    pub fn pointers(&self) -> Result<Vec<Pointer>, Error> {
+        self.native_list(tag::POINTERS, |it| it.pointers, Native::decode_pointers)
+    }
+
+    pub fn addresses(&self) -> Result<Vec<Address>, Error> {
+        self.native_list(tag::ADDRESSES, |it| it.addresses, Native::decode_addresses)
+    }
+
+    fn native_list<T>(
+        &self,
+        tag: u8,
+        length: fn(&Native) -> u64,
+        decode: fn(&Native, &[u8], &mut Vec<T>) -> Result<(), Error>,
+    ) -> Result<Vec<T>, Error> {
+        let Some(native) = self.blocks_found() else { return Ok(Vec::new()) };
+        let mut list = Vec::with_capacity(length(native) as usize);
+        for place in self.late_frames(tag) {
+            decode(native, &payload(&self.file, place)?, &mut list)?;
+        }
+        if list.len() as u64 == length(native) { Ok(list) } else { Err(blocks::IMPOSSIBLE) }
     }
 
     fn late_frames(&self, tag: u8) -> impl Iterator<Item = FrameLocation> {
@@ -200,6 +235,12 @@ impl GraphFile {
                 tag::NATIVE_SAMPLES => tables.read(place, &mut self.native_samples, |_| 0)?,
                 tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
+                tag::NATIVE => self.native = Some(native(&self.file, place, places)?),
+                tag::BLOCKS | tag::POINTERS | tag::ADDRESSES => {
+                    // Not every command reads them, and each must refuse a damaged file.
+                    payload(&self.file, place)?;
+                    self.late_frames.push(place);
+                }
                 tag::OBJECTS | tag::MORE_OBJECTS => {
                     if place.tag == tag::OBJECTS {
                         self.runs.push(self.object_frames.len()..self.object_frames.len());
@@ -317,6 +358,13 @@ fn payload(file: &File, place: FrameLocation) -> Result<Vec<u8>, Error> {
 fn process(file: &File, place: FrameLocation) -> Result<Process, Error> {
     let process = serde_json::from_slice(&payload(file, place)?).ok().filter(Process::is_possible);
     process.ok_or(Error::Malformed("its figures of the process cannot be decoded"))
+}
+
+fn native(file: &File, place: FrameLocation, places: &[FrameLocation]) -> Result<Native, Error> {
+    let lists = places.iter().filter(|it| blocks::TAGS.contains(&it.tag));
+    let room = lists.map(|it| it.len as u64).sum();
+    let native = serde_json::from_slice::<Native>(&payload(file, place)?).ok();
+    native.filter(|it| it.is_possible(room)).ok_or(blocks::IMPOSSIBLE)
 }
 
 fn json<T: DeserializeOwned>(file: &File, place: FrameLocation) -> Result<T, Error> {

@@ -37,6 +37,7 @@ pub use oops::stack_chunks::StackChunks;
 pub use oops::strings::Strings;
 pub use roots::locations::{RootAddresses, RootIndex, RootLocation, RootPlaces};
 pub use roots::slots::{Slot, Slots};
+pub use runtime::cleaners::Cleanable;
 pub use runtime::jvmti::{Jvmti, Refusal, StandIn, WeakHandles};
 pub use runtime::memory::{
     Setting, Switch, checked_word, checked_words, read, symbol_bytes, try_read,

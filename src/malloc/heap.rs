@@ -42,7 +42,8 @@ impl Heap {
         }
         let mut taken = Vec::from_iter(segments.iter().map(|it| it.range.clone()));
         taken.extend_from_slice(foreign);
-        for range in anonymous_outside(&maps, taken) {
+        let anonymous = maps.iter().filter(|it| it.is_data && it.is_anonymous());
+        for range in Mapping::outside(anonymous, taken) {
             mapped::find(range, &mut window, &mut segments);
         }
         segments.sort_by_key(|it| it.range.start);
@@ -73,30 +74,6 @@ impl Heap {
             })
             .sum()
     }
-}
-
-/// The writable anonymous memory that is in none of `taken`.
-fn anonymous_outside(maps: &[Mapping], mut taken: Vec<Range<usize>>) -> Vec<Range<usize>> {
-    taken.sort_by_key(|it| it.start);
-    let mut taken = taken.into_iter().peekable();
-    let (mut rest, mut start) = (Vec::<Range<usize>>::new(), 0);
-    for mapping in maps.iter().filter(|it| it.is_data && it.is_anonymous()) {
-        start = start.max(mapping.range.start);
-        while start < mapping.range.end {
-            if let Some(range) = taken.next_if(|it| it.start <= start) {
-                start = start.max(range.end);
-                continue;
-            }
-            let end = taken.peek().map_or(usize::MAX, |it| it.start).min(mapping.range.end);
-            // Advice on a part of a chunk splits its mapping.
-            match rest.last_mut() {
-                Some(last) if last.end == start => last.end = end,
-                _ => rest.push(start..end),
-            }
-            start = end;
-        }
-    }
-    rest
 }
 
 fn is_glibc(file_name: &str) -> bool {

@@ -24,7 +24,7 @@ pub(super) fn find(range: Range<usize>, window: &mut Window, segments: &mut Vec<
                 segments.push(Segment { range, kind: Kind::Mapped, first: start, top: 0 });
                 start += length;
             }
-            None => start += page,
+            None => start = window.next_resident(start + page..range.end),
         }
     }
 }

@@ -53,6 +53,33 @@ impl Mapping {
         })
     }
 
+    /// The addresses of `mappings`, which are in order, that are in none of `taken`.
+    pub fn outside<'a>(
+        mappings: impl Iterator<Item = &'a Self>,
+        mut taken: Vec<Range<usize>>,
+    ) -> Vec<Range<usize>> {
+        taken.sort_by_key(|it| it.start);
+        let mut taken = taken.into_iter().peekable();
+        let (mut rest, mut start) = (Vec::<Range<usize>>::new(), 0);
+        for mapping in mappings {
+            start = start.max(mapping.range.start);
+            while start < mapping.range.end {
+                if let Some(range) = taken.next_if(|it| it.start <= start) {
+                    start = start.max(range.end);
+                    continue;
+                }
+                let end = taken.peek().map_or(usize::MAX, |it| it.start).min(mapping.range.end);
+                // Advice on a part of a chunk splits its mapping.
+                match rest.last_mut() {
+                    Some(last) if last.end == start => last.end = end,
+                    _ => rest.push(start..end),
+                }
+                start = end;
+            }
+        }
+        rest
+    }
+
     /// Newer kernels let a program name such a mapping.
     pub fn is_anonymous(&self) -> bool {
         self.name.is_empty() || self.name.starts_with("[anon:")

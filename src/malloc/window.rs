@@ -83,9 +83,23 @@ impl Window {
                 visit(address, &self.words[(address - start) / 8..(stop - start) / 8]);
                 address = stop;
             } else {
-                address = self.page_of(address) + self.page;
+                address = self.next_resident(self.page_of(address) + self.page..end);
             }
         }
+    }
+
+    /// The first resident page of `range`, which starts with a page, or else an address at or past its end.
+    pub fn next_resident(&mut self, Range { mut start, end }: Range<usize>) -> usize {
+        while start < end.min(self.bounds.end) {
+            if self.is_resident(start) {
+                return start;
+            }
+            let pages = [start, self.asked.end.min(end)]
+                .map(|it| (it - self.asked.start).div_ceil(self.page));
+            start += self.page
+                * memchr::memchr(1, &self.pages[pages[0]..pages[1]]).unwrap_or(pages[1] - pages[0]);
+        }
+        end
     }
 
     #[inline]

@@ -102,7 +102,7 @@ impl Graphs {
     /// Writes what has come of each graph, beside `recording`.
     pub fn write(&mut self, recording: &Path) {
         for mut transfer in std::mem::take(&mut self.transfers) {
-            let mut is_over = !transfer.order.is_open();
+            let mut is_over = !transfer.order.pipe.is_flowing();
             if let Err(why) = transfer.write(&mut self.files, recording) {
                 transfer.order.pipe.close();
                 is_over = true;

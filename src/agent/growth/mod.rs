@@ -66,7 +66,7 @@ impl Growth {
         }
         if let Some((order, _)) = ended {
             // A graph that the disk had no room for counts too, since asking again would not help.
-            rule.note_request(now, !order.is_open(), cost(self.census));
+            rule.note_request(now, !order.is_open(), cost(self.census) + order.blocks.cpu());
             order.pipe.retire();
         }
         if may_ask

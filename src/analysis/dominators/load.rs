@@ -62,6 +62,7 @@ pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
 pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     let (index, permanent_loaders, unmarked) = index(file)?;
     let mut marks = Marks::new(file, &index, &permanent_loaders);
+    marks.addresses = file.addresses()?.iter().map(|it| index.node(it.holder)).collect();
     let (added, dangling_links) = Added::new(file, &index, &marks)?;
     let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
     let references = (file.end.references + file.end.values) as usize;

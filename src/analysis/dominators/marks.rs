@@ -22,6 +22,8 @@ pub struct Marks {
     pub threads: Vec<Node>,
     pub labels: Vec<Node>,
     pub samples: Vec<Node>,
+    /// The holders of the addresses of native blocks.
+    pub addresses: Vec<Node>,
     /// By class.
     pub mirrors: Vec<Node>,
     /// By class.
@@ -52,6 +54,7 @@ impl Marks {
             mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
             permanent: file.classes.iter().map(is_permanent).collect(),
+            addresses: Vec::new(),
             doubts: Vec::new(),
             revised: Vec::new(),
             thread_locals: Vec::new(),
@@ -91,7 +94,8 @@ impl Marks {
 
     pub(super) fn renumber(&mut self, number: impl Fn(Node) -> Node) {
         let Self { roots, threads, labels, samples, mirrors, loaders, doubts, revised, .. } = self;
-        let lists = [roots, threads, labels, samples, mirrors, loaders, revised];
+        let lists =
+            [roots, threads, labels, samples, mirrors, loaders, revised, &mut self.addresses];
         let tuples = [doubts.as_flattened_mut(), self.thread_locals.as_flattened_mut()];
         for node in lists.into_iter().flatten().chain(tuples.into_iter().flatten()) {
             *node = number(*node);

@@ -39,7 +39,9 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
     let searching = 18 * objects + 6 * references + 10 * outside_tree;
     let grouping = 26 * objects + 10 * outside_tree;
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
-    memory_to_load(file).max(searching).max(grouping) + tables + (32 << 20)
+    let native = file.blocks_found();
+    let joining = native.map_or(0, |it| 100 * it.blocks + 36 * it.pointers + 100 * it.addresses);
+    memory_to_load(file).max(searching).max(grouping + joining) + tables + (32 << 20)
 }
 
 /// About the most memory that decoding the file takes, for a [`Tree`] or for [`Outgoing`].

@@ -64,6 +64,7 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
         .labels
         .iter_mut()
         .chain(&mut marks.samples)
+        .chain(&mut marks.addresses)
         .filter(|it| is_gone(**it))
         .for_each(|it| *it = ROOT);
     marks.doubts.retain(|&[holder, ..]| !is_gone(holder));

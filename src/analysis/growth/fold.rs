@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::size::Size;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tier};
+use crate::analysis::native::Native;
 use crate::analysis::owners::heap::{Heap, Origin, ReferenceKind};
 use crate::analysis::owners::labels::{thread_pattern, without_numbers};
 use crate::analysis::trend::Ages;
@@ -109,9 +110,13 @@ impl Folded {
             own.threads += i64::from(bytes > 0 && is_live_thread(heap, node));
             *largest = retained.max(*largest);
         }
-        for (node, bytes) in heap.labels.native_bytes() {
+        for (node, bytes) in heap.native().weights() {
             let id = folded.of_node[node as usize];
             folded.branches[id as usize].measure.own.native_bytes += bytes as i64;
+        }
+        for (node, bytes) in Native::of_buffers(heap.file, tree).weights() {
+            let id = folded.of_node[node as usize];
+            folded.branches[id as usize].measure.own.buffer_bytes += bytes as i64;
         }
         let since_ms = heap.file.end.sampling.map_or(0, |it| it.since_ms);
         let sampled_ms = heap.file.head.time_ms.saturating_sub(since_ms).max(1) as f64;

@@ -14,6 +14,8 @@ pub(super) mod stacks;
 mod summary;
 mod suspects;
 
+use std::borrow::Cow;
+
 pub use answer::*;
 
 use self::fold::Folded;
@@ -64,14 +66,18 @@ impl Series {
         let folded = Folded::new(&heap);
         self.summaries.push(Summary::new(&heap, &folded));
         thin_out(&mut self.summaries, |summary| summary.time_ms);
-        let all = &self.summaries;
+        // The graph of a full heap has no native blocks, which is neither a gain nor a loss.
+        let all: Vec<Cow<Summary>> = match heap.native().has_blocks() {
+            true => self.summaries.iter().filter(|it| it.has_blocks).map(Cow::Borrowed).collect(),
+            false => self.summaries.iter().map(|it| Cow::Owned(it.without_blocks())).collect(),
+        };
         // A graph that lost much is known by its neighbours, which did not.
         let is_fit = |&at: &usize| {
             let neighbours = [at.checked_sub(1), Some(at + 1)].into_iter().flatten();
             let mut neighbours = neighbours.filter_map(|it| all.get(it)).peekable();
             neighbours.peek().is_none() || !neighbours.all(|it| all[at].is_worse_than(it))
         };
-        let fit = Vec::from_iter((0..all.len()).filter(is_fit).map(|at| &all[at]));
+        let fit = Vec::from_iter((0..all.len()).filter(is_fit).map(|at| &*all[at]));
         if is_fit(&(all.len() - 1)) {
             self.growth = compare(&heap, &folded, &fit, self.min_growth);
         }

@@ -14,8 +14,9 @@ const CLASS_BYTES: i64 = 512;
 pub struct Size {
     pub bytes: i64,
     pub objects: i64,
-    /// The memory of direct buffers.
+    /// What is kept outside the heap, and what a graph without native blocks would show of that.
     pub native_bytes: i64,
+    pub buffer_bytes: i64,
     /// Live threads.
     pub threads: i64,
     pub classes: i64,
@@ -49,6 +50,7 @@ impl Size {
             bytes: self.bytes + sign * other.bytes,
             objects: self.objects + sign * other.objects,
             native_bytes: self.native_bytes + sign * other.native_bytes,
+            buffer_bytes: self.buffer_bytes + sign * other.buffer_bytes,
             threads: self.threads + sign * other.threads,
             classes: self.classes + sign * other.classes,
             ages: if sign > 0 { self.ages + other.ages } else { self.ages - other.ages },

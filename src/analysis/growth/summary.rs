@@ -26,6 +26,7 @@ pub struct Summary {
     pub cutoff: i64,
     pub sampling: Option<Sampling>,
     pub malloc_free_bytes: Option<u64>,
+    pub has_blocks: bool,
     /// The bytes of each class, by the hash of its name.
     classes: FxHashMap<u64, i64>,
     /// By key: the hash of the labels from the top down.
@@ -66,6 +67,7 @@ impl Summary {
                 .process
                 .as_ref()
                 .and_then(|it| Some(it.malloc?.free_bytes)),
+            has_blocks: heap.native().has_blocks(),
             classes,
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),
@@ -79,6 +81,14 @@ impl Summary {
             measures: kept.map(|(branch, &key)| (key, branch.measure)).collect(),
             largest: largest.map(|(class, id)| (class, keys[id as usize])).collect(),
         }
+    }
+
+    /// As if its graph had no native blocks.
+    pub fn without_blocks(&self) -> Self {
+        let mut summary = Self { has_blocks: false, ..self.clone() };
+        let measures = summary.measures.values_mut().flat_map(|it| [&mut it.own, &mut it.all]);
+        measures.chain([&mut summary.live]).for_each(|size| size.native_bytes = size.buffer_bytes);
+        summary
     }
 
     /// Whether it lost far more, so that its owners lack what they have in `other`. That matters little

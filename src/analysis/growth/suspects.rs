@@ -37,8 +37,7 @@ pub fn describe(
     }
     let latest = Latest::new(heap, folded, candidates);
     let bytes = Weights::bytes(heap.tree, None);
-    let native = Weights::sparse(heap.tree, heap.labels.native_bytes());
-    let describer = Describer { heap, weights: &bytes, bytes: &bytes, native: &native, depth: 1 };
+    let describer = Describer { heap, weights: &bytes, bytes: &bytes, depth: 1 };
     // What one field is to blame for is one suspect, however many branches it has.
     let field = |it: &Suspect| (it.owner.holder.clone(), it.owner.name.clone(), it.judgement.trend);
     let mut all = Vec::<(Vec<usize>, (Suspect, Sizes))>::new();

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::analysis::dominators::Node;
 use crate::analysis::footprint::Footprint;
+use crate::analysis::native::{FreedByCycle, Unowned};
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -23,7 +24,7 @@ pub struct Answer {
     pub weak_bytes: u64,
     pub finalizer_bytes: u64,
     pub unreached_bytes: u64,
-    /// The memory of direct buffers, which is outside the heap.
+    /// What objects keep outside the heap: direct buffers, and what is resident of native blocks.
     pub native_bytes: u64,
     pub dangling_references: u64,
     /// All instances of the classes that were asked about.
@@ -33,6 +34,12 @@ pub struct Answer {
     pub owners: Vec<Owner>,
     /// The owners of the most `native_bytes`. They may overlap with `owners`.
     pub native_owners: Vec<Owner>,
+    /// The native blocks that no object keeps. Empty if the graph has no blocks.
+    pub native_unowned: Vec<Unowned>,
+    pub native_freed: Vec<FreedByCycle>,
+    /// Why native blocks, or some of their owners, are missing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native_note: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -68,6 +75,10 @@ pub struct Owner {
     /// The part of `retained_bytes` that is in replaced arrays, whose holder is inferred.
     pub inferred_bytes: u64,
     pub native_bytes: u64,
+    /// With the pages of its blocks that have never been touched.
+    pub native_allocated_bytes: u64,
+    /// The part of `native_bytes` that may be another owner's, or nobody's.
+    pub native_doubtful_bytes: u64,
     /// Its instances of the classes that were asked about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matched: Option<Amount>,

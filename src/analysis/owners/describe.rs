@@ -15,6 +15,7 @@ use super::rows::{self, Row};
 use super::steps::{identity, steps, wording};
 use super::weights::Weights;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
+use crate::analysis::native::Bytes;
 
 const MOST_CLASSES: usize = 3;
 /// How many of the program's objects up its path an owner may take its name from.
@@ -31,7 +32,6 @@ pub struct Describer<'a> {
     /// What the rows were ranked by.
     pub weights: &'a Weights<'a>,
     pub bytes: &'a Weights<'a>,
-    pub native: &'a Weights<'a>,
     pub depth: usize,
 }
 
@@ -102,7 +102,9 @@ impl Describer<'_> {
             uncertain_bytes: heap.doubts.of(tally.nodes, is_on_stack),
             listed_apart_bytes: apart.iter().map(|&node| self.bytes.of(node)).sum(),
             inferred_bytes: tally.inferred_bytes,
-            native_bytes: tally.native_bytes,
+            native_bytes: tally.native.resident,
+            native_allocated_bytes: tally.native.allocated,
+            native_doubtful_bytes: tally.native.doubtful,
             matched: self.weights.is_by_class().then_some(tally.matched),
             mostly: tally.mostly,
             together: self.together(dependents),
@@ -122,7 +124,7 @@ impl Describer<'_> {
         for &top in tops {
             contents.ranges(top, |nodes| {
                 tally.nodes.extend((!heap.doubts.are_none()).then(|| nodes.clone()));
-                tally.native_bytes += self.native.of_range(nodes.clone());
+                tally.native = tally.native + heap.native().of(nodes.clone());
                 for node in nodes {
                     let (amount, bytes) =
                         (&mut classes[tree.class(node) as usize], tree.bytes(node));
@@ -278,7 +280,7 @@ struct Tally {
     all: Amount,
     matched: Amount,
     inferred_bytes: u64,
-    native_bytes: u64,
+    native: Bytes,
     mostly: Vec<Share>,
     /// All of them, if the graph has doubts.
     nodes: Vec<Range<Node>>,

@@ -1,11 +1,14 @@
 //! A file and its tree, with the means to ask what a node or a reference is.
 
+use std::sync::OnceLock;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{self, Traits};
 use super::doubts::Doubts;
 use super::labels::Labels;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
+use crate::analysis::native::Native;
 use crate::graph::{ClassId, GraphFile, Root, RootKind, Shape};
 
 /// How many references to a `ThreadLocal` are looked at.
@@ -17,6 +20,7 @@ pub struct Heap<'a> {
     pub classes: Vec<Traits>,
     pub labels: Labels<'a>,
     pub doubts: Doubts,
+    native: OnceLock<Native>,
     /// The class that each mirror stands for.
     mirrors: FxHashMap<Node, ClassId>,
     permanent_loaders: FxHashSet<Node>,
@@ -66,6 +70,7 @@ impl<'a> Heap<'a> {
         let loaders = tree.marks.loaders.iter().zip(&tree.marks.permanent);
         let heap = Self {
             doubts: Doubts::default(),
+            native: OnceLock::new(),
             thread_locals: FxHashMap::default(),
             permanent_loaders: loaders.filter(|it| *it.1).map(|it| *it.0).collect(),
             file,
@@ -81,6 +86,11 @@ impl<'a> Heap<'a> {
         let thread_locals =
             entries.filter_map(|&[entry, key]| Some((entry, field(key)?))).collect();
         Self { doubts, thread_locals, ..heap }
+    }
+
+    /// What is kept outside the heap. The first call works it out.
+    pub fn native(&self) -> &Native {
+        self.native.get_or_init(|| Native::new(self.file, self.tree))
     }
 
     /// If the node is an entry in a thread's map, the field that has its `ThreadLocal`.

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::classes::lineage;
 use crate::analysis::dominators::{Node, ROOT, Reference, Tree};
 use crate::analysis::names::is_plumbing;
-use crate::graph::{GraphFile, Root, Shape, Text, limits};
+use crate::graph::{GraphFile, Root, Shape, Text};
 
 /// An object that retains more than this is a thing of its own, and not another's name.
 const MOST_NAME_OBJECTS: usize = 12;
@@ -126,17 +126,6 @@ impl<'a> Labels<'a> {
 
     pub fn is_of_virtual_thread(&self, root: &Root) -> bool {
         root.thread.is_some_and(|number| self.virtual_threads.contains(&number))
-    }
-
-    pub fn native_bytes(&self) -> Vec<(Node, u64)> {
-        let labels = self.file.labels.iter().zip(&self.tree.marks.labels);
-        let buffers = labels.filter_map(|(label, &node)| match label.text {
-            Text::NativeBytes(bytes) if node != ROOT => {
-                Some((node, bytes.min(limits::OBJECT_BYTES)))
-            }
-            _ => None,
-        });
-        buffers.collect()
     }
 }
 

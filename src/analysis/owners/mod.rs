@@ -15,6 +15,7 @@ pub(super) mod heap;
 pub(super) mod labels;
 pub(super) mod paths;
 pub(super) mod rows;
+mod statics;
 pub(super) mod steps;
 pub(super) mod weights;
 
@@ -26,10 +27,8 @@ use self::weights::Weights;
 use super::dominators::{ROOT, Tier, Tree};
 use super::filter::Pattern;
 use super::footprint::Footprint;
+use super::native;
 use crate::graph::GraphFile;
-
-/// How many owners of direct buffers are listed apart.
-const NATIVE_OWNERS: usize = 3;
 
 #[derive(Clone, Debug)]
 pub struct Question {
@@ -50,7 +49,7 @@ impl Default for Question {
 pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
     let heap = Heap::new(file, tree);
     let bytes = Weights::bytes(tree, None);
-    let native = Weights::sparse(tree, heap.labels.native_bytes());
+    let native = Weights::sparse(tree, heap.native().weights());
     let chosen = (!question.classes.is_empty()).then(|| {
         let matches = |name| question.classes.iter().any(|pattern| pattern.matches(name));
         let classes = file.classes.iter().map(|class| matches(&class.name));
@@ -59,13 +58,15 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
     let shares = heap.doubts.shares(tree);
     let with_shares = (!shares.is_empty()).then(|| Weights::bytes(tree, None).with_more(shares));
     let find = |weights, top, depth| {
-        let describer = Describer { heap: &heap, weights, bytes: &bytes, native: &native, depth };
+        let describer = Describer { heap: &heap, weights, bytes: &bytes, depth };
         describer.owners(rows::rows(&heap, weights), top)
     };
     let ranked = chosen.as_ref().or(with_shares.as_ref()).unwrap_or(&bytes);
     let owners = find(ranked, question.top, question.depth);
     let has_native = native.total() > 0 && chosen.is_none();
-    let native_owners = if has_native { find(&native, NATIVE_OWNERS, 1) } else { Vec::new() };
+    let mut native_owners = if has_native { find(&native, question.top, 1) } else { Vec::new() };
+    statics::split(&heap, &mut native_owners);
+    native_owners.truncate(question.top);
     let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
     let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
     Answer {
@@ -86,5 +87,8 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         }),
         owners,
         native_owners,
+        native_unowned: heap.native().unowned.clone(),
+        native_freed: native::freed(file, tree),
+        native_note: heap.native().note.clone(),
     }
 }

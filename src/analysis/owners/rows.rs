@@ -45,7 +45,7 @@ pub fn rows(heap: &Heap, weights: &Weights) -> Vec<Row> {
         builder.add(group, None, 0);
     }
     while let Some((node, row, nesting)) = builder.waiting.pop() {
-        if nesting < MOST_NESTING && !weights.is_sought(node) {
+        if nesting < MOST_NESTING && !(weights.is_by_class() && weights.is_sought(node)) {
             builder.open(node, row, nesting + 1);
         }
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::cli::leaks::wording;
 use crate::cli::output::{count, size};
+use crate::cli::why::native::Row;
 use crate::cli::why::text::{in_one_line, margin, title};
 
 /// How many allocation sites a card has at most.
@@ -53,6 +54,16 @@ impl<'a> Card<'a> {
             facts.extend((bytes > 0).then(|| (label, format!("{} {what}", size(bytes)))));
         }
         Self { rank: Some(rank), ..Self::with_paths(owner, facts) }
+    }
+
+    pub fn of_native(Row { bytes, title, remarks, owner }: Row<'a>) -> Self {
+        let mut facts = vec![
+            ("Retains", format!("{} outside the heap", size(bytes))),
+            ("Note", remarks.join(". ")),
+        ];
+        facts.retain(|fact| !fact.1.is_empty());
+        let path = owner.map_or(&[][..], |it| &it.path);
+        Self { headline: vec![String::new(), title], facts, path, ..Self::default() }
     }
 
     /// `owners` are those of the last graph.

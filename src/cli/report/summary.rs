@@ -12,7 +12,8 @@ use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
 use crate::cli::leaks::{Answer, process, wording};
 use crate::cli::output::{self, count, duration, percent, signed, size};
-use crate::cli::why::text::title;
+use crate::cli::why::native::Section;
+use crate::cli::why::text::{title, title_in_heap};
 
 #[derive(Default, Serialize)]
 pub struct Summary<'a> {
@@ -30,6 +31,8 @@ pub struct Summary<'a> {
     /// What grew, and the owners in the last graph.
     growth: Vec<Card<'a>>,
     owners: Vec<Card<'a>>,
+    /// What keeps memory outside the heap.
+    native: Vec<Card<'a>>,
     /// The name of the list whose first card best explains the verdict.
     lead: &'static str,
     leads: Vec<String>,
@@ -102,15 +105,12 @@ impl<'a> Summary<'a> {
             largest.unwrap_or_default(),
             advice.command("hunt")
         );
-        if answer.native_bytes > 0 {
-            let owners = answer.native_owners.iter().map(|owner| {
-                let mut in_heap = owner.clone();
-                in_heap.native_bytes = 0;
-                format!(" {} of that is kept by {}.", size(owner.native_bytes), title(&in_heap))
-            });
-            let (bytes, owners) = (size(answer.native_bytes), owners.collect::<String>());
-            self.notes.push(format!("Direct buffers have {bytes} outside the heap.{owners}"));
+        if let Some(Section { heading, rows, freed, .. }) = Section::new(answer, title_in_heap) {
+            self.notes.push(format!("{heading}."));
+            self.native = rows.into_iter().map(Card::of_native).collect();
+            self.warnings.extend(freed);
         }
+        self.notes.extend(answer.native_note.iter().map(|note| format!("NOTE: {note}")));
         if answer.dangling_references > 0 {
             let dangling = count(answer.dangling_references);
             self.notes.push(format!("{dangling} references lead to objects that the graph lacks."));

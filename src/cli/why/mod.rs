@@ -2,6 +2,7 @@
 
 mod analysis;
 mod live;
+pub mod native;
 pub mod process;
 pub mod text;
 

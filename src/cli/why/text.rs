@@ -6,6 +6,7 @@ use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
 use hookspot::graph::Head;
 
+use super::native::{self, Section};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
 
 /// The width of the columns before an owner's title.
@@ -108,6 +109,16 @@ pub fn margin(Owner { uncertain_bytes, retained_bytes, .. }: &Owner) -> Option<S
 }
 
 pub fn title(owner: &Owner) -> String {
+    let Owner { retained_bytes, native_bytes, native_doubtful_bytes, .. } = *owner;
+    let title = title_in_heap(owner);
+    let perhaps = if native_doubtful_bytes > native_bytes / 50 { "perhaps " } else { "" };
+    match native_bytes > retained_bytes / DETAILED {
+        true => format!("{title}, and {perhaps}{} outside the heap", size(native_bytes)),
+        false => title,
+    }
+}
+
+pub fn title_in_heap(owner: &Owner) -> String {
     let Owner { holder, class, instances, name, .. } = owner;
     let mut title = match owner.kind {
         Link::Soft | Link::Weak => format!("what {holder} keep"),
@@ -127,9 +138,6 @@ pub fn title(owner: &Owner) -> String {
     };
     if let Some(name) = name {
         title += &format!(" in \"{name}\"");
-    }
-    if owner.native_bytes > 0 {
-        title += &format!(", and {} outside the heap", size(owner.native_bytes));
     }
     title
 }
@@ -227,16 +235,16 @@ fn in_the_rest(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
 }
 
 fn native(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
-    if answer.native_bytes == 0 {
-        return Ok(());
+    if let Some(Section { heading, total, rows, freed }) = Section::new(answer, title_in_heap) {
+        writeln!(out, "\n{heading}")?;
+        for native::Row { bytes, title, remarks, owner } in rows {
+            row(out, "", bytes, total, &title)?;
+            remarks.iter().try_for_each(|remark| writeln!(out, "{INDENT}{remark}"))?;
+            owner.into_iter().try_for_each(|owner| path(out, INDENT, owner))?;
+        }
+        freed.iter().try_for_each(|sentence| writeln!(out, "{}", text(sentence)))?;
     }
-    writeln!(out, "\nDirect buffers have {} outside the heap", size(answer.native_bytes))?;
-    for owner in &answer.native_owners {
-        let mut in_heap = owner.clone();
-        in_heap.native_bytes = 0;
-        row(out, "", owner.native_bytes, answer.native_bytes, &title(&in_heap))?;
-    }
-    Ok(())
+    answer.native_note.iter().try_for_each(|note| writeln!(out, "NOTE: {}", text(note)))
 }
 
 fn legend(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {

@@ -16,7 +16,7 @@ use super::memory::{Switch, read};
 use super::vm::early_switch;
 
 /// A `JavaVM*` or `jvmtiEnv*`: a pointer to a pointer to a table of functions.
-type Interface = *const *const usize;
+pub(super) type Interface = *const *const usize;
 
 const JNI_ERR: i32 = -1;
 const JNI_VERSION_1_6: i32 = 0x0001_0006;
@@ -78,11 +78,11 @@ impl StandIn {
         Self { words, phase }
     }
 
-    fn env(&self) -> Interface {
+    pub(super) fn env(&self) -> Interface {
         self.words.as_ptr().cast()
     }
 
-    fn has_vm_died(&self) -> bool {
+    pub(super) fn has_vm_died(&self) -> bool {
         // SAFETY: by the contract of `new`.
         unsafe { read::<u32>(self.phase) == JVMTI_PHASE_DEAD }
     }
@@ -121,6 +121,7 @@ macro_rules! call {
     }};
     ($($rest:tt)*) => { call!(-> i32, $($rest)*) };
 }
+pub(super) use call;
 
 impl Jvmti {
     /// The interface, once the agent has been loaded into a JVM.
@@ -212,7 +213,7 @@ impl Jvmti {
 
     /// Runs `work` with the `JNIEnv*` of a new thread of the JVM. The caller may be one already,
     /// which must not be detached.
-    fn on_own_thread<T: Send + 'static>(
+    pub(super) fn on_own_thread<T: Send + 'static>(
         &'static self,
         work: impl FnOnce(usize) -> Result<T, String> + Send + 'static,
     ) -> Result<JoinHandle<Result<T, String>>, String> {
@@ -311,7 +312,7 @@ impl Drop for WeakHandles {
     }
 }
 
-fn finish<T>(thread: JoinHandle<Result<T, String>>) -> Result<T, String> {
+pub(super) fn finish<T>(thread: JoinHandle<Result<T, String>>) -> Result<T, String> {
     thread.join().unwrap_or_else(|_| Err("a call into the JVM panicked".into()))
 }
 

@@ -1,5 +1,6 @@
 //! The VM as a whole: its memory, flags, published offsets and interfaces.
 
+pub mod cleaners;
 pub mod jvmti;
 pub mod memory;
 pub mod metaspace;

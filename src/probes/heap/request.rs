@@ -5,7 +5,7 @@
 //! cause of that one call to the one that the adapter chooses, whatever the flags say of `System.gc()`.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -41,7 +41,9 @@ pub struct Requests {
     /// The hook on `collect`. It is apart from the probe's, so that no switch can take it out between
     /// the decision to ask and the call, which would then be for a full GC.
     redirect: Option<Hooks>,
-    stand_in: StandIn,
+    stand_in: Arc<StandIn>,
+    /// Set while native blocks are being read.
+    is_reading_blocks: AtomicBool,
     one_at_a_time: Mutex<()>,
 }
 
@@ -65,8 +67,15 @@ impl Requests {
             require(&hooks, "replace-cause").map(|()| hooks)
         };
         let redirect = adapter.concurrent().map(redirect).transpose()?;
-        let stand_in = context.jvmti_stand_in()?;
-        Ok(Self { parts, adapter, redirect, stand_in, one_at_a_time: Mutex::new(()) })
+        let (stand_in, is_reading_blocks) = (Arc::new(context.jvmti_stand_in()?), false.into());
+        Ok(Self {
+            parts,
+            adapter,
+            redirect,
+            stand_in,
+            is_reading_blocks,
+            one_at_a_time: Mutex::new(()),
+        })
     }
 
     /// Whether the heap may have no room for the `Thread` object that asking takes. The program
@@ -78,6 +87,13 @@ impl Requests {
         let is_thrashing = latest.is_some_and(|it| it.was_full && it.at.elapsed() < SLOWEST_RETRY);
         let enough = if is_thrashing { max / 7 } else { (max / 50).max((max / 16).min(4 << 20)) };
         max.saturating_sub(used) < enough
+    }
+
+    fn reading_blocks<T>(&self, read: impl FnOnce() -> T) -> T {
+        self.is_reading_blocks.store(true, SeqCst);
+        let result = read();
+        self.is_reading_blocks.store(false, SeqCst);
+        result
     }
 
     /// Asks for a collection. False if the heap is too full for that.
@@ -211,9 +227,18 @@ impl CensusTaker for Requests {
             concurrent.accept_graph(self.parts.timeline.hooks())?;
         }
         let _turn = lock(&self.one_at_a_time);
+        let first_look = request.graph.as_ref().map(|graph| {
+            let may_join = request.is_awaited.load(SeqCst) && !self.is_heap_full();
+            let stand_in = may_join.then(|| self.stand_in.clone());
+            self.reading_blocks(|| graph.blocks.begin(&graph.pipe, stand_in))
+        });
         let census = self.insist(request);
         self.adapter.concurrent().inspect(|it| it.end_requests());
-        self.parts.orders.set(None, self.parts.timeline.hooks())?;
+        let ended = self.parts.orders.set(None, self.parts.timeline.hooks());
+        if let Some((graph, first_look)) = request.graph.as_ref().zip(first_look) {
+            self.reading_blocks(|| graph.blocks.finish(&graph.pipe, first_look));
+        }
+        ended?;
         census
     }
 
@@ -242,6 +267,7 @@ impl CensusTaker for Requests {
 
     fn progress(&self) -> (&'static str, Option<u8>) {
         match self.adapter.concurrent() {
+            _ if self.is_reading_blocks.load(SeqCst) => ("reading native blocks", None),
             _ if self.adapter.is_in_full_gc() => ("collecting", None),
             Some(concurrent) => concurrent.progress().unwrap_or(("starting a cycle", None)),
             None => ("collecting", None),

@@ -24,6 +24,7 @@ function overviewPage() {
     data.picture && pictureSection(),
     others("growth", data.lead === "growth" ? "What else grew" : "What grew"),
     others("owners", data.lead === "owners" ? "The other owners" : "The paths to the owners"),
+    others("native", "Outside the heap"),
     trends(),
     data.process && processChart(data.process),
     !data.picture && data.sections.map(probeSummary),

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::labels::Labelling;
+use super::native::longs::{LongLayout, Longs};
 use crate::graph::{Class, ClassId, Encoder, Field, Id, Primitive, Shape, Strength};
 use crate::hotspot::{self, Klass, NoGc, ObjectModel, Oop, Referent, Sizing, StackChunks};
 use crate::probes::heap::census::spread;
@@ -40,12 +41,15 @@ pub struct Layout {
     /// Whether it is `Class`, a loader or a protection domain, of which the VM keeps tables.
     pub is_class_data: bool,
     pub labelling: Option<Box<Labelling>>,
+    /// Present if it has `long`s, and the graph is to have native blocks.
+    long_layout: Option<Box<LongLayout>>,
 }
 
 pub struct Layouts<'a> {
     model: &'a ObjectModel,
     stack_chunks: Option<&'a StackChunks>,
     with_names: bool,
+    pub longs: Option<Longs>,
     /// By [`ClassId`].
     pub all: Vec<Layout>,
     offsets: Vec<u32>,
@@ -65,12 +69,14 @@ impl<'a> Layouts<'a> {
         model: &'a ObjectModel,
         stack_chunks: Option<&'a StackChunks>,
         with_names: bool,
+        longs: Option<Longs>,
     ) -> Self {
         let (all, offsets, by_klass, has_guessed) = Default::default();
         Self {
             model,
             stack_chunks,
             with_names,
+            longs,
             all,
             offsets,
             by_klass,
@@ -129,6 +135,11 @@ impl<'a> Layouts<'a> {
             fields,
             is_class_data: CLASS_DATA.iter().any(|name| model.extends(klass, name)),
             labelling: Labelling::of(model, klass, self.with_names, no_gc).map(Box::new),
+            long_layout: self
+                .longs
+                .as_ref()
+                .and_then(|_| LongLayout::of(model, klass, no_gc))
+                .map(Box::new),
         });
         *self.by_klass.entry(klass.address()).or_insert(encoder.shape(shape))
     }
@@ -221,17 +232,53 @@ impl<'a> Layouts<'a> {
     /// that `mirror` stands for, if that has a number. Their slots start at `first`.
     #[cold]
     fn statics<'o>(&self, mirror: Oop<'o>, first: u32, visit: &mut dyn FnMut(u32, Oop<'o>)) {
-        let (klasses, no_gc) = (&self.model.klasses, mirror.no_gc());
-        // SAFETY: it is a mirror.
-        let class = self.by_klass.get(&unsafe { klasses.mirrored(mirror) });
-        let Some(Layout { klass, statics, .. }) = class.map(|&it| &self.all[it as usize]) else {
+        let Some(Layout { klass, statics, .. }) = self.mirrored(mirror).map(|it| &self.all[it])
+        else {
             return;
         };
-        if klasses.loader_data(*klass).is_some() && klasses.mirror(*klass, no_gc) == Some(mirror) {
-            self.fields_of(mirror, statics, first, &mut *visit);
-            let constants = self.model.constants(*klass, no_gc);
-            constants.into_iter().for_each(|it| visit(first + statics.len() as u32, it));
+        self.fields_of(mirror, statics, first, &mut *visit);
+        let constants = self.model.constants(*klass, mirror.no_gc());
+        constants.into_iter().for_each(|it| visit(first + statics.len() as u32, it));
+    }
+
+    /// The class that has its static fields in `mirror`, which is an instance of `Class`.
+    fn mirrored(&self, mirror: Oop) -> Option<usize> {
+        let klasses = &self.model.klasses;
+        // SAFETY: it is a mirror.
+        let class = *self.by_klass.get(&unsafe { klasses.mirrored(mirror) })? as usize;
+        let klass = self.all[class].klass;
+        let is_its = klasses.loader_data(klass).is_some()
+            && klasses.mirror(klass, mirror.no_gc()) == Some(mirror);
+        is_its.then_some(class)
+    }
+
+    /// Notes the `long`s of `object`, an instance of `class`, that may be addresses. Of an array it takes the
+    /// slice from `first`, and returns where the next begins.
+    #[inline(always)]
+    pub fn read_longs(
+        &mut self,
+        id: Id,
+        (class, object): (ClassId, Oop),
+        first: u32,
+    ) -> Option<u32> {
+        self.all[class as usize].long_layout.as_ref()?;
+        let is_mirror = self.all[class as usize].kind == Kind::Mirror;
+        let class = if is_mirror { self.mirrored(object)? } else { class as usize };
+        let (longs, layout) = (self.longs.as_mut()?, self.all[class].long_layout.as_deref_mut()?);
+        // SAFETY: it is the layout of the object's class, or of the one that it stands for.
+        unsafe {
+            if layout.is_array() && !is_mirror {
+                return longs.read_elements(self.model, (id, object), (layout, first));
+            }
+            longs.read_fields(self.model, (id, object), (layout, is_mirror));
         }
+        None
+    }
+
+    /// Has an array that stays in place read after the collection, if it is a long `long[]`.
+    pub fn postpone(&mut self, id: Id, class: ClassId, (address, length): (usize, usize)) -> bool {
+        let longs = self.longs.as_mut().zip(self.all[class as usize].long_layout.as_deref());
+        longs.is_some_and(|(longs, layout)| longs.postpone(id, (address, length), layout))
     }
 
     /// The same for the frames in a stack chunk. A word that only seems to be a reference counts if it

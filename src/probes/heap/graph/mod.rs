@@ -5,6 +5,7 @@ mod blocks;
 mod classes;
 mod labels;
 mod layouts;
+mod native;
 mod order;
 mod output;
 mod pipe;
@@ -16,6 +17,7 @@ mod writer;
 
 use self::classes::Classes;
 use self::layouts::Layouts;
+use self::native::longs::Longs;
 pub use self::order::GraphOrder;
 use self::output::Output;
 pub use self::pipe::{Chunk, Pipe, Start};
@@ -57,7 +59,8 @@ pub fn write(
         keeps_classes: order.keeps_classes[usize::from(summary.kind == GcKind::Full)],
         ..order.head.clone()
     };
-    let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names);
+    let longs = order.blocks.filter().map(|filter| Longs::new(filter, bytes));
+    let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names, longs);
     let start = Start { time_ms: summary.time_ms, objects: instances, bytes };
     let mut output = Output::new(&head, order.pipe.start(start)?);
     lock(&order.process).iter().for_each(|process| output.encoder.process(process));
@@ -81,8 +84,9 @@ pub fn write(
     let _ = live.outside(|| {
         finished = written.and_then(|()| {
             crate::probes::native::write_samples(&mut writer.scanner.output.encoder);
-            { writer }.scanner.output.finish()
-        });
+            let Scanner { output, layouts, .. } = { writer }.scanner;
+            order.blocks.hand_over(output.into_parts(), layouts.longs)
+        })
     });
     finished
 }

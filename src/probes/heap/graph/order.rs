@@ -2,6 +2,7 @@
 
 use std::sync::Mutex;
 
+use super::native::looks::Blocks;
 use super::pipe::Pipe;
 use crate::graph::Head;
 use crate::hotspot::{Pauses, RootPlaces, Slots, StackChunks};
@@ -16,6 +17,7 @@ pub struct GraphOrder {
     pub pipe: Pipe,
     /// The latest reading of the process's memory, which the collector's thread cannot take itself.
     pub process: Mutex<Option<Process>>,
+    pub blocks: Blocks,
     /// Absent on a build whose threads cannot be read. Its roots are then of no known kind.
     pub root_places: Option<RootPlaces>,
     /// Absent on a build that has inlined the functions that they call. The graph then says that it is not
@@ -52,6 +54,7 @@ impl GraphOrder {
             head: Head { pid, jvm_version, collector, names, ..Head::default() },
             pipe,
             process: Mutex::default(),
+            blocks: Blocks::new(vm, table),
             root_places: RootPlaces::new(vm, table).ok(),
             pauses: Pauses::new(vm, table).ok(),
             slots: Slots::new(vm, table).ok(),

@@ -67,8 +67,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<(), Stop> {
-        self.pipe.push(Chunk::Bytes(self.encoder.finish().or(Err(Stop::Unencodable))?))?;
-        self.pipe.push(Chunk::End)
+    pub fn into_parts(self) -> (Encoder, Sender<'a>) {
+        (self.encoder, self.pipe)
     }
 }

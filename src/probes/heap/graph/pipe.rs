@@ -47,12 +47,16 @@ struct State {
     time_ms: Option<u64>,
     is_closed: bool,
     is_complete: bool,
+    /// Whether the objects are complete, and another thread is yet to send the rest.
+    is_held: bool,
 }
 
 /// One attempt's end of the pipe. Unless it is finished, dropping it tells the reader so.
-pub(super) struct Sender<'a> {
+pub struct Sender<'a> {
     pipe: &'a Pipe,
     attempt: u64,
+    /// Whether it sends what follows the objects of a graph that is held.
+    is_rest: bool,
 }
 
 impl Pipe {
@@ -67,9 +71,20 @@ impl Pipe {
         }
         let time_ms = Some(start.time_ms);
         *state = State { attempt: state.attempt + 1, time_ms, ..State::default() };
-        let sender = Sender { pipe: self, attempt: state.attempt };
+        let sender = Sender { pipe: self, attempt: state.attempt, is_rest: false };
         drop(state);
         sender.push(Chunk::Start(start)).map(|()| sender)
+    }
+
+    /// Goes on with a graph that was [held](Sender::hold).
+    pub(super) fn resume(&self) -> Sender<'_> {
+        Sender { pipe: self, attempt: lock(&self.state).attempt, is_rest: true }
+    }
+
+    /// Whether more chunks may come.
+    pub fn is_flowing(&self) -> bool {
+        let state = lock(&self.state);
+        state.is_held || !state.is_complete && !state.is_closed
     }
 
     /// The next chunk, if one comes within `timeout`.
@@ -131,16 +146,26 @@ impl Sender<'_> {
     /// The pipe takes `chunk` even if it has no room. The writer then waits before it makes more.
     pub fn push(&self, chunk: Chunk) -> Result<(), Stop> {
         let mut state = lock(&self.pipe.state);
-        if state.attempt != self.attempt || state.is_complete {
-            return Err(Stop::Cancelled);
-        }
-        (state.bytes, state.is_complete) =
-            (state.bytes + chunk.size(), matches!(chunk, Chunk::End));
+        self.check(&state)?;
+        state.bytes += chunk.size();
+        state.is_complete |= matches!(chunk, Chunk::End);
+        state.is_held &= matches!(chunk, Chunk::Bytes(_));
         state.chunks.push_back(chunk);
         drop(state);
         self.pipe.changed.notify_all();
         self.pipe.reader.iter().for_each(|reader| reader.wake());
         Ok(())
+    }
+
+    /// Ends the attempt as a success, and leaves the end of the graph to [`Pipe::resume`].
+    pub fn hold(self) -> Result<(), Stop> {
+        let mut state = lock(&self.pipe.state);
+        self.check(&state).map(|()| (state.is_complete, state.is_held) = (true, true))
+    }
+
+    fn check(&self, state: &State) -> Result<(), Stop> {
+        let is_its_turn = if self.is_rest { state.is_held } else { !state.is_complete };
+        (state.attempt == self.attempt && is_its_turn).then_some(()).ok_or(Stop::Cancelled)
     }
 
     /// Waits for so long at most, and returns whether there is room.

@@ -134,8 +134,9 @@ impl<'a> Scanner<'a> {
         }
         self.begin(self.output.id(address), (class, object));
         if kind == Kind::Primitives {
-            return self.output.make_way(live);
+            return self.read_fixed_elements(live, (class, handle));
         }
+        self.layouts.read_longs(self.output.id(address), (class, object), 0);
         let (mut next, is_paused) = (Some(0), live.is_paused());
         while let Some((first, object)) = next.zip(live.get(handle)) {
             let (output, mut sum, mut is_whole) = (&mut self.output, 0u32, true);
@@ -153,6 +154,25 @@ impl<'a> Scanner<'a> {
             } else if !is_paused {
                 blocks.add(blocks.of(address, first), sum);
             }
+            self.output.make_way(live)?;
+        }
+        Ok(())
+    }
+
+    /// Notes the addresses in an array of primitives, if it is a `long[]`.
+    #[inline(always)]
+    fn read_fixed_elements(
+        &mut self,
+        live: &mut LiveSet,
+        (class, handle): (ClassId, Handle),
+    ) -> Result<(), Stop> {
+        let (id, mut next) = (self.output.id(handle.address()), Some(0));
+        while let Some((first, array)) = next.zip(live.get(handle)) {
+            let place = (handle.address(), self.model.objects.length(array));
+            next = match first == 0 && live.is_paused() && self.layouts.postpone(id, class, place) {
+                true => None,
+                false => self.layouts.read_longs(id, (class, array), first),
+            };
             self.output.make_way(live)?;
         }
         Ok(())
@@ -214,6 +234,12 @@ impl<'a> Scanner<'a> {
             (self.layouts.of(object, &mut self.output.encoder), task.slice.unwrap_or(0));
         let is_written = self.pass != Pass::Rehearsal || !moves(task.id);
         let waiting = self.unmarked.waiting();
+        if is_written && let Some(next) = self.layouts.read_longs(task.id, (class, object), first) {
+            self.unmarked.go_on_with(Task { slice: Some(next), ..task }, waiting);
+        }
+        if task.slice.is_some() && self.layouts.all[class as usize].kind == Kind::Primitives {
+            return;
+        }
         self.values.clear();
         let Read { sum, has_moving, next } = self.read(live, (class, object), first);
         if is_written && task.slice.is_none() {

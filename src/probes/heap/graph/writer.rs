@@ -86,11 +86,9 @@ impl<'a> Writer<'a> {
         for array in live.loose_arrays() {
             let class =
                 scanner.layouts.number(array.klass, live.no_gc()?, &mut scanner.output.encoder);
-            scanner.output.encoder.object(
-                scanner.output.id(array.address),
-                class,
-                array.length as u64,
-            );
+            let id = scanner.output.id(array.address);
+            scanner.output.encoder.object(id, class, array.length as u64);
+            scanner.layouts.postpone(id, class, (array.address, array.length));
         }
         live.each(|live, object| scanner.write_fixed(live, object))?;
         if live.is_paused() {
