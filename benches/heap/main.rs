@@ -1,6 +1,6 @@
 //! The cost of a census, beside no agent, `jcmd GC.class_histogram` and JFR's object count.
 //!
-//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `full-gc`,
+//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `waste`, `full-gc`,
 //! `collectors`, `scaling`, `memory` or `start-up`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21
 //! and 25. `ROUNDS`, `OBJECTS` and `ORDER` (`allocation` or `shuffled`; both) set the rest.
 //!
@@ -52,6 +52,7 @@ fn main() {
         let run = |part, measure: &dyn Fn(&Jdk)| is_wanted(part).then(|| measure(&jdk));
         run("why", &|jdk| why::agent_memory(jdk, objects));
         run("why", &|jdk| why::in_a_full_gc(jdk, objects));
+        run("waste", &|jdk| why::against_waste(jdk, objects));
         run("scaling", &scaling);
         run("memory", &memory);
         run("start-up", &start_up);

@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use crate::common::{self, Jdk, hookspot, hookspot_command, setting};
-use crate::figures::{pairwise, ratio, rounds, show};
+use crate::figures::{excess, pairwise, ratio, rounds, show};
 use crate::subject::{G1, Subject};
 use crate::usage;
 
@@ -74,6 +74,31 @@ pub fn against_a_heap_dump(jdk: &Jdk, objects: usize, order: &str) {
     show("the dump (MB)", &dump_size, "");
     show("memory of the analysis (bytes an object)", &memory, "at most 30");
     show("memory of the peer (MB)", &peer_memory, "");
+}
+
+pub fn against_waste(jdk: &Jdk, objects: usize) {
+    println!("\n## `waste` beside `why`, on {objects} objects");
+    let mut jvm = Subject::start(jdk, &[G1], objects, "allocation", 0);
+    let pid = jvm.pid();
+    let answer = hookspot(["waste", &pid, "--json"]).json();
+    assert_eq!(answer["findings"][0]["holder"], "Population.map");
+    assert_eq!(answer["uncompared"]["objects"], 0);
+    let [why, why_pause, _, waste, pause, memory] = rounds(setting("ROUNDS", 6), || {
+        let [why, waste] = ["why", "waste"].map(|command| {
+            let mut used = (0.0, 0.0);
+            jvm.inspect();
+            let log = jvm.watch(|_| used = measure(hookspot_command().args([command, &pid])));
+            [used.0, log.longest_pause(), used.1 / objects as f64]
+        });
+        [why[0], why[1], why[2], waste[0], waste[1], waste[2]]
+    });
+    show("command to answer, why (s)", &why, "");
+    show("command to answer, waste (s)", &waste, "");
+    show("waste's / why's", &ratio(&waste, &why), "at most 2");
+    show("longest pause, why (ms)", &why_pause, "");
+    show("longest pause, waste (ms)", &pause, "");
+    show("waste's pause - why's (ms)", &excess(&pause, &why_pause), "at most 1");
+    show("memory of waste (bytes an object)", &memory, "");
 }
 
 pub fn agent_memory(jdk: &Jdk, objects: usize) {

@@ -24,6 +24,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             &Question { classes: vec!["*e".parse().unwrap()], ..Question::default() },
         );
     }
+    if let Ok(tree) = Tree::build_numbered(&graph) {
+        let _ = hookspot::analysis::waste::waste(&graph, &tree, 10);
+    }
     // A few bytes may stand for an array of gigabytes.
     if let Some(export) = Export::new(&graph).ok().filter(|export| export.size() < 50 << 20) {
         export.write(&mut io::sink()).unwrap();

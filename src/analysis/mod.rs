@@ -19,3 +19,4 @@ pub mod picture;
 pub mod place;
 pub mod references;
 pub mod trend;
+pub mod waste;

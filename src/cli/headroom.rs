@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::CString;
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,14 @@ impl Disk {
             disk.in_memory.then(Memory::now).flatten().map_or(u64::MAX, |memory| memory.free);
         Ok(Self { free: disk.free.min(spare), in_memory: disk.in_memory })
     }
+}
+
+/// A file with no name in a folder that has that much room, and the folder.
+pub fn temporary(room: u64) -> Result<(File, PathBuf)> {
+    let folder = scratch_folder(room)?;
+    let file = tempfile::tempfile_in(&folder)
+        .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
+    Ok((file, folder))
 }
 
 /// A folder for a temporary file of about `bytes`: `TMPDIR`, `/tmp`, `/var/tmp`, the working or the

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Find what fills the heap", &["why", "hunt", "leaks", "report", "dump"]),
+    ("Find what fills the heap", &["why", "hunt", "leaks", "waste", "report", "dump"]),
     ("Get started", &["demo", "ps", "doctor"]),
     ("Count the objects of each class", &["snapshot", "histo", "diff", "refs", "list", "top"]),
     ("Keep the agent in a JVM", &["run", "attach", "detach", "status", "enable", "disable"]),
@@ -20,6 +20,7 @@ const GROUPS: &[(&str, &[&str])] = &[
 const START: &str = "\
 The heap is full now:  hookspot why PID
 It grows slowly:       hookspot hunt PID
+It is just too big:    hookspot waste PID
 It died last night:    hookspot why FILE, on the agent's graph or a heap dump
 
 `hookspot help COMMAND` describes a command and its flags.";

@@ -33,6 +33,7 @@ mod table;
 mod target;
 mod thread;
 mod top;
+mod waste;
 mod watchdog;
 mod why;
 
@@ -53,6 +54,8 @@ enum Command {
     Live(live::Command),
     /// Show who owns the heap: retained sizes, and the fields to blame
     Why(why::Args),
+    /// Rank what the heap could save: duplicates, empty collections, boxes, and JVM flags
+    Waste(waste::Args),
     /// Watch a running JVM, and name what leaks and the line that allocates it
     Hunt(hunt::Args),
     /// List the snapshots of a recording
@@ -99,6 +102,7 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Live(command) => live::dispatch(command),
         Command::Why(args) => why::run(args),
+        Command::Waste(args) => waste::run(args),
         Command::Hunt(args) => return hunt::run(args).unwrap_or_else(fail),
         Command::List(args) => list::run(args),
         Command::Histo(args) => histo::run(args),

@@ -52,7 +52,7 @@ impl Target {
     /// Its path, if it is a graph or a heap dump.
     pub fn graph(&self) -> Option<&Path> {
         match self {
-            Self::File(path) if graphs::Format::of(path).is_some() => Some(path),
+            Self::File(path) if graphs::is_input(path) => Some(path),
             _ => None,
         }
     }

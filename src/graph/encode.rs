@@ -5,6 +5,7 @@ use std::{io, mem};
 use serde::Serialize;
 
 use super::blocks::{Address, Block, Lists, Native, Pointer};
+use super::digest::Digest;
 use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
 use super::model::{
     BRIDGE, Class, ClassId, Closing, End, Head, Id, Label, Link, Location, LocationId, Part,
@@ -42,6 +43,8 @@ pub struct Encoder {
     /// The holder of the last part in the open frame of each [`Reading`].
     last_holders: [Id; 2],
     native: Lists,
+    /// The object of the last digest in the open frame.
+    last_digested: Id,
     totals: End,
 }
 
@@ -83,6 +86,7 @@ impl Encoder {
             last_link: NO_LINK,
             last_holders: [0; 2],
             native: Lists::default(),
+            last_digested: 0,
             totals: End::default(),
         }
     }
@@ -203,6 +207,16 @@ impl Encoder {
         if list.len() >= FRAME_BYTES {
             self.flush_list(tag);
             self.last_holders[reading as usize] = 0;
+        }
+    }
+
+    #[inline]
+    pub fn digest(&mut self, digest: Digest) {
+        let list = &mut self.lists[usize::from(tag::DIGESTS)];
+        digest.encode(mem::replace(&mut self.last_digested, digest.object), list);
+        if list.len() >= FRAME_BYTES {
+            self.flush_list(tag::DIGESTS);
+            self.last_digested = 0;
         }
     }
 

@@ -29,8 +29,9 @@ pub mod tag {
     pub const POINTERS: u8 = 19;
     pub const ADDRESSES: u8 = 20;
     pub const NATIVE_SAMPLES: u8 = 22;
+    pub const DIGESTS: u8 = 28;
     /// The first tag that this release does not know.
-    pub const UNKNOWN: u8 = 23;
+    pub const UNKNOWN: u8 = 29;
 }
 
 /// What stands for the slots of an object.

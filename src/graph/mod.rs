@@ -4,6 +4,7 @@
 //! them back.
 
 mod blocks;
+mod digest;
 mod encode;
 mod error;
 pub mod hprof;
@@ -16,6 +17,7 @@ mod reader;
 mod revisions;
 
 pub use blocks::{Address, Area, Block, BlockState, Freed, LongField, Native, Pointer};
+pub use digest::{Digest, HashKey};
 pub use encode::Encoder;
 pub use error::Error;
 pub use layout::{MAGIC, limits};

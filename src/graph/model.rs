@@ -50,6 +50,12 @@ pub struct Head {
     /// Whether the collection unloaded no class, so that each is a root.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_classes: bool,
+    /// Whether primitive arrays have [`Digest`](super::Digest)s.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hashes: bool,
+    /// Whether the JVM is known to run with `-XX:+UseStringDeduplication`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub deduplicates_strings: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +138,16 @@ pub struct Class {
     pub primitives: Vec<Primitive>,
     /// The names of the static reference fields, in the order of their slots in the mirror.
     pub statics: Vec<String>,
+}
+
+impl Class {
+    /// If it is a `Reference` whose field `discovered` is not among its `fields`, the class that
+    /// declares that. The agent leaves the field out, since it is the collector's own.
+    pub fn omitted_discovered(&self) -> Option<ClassId> {
+        let declarer = self.fields.get(self.referent?.1 as usize)?.declarer;
+        let is_it = |field: &Field| field.declarer == declarer && field.name == "discovered";
+        (!self.fields.iter().any(is_it)).then_some(declarer)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 
 use super::blocks::{self, Address, Block, Native, Pointer};
+use super::digest::Digest;
 use super::error::Error;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
 use super::model::{
@@ -44,7 +45,7 @@ pub struct GraphFile {
     object_frames: Vec<FrameLocation>,
     /// Each run's part of `object_frames`.
     runs: Vec<Range<usize>>,
-    /// The frames with links, revisions, the aftermath and the lists of native blocks.
+    /// The frames with links, revisions, the aftermath, digests and the lists of native blocks.
     late_frames: Vec<FrameLocation>,
 }
 
@@ -167,6 +168,16 @@ impl GraphFile {
         if list.len() as u64 == length(native) { Ok(list) } else { Err(blocks::IMPOSSIBLE) }
     }
 
+    pub fn digests(&self, mut visit: impl FnMut(Digest)) -> Result<(), Error> {
+        let mut frames = self.late_frames(tag::DIGESTS);
+        frames.try_for_each(|place| Digest::decode_all(&payload(&self.file, place)?, &mut visit))
+    }
+
+    /// There are no more [`digests`](Self::digests) than this.
+    pub fn most_digests(&self) -> usize {
+        self.late_frames(tag::DIGESTS).map(|place| place.len / Digest::LEAST_BYTES).sum()
+    }
+
     fn late_frames(&self, tag: u8) -> impl Iterator<Item = FrameLocation> {
         self.late_frames.iter().copied().filter(move |place| place.tag == tag)
     }
@@ -236,7 +247,7 @@ impl GraphFile {
                 tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
                 tag::NATIVE => self.native = Some(native(&self.file, place, places)?),
-                tag::BLOCKS | tag::POINTERS | tag::ADDRESSES => {
+                tag::BLOCKS | tag::POINTERS | tag::ADDRESSES | tag::DIGESTS => {
                     // Not every command reads them, and each must refuse a damaged file.
                     payload(&self.file, place)?;
                     self.late_frames.push(place);

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod estate;
+mod forms;
 mod live;
 mod reading;
 mod synthetic;

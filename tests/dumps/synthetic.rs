@@ -12,7 +12,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::common::hookspot;
 
-const OPTIONS: Options = Options { names: true, memory: 64 << 20 };
+const OPTIONS: Options = Options { names: true, hashes: true, memory: 64 << 20 };
 const HOLDER: Id = 1000;
 const CHUNK: Id = 1003;
 const THREAD: Id = 1100;
@@ -181,7 +181,7 @@ fn the_command_refuses_what_it_cannot_export() {
         (file("android", b"JAVA PROFILE 1.0.3\0"), "graph", "not a heap dump of HotSpot"),
         (file("a.hkg", &graph()), "graph", "a graph already"),
         (file("cut.hkg", &graph()[..200]), "hprof", "cut short"),
-        (dir.path().display().to_string(), "graph", "not a regular file"),
+        (dir.path().display().to_string(), "graph", "has 3 heap dumps"),
     ] {
         let said = refusal(&from, format, &out);
         assert!(said.contains(why) && !dir.path().join("out").exists(), "{said}");

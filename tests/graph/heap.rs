@@ -4,6 +4,7 @@ use std::io::Write;
 
 use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::owners::{self, Answer, Question};
+use hookspot::analysis::waste;
 use hookspot::graph::*;
 
 pub const MIRROR_BYTES: u64 = 96;
@@ -246,6 +247,10 @@ impl Heap {
         let in_rows: u64 = answer.owners.iter().map(|owner| owner.retained_bytes).sum();
         assert_eq!(in_rows + answer.unattributed_bytes, answer.live_bytes);
         assert!(answer.live_bytes == file.end.bytes || self.closing.is_some());
+        let waste = waste::waste(&file, &Tree::build_numbered(&file).unwrap(), 5).unwrap();
+        assert!(
+            waste.live_bytes == answer.reachable_bytes && waste.wasted_bytes <= waste.live_bytes
+        );
         answer
     }
 

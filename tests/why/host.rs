@@ -30,6 +30,7 @@ const RING: Program = (
 enum Taker {
     Nobody,
     Why,
+    Waste,
     Hunt,
     /// The agent with its default options, which finds the heap nearly full.
     Agent,
@@ -78,6 +79,10 @@ fn course(
     match taker {
         Taker::Nobody => {}
         Taker::Why => _ = why(&jvm, &[]).owner("Youth.lasting"),
+        Taker::Waste => {
+            let answer = hookspot(["waste", &pid, "--json"]).json();
+            assert_eq!(answer["findings"][0]["holder"], "Youth.lasting", "{jdk}");
+        }
         Taker::Hunt => {
             let graphs = |time| {
                 let output =
@@ -126,7 +131,12 @@ fn assert_harmless(
 #[test]
 fn a_chain_of_young_nodes_is_not_dragged_into_old_space() {
     for jdk in common::sample(&[8, 21]) {
-        assert_harmless((&jdk, G1), CHAIN, &[Taker::Why, Taker::Hunt], Duration::ZERO);
+        assert_harmless(
+            (&jdk, G1),
+            CHAIN,
+            &[Taker::Why, Taker::Waste, Taker::Hunt],
+            Duration::ZERO,
+        );
     }
     for jdk in common::releases(&[8]) {
         assert_harmless((&jdk, CMS), CHAIN_ON_CMS, &[Taker::Why], Duration::ZERO);

@@ -12,6 +12,7 @@ use crate::agent::faults::{Result, attempt, catch};
 use crate::agent::process::Look;
 use crate::agent::room::Watch;
 use crate::agent::session::Session;
+use crate::graph::HashKey;
 use crate::probes::heap::{self, CensusRequest, CensusTaker, Chunk, GraphOrder, Pipe};
 use crate::probes::{Context, Detail, Phase, Probe, Signal, lock};
 
@@ -48,7 +49,9 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     let running = lock(&session.roster).census_taker();
     let visit = running.is_none().then(|| Visit::new(context)).transpose();
     session.vm.image.release_pages();
-    let (visit, order) = (visit?, order?);
+    let (visit, mut order) = (visit?, order?);
+    let key = request.hashes.then(HashKey::random).transpose();
+    order.hash_key = key.map_err(|why| format!("there is no random key for hashes: {why}"))?;
     let taker = running
         .or_else(|| heap::census_taker(&*visit.as_ref()?.0))
         .ok_or("the heap probe is off")?;

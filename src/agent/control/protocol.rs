@@ -68,6 +68,9 @@ pub struct GraphRequest {
     /// Whether it is to have the short strings in fields whose names end in `name`.
     pub names: bool,
     pub allow_pause: bool,
+    /// Whether it is to have keyed hashes of the primitive arrays.
+    #[serde(default)]
+    pub hashes: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -34,13 +34,7 @@ impl Loaded {
     /// The node's references that lead to an object of the graph.
     #[inline]
     pub fn references(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
-        let mut next = self.first[node as usize] as usize;
-        let all = std::iter::from_fn(move || {
-            let (to, slot, is_last) = unpack(*self.edges.get(next).filter(|_| next != 0)?);
-            next = if is_last { 0 } else { next + 1 };
-            Some((slot, to))
-        });
-        all.filter(|&(_, to)| to != ROOT)
+        listed(&self.edges, self.first[node as usize]).filter(|&(_, to)| to != ROOT)
     }
 }
 
@@ -59,7 +53,22 @@ pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
     (u32::from(low) | u32::from(high & !LAST) << 16, Slot(slot), high & LAST != 0)
 }
 
+/// The slots and targets of the node whose edges start at `first`.
+#[inline]
+pub fn listed(edges: &[Edge], first: u32) -> impl Iterator<Item = (Slot, Node)> {
+    let mut next = first as usize;
+    std::iter::from_fn(move || {
+        let (to, slot, is_last) = unpack(*edges.get(next).filter(|_| next != 0)?);
+        next = if is_last { 0 } else { next + 1 };
+        Some((slot, to))
+    })
+}
+
 pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
+    Ok(load_with_index(file)?.0)
+}
+
+pub fn load_with_index(file: &GraphFile) -> Result<(Loaded, Index), Error> {
     let (index, permanent_loaders, unmarked) = index(file)?;
     let mut marks = Marks::new(file, &index, &permanent_loaders);
     marks.addresses = file.addresses()?.iter().map(|it| index.node(it.holder)).collect();
@@ -89,7 +98,7 @@ pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
     marks.demote_results(file, &kinds);
     let mut loaded = Loaded { kinds, first, edges, marks, dangling, unmarked };
     loaded.marks.thread_locals = thread_locals(file, &loaded);
-    Ok(loaded)
+    Ok((loaded, index))
 }
 
 fn thread_locals(file: &GraphFile, loaded: &Loaded) -> Vec<[Node; 2]> {
@@ -104,7 +113,7 @@ fn thread_locals(file: &GraphFile, loaded: &Loaded) -> Vec<[Node; 2]> {
 }
 
 /// Hands the runs out to threads, each of which has a state of its own.
-fn each_run<S: Send>(
+pub fn each_run<S: Send>(
     file: &GraphFile,
     start: impl Fn() -> S + Sync,
     visit: impl Fn(&mut S, Objects) -> Result<(), Error> + Sync,

@@ -36,6 +36,8 @@ pub struct Marks {
     pub revised: Vec<Node>,
     /// Each entry in a thread's map of values, with its `ThreadLocal`, which it refers to only weakly.
     pub thread_locals: Vec<[Node; 2]>,
+    /// Every object in the order of the ids, if that was asked for.
+    pub(super) numbers: Vec<Node>,
     /// The roots whose kind is not what the file says, by their index.
     demoted: FxHashMap<usize, Root>,
 }
@@ -57,6 +59,7 @@ impl Marks {
             addresses: Vec::new(),
             doubts: Vec::new(),
             revised: Vec::new(),
+            numbers: Vec::new(),
             thread_locals: Vec::new(),
             demoted: FxHashMap::default(),
         }
@@ -100,5 +103,6 @@ impl Marks {
         for node in lists.into_iter().flatten().chain(tuples.into_iter().flatten()) {
             *node = number(*node);
         }
+        self.numbers.iter_mut().for_each(|node| *node = number(*node));
     }
 }

@@ -6,6 +6,7 @@
 //! that what an object retains is a range of numbers. Nothing recurses.
 
 mod arrays;
+mod details;
 mod index;
 mod kinds;
 mod load;
@@ -20,6 +21,7 @@ mod search;
 mod semi_nca;
 mod tree;
 
+pub use details::Details;
 pub use marks::Marks;
 pub use moment::Balance;
 pub use node::{Node, ROOT};

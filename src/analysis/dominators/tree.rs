@@ -34,7 +34,18 @@ pub struct Tree {
 impl Tree {
     /// [`memory_needed`](super::memory_needed) tells beforehand what this takes.
     pub fn build(file: &GraphFile) -> Result<Self, Error> {
-        let mut graph = search::search(file, load::load(file)?);
+        Self::of(file, load::load(file)?)
+    }
+
+    /// As `build`, with the four more bytes an object that [`Details`](super::Details) need.
+    pub fn build_numbered(file: &GraphFile) -> Result<Self, Error> {
+        let mut loaded = load::load(file)?;
+        loaded.marks.numbers = (0..loaded.first.len() as Node).collect();
+        Self::of(file, loaded)
+    }
+
+    fn of(file: &GraphFile, loaded: load::Loaded) -> Result<Self, Error> {
+        let mut graph = search::search(file, loaded);
         replaced::charge_to_holders(file, &mut graph);
         let balance = moment::settle(file, &mut graph);
         let dead = graph.take_dead();
@@ -106,6 +117,11 @@ impl Tree {
     pub fn tier_nodes(&self, tier: Tier) -> Range<Node> {
         let end = self.tiers.get(tier as usize + 1).copied();
         self.tiers[tier as usize]..end.unwrap_or(self.nodes())
+    }
+
+    pub fn reachable_objects(&self) -> u64 {
+        let unreached = self.tier_nodes(Tier::Unreached).filter(|&node| self.bytes(node) > 0);
+        self.balance.objects.saturating_sub(unreached.count() as u64)
     }
 
     /// The bytes of the objects that no root reaches.

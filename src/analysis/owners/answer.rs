@@ -12,8 +12,12 @@ pub struct Answer {
     /// The memory of the whole process, if the graph has it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<Footprint>,
+    /// All that the graph has, with what no root reaches.
     pub live_bytes: u64,
     pub live_objects: u64,
+    /// The same without that, which is what every text calls live.
+    pub reachable_bytes: u64,
+    pub reachable_objects: u64,
     /// How many bytes the sizes may be off by together, since the program changed them meanwhile.
     pub uncertain_bytes: u64,
     /// What none of `owners` has.

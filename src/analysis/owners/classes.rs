@@ -48,13 +48,25 @@ pub struct Traits {
     pub is_collection: bool,
     /// Whether it is a whole collection that is not the JDK's, and so worth a mention on a path.
     pub is_own_collection: bool,
+    pub form: Form,
+}
+
+/// What a class is to a collection. Unlike `is_collection`, it takes more than the shape to be any part.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    Collection,
+    /// There is one for each element.
+    Node,
+    /// Any other class that is nested in a collection's, such as that of a map's keys.
+    View,
+    Other,
 }
 
 pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
     let collections = roles(file, &self_linked(file, tree));
     let mut families = FxHashMap::default();
     let classes = (0..).zip(&file.classes).zip(collections);
-    let traits = classes.map(|((id, class), role)| {
+    let traits = classes.map(|((id, class), (role, form))| {
         let name = if class.name.is_empty() { "(unknown class)" } else { family(&class.name) };
         Traits {
             name: source_name(name).into(),
@@ -62,6 +74,7 @@ pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
             is_plumbing: is_plumbing(name) || file.shapes[id as usize].is_array(),
             is_collection: role != Role::Other,
             is_own_collection: role == Role::Whole && !is_plumbing(name),
+            form,
         }
     });
     traits.collect()
@@ -93,7 +106,7 @@ enum Role {
     Other,
 }
 
-fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<Role> {
+fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<(Role, Form)> {
     let GraphFile { classes, shapes, .. } = file;
     let is_node: Vec<bool> = (classes.iter().zip(shapes).zip(self_linked))
         .map(|((class, shape), &linked)| {
@@ -140,7 +153,15 @@ fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<Role> {
         _ if found[id] => Role::Whole,
         _ => Role::Other,
     };
-    classes.iter().enumerate().map(role).collect()
+    let form = |(id, class): (usize, _)| match (is_inside(class), is_node[id], is_named(&class)) {
+        _ if shapes[id].is_array() => Form::Other,
+        (true, _, true) | (_, true, true) => Form::Node,
+        (true, ..) if self_linked[id] => Form::Node,
+        (true, ..) => Form::View,
+        _ if found[id] => Form::Collection,
+        _ => Form::Other,
+    };
+    classes.iter().enumerate().map(|class| (role(class), form(class))).collect()
 }
 
 fn is_entry(class: &Class) -> bool {
@@ -160,11 +181,11 @@ fn ends_with_any(name: &str, nouns: &[&str]) -> bool {
     nouns.iter().any(|noun| name.ends_with(noun))
 }
 
-fn package(name: &str) -> &str {
+pub fn package(name: &str) -> &str {
     name.rsplit_once('.').map_or("", |(package, _)| package)
 }
 
 /// The class in which this one is nested.
-fn host(name: &str) -> Option<&str> {
+pub fn host(name: &str) -> Option<&str> {
     name.rsplit_once('$').map(|(host, _)| host)
 }

@@ -5,8 +5,8 @@
 //! reference on it, and `steps` words it.
 
 mod answer;
-mod blame;
-mod classes;
+pub(super) mod blame;
+pub(super) mod classes;
 mod contents;
 pub(super) mod describe;
 mod doubts;
@@ -73,6 +73,8 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         process: file.process.as_ref().map(|process| Footprint::new(process, bytes.total())),
         live_bytes: bytes.total(),
         live_objects: tree.balance.objects,
+        reachable_bytes: bytes.total() - of_tier(Tier::Unreached),
+        reachable_objects: tree.reachable_objects(),
         uncertain_bytes: heap.doubts.total(),
         unattributed_bytes: bytes.total() - attributed,
         soft_bytes: of_tier(Tier::Soft),

@@ -111,6 +111,8 @@ struct GraphBuilder<'a> {
 impl<'a> GraphBuilder<'a> {
     fn new(heap: &'a Heap, folded: &'a Folded, titles: impl Iterator<Item = String>) -> Self {
         let mut sketch = Sketch::new();
+        // It has what no root reaches, too.
+        sketch.drafts[WHOLE].link = sketch.name("The heap");
         let mut tops: Vec<_> = titles.map(|title| sketch.titled(WHOLE, &title)).collect();
         tops.iter().enumerate().for_each(|(rank, &id)| sketch.drafts[id].rank = Some(rank));
         tops.push(sketch.titled(WHOLE, "the rest"));

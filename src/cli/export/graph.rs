@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hookspot::analysis::owners::Question;
@@ -11,23 +11,26 @@ use hookspot::graph::hprof::Export;
 use hookspot::graph::{End, GraphFile, Id, Object};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cli::graphs::{self, Format};
+use crate::cli::graphs::{Contents, Input};
 use crate::cli::headroom::{self, Disk};
 use crate::cli::output;
 use crate::cli::why::Analysis;
 
 const PPROF_OWNERS: usize = 1000;
 
-pub fn convert(dump: &Path, names: bool, to: &Path) -> Result<()> {
+pub fn convert(dump: &Path, contents: Contents, to: &Path) -> Result<()> {
     let cannot = || format!("cannot convert {}", dump.display());
-    let (_, format) = graphs::recognise(dump).with_context(cannot)?;
-    ensure!(format != Format::Graph, "{} is a graph already", dump.display());
+    let input = Input::find(dump).with_context(cannot)?;
+    ensure!(!input.is_graph(), "{} is a graph already", dump.display());
     let to_memory = Disk::of(to).is_ok_and(|disk| disk.in_memory);
-    save(dump, to, |out| graphs::convert(dump, names, out, to_memory).with_context(cannot))
+    save(&input.path.clone(), to, |out| {
+        input.convert(contents, out, to_memory).with_context(cannot)
+    })
 }
 
 pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
-    let graph = graphs::open(path, names)?;
+    let (path, graph) = open(path, names)?;
+    let path = &*path;
     let End { bridges, links, notes, parts, values, unmarked, .. } = &graph.end;
     let tables = 200 * (graph.labels.len() + graph.roots.len()) as u64;
     let memory = 64 * (bridges + parts) + 160 * unmarked + 24 * values + 256 * links + tables;
@@ -54,8 +57,8 @@ pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
 }
 
 pub fn pprof(path: &Path, names: bool, by_owner: bool, to: &Path) -> Result<()> {
-    let (graph, cannot) =
-        (graphs::open(path, names)?, || format!("cannot analyse {}", path.display()));
+    let (path, graph) = open(path, names)?;
+    let (path, cannot) = (&*path, || format!("cannot analyse {}", path.display()));
     graph.end.notes.iter().for_each(output::warn);
     if !by_owner && !graph.samples.is_empty() {
         let objects = sampled_objects(&graph).with_context(cannot)?;
@@ -64,6 +67,13 @@ pub fn pprof(path: &Path, names: bool, by_owner: bool, to: &Path) -> Result<()> 
     let analysis = Analysis::new(graph).with_context(cannot)?;
     let answer = analysis.answer(&Question { top: PPROF_OWNERS, ..Question::default() });
     save(path, to, |out| super::pprof::write_owners(out, analysis.graph(), &answer))
+}
+
+/// With the file that it comes from, which the output must not replace.
+fn open(path: &Path, names: bool) -> Result<(PathBuf, GraphFile)> {
+    let contents = Contents { names, hashes: false };
+    let opened = Input::find(path).and_then(|it| Ok((it.path.clone(), it.graph(contents)?)));
+    opened.with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// The objects that have samples, by their ids.

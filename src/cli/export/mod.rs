@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use hookspot::recording::{Recording, Snapshot};
 
+use super::graphs::Contents;
 use super::holdings::Run;
 use super::target::{self, Target};
 use super::{jit, output, select};
@@ -37,6 +38,9 @@ pub struct Args {
     /// From a heap dump, keep the short strings in fields that end in `name`
     #[arg(long)]
     names: bool,
+    /// In the graph of a heap dump, keep keyed hashes of primitive arrays, for `waste`
+    #[arg(long)]
+    hashes: bool,
     /// For pprof, a graph's owners even if it has allocation samples
     #[arg(long)]
     owners: bool,
@@ -74,7 +78,10 @@ pub fn run(args: Args) -> Result<()> {
         Run::open(&args.target)
     };
     match format {
-        Format::Graph => graph::convert(args.file()?, args.names, args.binary_output("a graph")?),
+        Format::Graph => {
+            let contents = Contents { names: args.names, hashes: args.hashes };
+            graph::convert(args.file()?, contents, args.binary_output("a graph")?)
+        }
         Format::Hprof => graph::hprof(args.file()?, args.names, args.binary_output("HPROF")?),
         Format::Pprof if is_graph => {
             graph::pprof(args.file()?, args.names, args.owners, args.binary_output("pprof")?)

@@ -19,6 +19,8 @@ pub struct Graphs {
     tried: Vec<u64>,
     /// Those that could not be used, and why.
     pub failures: Vec<(PathBuf, String)>,
+    /// Whether the trees are to be from [`Tree::build_numbered`].
+    pub is_numbering: bool,
 }
 
 /// The largest owners in one graph.
@@ -51,7 +53,7 @@ impl Graphs {
         self.tried.push(file.head.time_ms);
         let advice = "copy the files to a machine with more, and run `hookspot leaks FILE` there";
         headroom::require(growth::memory_needed(file), "the analysis", advice)?;
-        let tree = Tree::build(file)?;
+        let tree = if self.is_numbering { Tree::build_numbered(file) } else { Tree::build(file) }?;
         self.series.add(file, &tree);
         Ok(tree)
     }

@@ -1,4 +1,4 @@
-//! Takes the graph of a running JVM, for `hookspot dump` and `hookspot why`.
+//! Takes the graph of a running JVM, for `hookspot dump`, `why` and `waste`.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -14,11 +14,14 @@ use hookspot::memory::{Limits, Memory};
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, Watcher};
-use crate::cli::headroom::Disk;
+use crate::cli::headroom::{self, Disk};
 use crate::cli::output;
 
 /// The most that is left free on a disk, where the JVM may have its logs.
 const DISK_RESERVE: u64 = 64 << 20;
+
+/// The room that a folder must have to be tried. The file's size is watched as it grows.
+const LEAST_ROOM: u64 = 16 << 20;
 
 /// How to take a graph.
 #[derive(clap::Args, Clone)]
@@ -29,6 +32,8 @@ pub struct GraphArgs {
     /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing
     #[arg(long)]
     pub allow_pause: bool,
+    #[arg(skip)]
+    pub hashes: bool,
     #[command(flatten)]
     pub files: options::Files,
 }
@@ -40,6 +45,9 @@ pub struct DumpArgs {
     /// The file to write [default: hookspot-PID.hkg]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Also keep keyed hashes of primitive arrays, from which `waste` finds the equal ones
+    #[arg(long)]
+    hashes: bool,
     #[command(flatten)]
     graph_args: GraphArgs,
 }
@@ -51,7 +59,11 @@ pub fn dump(args: DumpArgs) -> Result<()> {
     let whole = std::path::absolute(&path)?;
     let folder = whole.parent().unwrap_or(&whole);
     let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
-    let bytes = args.graph_args.take(args.pid, &mut draft.file, folder)?;
+    let bytes = GraphArgs { hashes: args.hashes, ..args.graph_args }.take(
+        args.pid,
+        &mut draft.file,
+        folder,
+    )?;
     draft.publish(&path).with_context(context)?;
     let (size, path) = (output::size(bytes), path.display().to_string());
     let path = output::text(&path);
@@ -62,6 +74,12 @@ impl GraphArgs {
     /// Writes the graph of process `pid` to `file`, which is in `folder`, and returns its size.
     pub fn take(&self, pid: u32, file: &mut File, folder: &Path) -> Result<u64> {
         self.take_by(None, pid, file, folder)
+    }
+
+    /// The graph goes to a file that has no name, so nothing is left of it however the command ends.
+    pub fn take_temporary(&self, pid: u32) -> Result<File> {
+        let (mut file, folder) = headroom::temporary(LEAST_ROOM)?;
+        self.take(pid, &mut file, &folder).map(|_| file)
     }
 
     /// As `take`, but it gives up at the deadline.
@@ -82,7 +100,7 @@ impl GraphArgs {
 
         let request = Request::Graph(
             setup,
-            GraphRequest { names: self.names, allow_pause: self.allow_pause },
+            GraphRequest { names: self.names, allow_pause: self.allow_pause, hashes: self.hashes },
         );
         let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
         let mut receiver = Receiver {

@@ -8,7 +8,7 @@ use hookspot::graph::Source;
 use hookspot::recording::Recording;
 
 use crate::cli::beside::{self, Beside, Found};
-use crate::cli::graphs::{self, Format};
+use crate::cli::graphs::{self, Contents, Input};
 use crate::cli::output;
 use crate::cli::select::Range;
 use crate::cli::target::Target;
@@ -22,9 +22,9 @@ pub struct Inputs {
 impl Inputs {
     pub fn open(target: &Target, more: &[PathBuf], names: bool, range: &Range) -> Result<Self> {
         let first = target.path()?;
-        let first = if first.is_dir() { latest_recording(&first)? } else { first };
+        let first = if first.is_dir() { in_folder(&first)? } else { first };
         let paths = [first].into_iter().chain(more.iter().cloned());
-        let (named, recordings): (Vec<_>, Vec<_>) = paths.partition(|it| Format::of(it).is_some());
+        let (named, recordings): (Vec<_>, Vec<_>) = paths.partition(|it| graphs::is_input(it));
         let open = |path: &PathBuf| Target::File(path.clone()).open();
         let mut opened = recordings.iter().map(open).collect::<Result<Vec<_>>>()?;
         if let [one, other, ..] = &recordings[..] {
@@ -50,22 +50,24 @@ impl Inputs {
     }
 }
 
-fn latest_recording(folder: &Path) -> Result<PathBuf> {
-    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()));
-    let paths = entries?.flatten().map(|entry| entry.path());
+/// The latest recording, or else the only heap dump.
+fn in_folder(folder: &Path) -> Result<PathBuf> {
+    let none = || format!("{} has no recording (.hks) to report on", folder.display());
+    latest_recording(folder).map_or_else(|| Ok(Input::find(folder).with_context(none)?.path), Ok)
+}
+
+fn latest_recording(folder: &Path) -> Option<PathBuf> {
+    let paths = fs::read_dir(folder).ok()?.flatten().map(|entry| entry.path());
     let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "hks"));
-    let latest = paths.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok());
-    let latest = latest.with_context(|| {
-        format!("{} has no recording (.hks); name the files to report on", folder.display())
-    })?;
+    let latest = paths.max_by_key(|path| path.metadata().and_then(|it| it.modified()).ok())?;
     output::warn(format_args!("reading {}, the latest recording there", latest.display()));
-    Ok(latest)
+    Some(latest)
 }
 
 fn of_one_run(paths: Vec<PathBuf>, mut pid: Option<u32>, names: bool) -> Result<Vec<Found>> {
     let mut found = Vec::<Found>::new();
     for path in paths {
-        let file = graphs::open(&path, names)?;
+        let file = graphs::open_with(&path, Contents { names, hashes: true })?;
         pid = pid.or(file.head.pid);
         ensure!(
             file.head.pid.is_none_or(|it| Some(it) == pid),

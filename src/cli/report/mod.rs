@@ -9,6 +9,7 @@ mod inputs;
 mod process;
 mod study;
 mod summary;
+mod waste;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -23,10 +24,9 @@ use self::inputs::Inputs;
 use self::process::Process;
 use self::study::Study;
 use self::summary::Summary;
-use super::graphs::Format;
 use super::section::Section;
 use super::target::Target;
-use super::{causes, holdings, jit, output, select};
+use super::{causes, graphs, holdings, jit, output, select};
 
 const PAGE: &str = include_str!("page/page.html");
 const LICENCES: [&str; 4] = [
@@ -38,7 +38,7 @@ const LICENCES: [&str; 4] = [
 const LIBRARIES: [&str; 2] =
     [include_str!("vendor/uPlot.iife.min.js"), include_str!("vendor/d3-hierarchy.min.js")];
 const STYLES: [&str; 2] = [include_str!("vendor/uPlot.min.css"), include_str!("page/style.css")];
-const SCRIPTS: [&str; 12] = [
+const SCRIPTS: [&str; 13] = [
     include_str!("page/elements.js"),
     include_str!("page/address.js"),
     include_str!("page/chart.js"),
@@ -50,6 +50,7 @@ const SCRIPTS: [&str; 12] = [
     include_str!("page/overview.js"),
     include_str!("page/classes.js"),
     include_str!("page/lists.js"),
+    include_str!("page/waste.js"),
     include_str!("page/main.js"),
 ];
 
@@ -81,6 +82,7 @@ struct Data<'a> {
     filtered: bool,
     process: Option<Process<'a>>,
     picture: Option<&'a Picture>,
+    waste: Option<&'a waste::Page>,
     snapshots: Vec<Snapshot>,
     /// What those of their causes mean that hookspot borrows.
     causes: Vec<String>,
@@ -98,7 +100,7 @@ fn sections(recording: Option<&Recording>, args: &Args) -> Result<Vec<Section>> 
 
 pub fn run(args: Args) -> Result<()> {
     ensure!(
-        Format::of(&args.output).is_none(),
+        !graphs::is_input_file(&args.output),
         "{} is a graph or a heap dump; choose another name for the output",
         args.output.display()
     );
@@ -125,6 +127,7 @@ pub fn run(args: Args) -> Result<()> {
         filtered: !filter.is_empty(),
         process: Process::new(recording, study.answer.graph.as_ref()),
         picture: study.picture.as_ref().map(|it| &it.1),
+        waste: study.waste.as_ref(),
         snapshots: heads,
         causes: recording.map_or(Vec::new(), |it| causes::notes(it, all_causes)),
         counts: counts.transpose()?.unwrap_or_default(),

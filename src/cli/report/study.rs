@@ -7,6 +7,7 @@ use hookspot::analysis::picture::{self, Picture};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
+use super::waste::Page;
 use crate::cli::beside::Beside;
 use crate::cli::headroom;
 use crate::cli::leaks::Answer;
@@ -28,6 +29,8 @@ pub enum Basis {
 pub struct Study {
     pub answer: Answer,
     pub picture: Option<(Basis, Picture)>,
+    /// Of the last graph, unless only some classes are asked for.
+    pub waste: Option<Page>,
 }
 
 impl Study {
@@ -43,12 +46,15 @@ impl Study {
         );
         let question = Question { classes: filter.classes.clone(), ..Question::default() };
         let (mut graphs, mut owners, mut picture) = (Graphs::default(), None, None);
+        let mut waste = None;
+        graphs.is_numbering = filter.is_empty();
         graphs.update(&found, |latest, tree, series| {
             let advice = "copy the files to a machine with more, and run `hookspot report` there";
             headroom::require(picture::memory_needed(&latest.file), "the analysis", advice)?;
             let owners = &owners.insert(Owners::new(latest, tree, &question)).answer.owners;
             picture =
                 Some((Basis::Graph, picture::of_graph(&latest.file, tree, owners, title, series)));
+            waste = filter.is_empty().then(|| Page::new(&latest.file, tree));
             Ok(())
         });
         // A graph that cannot be used only leaves a note, unless it is all that there is.
@@ -63,7 +69,7 @@ impl Study {
         let mut answer = Answer { graph: owners, ..Answer::new(recording, snapshots, &graphs)? };
         answer.graph_notes.extend(notes);
         answer.narrow(recording, snapshots, filter, SUSPECTS)?;
-        Ok(Self { answer, picture })
+        Ok(Self { answer, picture, waste })
     }
 }
 

@@ -2,6 +2,7 @@
 
 use hookspot::analysis::growth::Point;
 use hookspot::analysis::leaks::{self, Findings, Verdict};
+use hookspot::analysis::owners::Link;
 use hookspot::graph::{Head, Source};
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
@@ -46,7 +47,7 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
-        let Study { answer, picture } = study;
+        let Study { answer, picture, .. } = study;
         let Answer { findings, graph, advice, .. } = answer;
         let mut summary = Self {
             warnings: recording.map_or(Vec::new(), |it| it.warnings().to_vec()),
@@ -96,8 +97,9 @@ impl<'a> Summary<'a> {
         (self.lead, self.graph_objects) = ("owners", answer.live_objects);
         self.warnings.extend(notes.iter().map(|note| format!("NOTE: {note}")));
         let what = if head.source == Source::Hprof { "heap dump" } else { "graph" };
-        let largest = answer.owners.first().filter(|_| answer.matched.is_none()).map(|it| {
-            let share = percent(it.retained_bytes, answer.live_bytes);
+        let largest = answer.owners.iter().find(|it| it.kind != Link::Unreached);
+        let largest = largest.filter(|_| answer.matched.is_none()).map(|it| {
+            let share = percent(it.retained_bytes, answer.reachable_bytes);
             format!("The largest owner is {}, with {share} of the live heap. ", title(it))
         });
         self.summary = format!(
@@ -152,7 +154,7 @@ impl<'a> Summary<'a> {
         let (bytes, objects, max, of) = match (graph, snapshots.last()) {
             (Some(Owners { head, answer, .. }), _) => {
                 let of = if graphs > 1 { "in the last graph" } else { "" };
-                (answer.live_bytes, answer.live_objects, head.heap_max, of.into())
+                (answer.reachable_bytes, answer.reachable_objects, head.heap_max, of.into())
             }
             (None, Some(last)) => {
                 self.warnings.extend(output::marks(last));

@@ -16,7 +16,7 @@ use super::target::Target;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A running JVM; or a graph, or an HPROF heap dump, plain or gzipped
+    /// A running JVM; or a graph or an HPROF heap dump, also packed, in a folder, or '-' for a pipe
     target: Target,
     #[command(flatten)]
     graph_args: GraphArgs,

@@ -10,7 +10,7 @@ use super::native::{self, Section};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
 
 /// The width of the columns before an owner's title.
-const INDENT: &str = "                   ";
+pub const INDENT: &str = "                   ";
 /// An owner with less of the whole than one part in this many gets no path, unless it is the first.
 const DETAILED: u64 = 100;
 
@@ -20,7 +20,13 @@ pub fn write(
     notes: &[String],
     answer: &Answer,
 ) -> io::Result<()> {
-    heading(out, head, answer)?;
+    let (live, unreached) = (answer.reachable_bytes, answer.unreached_bytes);
+    let amount = Amount { objects: answer.reachable_objects, bytes: live };
+    heading(out, head)?;
+    if let Some(process) = &answer.process {
+        super::process::write(out, process, head.time_ms)?;
+    }
+    live_line(out, head, amount, [answer.uncertain_bytes, unreached])?;
     for note in notes {
         writeln!(out, "NOTE: {}", text(note))?;
     }
@@ -29,11 +35,12 @@ pub fn write(
     }
     let mut is_spaced = true;
     for (rank, owner) in (1..).zip(&answer.owners) {
-        let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= answer.live_bytes;
+        let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= live;
         if std::mem::replace(&mut is_spaced, is_detailed) {
             writeln!(out)?;
         }
-        row(out, &format!("{rank}."), owner.retained_bytes, answer.live_bytes, &title(owner))?;
+        let whole = if owner.kind == Link::Unreached { 0 } else { live };
+        row(out, &format!("{rank}."), owner.retained_bytes, whole, &title(owner))?;
         if let Some(margin) = margin(owner) {
             writeln!(out, "{INDENT}{margin}")?;
         }
@@ -42,30 +49,39 @@ pub fn write(
         }
     }
     writeln!(out)?;
-    row(out, "", answer.unattributed_bytes, answer.live_bytes, "the rest")?;
+    let is_listed = answer.owners.iter().any(|owner| owner.kind == Link::Unreached);
+    let rest = answer.unattributed_bytes.saturating_sub(if is_listed { 0 } else { unreached });
+    row(out, "", rest, live, "the rest")?;
     in_the_rest(out, answer)?;
     native(out, answer)?;
     legend(out, answer)
 }
 
-fn heading(out: &mut dyn Write, head: &Head, answer: &Answer) -> io::Result<()> {
+pub fn heading(out: &mut dyn Write, head: &Head) -> io::Result<()> {
     write!(out, "{} at {}", graph_kind(head.source), time(head.time_ms))?;
     let pid = head.pid.map(|pid| format!("process {pid}")).unwrap_or_default();
     for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
         write!(out, ", {}", text(fact))?;
     }
-    writeln!(out)?;
-    if let Some(process) = &answer.process {
-        super::process::write(out, process, head.time_ms)?;
+    writeln!(out)
+}
+
+/// The line on how much is live.
+pub fn live_line(
+    out: &mut dyn Write,
+    head: &Head,
+    live: Amount,
+    [uncertain, unreached]: [u64; 2],
+) -> io::Result<()> {
+    let about = if is_notable(uncertain, live.bytes) { "about " } else { "" };
+    write!(out, "{about}{} live in {}", size(live.bytes), objects(live.objects))?;
+    if let Some(max) = head.heap_max.filter(|&max| max > 0) {
+        write!(out, ", {} of a heap of {}", percent(live.bytes, max), size(max))?;
     }
-    let about = if is_notable(answer.uncertain_bytes, answer.live_bytes) { "about " } else { "" };
-    write!(out, "{about}{} live in {}", size(answer.live_bytes), objects(answer.live_objects))?;
-    match head.heap_max.filter(|&max| max > 0) {
-        Some(max) => {
-            writeln!(out, ", {} of a heap of {}", percent(answer.live_bytes, max), size(max))
-        }
-        None => writeln!(out),
+    if unreached > live.bytes / DETAILED {
+        write!(out, ", and {} that no root reaches", size(unreached))?;
     }
+    writeln!(out)
 }
 
 /// The owners of the instances of some classes.
@@ -89,8 +105,10 @@ fn class_owners(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result
     legend(out, answer)
 }
 
-fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> io::Result<()> {
-    writeln!(out, "{rank:>3} {:>8} {:>4}  {}", size(bytes), percent(bytes, whole), text(title))
+/// What is no part of the whole has 0 for that, and gets no share.
+pub fn row(out: &mut dyn Write, rank: &str, bytes: u64, whole: u64, title: &str) -> io::Result<()> {
+    let share = if whole == 0 { String::new() } else { percent(bytes, whole) };
+    writeln!(out, "{rank:>3} {:>8} {share:>4}  {}", size(bytes), text(title))
 }
 
 /// Whether a margin could show in a size as it is printed.
@@ -201,7 +219,7 @@ pub fn in_one_line(path: &[Step]) -> String {
     links.join(" -> ")
 }
 
-fn link(step: &Step) -> String {
+pub fn link(step: &Step) -> String {
     format!("{}{}", step.link, if step.collapsed > 0 { " ..." } else { "" })
 }
 
@@ -228,7 +246,8 @@ fn in_the_rest(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         (Link::Unreached, answer.unreached_bytes, "that no root reaches"),
     ] {
         if bytes > 0 && answer.owners.iter().all(|owner| owner.kind != kind) {
-            writeln!(out, "{INDENT}with {} {what}", size(bytes))?;
+            let word = if kind == Link::Unreached { "besides" } else { "with" };
+            writeln!(out, "{INDENT}{word} {} {what}", size(bytes))?;
         }
     }
     Ok(())

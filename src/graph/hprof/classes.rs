@@ -68,8 +68,8 @@ pub struct Class {
     pub fields: Vec<Field>,
     /// With their values.
     pub statics: Vec<(Field, u64)>,
-    /// Its signers and its protection domain.
-    pub credentials: [u64; 2],
+    /// Its signers, its protection domain, and any objects in its constant pool.
+    pub constants: Vec<u64>,
     /// Set once it is needed.
     pub lineage: Option<Lineage>,
 }
@@ -159,8 +159,16 @@ fn strength(name: &str) -> Option<Strength> {
     }
 }
 
-/// `a.B/0x1f00` for the hidden class `a/B+0x1f00`.
+/// `a.B/0x1f00` for the hidden class `a/B+0x1f00`, and `[I` for what the `hprof` agent calls `int[]`.
 pub fn external_name(internal: &str) -> String {
+    let element = internal.trim_end_matches("[]");
+    if element.len() < internal.len() {
+        let dimensions = "[".repeat((internal.len() - element.len()) / 2);
+        return match Type::primitives().find(|it| it.keyword() == element) {
+            Some(of) => format!("{dimensions}{}", char::from(of.descriptor())),
+            None => format!("{dimensions}L{element};"),
+        };
+    }
     let mut name = internal.replace('/', ".");
     if let Some(plus) = name.rfind("+0x") {
         name.replace_range(plus..=plus, "/");
@@ -194,7 +202,7 @@ impl Classes {
         if class.loader == 0 && (class.name.len() == 2 || class.name == "java.lang.Class") {
             self.by_name.insert(class.name.clone(), id);
         }
-        let fields = class.fields.capacity() + class.statics.capacity();
+        let fields = class.fields.capacity() + class.statics.capacity() + class.constants.len();
         self.memory += 2 * size_of::<Class>() + class.name.len() + 24 * fields;
         self.list.push(class);
         Ok(())

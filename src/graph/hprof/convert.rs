@@ -7,18 +7,19 @@ use super::error::Error;
 use super::format::Type;
 use super::labels::Labels;
 use super::options::Options;
+use super::places::Places;
 use super::read::Dump;
 use super::sizes::Sizes;
 use super::stacks::Stacks;
 use crate::graph::{
-    Class, Encoder, Field, Head, Id, Label, Primitive, Root, RootKind, Source, Thread, limits,
+    Class, Digest, Encoder, Field, Head, Id, Label, Primitive, Root, RootKind, Source, Thread,
+    limits,
 };
 
 struct Writer<'a> {
     encoder: Encoder,
     out: &'a mut dyn Write,
-    /// The logarithm of the alignment.
-    shift: u32,
+    places: Places,
 }
 
 pub fn write(
@@ -36,13 +37,18 @@ pub fn write(
         object_header: sizes.layout.object_header as u32,
         array_header: sizes.layout.array_header as u32,
         names: options.names,
+        hashes: options.hashes,
         ..Head::default()
     });
-    let mut writer = Writer { encoder, out, shift: sizes.layout.alignment.ilog2() };
+    let mut writer = Writer { encoder, out, places: Places::new(dump, &sizes, options.memory)? };
     writer.classes(dump, &sizes)?;
     let mut labels = Labels::new(dump, options);
     writer.objects(dump, &sizes, &mut labels)?;
     writer.roots(dump, options.memory)?;
+    for &digest in &dump.digests {
+        writer.encoder.digest(Digest { object: writer.id(digest.object), ..digest });
+        writer.drain()?;
+    }
     labels.finish(source, |address, text| {
         writer.encoder.label(&Label { object: writer.id(address), text });
         writer.drain()
@@ -54,7 +60,7 @@ pub fn write(
 impl Writer<'_> {
     #[inline]
     fn id(&self, address: u64) -> Id {
-        (address & (u64::MAX >> 1)) >> self.shift
+        self.places.id(address)
     }
 
     #[inline]
@@ -114,11 +120,11 @@ impl Writer<'_> {
             (0..sizes.shapes.len()).map(|class| labels.concerns(class)).collect();
         let (mut end, mut stacks) = (0, Stacks::new(dump));
         for (object, references) in dump.objects.sorted() {
-            if object.address < end {
+            let (id, extent) = (self.id(object.address), sizes.extent(&object));
+            if id < end {
                 return Err(Error::Malformed("its objects overlap"));
             }
-            let (id, extent) = (self.id(object.address), sizes.extent(&object));
-            end = sizes.end(&object, extent);
+            end = id + (sizes.bytes(&object, extent) >> sizes.layout.alignment.trailing_zeros());
             stacks.visit(&object);
             if labelled[object.class as usize]
                 && let Some(text) = labels.visit(&object, references.clone())?
@@ -171,6 +177,11 @@ impl Writer<'_> {
 fn notes(dump: &Dump) -> impl Iterator<Item = String> {
     let Dump { cut_short_at, classless, shortened, .. } = *dump;
     let notes = [
+        dump.is_of_profiler.then(|| {
+            "a dump of the hprof agent has no addresses, so the sizes assume a 64-bit JVM with \
+             compressed references; it also leaves out the nulls at the end of each array"
+                .into()
+        }),
         cut_short_at.map(|at| {
             format!(
                 "the heap dump is cut short after {at} bytes, so objects and roots are missing \

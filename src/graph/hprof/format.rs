@@ -2,6 +2,8 @@
 
 /// How a dump starts. A version digit and a NUL follow.
 pub const MAGIC: &[u8; 17] = b"JAVA PROFILE 1.0.";
+/// How a portable heap dump starts, which is another format.
+pub const OPENJ9_MAGIC: &[u8; 17] = b"\0\x12portable heap d";
 
 /// The tags of records.
 pub mod record {
@@ -11,7 +13,7 @@ pub mod record {
     pub const TRACE: u8 = 0x05;
     /// The whole heap, with no `END` after it.
     pub const HEAP: u8 = 0x0c;
-    /// The last of the tags that only profilers wrote.
+    /// The last of the tags that only profilers wrote. The `hprof` agent begins with it.
     pub const SETTINGS: u8 = 0x0e;
     pub const SEGMENT: u8 = 0x1c;
     pub const END: u8 = 0x2c;
@@ -65,6 +67,12 @@ impl Type {
     /// Its letter in a field descriptor.
     pub fn descriptor(self) -> u8 {
         self.0.checked_sub(Self::FIRST_PRIMITIVE).map_or(b'L', |at| Self::DESCRIPTORS[at as usize])
+    }
+
+    /// The name of a primitive type in source code.
+    pub fn keyword(self) -> &'static str {
+        let keywords = ["boolean", "char", "float", "double", "byte", "short", "int", "long"];
+        self.0.checked_sub(Self::FIRST_PRIMITIVE).map_or("", |at| keywords[at as usize])
     }
 
     /// Its bytes, where a reference has `reference`.

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read};
 
 use super::error::Error;
+use super::format::Type;
 
 /// The most that can be taken at once.
 pub const CAPACITY: usize = 1 << 20;
@@ -18,11 +19,14 @@ pub struct Input<'a> {
     start: u64,
     /// Bytes in an id: 4 or 8.
     pub id_size: usize,
+    /// What makes an id look like an address, in a dump that only numbers its objects.
+    pub id_shift: u32,
 }
 
 impl<'a> Input<'a> {
     pub fn new(source: &'a mut dyn Read) -> Self {
-        Self { source, buffer: vec![0; CAPACITY], at: 0, end: 0, start: 0, id_size: 8 }
+        let buffer = vec![0; CAPACITY];
+        Self { source, buffer, at: 0, end: 0, start: 0, id_size: 8, id_shift: 0 }
     }
 
     pub fn offset(&self) -> u64 {
@@ -77,7 +81,12 @@ impl<'a> Input<'a> {
 
     #[inline(always)]
     pub fn id(&mut self) -> Result<u64, Error> {
-        self.number(self.id_size)
+        Ok(self.number(self.id_size)? << self.id_shift)
+    }
+
+    /// The value of a field of that type.
+    pub fn value(&mut self, of: Type) -> Result<u64, Error> {
+        if of == Type::REFERENCE { self.id() } else { self.number(of.size(0)) }
     }
 
     #[cold]

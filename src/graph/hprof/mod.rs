@@ -11,6 +11,7 @@ mod format;
 mod input;
 mod labels;
 mod options;
+mod places;
 mod read;
 mod roots;
 mod sizes;
@@ -21,15 +22,16 @@ use std::io::{Read, Seek, Write};
 
 pub use error::Error;
 pub use export::Export;
-pub use format::MAGIC;
+pub use format::{MAGIC, OPENJ9_MAGIC};
 pub use options::Options;
 
-/// Writes a dump's graph. `dump` is read to its end, and then again at a few rising offsets.
+/// Writes a dump's graph. `dump` is read to its end, and then again at a few rising offsets. One
+/// of the `hprof` agent is read once more before that.
 pub fn convert(
     mut dump: impl Read + Seek,
     options: Options,
     graph: &mut dyn Write,
 ) -> Result<(), Error> {
-    let read = read::read(&mut dump, options.memory)?;
+    let read = read::read(&mut dump, options)?;
     convert::write(&read, &mut dump, options, graph)
 }

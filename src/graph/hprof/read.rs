@@ -1,20 +1,25 @@
-//! The one pass over a dump's records.
+//! The pass over a dump's records.
 
-use std::io::Read;
+use std::io::{Read, Seek};
 
 use rustc_hash::FxHashMap;
 
 use super::classes::{Class, Classes, Field, Kind, Symbols, external_name};
 use super::error::Error;
-use super::format::{MAGIC, Type, heap, record};
-use super::input::{Input, number};
+use super::format::{MAGIC, OPENJ9_MAGIC, Type, heap, record};
+use super::input::{CAPACITY, Input, number};
+use super::options::Options;
 use super::roots::Roots;
 use super::store::{Store, Stored};
 use crate::graph::naming::MAX_TITLE_CHARS;
-use crate::graph::{ClassId, limits};
+use crate::graph::{ClassId, Digest, HashKey, limits};
 
 /// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
 const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
+const OPENJ9: &str = "it is a portable heap dump (.phd) of OpenJ9 or IBM Java; open it in Eclipse \
+                      MAT with IBM's DTFJ plug-in";
+const ANDROID: &str = "it is one of Android (HPROF 1.0.3); open it in Android Studio, or in Eclipse \
+                       MAT after hprof-conv";
 
 /// What is kept of a dump. Every class has its lineage.
 #[derive(Default)]
@@ -31,6 +36,11 @@ pub struct Dump {
     pub classless: u64,
     /// Arrays that were too long for a record.
     pub shortened: u64,
+    /// Their objects are addresses.
+    pub digests: Vec<Digest>,
+    /// Whether the `hprof` agent wrote it, which JDKs had up to 8. That numbers the objects in place
+    /// of giving their addresses, and has the classes last.
+    pub is_of_profiler: bool,
 }
 
 struct Reader<'a> {
@@ -41,15 +51,19 @@ struct Reader<'a> {
     names: FxHashMap<u64, u64>,
     /// By the tag of their elements.
     array_classes: [Option<ClassId>; 12],
+    key: Option<&'a HashKey>,
+    /// Set in the first of the two passes over a profiler's dump.
+    skips_objects: bool,
 }
 
-pub fn read(source: &mut dyn Read, memory: u64) -> Result<Dump, Error> {
-    let (input, dump, names) = (Input::new(source), Dump::default(), FxHashMap::default());
-    let mut reader = Reader { input, dump, memory, names, array_classes: [None; 12] };
-    reader.header()?;
-    match reader.records() {
-        Err(Error::CutShort) => reader.dump.cut_short_at = Some(reader.input.offset()),
-        other => other?,
+pub fn read(source: &mut (impl Read + Seek), options: Options) -> Result<Dump, Error> {
+    let key = options.hashes.then(HashKey::random).transpose()?;
+    let mut reader = Reader::run(source, Dump::default(), options.memory, key.as_ref())?;
+    if reader.skips_objects {
+        let classes = { reader }.dump.classes;
+        source.rewind()?;
+        let dump = Dump { classes, is_of_profiler: true, ..Dump::default() };
+        reader = Reader::run(source, dump, options.memory, key.as_ref())?;
     }
     if reader.dump.objects.objects == 0 {
         return Err(Error::CutShort);
@@ -62,17 +76,38 @@ pub fn read(source: &mut dyn Read, memory: u64) -> Result<Dump, Error> {
 impl Dump {
     pub fn memory(&self) -> u64 {
         let tables = self.symbols.memory() + self.classes.memory + self.roots.memory();
-        (tables + self.objects.memory()) as u64
+        (tables + self.objects.memory() + size_of_val(&*self.digests)) as u64
     }
 }
 
-impl Reader<'_> {
-    fn header(&mut self) -> Result<(), Error> {
-        if self.input.take(MAGIC.len())? != MAGIC {
-            return Err(Error::Foreign("it has no HPROF header"));
+impl<'a> Reader<'a> {
+    fn run(
+        source: &'a mut dyn Read,
+        dump: Dump,
+        memory: u64,
+        key: Option<&'a HashKey>,
+    ) -> Result<Self, Error> {
+        let (input, (names, array_classes, skips_objects)) =
+            (Input::new(source), Default::default());
+        let mut reader = Self { input, dump, memory, names, array_classes, key, skips_objects };
+        reader.header()?;
+        match reader.records() {
+            Err(Error::CutShort) => reader.dump.cut_short_at = Some(reader.input.offset()),
+            other => other?,
         }
-        if !matches!(self.input.take(2)?, b"1\0" | b"2\0") {
-            return Err(Error::Foreign("its version is neither 1.0.1 nor 1.0.2"));
+        Ok(reader)
+    }
+
+    fn header(&mut self) -> Result<(), Error> {
+        match self.input.take(MAGIC.len())? {
+            start if start == MAGIC => {}
+            start if start == OPENJ9_MAGIC => return Err(Error::Foreign(OPENJ9)),
+            _ => return Err(Error::Foreign("it has no HPROF header")),
+        }
+        match self.input.take(2)? {
+            b"1\0" | b"2\0" => {}
+            b"3\0" => return Err(Error::Foreign(ANDROID)),
+            _ => return Err(Error::Foreign("its version is neither 1.0.1 nor 1.0.2")),
         }
         self.input.id_size = self.input.u32()? as usize;
         if !matches!(self.input.id_size, 4 | 8) {
@@ -83,6 +118,9 @@ impl Reader<'_> {
     }
 
     fn records(&mut self) -> Result<(), Error> {
+        if self.input.peek()? == record::SETTINGS {
+            (self.input.id_shift, self.skips_objects) = (3, !self.dump.is_of_profiler);
+        }
         loop {
             let tag = self.input.u8()?;
             let (_time, len) = (self.input.u32()?, self.input.u32()?);
@@ -160,14 +198,20 @@ impl Reader<'_> {
         Type::from_tag(self.input.u8()?).ok_or_else(|| self.input.damaged("a type is unknown"))
     }
 
+    /// The class of an object that is to be kept.
+    #[inline(always)]
+    fn class_of(&self, mirror: u64) -> Option<ClassId> {
+        self.dump.classes.with_mirror(mirror).filter(|_| !self.skips_objects)
+    }
+
     #[inline(always)]
     fn instance(&mut self) -> Result<(), Error> {
         let (address, mirror, len) = (self.address()?, self.input.id()?, self.input.u32()?);
-        let Some(class) = self.dump.classes.with_mirror(mirror) else {
+        let Some(class) = self.class_of(mirror) else {
             self.dump.classless += 1;
             return self.input.skip(len.into());
         };
-        let id_size = self.input.id_size;
+        let Input { id_size, id_shift, .. } = self.input;
         let lineage = self.dump.classes.lineage(class, &self.dump.symbols, id_size)?;
         if len as usize != lineage.len || matches!(lineage.kind, Kind::Array(_)) {
             return Err(self.input.damaged("an object does not fit its class"));
@@ -176,7 +220,7 @@ impl Reader<'_> {
         let value = lineage.kept.clone().map_or(0, |place| number(&fields[place]));
         self.dump.objects.open(Stored { address, class, value, text_at: 0 });
         for (index, slot) in lineage.slots.iter().enumerate() {
-            let to = number(&fields[slot.offset as usize..][..id_size]);
+            let to = number(&fields[slot.offset as usize..][..id_size]) << id_shift;
             self.dump.objects.reference(index as u32, to);
         }
         self.dump.objects.close();
@@ -197,15 +241,26 @@ impl Reader<'_> {
     #[inline(always)]
     fn primitive_array(&mut self, end: u64) -> Result<(), Error> {
         let (address, length, of) = (self.address()?, self.input.u32()?, self.value_type()?);
+        let (start, len) = (self.input.offset(), self.elements(length, of, end)?);
+        if self.skips_objects {
+            return self.input.skip(len);
+        }
         let class = match self.array_classes[of.tag() as usize] {
             Some(class) => class,
             None if of == Type::REFERENCE => return Err(self.input.damaged("a type is unknown")),
             None => self.dump.classes.built_in(&format!("[{}", char::from(of.descriptor())))?,
         };
         self.array_classes[of.tag() as usize] = Some(class);
-        let (start, len) = (self.input.offset(), self.elements(length, of, end)?);
         let is_text = matches!(of, Type::BYTE | Type::CHAR) && len <= MAX_TEXT_BYTES;
-        self.input.skip(len)?;
+        if let Some(key) = self.key {
+            let mut digester = key.digester(length, of.size(0) as u32);
+            for done in (0..len as usize).step_by(CAPACITY) {
+                digester.update(self.input.take(CAPACITY.min(len as usize - done))?);
+            }
+            self.dump.digests.push(digester.finish(address));
+        } else {
+            self.input.skip(len)?;
+        }
         let text_at = if is_text { start } else { 0 };
         self.dump.objects.open(Stored { address, class, value: length.into(), text_at });
         self.dump.objects.close();
@@ -215,7 +270,7 @@ impl Reader<'_> {
     fn reference_array(&mut self, end: u64) -> Result<(), Error> {
         let (address, length, mirror) = (self.address()?, self.input.u32()?, self.input.id()?);
         let len = self.elements(length, Type::REFERENCE, end)?;
-        let Some(class) = self.dump.classes.with_mirror(mirror) else {
+        let Some(class) = self.class_of(mirror) else {
             self.dump.classless += 1;
             return self.input.skip(len);
         };
@@ -236,21 +291,22 @@ impl Reader<'_> {
 
     fn class(&mut self) -> Result<(), Error> {
         let (mirror, superclass, loader) = (self.address()?, self.input.id()?, self.input.id()?);
-        let credentials = [self.input.id()?, self.input.id()?];
+        let constants = vec![self.input.id()?, self.input.id()?];
         let name =
             self.names.get(&mirror).map(|&name| external_name(&self.dump.symbols.text(name)));
         let name = name.ok_or(self.input.damaged("a class has no name"))?;
-        let mut class = Class { name, mirror, superclass, loader, credentials, ..Class::default() };
+        let mut class = Class { name, mirror, superclass, loader, constants, ..Class::default() };
         // Two unused ids, and the bytes of an instance in the dump.
         let id_size = self.input.id_size;
         self.input.skip(2 * id_size as u64 + 4)?;
         for _ in 0..self.input.number(2)? {
-            let (_index, constant) = (self.input.number(2)?, self.value_type()?);
-            self.input.skip(constant.size(id_size) as u64)?;
+            let (_index, of) = (self.input.number(2)?, self.value_type()?);
+            let value = self.input.value(of)?;
+            class.constants.extend((of == Type::REFERENCE).then_some(value));
         }
         for _ in 0..self.input.number(2)? {
             let field = Field { name: self.input.id()?, of: self.value_type()? };
-            class.statics.push((field, self.input.number(field.of.size(id_size))?));
+            class.statics.push((field, self.input.value(field.of)?));
         }
         for _ in 0..self.input.number(2)? {
             class.fields.push(Field { name: self.input.id()?, of: self.value_type()? });
@@ -280,7 +336,8 @@ impl Reader<'_> {
             });
             let statics = mirrored.static_references(symbols, false);
             let values = statics.chain(mirrored.static_references(symbols, true)).map(|it| it.1);
-            for (slot, to) in (first as u32..).zip(values.chain(mirrored.credentials)) {
+            for (slot, to) in (first as u32..).zip(values.chain(mirrored.constants.iter().copied()))
+            {
                 objects.reference(slot, to);
             }
             objects.close();

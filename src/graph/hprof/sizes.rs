@@ -171,6 +171,7 @@ impl Distances {
                 return Err(Error::Malformed("two objects have one address"));
             }
             let place = match kinds[class as usize] {
+                _ if dump.is_of_profiler => None,
                 Kind::Array(of) => least.arrays[of.tag() as usize].get_mut(value as usize),
                 Kind::Mirror if value != 0 => least.mirrors.get_mut(value as usize - 1),
                 Kind::StackChunk if least.chunks.len() > 10_000 => None,
@@ -215,8 +216,11 @@ impl Sizes {
         let mut top_down: Vec<_> = (0..classes.len()).collect();
         top_down.sort_by_key(|&id| classes[id].1.depth);
 
-        let alignment = 1 << dump.objects.address_bits.trailing_zeros().min(8);
-        let tried = Layout::all(alignment).map(|it| (it, it.instances(&classes, &top_down)));
+        // With no distances to go by, the first layout that JDK 8 can have is taken.
+        let most_bits = if dump.is_of_profiler { 3 } else { 8 };
+        let alignment = 1 << dump.objects.address_bits.trailing_zeros().min(most_bits);
+        let layouts = Layout::all(alignment).filter(|it| !(dump.is_of_profiler && it.fills_gaps));
+        let tried = layouts.map(|it| (it, it.instances(&classes, &top_down)));
         let best = tried.min_by_key(|(layout, instances)| -least.score(layout, instances));
         let (layout, mut instances) = best.ok_or(Error::Malformed("no layout fits"))?;
 
@@ -262,10 +266,9 @@ impl Sizes {
         }
     }
 
-    /// The address just past an object.
     #[inline]
-    pub fn end(&self, object: &Stored, extent: u64) -> u64 {
-        object.address + self.layout.align(self.shapes[object.class as usize].measure(extent).0)
+    pub fn bytes(&self, object: &Stored, extent: u64) -> u64 {
+        self.layout.align(self.shapes[object.class as usize].measure(extent).0)
     }
 }
 

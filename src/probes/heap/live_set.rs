@@ -72,19 +72,21 @@ pub enum Tenure {
 pub struct Others<'a> {
     /// In the order of their addresses.
     pub loose_arrays: &'a [LooseArray],
+    /// Whether one of those, or just such an array, is at its address until the next safepoint.
+    pub is_in_place: &'a dyn Fn(LooseArray) -> bool,
     pub tenure: &'a dyn Fn(Oop) -> Tenure,
 }
 
 impl Others<'_> {
     /// For a collector that moves nothing during a walk.
     pub fn staying() -> Self {
-        Self { loose_arrays: &[], tenure: &|_| Tenure::Stays }
+        Self { tenure: &|_| Tenure::Stays, ..Self::default() }
     }
 }
 
 impl Default for Others<'_> {
     fn default() -> Self {
-        Self { loose_arrays: &[], tenure: &|_| Tenure::Moves }
+        Self { loose_arrays: &[], is_in_place: &|_| false, tenure: &|_| Tenure::Moves }
     }
 }
 
@@ -223,6 +225,13 @@ impl<'a> LiveSet<'a> {
         Some(arrays[arrays.binary_search_by_key(&address, |array| array.address).ok()?])
     }
 
+    /// One of the loose arrays, unless a young GC has freed it.
+    pub fn get_loose(&self, array: LooseArray) -> Option<Oop<'_>> {
+        let no_gc = self.no_gc().ok().filter(|_| (self.others.is_in_place)(array))?;
+        // SAFETY: the adapter has just found it there.
+        Some(unsafe { Oop::new(array.address, no_gc) })
+    }
+
     /// Whether `object` is fixed or a loose array.
     #[inline(always)]
     pub fn is_member(&self, object: Oop) -> bool {
@@ -260,7 +269,7 @@ impl<'a> LiveSet<'a> {
     /// The object that was at `address` in `epoch`, if it is surely still there.
     ///
     /// # Safety
-    /// A root of the pause that began that epoch, or of one within it, must have had that address.
+    /// A root of the pause that began that epoch, or a reference within it, must have had that address.
     pub unsafe fn found_in(&self, epoch: u32, address: usize) -> Option<Oop<'_>> {
         self.get(Handle { address, epoch: if self.is_fixed(address) { FIXED } else { epoch } })
     }

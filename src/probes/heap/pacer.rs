@@ -12,6 +12,7 @@ pub enum Stage {
     Naming,
     Writing,
     Checking,
+    Hashing,
 }
 
 /// The budget for a pause where the JVM's young pauses are shorter, or where it has none.

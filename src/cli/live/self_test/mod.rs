@@ -95,8 +95,12 @@ fn held_by_the_field(census: &Census) -> u64 {
 
 fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
     let path = folder.join("trial.hkg");
-    let graph_args =
-        GraphArgs { names: false, allow_pause: true, files: options::Files::default() };
+    let graph_args = GraphArgs {
+        names: false,
+        hashes: false,
+        allow_pause: true,
+        files: options::Files::default(),
+    };
     graph_args.take(pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;
     let census = holdings::classes_of_graph(&path, &graph)?;

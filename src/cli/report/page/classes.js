@@ -35,11 +35,11 @@ function classTable(choosers, columns, sortBy, contents) {
 
 function classesPage() {
   const title = heading(1, "Classes");
-  const explanation = (moment) => note(`The live instances of each class in ${moment}, with their own bytes. A class leads to its owners.`);
+  const explanation = (moment) => note(`The ${latest < 0 ? "" : "live "}instances of each class in ${moment}, with their own bytes. A class leads to its owners.`);
   if (latest < 0) {
     const { names, cells, classes } = data.picture;
     const rows = classes.map((it) => ({ ...it, name: names[it.name] }));
-    const whole = ["The live heap", { bytes: cells[0].bytes, instances: data.graph_objects }];
+    const whole = [`The ${HEAP}`, { bytes: cells[0].bytes, instances: data.graph_objects }];
     const columns = [CLASS, INSTANCES, ...byteColumns(() => cells[0].bytes)];
     const view = table("", columns, () => ({ rows, whole, rest: "Other classes" }), { sortBy: 2, search: CLASS_SEARCH, page: 30 });
     return [title, explanation(pictureMoment()), filterMark(), card(view)];

@@ -5,6 +5,7 @@ const PAGES = [
   { id: "", title: "Overview", draw: overviewPage },
   data.picture && { id: "classes", title: "Classes", draw: classesPage },
   data.picture && { id: "class", draw: classPage },
+  data.waste && { id: "waste", title: "Waste", draw: wastePage },
   latest > 0 && { id: "diff", title: "Diff", draw: diffPage },
   latest >= 0 && { id: "snapshots", title: "Snapshots", draw: snapshotsPage },
   ...data.sections.map((it) => ({ id: pageOf(it.title), title: it.title, draw: () => probePage(it) })),

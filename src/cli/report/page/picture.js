@@ -10,6 +10,9 @@ if (data.picture) {
 
 const cellLink = (cell, ...text) => html("a", { href: href({ cell, at: "picture" }) }, text);
 
+// A graph also has what no root reaches.
+const HEAP = data.basis?.of === "graph" ? "heap" : "live heap";
+
 // What the picture is of, as in "the live heap in snapshot 7".
 function pictureMoment() {
   if (data.basis.of !== "graph") return `snapshot ${data.basis.snapshot}`;
@@ -84,7 +87,7 @@ function pictureSection() {
     const cell = node.data;
     const many = cell.instances > 1 && `${count(cell.instances)} instances`;
     const grown = hasGrowth && `about ${cell.new ?? 0}% is new`;
-    const title = [label(cell), many, `${amount(cell)}, ${percent(cell.bytes, root.value)} of the live heap`, grown].filter(Boolean).join("; ");
+    const title = [label(cell), many, `${amount(cell)}, ${percent(cell.bytes, root.value)} of the ${HEAP}`, grown].filter(Boolean).join("; ");
     return html(
       "a",
       { href: zoom(target), class: paint(node), style, title, tabindex: -1, "data-bytes": cell.bytes },
@@ -111,7 +114,7 @@ function pictureSection() {
   function parts() {
     const { children = [], data: cell } = zoomed();
     const rows = children.map((node) => ({ ...node.data, index: node.id }));
-    const whole = zoomed() === root ? "The live heap" : "In all";
+    const whole = zoomed() === root ? `The ${HEAP}` : "In all";
     return { rows, whole: [whole, cell], rest: isClass(cell) ? `${several(cell.instances ?? 0, "object")} at its top` : "Its own bytes" };
   }
 

@@ -16,6 +16,7 @@ const STACK: &str = "<stack>";
 const CONSTANTS: &str = "<resolved_references>";
 /// The static field that is made up for each thing that the JVM keeps for a class's loader.
 const HANDLE: &str = "<loader_handle>";
+const DISCOVERED: (&str, Type) = ("discovered", Type::REFERENCE);
 const MAX_FIELDS: usize = u16::MAX as usize;
 
 pub struct Classes<'a> {
@@ -44,6 +45,13 @@ impl<'a> Classes<'a> {
                 if list.len() < *seen {
                     list.push((&*field.name, Type::REFERENCE));
                 }
+            }
+        }
+        // MAT adds up the fields of a class to get its size.
+        for reference in graph.classes.iter().filter_map(Class::omitted_discovered) {
+            let list = &mut declared[reference as usize];
+            if !list.contains(&DISCOVERED) {
+                list.push(DISCOVERED);
             }
         }
         for ((class, shape), list) in graph.classes.iter().zip(&graph.shapes).zip(&mut declared) {

@@ -125,11 +125,11 @@ impl Cms {
         let marked = Marked {
             marks: &remarked.marks,
             others: Others {
-                loose_arrays: &[],
                 tenure: &|it| match self.old.span().contains(&it.address()) {
                     true => Tenure::Stays,
                     false => Tenure::Moves,
                 },
+                ..Others::default()
             },
             counted: &remarked.survivors,
             cpu: Duration::ZERO,

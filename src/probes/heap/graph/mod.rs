@@ -3,6 +3,7 @@
 mod bits;
 mod blocks;
 mod classes;
+mod digests;
 mod labels;
 mod layouts;
 mod native;
@@ -16,6 +17,7 @@ mod unmarked;
 mod writer;
 
 use self::classes::Classes;
+use self::digests::Digests;
 use self::layouts::Layouts;
 use self::native::longs::Longs;
 pub use self::order::GraphOrder;
@@ -57,6 +59,7 @@ pub fn write(
         heap_used: Some(summary.heap_used),
         heap_max: Some(summary.heap_max),
         keeps_classes: order.keeps_classes[usize::from(summary.kind == GcKind::Full)],
+        hashes: order.hash_key.is_some(),
         ..order.head.clone()
     };
     let longs = order.blocks.filter().map(|filter| Longs::new(filter, bytes));
@@ -67,7 +70,8 @@ pub fn write(
     let scanner = Scanner::new(model, live, (output, layouts))?;
     let (classes, roots) = (Classes::new(model, order.slots.as_ref()), RootIds::new(live.roots()));
     let mut writer = Writer::new(scanner, classes, roots, instances);
-    let written = writer.run(live);
+    let digests = order.hash_key.as_ref().map(|key| Digests::new(objects, key, census));
+    let written = writer.run(live, digests);
 
     let Scanner { output: Output { encoder, .. }, layouts, .. } = &mut writer.scanner;
     let has_guessed = layouts.has_guessed.get();

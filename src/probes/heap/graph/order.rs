@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::native::looks::Blocks;
 use super::pipe::Pipe;
-use crate::graph::Head;
+use crate::graph::{HashKey, Head};
 use crate::hotspot::{Pauses, RootPlaces, Slots, StackChunks};
 use crate::probes::{Context, Error};
 use crate::recording::Process;
@@ -26,6 +26,8 @@ pub struct GraphOrder {
     pub slots: Option<Slots>,
     /// Whether the pause that finishes it may take as long as it needs.
     pub allows_pause: bool,
+    /// Present if the primitive arrays are to be hashed.
+    pub hash_key: Option<HashKey>,
     /// Whether a concurrent cycle unloads no class, and whether a full GC does not.
     pub(super) keeps_classes: [bool; 2],
     /// Absent before JDK 19.
@@ -50,8 +52,16 @@ impl GraphOrder {
         let in_full_gc = vm.flag("ClassUnloading")?;
         let in_cycle = context.optional_value("cycle-unloads-flag")?.is_none()
             || vm.flag(context.text("cycle-unloads-flag")?)?;
+        let deduplicates_strings = vm.has_feature("UseStringDeduplication");
         Ok(Self {
-            head: Head { pid, jvm_version, collector, names, ..Head::default() },
+            head: Head {
+                pid,
+                jvm_version,
+                collector,
+                names,
+                deduplicates_strings,
+                ..Head::default()
+            },
             pipe,
             process: Mutex::default(),
             blocks: Blocks::new(vm, table),
@@ -59,6 +69,7 @@ impl GraphOrder {
             pauses: Pauses::new(vm, table).ok(),
             slots: Slots::new(vm, table).ok(),
             allows_pause: false,
+            hash_key: None,
             keeps_classes: [!(in_full_gc && in_cycle), !in_full_gc],
             // SAFETY: the rows name those variables.
             stack_chunks: stack_chunks.map(|variables| unsafe { StackChunks::new(variables) }),

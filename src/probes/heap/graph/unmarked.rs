@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 
-use super::bits::Bits;
+use super::bits::{Bits, Cursor};
 use crate::arch;
 use crate::graph::{BRIDGE, COPY, Id, UNMARKED};
 use crate::hotspot::{Objects, Oop};
@@ -156,6 +156,19 @@ impl Unmarked {
         arch::await_stores(|| !is_visible && !live.is_paused());
         self.visible = if is_visible { self.visible - 1 } else { self.tasks.len() };
         Some(task)
+    }
+
+    /// The start of a listing of those found so far that stay, or of those that move, and the epoch of the latter.
+    pub fn listing(&self, stay: bool) -> (Cursor, u32) {
+        (if stay { &self.staying } else { &self.moving }.cursor(), self.epoch)
+    }
+
+    /// The id and the address of the next in that listing.
+    pub fn next_found(&self, stay: bool, cursor: &mut Cursor) -> Option<(Id, usize)> {
+        let (bits, first) =
+            if stay { (&self.staying, UNMARKED) } else { (&self.moving, self.copies) };
+        let offset = 8 * bits.next(cursor)?;
+        Some((first + (offset >> self.alignment_shift) as Id, self.start + offset))
     }
 
     /// Calls `visit` with each staying object that starts in the 512 bytes from `address`.

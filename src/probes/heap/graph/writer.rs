@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use super::bits::Bits;
 use super::blocks::Blocks;
 use super::classes::Classes;
+use super::digests::Digests;
 use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
@@ -80,7 +81,7 @@ impl<'a> Writer<'a> {
         Self { scanner, classes, roots, objects, closing: Closing::default() }
     }
 
-    pub fn run(&mut self, live: &mut LiveSet) -> Result<(), Stop> {
+    pub fn run(&mut self, live: &mut LiveSet, mut digests: Option<Digests>) -> Result<(), Stop> {
         let Self { scanner, classes, .. } = self;
         classes.number_all(scanner, live)?;
         for array in live.loose_arrays() {
@@ -108,6 +109,9 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        if let Some(digests) = &mut digests {
+            digests.write_moving(&mut self.scanner, live)?;
+        }
         self.roots.write(&mut self.scanner, live)?;
         self.classes.write_handles(&mut self.scanner, live)?;
         self.classes.describe(&mut self.scanner, live)?;
@@ -118,7 +122,11 @@ impl<'a> Writer<'a> {
                 checked => self.closing.is_checked = checked.map(|()| true)?,
             }
         }
-        Ok(())
+        match digests.map_or(Ok(()), |mut it| it.write_others(&mut self.scanner, live)) {
+            // The reader sees which arrays have no digest.
+            Err(Stop::Pressure) => Ok(()),
+            written => written,
+        }
     }
 
     fn start(&mut self, live: &LiveSet, of: (Pass, fn(&Blocks) -> &Bits)) -> Round {

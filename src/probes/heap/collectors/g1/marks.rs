@@ -1,6 +1,7 @@
 //! What G1 has marked, and its own count of that.
 
 use std::sync::Arc;
+use std::sync::atomic::{Ordering::Acquire, fence};
 
 use crate::hotspot::{
     G1Marker, Humongous, MarkedBytes, Marks, NoGc, Objects, Oop, Regions, Vacancies,
@@ -49,7 +50,7 @@ impl Remarked {
             // new that its class is still null.
             let first = first.filter(|&oop| objects.key(oop) != 0);
             // The partner of the releasing store with which the VM sets the class, after the length.
-            std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+            fence(Acquire);
             let size = first.map_or(0, |oop| objects.size(oop));
             if size > regions.size() as u64 / 2 {
                 padding += size.next_multiple_of(regions.size() as u64) - size;
@@ -122,4 +123,23 @@ impl Remarked {
             format!("{counted} marked bytes were counted, but the collector has marked {expected}")
         })
     }
+}
+
+/// Whether a humongous array of that class and length starts at that address.
+///
+/// # Safety
+/// No safepoint may pass during the call.
+pub unsafe fn is_in_place((regions, objects): (&Regions, &Objects), array: LooseArray) -> bool {
+    let region = regions.get(regions.index_of(array.address));
+    if !region.is_some_and(|it| it.is_humongous == Some(true) && !it.is_continuation) {
+        return false;
+    }
+    // G1 commits all regions of a humongous object, and clears its header, before it uses the first.
+    fence(Acquire);
+    // SAFETY: the region is in use, and nothing but the class is read unless there is one.
+    let oop = unsafe { Oop::new(array.address, NoGc::new(regions)) };
+    let is_of_class = objects.key(oop) != 0 && objects.klass(oop) == array.klass;
+    // The partner of the releasing store with which the VM sets the class, after the length.
+    fence(Acquire);
+    is_of_class && objects.length(oop) == array.length
 }

@@ -275,6 +275,10 @@ impl G1 {
             marks: &remarked.marks,
             others: Others {
                 loose_arrays: &remarked.loose_arrays,
+                // SAFETY: a live set asks this only while it keeps safepoints out.
+                is_in_place: &|it| unsafe {
+                    marks::is_in_place((&self.regions, &self.parts.model.objects), it)
+                },
                 tenure: &|it| self.staying.of((&self.regions, &self.parts.model.objects), it),
             },
             counted: &visited.counts,

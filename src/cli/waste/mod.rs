@@ -1,0 +1,65 @@
+//! `hookspot waste`: what the heap could do without.
+
+pub mod text;
+
+use anyhow::{Context, Result};
+use hookspot::analysis::dominators::{self, Tree};
+use hookspot::analysis::waste::{self, Answer};
+use hookspot::graph::{GraphFile, Head};
+use serde::Serialize;
+
+use super::client::Watcher;
+use super::graphs::{self, Contents};
+use super::live::graph::GraphArgs;
+use super::live::progress::Progress;
+use super::priority::giving_way;
+use super::target::Target;
+use super::{headroom, output};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A running JVM; or a graph or an HPROF heap dump, also packed, in a folder, or '-' for a pipe
+    target: Target,
+    #[command(flatten)]
+    graph_args: GraphArgs,
+    /// Only the N largest findings
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    graph: &'a Head,
+    notes: &'a [String],
+    #[serde(flatten)]
+    answer: &'a Answer,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let Args { target, graph_args, top, json } = args;
+    let file = match &target {
+        &Target::Pid(pid) => {
+            GraphFile::from_file(GraphArgs { hashes: true, ..graph_args }.take_temporary(pid)?)?
+        }
+        Target::File(path) => {
+            graphs::open_with(path, Contents { names: graph_args.names, hashes: true })?
+        }
+    };
+    let mut progress = Progress::new();
+    progress.progress("finding the waste", None);
+    let analysed = giving_way(|| {
+        let needed = dominators::memory_needed(&file) + waste::memory_needed(&file);
+        headroom::require(needed, "the analysis", graphs::ELSEWHERE)?;
+        anyhow::Ok(waste::waste(&file, &Tree::build_numbered(&file)?, top)?)
+    });
+    drop(progress);
+    let answer = &analysed.with_context(|| format!("cannot analyse {target}"))?;
+    let notes = Vec::from_iter(file.end.notes.iter().cloned().chain(text::missing(answer)));
+    if json {
+        return output::print_json(&Json { graph: &file.head, notes: &notes, answer });
+    }
+    output::print(|out| text::write(out, &file.head, &notes, answer))
+}
