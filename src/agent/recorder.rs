@@ -132,12 +132,12 @@ impl Recorder {
                 if let Some(destination) = orders.open.filter(|_| writer.is_none()) {
                     writer = self.create(&destination);
                 }
-                let (mut failures, mut taker) = (Vec::new(), None);
+                let (mut failures, mut taker, mut errors) = (Vec::new(), None, None);
                 timeout = IDLE;
                 if !finished {
                     let mut roster = lock(roster);
                     failures = roster.drain(&mut entries);
-                    taker = roster.census_taker();
+                    (taker, errors) = (roster.census_taker(), roster.errors());
                     is_heap_on = taker.is_some();
                     if roster.polls() || faults::panicked_lately() {
                         timeout = POLL;
@@ -147,13 +147,11 @@ impl Recorder {
                 orders.graphs.into_iter().for_each(|it| graphs.expect(it, Purpose::Snapshot));
                 if let Some(writer) = &mut writer {
                     taker.iter().for_each(|taker| graphs.follow(&**taker));
+                    let errors = errors.filter(|_| !orders.last_round);
+                    timeout = timeout.min(errors.and_then(|it| graphs.watch(&it)).unwrap_or(IDLE));
                     // A graph goes first, so that whoever finds a census also finds its graph.
                     graphs.write(writer.path());
-                    for entry in &mut entries {
-                        if let Entry::Census(census) = entry {
-                            graphs.explain(&mut census.summary);
-                        }
-                    }
+                    entries.iter_mut().for_each(|entry| graphs.note_entry(entry));
                     self.write(writer, &std::mem::take(&mut entries), orders.check_file);
                     if let Some(code) =
                         orders.exit_code.filter(|_| is_worth_keeping(writer, &series))

@@ -33,10 +33,12 @@ pub fn gave_way(memory: &Memory) -> String {
 }
 
 /// While this lives, a graph is cancelled as soon as memory runs short. That takes a thread, since
-/// whoever passes the graph on may be waiting for a client or a disk.
+/// whoever passes the graph on may be waiting for a client or a disk. A process that has run out of
+/// threads is looked at with each [`verdict`](Self::verdict) instead.
 pub(super) struct Watch {
     shortage: Arc<OnceLock<Memory>>,
     _stop: mpsc::Sender<()>,
+    unwatched: Option<Limits>,
 }
 
 impl Watch {
@@ -46,7 +48,7 @@ impl Watch {
         check(&limits, needed(Path::new("/proc/self")))?;
         let ((_stop, stopped), shortage) = (mpsc::channel(), Arc::new(OnceLock::new()));
         let found = shortage.clone();
-        threads::spawn("hookspot-room", move || {
+        let thread = threads::spawn("hookspot-room", move || {
             while let Some(memory) = limits.now() {
                 if memory.is_short() {
                     let _ = found.set(memory);
@@ -57,12 +59,13 @@ impl Watch {
                     return;
                 }
             }
-        })?;
-        Ok(Self { shortage, _stop })
+        });
+        Ok(Self { shortage, _stop, unwatched: thread.is_err().then(Limits::own) })
     }
 
     /// Why it has cancelled the graph, if it has.
     pub fn verdict(&self) -> Option<String> {
-        self.shortage.get().map(gave_way)
+        let now = self.unwatched.as_ref().and_then(Limits::now).filter(Memory::is_short);
+        self.shortage.get().or(now.as_ref()).map(gave_way)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::faults::{self, attempt, catch};
 use super::{Result, advice, reserve};
-use crate::probes::heap::{self, CensusTaker};
+use crate::probes::heap::{self, CensusTaker, Errors};
 use crate::probes::kinds::KINDS;
 use crate::probes::{Context, Kind, Probe, user};
 use crate::recording::Entry;
@@ -87,6 +87,10 @@ impl Roster {
 
     pub fn census_taker(&self) -> Option<Arc<dyn CensusTaker>> {
         self.running().find_map(heap::census_taker)
+    }
+
+    pub fn errors(&self) -> Option<Arc<Errors>> {
+        self.running().find_map(heap::errors)
     }
 
     /// Switches the group or hook called `name`, in every probe that has it.

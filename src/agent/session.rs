@@ -158,7 +158,7 @@ impl Session {
             threads.timer = Some(sender);
         }
         // Otherwise the writer thread still has symbols to look up, and gives the pages back after that.
-        if self.options.graph_at.is_none() || lock(&self.roster).census_taker().is_none() {
+        if lock(&self.roster).census_taker().is_none() {
             self.vm.image.release_pages();
         }
         // The writer learns whether a probe polls.
@@ -268,6 +268,7 @@ impl Session {
             jvm_version: self.vm.version.clone(),
             collector: self.vm.collector().map(|it| it.to_string()).unwrap_or_default(),
             main: self.vm.main(),
+            records_errors: true,
         };
         let paths = [path].into_iter().chain(spare).collect();
         let destination = Destination { paths, origin, max_size: self.options.max_size };

@@ -3,6 +3,7 @@
 
 pub mod calls;
 pub mod census;
+pub mod deaths;
 pub mod diff;
 pub mod dominators;
 pub mod filter;

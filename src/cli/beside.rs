@@ -1,13 +1,16 @@
 //! Finds the graphs that lie beside a recording.
 //!
-//! For `app.hks` they are `app.hkg`, of a nearly full heap; `app.1.hkg`, `app.2.hkg` and so on, of a
-//! hunt; and `app.g1.hkg`, `app.g2.hkg` and so on, which are the agent's others.
+//! For `app.hks` they are `app.hkg`, of a nearly full heap or an error; `app.1.hkg`, `app.2.hkg` and so on
+//! and `app.spike.hkg`, of a hunt; and `app.g1.hkg`, `app.g2.hkg` and so on, which are the agent's others.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use hookspot::graph::{GraphFile, Head};
 use hookspot::recording::Origin;
+
+/// What the graph of a spike has in place of a number.
+pub const SPIKE: &str = "spike";
 
 /// A graph of the recording's JVM.
 pub struct Found {
@@ -49,7 +52,9 @@ pub fn paths(recording: &Path) -> Vec<PathBuf> {
         let stem = Path::new(path.file_stem().unwrap_or_default());
         let number = stem.extension().and_then(|it| it.to_str());
         path.extension() == only.extension()
-            && number.is_some_and(|it| it.strip_prefix('g').unwrap_or(it).parse::<u32>().is_ok())
+            && number.is_some_and(|it| {
+                it == SPIKE || it.strip_prefix('g').unwrap_or(it).parse::<u32>().is_ok()
+            })
             && stem.file_stem() == only.file_stem()
     };
     let folder = only.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::layout::limits;
+pub use crate::recording::Location;
 
 /// 0 is null. Below [`UNMARKED`], an id is an object's address divided by [`Head::alignment`].
 pub type Id = u64;
@@ -56,6 +57,20 @@ pub struct Head {
     /// Whether the JVM is known to run with `-XX:+UseStringDeduplication`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub deduplicates_strings: bool,
+    /// What the graph was taken to explain, if it was for one event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub occasion: Option<Occasion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Occasion {
+    /// A thread was waiting to throw an `OutOfMemoryError`.
+    OutOfMemory,
+    /// The heap had just surged. The graph also has what the program has dropped while it was taken.
+    Spike,
+    #[serde(other)]
+    Other,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -315,36 +330,6 @@ pub enum Text {
 /// A [`Location`] or a [`Stack`], by the order in which they were written.
 pub type LocationId = u32;
 pub type StackId = u32;
-
-/// A place in the program: one frame of an allocation stack.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Location {
-    /// As `Class.getName` gives it. Empty for a native frame.
-    pub class: String,
-    pub method: String,
-    /// The source file's name, without a folder, or a native frame's library. Empty if the class does not say.
-    pub file: String,
-    /// 0 if the class does not say.
-    pub line: u32,
-}
-
-impl Location {
-    pub fn is_native(&self) -> bool {
-        self.class.is_empty()
-    }
-}
-
-/// As in a Java stack trace: `com.example.Shop.add(Shop.java:12)`, or `deflateInit2_(libz.so.1)`.
-impl std::fmt::Display for Location {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}{}{}", self.class, if self.is_native() { "" } else { "." }, self.method)?;
-        match (&*self.file, self.line) {
-            ("", _) => Ok(()),
-            (file, 0) => write!(out, "({file})"),
-            (file, line) => write!(out, "({file}:{line})"),
-        }
-    }
-}
 
 /// The calls that led to an allocation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

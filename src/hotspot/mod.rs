@@ -48,6 +48,7 @@ pub use runtime::structs::Structs;
 pub use runtime::vm::Vm;
 pub use threads::current::CurrentThread;
 pub use threads::list::JavaThread;
+pub use threads::own::{OwnThread, OwnThreads};
 pub use threads::pause::Pauses;
 pub use threads::safepoints::{Joined, SafepointPoll, SuspendibleSet};
 pub use threads::stacks::{Call, RawFrame, Stacks};

@@ -6,6 +6,7 @@ use super::barriers::Barriers;
 use super::census::{Census, GcKind};
 use super::jit::{Batch, Compile, Touched, Transition};
 use super::process::Process;
+use super::shortage::{Occupancy, OutOfMemory};
 
 /// The JVM that a recording is of.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Origin {
     pub collector: String,
     /// Its main class or jar, without arguments.
     pub main: String,
+    /// Whether the agent records each `OutOfMemoryError`. Earlier releases did not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub records_errors: bool,
 }
 
 /// One thing that a probe has to record.
@@ -40,8 +44,12 @@ pub enum Entry {
     Transitions(Batch<Transition>),
     /// A reading of the `barriers` probe.
     Barriers(Barriers),
-    /// An `OutOfMemoryError` for want of heap.
+    /// An `OutOfMemoryError` for want of heap, as earlier releases recorded some.
     HeapRanOut(HeapRanOut),
+    /// An `OutOfMemoryError`.
+    OutOfMemory(OutOfMemory),
+    /// What a collection has left in use.
+    Occupancy(Occupancy),
     /// The exit code of the process. One that crashes or is killed leaves none.
     Exit(i32),
     /// A reading of the memory of the whole process.
@@ -59,7 +67,7 @@ pub struct Skipped {
     pub reason: String,
 }
 
-/// An `OutOfMemoryError` for want of heap. It is recorded only where the censuses may not show it.
+/// An `OutOfMemoryError` for want of heap. Earlier releases recorded it where the censuses might not show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct HeapRanOut {

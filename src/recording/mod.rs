@@ -19,9 +19,11 @@ mod error;
 pub(crate) mod frame;
 mod jit;
 mod limits;
+mod location;
 mod names;
 mod process;
 mod reader;
+mod shortage;
 mod snapshot;
 mod tag;
 mod thin;
@@ -35,10 +37,12 @@ pub use decode::{Counts, Row};
 pub use entry::*;
 pub use error::Error;
 pub use jit::*;
+pub use location::Location;
 #[doc(hidden)]
 pub use names::Name;
 pub use process::{Malloc, Parts, Process, Usage};
 pub use reader::Recording;
+pub use shortage::{Occupancy, OutOfMemory, Resource};
 pub use snapshot::Snapshot;
 pub use tag::Tag;
 #[doc(hidden)]

@@ -97,6 +97,8 @@ records! {
     Marking = 17, Event, Postcard;
     HeapRanOut = 18, Event, Postcard;
     Exit = 19, Event, Postcard;
+    OutOfMemory = 20, Event, Json;
+    Occupancy = 21, Event, Postcard;
 
     // The JIT probes: 32 to 47.
     Touched = 32, State, Postcard;

@@ -17,6 +17,7 @@ pub fn origin() -> Origin {
         jvm_version: "21.0.1".into(),
         collector: "G1".into(),
         main: "app.Main".into(),
+        ..Origin::default()
     }
 }
 

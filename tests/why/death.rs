@@ -115,10 +115,9 @@ fn every_collector_leaves_the_owner_of_the_leak() {
         for collector in ["G1", "Serial", "Parallel"].into_iter().chain(cms) {
             let (jvm, output) = die(dying(&jdk, collector, "file=app.hks"));
             assert_eq!(graphs_in(jvm.dir()), ["app.hkg"], "{output}");
-            assert!(
-                matches!(output.complaints()[..], [line] if line.contains("over 90% full")),
-                "{output}"
-            );
+            let is_news = |it: &&str| it.contains("over 90% full") || it.contains("says why");
+            assert!(matches!(output.complaints().len(), 1 | 2), "{output}");
+            assert!(output.complaints().iter().all(is_news), "{output}");
             let graph = jvm.file("app.hkg");
             let answer = hookspot(["why", &graph, "--json"]).json();
             assert_eq!(answer["owners"][0]["holder"], "Estate.hoard", "{jdk} {collector}");

@@ -74,6 +74,9 @@ fn carry_out(request: Request, client: &Client, channel: &dyn ControlChannel) ->
         }
         (Request::Borrow { probe }, Some(session)) => done(borrow(&session, &probe)),
         (Request::Flush, Some(session)) => done(flush(&session)),
+        (Request::AwaitSurge { after_ms, above, millis }, Some(session)) => {
+            done(graph::await_surge(&session, (after_ms, above), millis, client))
+        }
         (Request::Snapshot { detail, allow_pause }, Some(session)) => {
             done(snapshot(&session, detail, allow_pause, client))
         }

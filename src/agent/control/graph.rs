@@ -12,9 +12,10 @@ use crate::agent::faults::{Result, attempt, catch};
 use crate::agent::process::Look;
 use crate::agent::room::Watch;
 use crate::agent::session::Session;
-use crate::graph::HashKey;
+use crate::graph::{HashKey, Occasion};
 use crate::probes::heap::{self, CensusRequest, CensusTaker, Chunk, GraphOrder, Pipe};
 use crate::probes::{Context, Detail, Phase, Probe, Signal, lock};
+use crate::recording::Occupancy;
 
 /// How soon the end of a graph is noticed.
 const POLL: Duration = Duration::from_millis(5);
@@ -57,14 +58,19 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
         .ok_or("the heap probe is off")?;
 
     let allow_pause = request.allow_pause || session.options.allow_pause && taker.needs_pause();
-    if taker.needs_pause() && !allow_pause {
+    let wait = |time| {
+        client.send(&Reply::Progress { stage: "waiting for a full GC".into(), percent: None });
+        client.wait(time)
+    };
+    if taker.needs_pause() && !allow_pause && !taker.is_thrashing(&wait) {
         return Err(format!(
             "with the {} collector a graph needs a full GC, which stops the program; add \
              --allow-pause to permit that",
             order.head.collector
         ));
     }
-    let order = Arc::new(order.allowing_pause(request.allow_pause));
+    let occasion = request.is_of_spike.then_some(Occasion::Spike);
+    let order = Arc::new(order.allowing_pause(request.allow_pause).on(occasion));
     let watch = Watch::start(order.clone())?;
     // The graph's own collection may shrink the heap, and has cleaners free native memory.
     let may_go_on = || {
@@ -75,6 +81,23 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     *lock(&order.process) = catch(|| look.whole(may_go_on)).ok().flatten();
     let streamed = stream(taker, order, allow_pause, client);
     streamed.map_err(|why| watch.verdict().unwrap_or(why))
+}
+
+pub(super) fn await_surge(
+    session: &Session,
+    (after_ms, above): (u64, u64),
+    millis: u16,
+    client: &Client,
+) -> Result<Option<Occupancy>> {
+    let taker = lock(&session.roster).census_taker().ok_or("the heap probe is off")?;
+    let deadline = Instant::now() + Duration::from_millis(millis.into());
+    let is_sought = |it: &Occupancy| it.is_surging() && it.time_ms > after_ms && it.bytes > above;
+    loop {
+        let surge = taker.occupancy().filter(is_sought);
+        if surge.is_some() || Instant::now() > deadline || !client.wait(4 * POLL) {
+            return Ok(surge);
+        }
+    }
 }
 
 fn stream(

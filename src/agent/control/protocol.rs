@@ -48,6 +48,9 @@ pub enum Request {
     /// Sends a graph, as [`Reply::Start`] and [`Reply::Bytes`]. It needs no session and starts none.
     /// The client cancels it by shutting its side for writing.
     Graph(Setup, GraphRequest),
+    /// Waits up to `millis` for a collection after `after_ms` at which the heap has surged to more bytes
+    /// than `above`. Gives its `Occupancy`, or null.
+    AwaitSurge { after_ms: u64, above: u64, millis: u16 },
     /// Gives a [`Diagnosis`].
     Doctor(Setup),
     /// Restores everything, and closes the channel.
@@ -71,6 +74,9 @@ pub struct GraphRequest {
     /// Whether it is to have keyed hashes of the primitive arrays.
     #[serde(default)]
     pub hashes: bool,
+    /// Whether it is to show a spike, which may be over before the graph is.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_of_spike: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

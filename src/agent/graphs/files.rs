@@ -1,7 +1,7 @@
 //! The names of the graphs beside a recording, the room for them, and which of them are kept.
 //!
-//! For `app.hks`, the graph of a nearly full heap is `app.hkg`. All others are *numbered*: `app.g1.hkg`,
-//! `app.g2.hkg` and so on. The cap is for all the graphs in the folder together, so that a JVM that dies
+//! For `app.hks`, the latest graph of a nearly full heap or of an error is `app.hkg`. All others are
+//! *numbered*: `app.g1.hkg`, `app.g2.hkg` and so on. The cap is for all the graphs in the folder together, so that a JVM that dies
 //! over and over does not fill the disk. The agent deletes no graphs but its own numbered ones.
 
 use std::fs;
@@ -29,6 +29,8 @@ pub enum Purpose {
     FullHeap {
         percent: u8,
     },
+    /// An `OutOfMemoryError`.
+    Error,
     Growth,
     /// `detail=refs` or `holders`.
     EachCensus,
@@ -39,6 +41,9 @@ pub struct Files {
     max_size: u64,
     /// The numbered graphs, oldest first.
     kept: Vec<Kept>,
+    /// The one that has no number. It is pinned if it explains an error, and then gets a number when a
+    /// mere peak takes its name.
+    latest: Option<Kept>,
     next_number: u32,
 }
 
@@ -61,13 +66,13 @@ pub struct Partial {
 
 impl Files {
     pub fn new(max_size: u64) -> Self {
-        Self { max_size, kept: Vec::new(), next_number: 1 }
+        Self { max_size, kept: Vec::new(), latest: None, next_number: 1 }
     }
 
     /// The name of the next graph.
     pub fn path(&self, recording: &Path, purpose: Purpose) -> PathBuf {
         match purpose {
-            Purpose::FullHeap { .. } => recording.with_extension("hkg"),
+            Purpose::FullHeap { .. } | Purpose::Error => recording.with_extension("hkg"),
             _ => recording.with_extension(format!("g{}.hkg", self.next_number)),
         }
     }
@@ -115,10 +120,11 @@ impl Files {
         let disk = Disk::of(folder)?;
         let most = if disk.in_memory { self.max_size.min(MOST_IN_MEMORY) } else { self.max_size };
         let spare = i128::from(disk.free) - i128::from(DISK_RESERVE.min(disk.size / 4));
-        let room = spare.min(i128::from(most) - all);
+        let replaced = self.latest.as_ref().filter(|it| replaces(purpose, it) && it.path.exists());
+        let room = spare.min(i128::from(most) - all + replaced.map_or(0, |it| i128::from(it.size)));
         Ok(match purpose {
             Purpose::Growth | Purpose::EachCensus => room.min(i128::from(most / 2) - numbered),
-            Purpose::FullHeap { .. } | Purpose::Snapshot => room,
+            Purpose::FullHeap { .. } | Purpose::Error | Purpose::Snapshot => room,
         })
     }
 
@@ -138,8 +144,15 @@ impl Files {
     pub fn publish(&mut self, partial: Partial, recording: &Path) -> io::Result<PathBuf> {
         let Partial { draft, purpose, start, .. } = partial;
         let mut path = self.path(recording, purpose);
-        if let Purpose::FullHeap { .. } = purpose {
-            return draft.publish(&path).map(|()| path);
+        let size = draft.file.metadata()?.len();
+        if let Purpose::FullHeap { .. } | Purpose::Error = purpose {
+            if let Some(of_error) = self.latest.take().filter(|it| !replaces(purpose, it)) {
+                self.give_number(of_error, recording);
+            }
+            draft.publish(&path)?;
+            let is_pinned = purpose == Purpose::Error;
+            self.latest = Some(Kept { path: path.clone(), size, start, is_pinned });
+            return Ok(path);
         }
         while let Err(cause) = draft.publish_new(&path) {
             if cause.kind() != ErrorKind::AlreadyExists {
@@ -149,7 +162,7 @@ impl Files {
             path = self.path(recording, purpose);
         }
         self.next_number += 1;
-        let (size, is_pinned) = (draft.file.metadata()?.len(), purpose == Purpose::Snapshot);
+        let is_pinned = purpose == Purpose::Snapshot;
         self.kept.iter_mut().for_each(|it| it.is_pinned &= !is_pinned);
         self.kept.push(Kept { path: path.clone(), size, start, is_pinned });
         let most = if purpose == Purpose::Growth { KEPT_OF_GROWTH } else { KEPT_OF_REQUESTS };
@@ -159,12 +172,31 @@ impl Files {
         Ok(path)
     }
 
+    /// Notes that an error is explained by the graph of that time.
+    pub fn keep_for_error(&mut self, time_ms: Option<u64>) {
+        self.latest.iter_mut().for_each(|it| it.is_pinned |= Some(it.start.time_ms) == time_ms);
+    }
+
+    fn give_number(&mut self, graph: Kept, recording: &Path) {
+        while self.path(recording, Purpose::Growth).exists() {
+            self.next_number += 1;
+        }
+        let path = self.path(recording, Purpose::Growth);
+        if fs::rename(&graph.path, &path).is_ok() {
+            self.kept.push(Kept { path, ..graph });
+            self.kept.sort_by_key(|it| it.start.time_ms);
+        }
+        if self.kept.len() > KEPT_OF_REQUESTS {
+            self.delete_one(Purpose::Snapshot);
+        }
+    }
+
     /// Deletes the graph that leaves the smallest gap: in live bytes for one of growth, and else in time.
     /// The first and the latest go last. Returns the bytes that this has freed.
     fn delete_one(&mut self, purpose: Purpose) -> u64 {
         let position = |index: usize| match purpose {
-            Purpose::Growth | Purpose::FullHeap { .. } => self.kept[index].start.bytes,
             Purpose::EachCensus | Purpose::Snapshot => self.kept[index].start.time_ms,
+            _ => self.kept[index].start.bytes,
         };
         let loss =
             |&it: &usize| (self.kept[it].is_pinned, position(it + 1).abs_diff(position(it - 1)));
@@ -172,6 +204,11 @@ impl Files {
         let Kept { path, size, .. } = self.kept.remove(index);
         fs::remove_file(path).map_or(0, |()| size)
     }
+}
+
+/// Whether a new graph is the end of the one that has no number.
+fn replaces(purpose: Purpose, latest: &Kept) -> bool {
+    purpose == Purpose::Error || matches!(purpose, Purpose::FullHeap { .. }) && !latest.is_pinned
 }
 
 /// How many numbered graphs must stay, whatever room a new one needs.
@@ -245,6 +282,21 @@ mod tests {
         assert_eq!(names(folder.path()), "a.g1 a.g3 a.g4 a.g5");
         assert!(write(&mut files, &recording, FULL, 700, 7));
         assert_eq!(names(folder.path()), "a.g1 a.g5 a");
+    }
+
+    #[test]
+    fn a_peak_replaces_a_peak_within_the_cap_but_not_an_error() {
+        let folder = tempfile::tempdir().unwrap();
+        let (recording, mut files) = (folder.path().join("a.hks"), Files::new(1000));
+        for (purpose, size) in
+            [(FULL, 900), (FULL, 900), (Purpose::Error, 900), (Purpose::Error, 400)]
+        {
+            assert!(write(&mut files, &recording, purpose, size, 1));
+            assert_eq!(names(folder.path()), "a");
+        }
+        assert!(write(&mut files, &recording, FULL, 500, 2));
+        assert_eq!(names(folder.path()), "a.g1 a");
+        assert_eq!(recording.with_extension("g1.hkg").metadata().unwrap().len(), 400);
     }
 
     #[test]

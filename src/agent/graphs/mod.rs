@@ -1,32 +1,35 @@
 //! The graphs that are kept beside the recording. All of this runs on the writer thread.
 
 mod files;
+mod full_heap;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::files::Purpose;
 use self::files::{Files, Partial};
+use self::full_heap::FullHeap;
 use super::Options;
 use super::faults::{self, Result, attempt};
 use super::room::Watch;
-use crate::probes::heap::{CensusTaker, Chunk, GraphOrder, IfFull, Pipe};
+use crate::graph::Occasion;
+use crate::probes::heap::{CensusTaker, Chunk, Errors, GraphOrder, Pipe};
 use crate::probes::{Context, lock};
-use crate::recording::{Process, Summary};
+use crate::recording::{Census, Entry, Process};
 
 pub struct Graphs {
     context: Context,
     files: Files,
-    /// The `graph-at` option, until the order for a full heap has been made from it.
-    graph_at: Option<u8>,
-    if_full: Option<IfFull>,
+    /// Absent with `graph-at=off`, which is also for errors, or once an order has failed.
+    full_heap: Option<FullHeap>,
     transfers: Vec<Transfer>,
     /// The time of the latest census whose graph could not be kept, and the reason.
     failure: Option<(u64, String)>,
-    has_told_of_growth: bool,
     /// The latest reading that has the parts.
     process: Option<Process>,
+    /// What has been told, by whether it was a graph or its lack. Each is told once.
+    told: Vec<(Purpose, bool)>,
 }
 
 /// A graph on its way from the collector's thread to its file.
@@ -43,19 +46,20 @@ impl Graphs {
         Self {
             context,
             files: Files::new(options.max_graph_size),
-            graph_at: options.graph_at,
-            if_full: None,
+            full_heap: options.graph_at.map(FullHeap::new),
             transfers: Vec::new(),
             failure: None,
-            has_told_of_growth: false,
             process: None,
+            told: Vec::new(),
         }
     }
 
     /// A new order, whose graph is kept once it comes.
     pub fn order(&mut self, purpose: Purpose) -> Result<Arc<GraphOrder>> {
         let pipe = Pipe::waking(self.context.signal.clone());
-        let order = attempt(|| GraphOrder::new(&self.context, false, pipe)).map(Arc::new);
+        let occasion = (purpose == Purpose::Error).then_some(Occasion::OutOfMemory);
+        let order = attempt(|| GraphOrder::new(&self.context, false, pipe));
+        let order = order.map(|order| Arc::new(order.on(occasion)));
         self.context.vm.image.release_pages();
         order.inspect(|order| self.expect(order.clone(), purpose))
     }
@@ -86,28 +90,52 @@ impl Graphs {
             self.expect(order, Purpose::EachCensus);
         }
         if let Err(why) = self.order_if_full(taker) {
-            self.if_full = None;
+            self.full_heap = None;
             faults::report(format_args!("{NO_FULL_HEAP}: {why}"));
         }
     }
 
     fn order_if_full(&mut self, taker: &dyn CensusTaker) -> Result<()> {
-        if let Some(percent) = self.graph_at.take() {
-            let graph = self.order(Purpose::FullHeap { percent })?;
-            self.if_full = Some(IfFull { graph, share: f64::from(percent) / 100.0 });
+        let Some(mut full_heap) = self.full_heap.take() else { return Ok(()) };
+        if full_heap.needs_order() {
+            full_heap.set_order(self.order(Purpose::FullHeap { percent: full_heap.percent })?);
         }
-        self.if_full.as_ref().map_or(Ok(()), |order| attempt(|| taker.order_if_full(order)))
+        let order = self.full_heap.insert(full_heap).order.as_ref();
+        order.map_or(Ok(()), |order| attempt(|| taker.order_if_full(order)))
+    }
+
+    /// Has the heap probe, which may be a new one, record errors and take their graphs. If it is too soon
+    /// for that, this gives the time to wait.
+    pub fn watch(&mut self, errors: &Errors) -> Option<Duration> {
+        if let Some(delay) = errors.delay() {
+            return Some(delay);
+        }
+        let prepared = attempt(|| errors.prepare(&self.context));
+        if self.full_heap.is_some() && errors.needs_order() {
+            match self.order(Purpose::Error) {
+                Ok(order) => errors.set_order(order),
+                Err(why) => self.tell(Purpose::Error, &why),
+            }
+        }
+        if let Err(why) = prepared.and_then(|()| attempt(|| errors.arm(&self.context))) {
+            faults::report(format_args!("an OutOfMemoryError will not be recorded: {why}"));
+        }
+        None
     }
 
     /// Writes what has come of each graph, beside `recording`.
     pub fn write(&mut self, recording: &Path) {
         for mut transfer in std::mem::take(&mut self.transfers) {
             let mut is_over = !transfer.order.pipe.is_flowing();
-            if let Err(why) = transfer.write(&mut self.files, recording) {
-                transfer.order.pipe.close();
-                is_over = true;
-                self.tell(transfer.purpose, &why);
-                self.failure = Some((transfer.time_ms, why));
+            match transfer.write(&mut self.files, recording) {
+                Ok(None) => {}
+                Ok(Some(path)) => self.announce(transfer.purpose, &path, recording),
+                Err(why) => {
+                    transfer.order.pipe.close();
+                    is_over = true;
+                    self.tell(transfer.purpose, &why);
+                    self.failure = Some((transfer.time_ms, why));
+                }
             }
             if is_over && transfer.purpose == Purpose::EachCensus {
                 transfer.order.pipe.reopen();
@@ -118,21 +146,53 @@ impl Graphs {
         }
     }
 
-    /// Says once that a graph that nobody has asked for is missing.
-    pub fn tell(&mut self, purpose: Purpose, why: &str) {
+    fn is_news(&mut self, news: (Purpose, bool)) -> bool {
+        let is_news = !self.told.contains(&news);
+        self.told.extend(is_news.then_some(news));
+        is_news
+    }
+
+    /// Says once that there is a graph that a user would want to know of.
+    fn announce(&mut self, purpose: Purpose, graph: &Path, recording: &Path) {
         match purpose {
-            Purpose::FullHeap { .. } => faults::report(format_args!("{NO_FULL_HEAP}: {why}")),
-            Purpose::Growth if !std::mem::replace(&mut self.has_told_of_growth, true) => {
-                faults::report(format_args!("the heap has grown, but there is no graph: {why}"));
-            }
+            _ if !self.is_news((purpose, true)) => {}
+            Purpose::FullHeap { percent } => faults::report(format_args!(
+                "the heap is over {percent}% full; `hookspot why {}` says what owns it",
+                graph.display()
+            )),
+            Purpose::Error => faults::report(format_args!(
+                "the JVM has run out of memory; `hookspot leaks {}` says why",
+                recording.display()
+            )),
             _ => {}
         }
     }
 
-    /// Notes in a census why its graph could not be kept, which the collector's thread does not know.
-    pub fn explain(&mut self, summary: &mut Summary) {
-        if let Some((_, why)) = self.failure.take_if(|(time_ms, _)| *time_ms == summary.time_ms) {
-            summary.graph_note = Some(why);
+    /// Says once that a graph that nobody has asked for is missing.
+    pub fn tell(&mut self, purpose: Purpose, why: &str) {
+        let lack = match purpose {
+            Purpose::FullHeap { .. } => NO_FULL_HEAP,
+            Purpose::Error => "the JVM has run out of memory, but there is no graph",
+            Purpose::Growth => "the heap has grown, but there is no graph",
+            Purpose::EachCensus | Purpose::Snapshot => return,
+        };
+        if self.is_news((purpose, false)) {
+            faults::report(format_args!("{lack}: {why}"));
+        }
+    }
+
+    /// Takes note of an entry on its way to the recording. A census is told why its graph could not be
+    /// kept, which the collector's thread does not know.
+    pub fn note_entry(&mut self, entry: &mut Entry) {
+        self.full_heap.iter_mut().for_each(|it| it.note(entry));
+        match entry {
+            Entry::Census(Census { summary, .. }) => {
+                if let Some((_, why)) = self.failure.take_if(|it| it.0 == summary.time_ms) {
+                    summary.graph_note = Some(why);
+                }
+            }
+            Entry::OutOfMemory(error) => self.files.keep_for_error(error.graph_since_ms),
+            _ => {}
         }
     }
 }
@@ -147,16 +207,25 @@ impl Drop for Graphs {
 }
 
 impl Transfer {
-    fn write(&mut self, files: &mut Files, recording: &Path) -> Result<()> {
+    /// Gives the graph's path once it is whole.
+    fn write(&mut self, files: &mut Files, recording: &Path) -> Result<Option<PathBuf>> {
         while let Some(chunk) = self.order.pipe.receive(Duration::ZERO) {
-            self.take(chunk, files, recording).map_err(|cause| {
+            let path = self.take(chunk, files, recording).map_err(|cause| {
                 format!("cannot write {}: {cause}", files.path(recording, self.purpose).display())
             })?;
+            if path.is_some() {
+                return Ok(path);
+            }
         }
-        self.partial.as_ref().and_then(|(_, watch)| watch.verdict()).map_or(Ok(()), Err)
+        self.partial.as_ref().and_then(|(_, watch)| watch.verdict()).map_or(Ok(None), Err)
     }
 
-    fn take(&mut self, chunk: Chunk, files: &mut Files, recording: &Path) -> std::io::Result<()> {
+    fn take(
+        &mut self,
+        chunk: Chunk,
+        files: &mut Files,
+        recording: &Path,
+    ) -> std::io::Result<Option<PathBuf>> {
         match (chunk, self.partial.take()) {
             (Chunk::Start(start), earlier) => {
                 drop(earlier);
@@ -167,17 +236,9 @@ impl Transfer {
             (Chunk::Bytes(bytes), Some(partial)) => {
                 files.append(&mut self.partial.insert(partial).0, &bytes)?;
             }
-            (Chunk::End, Some((partial, _))) => {
-                let path = files.publish(partial, recording)?;
-                if let Purpose::FullHeap { percent } = self.purpose {
-                    faults::report(format_args!(
-                        "the heap is over {percent}% full; `hookspot why {}` says what owns it",
-                        path.display()
-                    ));
-                }
-            }
+            (Chunk::End, Some((partial, _))) => return files.publish(partial, recording).map(Some),
             _ => {}
         }
-        Ok(())
+        Ok(None)
     }
 }

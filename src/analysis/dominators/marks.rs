@@ -19,6 +19,8 @@ const PERMANENT_LOADERS: [&str; 4] = [
 pub struct Marks {
     /// [`ROOT`] too for a root whose object belongs to an earlier tier.
     pub roots: Vec<Node>,
+    /// What the local variables have, whatever its tier. It runs parallel to nothing.
+    pub locals: Vec<Node>,
     pub threads: Vec<Node>,
     pub labels: Vec<Node>,
     pub samples: Vec<Node>,
@@ -50,6 +52,9 @@ impl Marks {
         };
         Self {
             roots: file.roots.iter().map(|root| index.node(root.object)).collect(),
+            locals: (file.roots.iter().filter(|root| root.kind == RootKind::Local))
+                .map(|root| index.node(root.object))
+                .collect(),
             threads: file.threads.iter().map(|thread| index.node(thread.object)).collect(),
             labels: file.labels.iter().map(|label| index.node(label.object)).collect(),
             samples: file.samples.iter().map(|sample| index.node(sample.object)).collect(),
@@ -100,7 +105,9 @@ impl Marks {
         let lists =
             [roots, threads, labels, samples, mirrors, loaders, revised, &mut self.addresses];
         let tuples = [doubts.as_flattened_mut(), self.thread_locals.as_flattened_mut()];
-        for node in lists.into_iter().flatten().chain(tuples.into_iter().flatten()) {
+        for node in
+            lists.into_iter().flatten().chain(&mut self.locals).chain(tuples.into_iter().flatten())
+        {
             *node = number(*node);
         }
         self.numbers.iter_mut().for_each(|node| *node = number(*node));

@@ -2,12 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::ops::RangeInclusive;
 
-use super::ending::{self, Ending, Fullness};
+use super::ending::{Ending, Fullness};
 use super::process::ProcessGrowth;
 use super::rows::{self, Content, Row};
+use super::trouble::Trouble;
 use super::{loaders, sample};
+use crate::analysis::deaths::times;
 use crate::analysis::growth::{Evidence, Growth, Point, Reason, Suspect};
 use crate::analysis::trend::{LEAST_POINTS, Limits, Rule, Trend, least_growth};
 use crate::recording::{Entry, Error, Margin, Recording, Snapshot, Tag};
@@ -44,11 +45,8 @@ impl Censuses {
         min_growth: Option<u64>,
     ) -> Result<Self, Error> {
         let is_to_end = range.last() == recording.snapshots().last();
-        let process =
-            ProcessGrowth::read(recording, times(recording.snapshots(), range), min_growth);
-        let range = ending::without_aftermath(recording, range);
-        let ending = ending::ending(recording, range);
-        let ran_out = ending::last_exhaustion(recording, range);
+        let process = ProcessGrowth::read(recording, times(recording, range), min_growth);
+        let Trouble { snapshots: range, ending, ran_out } = Trouble::read(recording, range);
         let has_died = ran_out.or(ending).is_some_and(|it| it.state != Fullness::NearlyFull);
         let has_finished = recording.entries(Tag::Exit).any(|it| matches!(it, Ok(Entry::Exit(0))));
 
@@ -94,14 +92,6 @@ impl Censuses {
     }
 }
 
-/// The time that `range` has of `all` snapshots, with what comes before the first and after the last.
-fn times(all: &[Snapshot], range: &[Snapshot]) -> RangeInclusive<u64> {
-    let time = |snapshot: Option<&Snapshot>| snapshot.map(|it| it.summary.time_ms);
-    let from = if range.first() == all.first() { Some(0) } else { time(range.first()) };
-    let to = if range.last() == all.last() { Some(u64::MAX) } else { time(range.last()) };
-    from.unwrap_or(u64::MAX)..=to.unwrap_or(0)
-}
-
 /// Whether there are enough points for a trend, and they go on until about `end_ms`.
 pub(super) fn is_current(series: &[Point], end_ms: u64) -> bool {
     let after = series.last().map_or(0, |last| end_ms.saturating_sub(last.time_ms));
@@ -110,7 +100,7 @@ pub(super) fn is_current(series: &[Point], end_ms: u64) -> bool {
 
 /// Whether a series goes far enough to show what filled the heap.
 pub(super) fn shows(series: &[Point], ending: &Ending) -> bool {
-    series.len() > 1 && 2 * series[series.len() - 1].bytes >= ending.used_bytes
+    series.len() > 1 && ending.is_shown_by(series[series.len() - 1])
 }
 
 fn live(snapshots: &[&Snapshot]) -> Vec<Point> {

@@ -1,24 +1,16 @@
-//! Whether the heap was full when a recording ended.
-//!
-//! HotSpot seldom throws an `OutOfMemoryError` before it has tried a full GC twice in a row, the
-//! second time without soft references. That pair shows in the censuses, however little of the heap
-//! is in use: one large array may be all that did not fit. Where a collector may try only once, the
-//! agent records the error itself.
+//! How full a heap is, and what a JVM has run out of.
 
 use serde::Serialize;
 
 use crate::analysis::growth::Point;
-use crate::recording::{Entry, GcKind, Recording, Snapshot, Tag};
+use crate::recording::{GcKind, OutOfMemory, Recording, Resource, Snapshot};
 
 const NEARLY_FULL: f64 = 0.9;
 /// Parallel may give two ninths of the heap to survivor spaces, which are empty after a full GC.
 const PARALLEL_USABLE: f64 = 0.8;
-/// A full GC that leaves more than this has freed nothing that a program could run in.
-const BRIM: f64 = 0.98;
-/// One failed allocation takes at most this many full GCs.
-const ATTEMPTS: usize = 4;
-/// How long a JVM may take to end after an `OutOfMemoryError`.
-const AFTERMATH_MS: u64 = 30_000;
+/// How long a JVM may take to end after an `OutOfMemoryError`, and how many censuses it may give meanwhile.
+pub const AFTERMATH_MS: u64 = 30_000;
+pub const AFTERMATH_SNAPSHOTS: usize = 4;
 /// The causes of a full GC that nobody asked for.
 const FOR_ROOM: [&str; 7] = [
     "Allocation Failure",
@@ -29,187 +21,126 @@ const FOR_ROOM: [&str; 7] = [
     "G1 Preventive Collection",
     "GCLocker Initiated GC",
 ];
-/// The cause of the last GC before metaspace runs out, on JDK 8 and on later ones.
-const FOR_METASPACE: [&str; 2] = ["Last ditch collection", "Metadata GC Clear Soft References"];
 
-/// A heap in trouble.
+/// A JVM in trouble.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Ending {
     pub state: Fullness,
-    /// The snapshot that shows it, unless there are only graphs.
+    /// The snapshot that shows it, or the last before the error, if there is one.
     pub snapshot: Option<u64>,
     pub time_ms: u64,
     pub used_bytes: u64,
     pub heap_max: u64,
-    /// How many full GCs in a row freed next to nothing.
+    /// If the error is inferred, how many full GCs in a row freed next to nothing.
     pub futile_collections: usize,
+    /// Whether the agent has seen the error itself.
+    pub recorded: bool,
+    /// Whether growth of the heap can be to blame. It is not for a request that no heap of this size could meet.
+    #[serde(skip)]
+    pub is_filled: bool,
+    /// When the heap last lost a quarter of what it had. What came before is of another heap.
+    #[serde(skip)]
+    pub since_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fullness {
     NearlyFull,
-    /// The collector did what it does before an `OutOfMemoryError`.
+    /// There was an `OutOfMemoryError` for want of heap.
     RanOut,
-    /// The same, for want of room for classes.
     OutOfMetaspace,
+    OutOfDirectMemory,
+    OutOfThreads,
+    /// There was one for any other reason.
+    OtherError,
 }
 
-/// The trouble that the heap is in at the last of `snapshots`.
-pub fn ending(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
-    at_last(recording, without_aftermath(recording, snapshots))
-}
-
-/// The same for a graph that has no census.
-pub fn of_graph(Point { time_ms, bytes, .. }: Point, heap_max: u64) -> Option<Ending> {
-    let (state, used_bytes) = (Fullness::NearlyFull, bytes);
-    (bytes as f64 >= NEARLY_FULL * heap_max as f64).then_some(Ending {
-        state,
-        snapshot: None,
-        time_ms,
-        used_bytes,
-        heap_max,
-        futile_collections: 0,
-    })
-}
-
-/// An `OutOfMemoryError` often frees what filled the heap, as it unwinds a stack or stops a server.
-/// If the recording ends right after that, this leaves out the few snapshots of the emptied heap.
-pub fn without_aftermath<'a>(recording: &Recording, snapshots: &'a [Snapshot]) -> &'a [Snapshot] {
-    let Some(last) = snapshots.last().filter(|_| at_last(recording, snapshots).is_none()) else {
-        return snapshots;
-    };
-    let ends = (1..snapshots.len()).rev().take(ATTEMPTS).map(|end| &snapshots[..end]);
-    let is_recent =
-        |it: &Snapshot| last.summary.time_ms.saturating_sub(it.summary.time_ms) <= AFTERMATH_MS;
-    let mut ends = ends.take_while(|it| it.last().is_some_and(is_recent));
-    ends.find(|it| exhaustion(it, collector(recording)).is_some()).unwrap_or(snapshots)
-}
-
-fn at_last(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
-    let (last, collector) = (snapshots.last()?, collector(recording));
-    // A JVM may linger after the error, with a few more collections of other kinds.
-    let lingers = |s: &&Snapshot| used(s).abs_diff(used(last)) <= used(last) / 20;
-    let tail = snapshots.iter().rev().take(2 * ATTEMPTS).take_while(lingers).count();
-    let earlier = |back| exhaustion(&snapshots[..snapshots.len() - back], collector);
-    let is_sure = |found: &Ending| {
-        found.state != Fullness::RanOut
-            || is_nearly_full(last, collector)
-            || !has_cycle_before_last(recording, snapshots)
-    };
-    let ran_out =
-        ran_out(snapshots, collector).filter(is_sure).or_else(|| (1..tail).find_map(earlier));
-    ran_out
-        .or_else(|| is_followed_by_error(recording, last).then(|| at(last, Fullness::RanOut, 1)))
-        .or_else(|| is_nearly_full(last, collector).then(|| at(last, Fullness::NearlyFull, 0)))
-}
-
-fn is_followed_by_error(recording: &Recording, snapshot: &Snapshot) -> bool {
-    let mut errors = recording.entries(Tag::HeapRanOut);
-    errors
-        .any(|it| matches!(it, Ok(Entry::HeapRanOut(it)) if it.time_ms == snapshot.summary.time_ms))
-}
-
-/// Whether a concurrent cycle began between the last two full GCs. The program then ran between
-/// them, so the second was no retry.
-fn has_cycle_before_last(recording: &Recording, snapshots: &[Snapshot]) -> bool {
-    let starts = |kind| {
-        snapshots
-            .iter()
-            .rev()
-            .filter(move |it| it.summary.kind == kind)
-            .map(|it| it.summary.time_ms)
-    };
-    let [last, before] = [0, 1].map(|back| starts(GcKind::Full).nth(back).unwrap_or(0));
-    let skipped = recording.entries(Tag::Skipped).filter_map(|entry| match entry {
-        Ok(Entry::Skipped(it)) if it.kind == GcKind::Concurrent => Some(it.time_ms),
-        _ => None,
-    });
-    starts(GcKind::Concurrent).chain(skipped).any(|start| before < start && start < last)
-}
-
-/// The last time that a full heap ran out, whatever came after.
-pub fn last_exhaustion(recording: &Recording, snapshots: &[Snapshot]) -> Option<Ending> {
-    (1..=snapshots.len()).rev().find_map(|end| exhaustion(&snapshots[..end], collector(recording)))
-}
-
-/// Away from the end of a recording, only a full heap is proof enough that it ran out.
-fn exhaustion(snapshots: &[Snapshot], collector: &str) -> Option<Ending> {
-    snapshots.last().filter(|last| is_nearly_full(last, collector))?;
-    ran_out(snapshots, collector)
-}
-
-fn ran_out(snapshots: &[Snapshot], collector: &str) -> Option<Ending> {
-    let (last, before) = snapshots.split_last()?;
-    if last.summary.kind == GcKind::Full && FOR_METASPACE.contains(&last.summary.cause.as_str()) {
-        return Some(at(last, Fullness::OutOfMetaspace, 1));
+impl Fullness {
+    pub fn is_of_heap(self) -> bool {
+        matches!(self, Self::NearlyFull | Self::RanOut)
     }
-    if !is_for_room(last) || last.summary.heap_max == 0 {
-        return None;
-    }
-    let (mut futile, mut next) = (1, last);
-    for earlier in before.iter().rev().filter(|s| s.summary.kind == GcKind::Full) {
-        if !is_for_room(earlier) || !is_retry(earlier, next) {
-            break;
+}
+
+impl From<Resource> for Fullness {
+    fn from(resource: Resource) -> Self {
+        match resource {
+            Resource::Heap => Self::RanOut,
+            Resource::Metaspace => Self::OutOfMetaspace,
+            Resource::DirectMemory => Self::OutOfDirectMemory,
+            Resource::Threads => Self::OutOfThreads,
+            _ => Self::OtherError,
         }
-        (futile, next) = (futile + 1, earlier);
     }
-    let is_out = if is_nearly_full(last, collector) {
-        futile > 1 || share(last) >= BRIM
-    } else {
-        // With room to spare, a long run of full GCs is a program that makes large garbage fast.
-        let made_nothing = before.last().is_some_and(|s| last.instances <= s.instances);
-        (2..=ATTEMPTS).contains(&futile) && made_nothing && last.summary.cause != "Ergonomics"
-    };
-    is_out.then(|| at(last, Fullness::RanOut, futile))
 }
 
-/// Whether `next` began about when `earlier` can have ended, and found the same heap.
-fn is_retry(earlier: &Snapshot, next: &Snapshot) -> bool {
-    // A slow full GC, in milliseconds.
-    let pause = 50 + earlier.instances / 1500 + earlier.bytes / 1_000_000;
-    let census = earlier.summary.cpu_ns / 1_000_000;
-    let gap = next.summary.time_ms.saturating_sub(earlier.summary.time_ms);
-    // A retry may close the gaps that the first attempt left, so that only the live bytes agree.
-    let change = used(earlier).abs_diff(used(next)).min(earlier.bytes.abs_diff(next.bytes));
-    gap <= pause.saturating_add(census) && change <= next.summary.heap_max / 50
+impl Ending {
+    fn new(state: Fullness, time_ms: u64, used_bytes: u64, heap_max: u64) -> Self {
+        Self {
+            state,
+            snapshot: None,
+            time_ms,
+            used_bytes,
+            heap_max,
+            futile_collections: 0,
+            recorded: false,
+            is_filled: true,
+            since_ms: 0,
+        }
+    }
+
+    pub(super) fn at(snapshot: &Snapshot, state: Fullness, futile_collections: usize) -> Self {
+        let ending =
+            Self::new(state, snapshot.summary.time_ms, used(snapshot), snapshot.summary.heap_max);
+        Self { snapshot: Some(snapshot.number), futile_collections, ..ending }
+    }
+
+    pub(super) fn of_error(error: &OutOfMemory, last: Option<&Snapshot>) -> Self {
+        Self {
+            snapshot: last.map(|it| it.number),
+            recorded: true,
+            is_filled: matches!(error.resource, Resource::Heap | Resource::Metaspace)
+                && error.requested_bytes <= Some(error.heap_max),
+            ..Self::new(error.resource.into(), error.time_ms, error.heap_used, error.heap_max)
+        }
+    }
+
+    /// Whether a graph or a census is of the heap that came to this: it has half of it, which has not emptied since.
+    pub fn is_shown_by(&self, point: Point) -> bool {
+        point.bytes.saturating_mul(2) >= self.used_bytes && point.time_ms >= self.since_ms
+    }
 }
 
-fn is_nearly_full(snapshot: &Snapshot, collector: &str) -> bool {
+/// Whether a graph that has no census is of a heap that is nearly full.
+pub fn of_graph(Point { time_ms, bytes, .. }: Point, heap_max: u64) -> Option<Ending> {
+    (bytes as f64 >= NEARLY_FULL * heap_max as f64)
+        .then(|| Ending::new(Fullness::NearlyFull, time_ms, bytes, heap_max))
+}
+
+pub fn is_nearly_full(snapshot: &Snapshot, collector: &str) -> bool {
     let is_parallel = collector.starts_with("Parallel") && is_for_room(snapshot);
     share(snapshot) >= NEARLY_FULL * if is_parallel { PARALLEL_USABLE } else { 1.0 }
 }
 
-fn collector(recording: &Recording) -> &str {
+pub fn collector(recording: &Recording) -> &str {
     recording.origin().map_or("", |origin| &origin.collector)
 }
 
-fn is_for_room(snapshot: &Snapshot) -> bool {
+pub fn is_for_room(snapshot: &Snapshot) -> bool {
     snapshot.summary.kind == GcKind::Full && FOR_ROOM.contains(&snapshot.summary.cause.as_str())
 }
 
 /// What a full GC leaves in use includes the gaps that it could not close.
-fn used(snapshot: &Snapshot) -> u64 {
+pub fn used(snapshot: &Snapshot) -> u64 {
     match snapshot.summary.kind {
         GcKind::Full => snapshot.bytes.max(snapshot.summary.heap_used),
         _ => snapshot.bytes,
     }
 }
 
-fn share(snapshot: &Snapshot) -> f64 {
+pub fn share(snapshot: &Snapshot) -> f64 {
     match snapshot.summary.heap_max {
         0 => 0.0,
         max => used(snapshot) as f64 / max as f64,
-    }
-}
-
-fn at(snapshot: &Snapshot, state: Fullness, futile_collections: usize) -> Ending {
-    Ending {
-        state,
-        snapshot: Some(snapshot.number),
-        time_ms: snapshot.summary.time_ms,
-        used_bytes: used(snapshot),
-        heap_max: snapshot.summary.heap_max,
-        futile_collections,
     }
 }

@@ -171,7 +171,7 @@ impl Findings {
         let mut findings = Self {
             verdict_from,
             ending,
-            nearly_full: ending.is_some_and(|it| it.state != Fullness::OutOfMetaspace),
+            nearly_full: ending.is_some_and(|it| it.state.is_of_heap()),
             ran_out_earlier: censuses.ran_out_earlier,
             snapshots: censuses.snapshots,
             snapshots_left_out: censuses.classes.left_out,
@@ -326,7 +326,10 @@ fn may_be_work(entry: &Suspect) -> bool {
 /// In a full heap all growth ends. There a leak is whatever made a tenth of the heap's last climb, which is
 /// from when it last had under nine tenths of its final size.
 pub(super) fn blame_for_filling(growth: &mut Growth, ending: Option<Ending>, censuses: &Censuses) {
-    let end = growth.series.last().filter(|_| ending.is_some() && !censuses.ended_well);
+    let end = growth
+        .series
+        .last()
+        .filter(|_| ending.is_some_and(|it| it.is_filled) && !censuses.ended_well);
     let start = end.and_then(|end| growth.series.iter().rfind(|it| it.bytes < end.bytes / 10 * 9));
     let (Some(start), Some(end)) = (start, end) else { return };
     let least = ((end.bytes - start.bytes) / 10).max(growth.least) as i64;

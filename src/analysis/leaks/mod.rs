@@ -7,18 +7,21 @@ mod censuses;
 mod ending;
 mod findings;
 mod forecast;
+mod inferred;
 mod loaders;
 mod outside;
 mod process;
 mod rows;
 mod sample;
+mod trouble;
 
 pub use censuses::Censuses;
-pub use ending::{Ending, Fullness, ending};
+pub use ending::{Ending, Fullness};
 pub use findings::*;
 pub use forecast::{Forecast, Limit};
 pub use process::{Area, PartGrowth, ProcessGrowth};
 pub use rows::Content;
+pub use trouble::ending;
 
 use self::censuses::{is_current, shows};
 use super::growth::{Growth, Suspect};
@@ -29,7 +32,7 @@ use super::trend::{LEAST_POINTS, Trend};
 pub fn judge(censuses: &Censuses, graphs: &Growth) -> Findings {
     let classes = &censuses.classes;
     let of_graph = || ending::of_graph(*graphs.series.last()?, graphs.heap_max?);
-    let ending = if classes.series.is_empty() { of_graph() } else { censuses.ending };
+    let ending = censuses.ending.or_else(|| of_graph().filter(|_| classes.series.is_empty()));
     let counted = censuses.holders.as_ref().unwrap_or(classes);
     let counted = Findings::new(counted.clone(), Source::Censuses, ending, censuses);
     let mut findings = match graphs.series[..] {
@@ -49,7 +52,8 @@ pub fn judge(censuses: &Censuses, graphs: &Growth) -> Findings {
                 }
                 (None, _) => is_current && covers(&owned, &counted),
             };
-            let is_by_graphs = is_by_graphs || censuses.snapshots < owned.graphs.min(LEAST_POINTS);
+            let has_few = censuses.snapshots < owned.graphs.min(LEAST_POINTS);
+            let is_by_graphs = is_by_graphs || has_few && seen == ending;
             let answer = if is_by_graphs { &owned } else { &counted }.clone();
             Findings { growth: Some(Box::new(owned)), ..answer }
         }

@@ -94,3 +94,10 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         native_note: heap.native().note.clone(),
     }
 }
+
+/// The owners of the most `weights`.
+pub(super) fn ranked_by(heap: &Heap, weights: &Weights, top: usize) -> Vec<Owner> {
+    let bytes = (!weights.is_by_bytes()).then(|| Weights::bytes(heap.tree, None));
+    let bytes = bytes.as_ref().unwrap_or(weights);
+    Describer { heap, weights, bytes, depth: 1 }.owners(rows::rows(heap, weights), top)
+}

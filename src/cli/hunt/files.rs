@@ -11,6 +11,8 @@ use hookspot::draft::{Draft, PRIVATE};
 use hookspot::graph::GraphFile;
 use hookspot::recording::Recording;
 
+use crate::cli::beside::SPIKE;
+
 /// The recording as the JVM wrote it.
 pub struct Source {
     pub path: PathBuf,
@@ -28,6 +30,7 @@ pub struct Files {
     taken: usize,
     /// Each with its time in milliseconds.
     graphs: Vec<(u64, PathBuf)>,
+    spike: Option<PathBuf>,
 }
 
 impl Files {
@@ -36,7 +39,14 @@ impl Files {
             || format!("cannot write in {}; choose another folder with -o", folder.display());
         fs::create_dir_all(folder).with_context(context)?;
         Draft::new(folder, PRIVATE).and_then(|_| fs::read_dir(folder)).with_context(context)?;
-        Ok(Self { folder: folder.into(), pid, stem: None, taken: 0, graphs: Vec::new() })
+        Ok(Self {
+            folder: folder.into(),
+            pid,
+            stem: None,
+            taken: 0,
+            graphs: Vec::new(),
+            spike: None,
+        })
     }
 
     /// A name that no other hunt's files have.
@@ -84,15 +94,36 @@ impl Files {
         Ok(file)
     }
 
+    /// The same for the graph of a spike. If it `is_better`, it takes the place of any other.
+    pub fn add_spike(
+        &mut self,
+        write: impl FnOnce(&mut File, &Path) -> Result<()>,
+        is_better: impl FnOnce(Option<&GraphFile>) -> bool,
+    ) -> Result<()> {
+        let mut draft = Draft::new(&self.folder, PRIVATE)?;
+        let written = write(&mut draft.file, &self.folder);
+        let file = written.and_then(|()| Ok(GraphFile::from_file(draft.file.try_clone()?)?));
+        if is_better(file.as_ref().ok()) {
+            self.spike.take().map(fs::remove_file).transpose()?;
+            self.spike = Some(self.publish(&draft, &format!("{SPIKE}.hkg"))?);
+        }
+        Ok(())
+    }
+
     pub fn has_graph(&self, time_ms: u64) -> bool {
         self.graphs.iter().any(|graph| graph.0 == time_ms)
     }
 
     pub fn graphs(&self) -> Vec<PathBuf> {
-        self.graphs.iter().map(|graph| graph.1.clone()).chain(self.near_death()).collect()
+        self.graphs
+            .iter()
+            .map(|graph| graph.1.clone())
+            .chain(self.spike.clone())
+            .chain(self.near_death())
+            .collect()
     }
 
-    /// The graph that the agent wrote because the heap was nearly full.
+    /// The graph that the agent wrote because the heap was nearly full, or at an error.
     fn near_death(&self) -> Option<PathBuf> {
         Some(self.stem.as_ref()?.with_extension("hkg")).filter(|path| path.exists())
     }

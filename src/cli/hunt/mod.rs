@@ -3,6 +3,7 @@
 mod files;
 mod outcome;
 mod pace;
+mod peaks;
 mod text;
 mod visit;
 
@@ -12,11 +13,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use hookspot::analysis::leaks::Findings;
-use hookspot::recording::Recording;
+use hookspot::recording::{Occupancy, Recording};
 
 use self::files::Files;
 use self::outcome::{Outcome, Stop};
 use self::pace::{Pace, Step};
+use self::peaks::Lookout;
 use self::visit::Visit;
 use super::client::Watcher;
 use super::leaks::graphs::Graphs;
@@ -29,8 +31,6 @@ use super::output;
 const MOST_FAILURES: usize = 4;
 /// A graph that has begun may end this much after the time, or a quarter of the time if that is more.
 const OVERTIME: Duration = Duration::from_secs(15);
-/// How soon a signal or the JVM's end is noticed.
-const POLL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,6 +65,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         pace: Pace::new(args.time, visit.needs_pause),
         warnings: visit.warnings.clone(),
         start: Instant::now(),
+        lookout: Lookout::new(),
         graphs: Graphs::new(args.threshold.min_growth),
         findings: Findings::default(),
         args: &args,
@@ -89,6 +90,7 @@ struct Hunt<'a> {
     visit: Visit,
     files: Files,
     pace: Pace,
+    lookout: Lookout,
     graphs: Graphs,
     /// As of the latest graph.
     findings: Findings,
@@ -116,7 +118,9 @@ impl Hunt<'_> {
                 Step::Wait => {
                     progress
                         .progress(&text::progress(&self.findings), Some(self.pace.percent(now)));
-                    std::thread::sleep(POLL);
+                    if let Some(surge) = self.lookout.wait(&self.visit.client) {
+                        self.catch(surge);
+                    }
                 }
                 Step::Census => {
                     let live = self.visit.census();
@@ -149,6 +153,18 @@ impl Hunt<'_> {
         let snapshots = recording.as_ref().map_or(&[][..], Recording::snapshots);
         self.findings = Answer::new(recording.as_ref(), snapshots, &self.graphs)?.findings;
         Ok(())
+    }
+
+    /// A spike that gets away is no loss to the verdict.
+    fn catch(&mut self, surge: Occupancy) {
+        let (start, pid) = (Instant::now(), self.args.pid);
+        let graph_args = GraphArgs { is_of_spike: true, ..self.args.graph_args.clone() };
+        let deadline = Some(self.start + self.args.time + OVERTIME);
+        let added = self.files.add_spike(
+            |file, folder| graph_args.take_by(deadline, pid, file, folder).map(drop),
+            |graph| self.lookout.took_graph(surge, graph.map(|it| it.end.bytes), start.elapsed()),
+        );
+        self.or_warn(Some(added));
     }
 
     /// The answer is that of `leaks` for the files that are kept.

@@ -15,7 +15,7 @@ use crate::cli::live::graph::GraphArgs;
 use crate::cli::live::progress::Progress;
 
 pub struct Visit {
-    client: Client,
+    pub client: Client,
     /// When this is closed, even by the command's death, the agent undoes what the hunts have started.
     stay: Option<Connection>,
     /// Whether this hunt has attached the agent.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::growth::{self, Series};
 use hookspot::analysis::owners::{self, Answer, Question};
-use hookspot::graph::{GraphFile, Head};
+use hookspot::graph::{GraphFile, Head, Occasion};
 use serde::Serialize;
 
 use crate::cli::beside::Found;
@@ -72,7 +72,9 @@ impl Graphs {
         mut latest: impl FnMut(&Found, &Tree, &Series) -> Result<()>,
     ) {
         let time = |graph: &&Found| graph.file.head.time_ms;
+        // A spike says nothing of a trend.
         let mut found = Vec::from_iter(found);
+        found.retain(|graph| graph.file.head.occasion != Some(Occasion::Spike));
         growth::thin_out(&mut found, time);
         let times = Vec::from_iter(found.iter().map(time));
         let last_tried = self.tried.last().copied();

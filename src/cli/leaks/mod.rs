@@ -1,7 +1,9 @@
 //! `hookspot leaks`: what keeps growing, and which field holds it.
 
 mod answer;
+pub mod death;
 pub mod graphs;
+pub mod incidents;
 pub mod process;
 pub mod text;
 pub mod wording;
@@ -35,7 +37,10 @@ pub fn run(Args { target, view, fail_on_leak }: Args) -> Result<ExitCode> {
     let recording = Target::File(path.clone()).open()?;
     let mut graphs = Graphs::new(view.threshold.min_growth);
     let answer = Answer::of_files(&path, &recording, &view, &mut graphs)?;
-    if answer.findings.graphs == 0 && answer.findings.process.is_none() {
+    if answer.findings.graphs == 0
+        && answer.findings.process.is_none()
+        && !answer.incidents.has_any()
+    {
         view.range.snapshots(&recording)?;
     }
     match view.json {

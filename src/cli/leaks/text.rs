@@ -8,10 +8,11 @@ use hookspot::analysis::names::simple_name;
 use hookspot::analysis::trend::Trend;
 
 use super::answer::Answer;
+use super::death;
 use super::graphs::Owners;
 use super::process;
 use super::wording::{self, course, title};
-use crate::cli::output::{count, signed, size, text};
+use crate::cli::output::{count, duration, signed, size, text};
 use crate::cli::{stacks, why};
 
 const INDENT: &str = "    ";
@@ -19,16 +20,31 @@ const INDENT: &str = "    ";
 pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let findings = &answer.findings;
     process::ending(findings).iter().try_for_each(|line| writeln!(out, "{line}"))?;
-    findings.ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
-    writeln!(out, "{}", text(&wording::verdict(answer)))?;
+    let has_error = death::write_error(out, answer)?;
+    if answer.is_only_error() {
+        return answer.graph_notes.iter().try_for_each(|note| writeln!(out, "{}", text(note)));
+    }
+    let ending = findings.ending.filter(|it| !(has_error && it.recorded));
+    ending.iter().try_for_each(|it| writeln!(out, "{}", wording::ending(it)))?;
+    if !(answer.is_explained() || has_error && findings.verdict == Verdict::Full) {
+        writeln!(out, "{}", text(&wording::verdict(answer)))?;
+    }
     if !findings.series.is_empty() {
         writeln!(out, "{}", wording::heap(findings))?;
     }
     process::summary(findings).iter().try_for_each(|line| writeln!(out, "{line}"))?;
+    death::write_spikes(out, answer)?;
+    let when =
+        answer.earlier_graph.map(|it| format!("owned the heap {} earlier", duration(it.seconds)));
     if let Some(Owners { file, head, notes, answer }) =
         answer.graph.as_ref().filter(|_| answer.shows_owners())
     {
-        writeln!(out, "\nWho owns the heap, from {}:\n", text(file))?;
+        writeln!(
+            out,
+            "\nWho {}, from {}:\n",
+            when.as_deref().unwrap_or("owns the heap"),
+            text(file)
+        )?;
         why::text::write(out, head, notes, answer)?;
         if findings.verdict_from == Source::Censuses && findings.all().next().is_some() {
             writeln!(out, "\nWhat grew, from the censuses:")?;

@@ -6,6 +6,7 @@ use hookspot::analysis::names::{simple_name, source_name};
 use hookspot::analysis::trend::{LEAST_POINTS, Trend};
 
 use super::answer::Answer;
+use super::death::shortage;
 use crate::cli::output::{self, count, duration, signed, size};
 use crate::cli::why;
 
@@ -40,8 +41,8 @@ pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
             advice.interval()
         ),
         (_, Some(first)) => format!("Cannot tell yet: {} {}.", title(first), course(first)),
-        (Verdict::Full, _) if findings.ending.is_none() => "Nothing was seen to leak.".into(),
-        (Verdict::Full, _) => "Nothing was seen to fill it.".into(),
+        (Verdict::Full, _) if findings.nearly_full => "Nothing was seen to fill it.".into(),
+        (Verdict::Full, _) => "Nothing was seen to leak.".into(),
         _ if findings.unexplained_grows => {
             "Cannot tell yet: the heap grows, but no one part of it does.".into()
         }
@@ -81,8 +82,16 @@ pub fn ending(ending: &Ending) -> String {
     let percent = used_bytes as f64 * 100.0 / heap_max.max(1) as f64;
     let used = format!("{} of {} ({}%)", size(used_bytes), size(heap_max), percent.floor());
     let snapshot = snapshot.map_or("the last graph".into(), |it| format!("snapshot {it}"));
+    let recorded = || {
+        let (what, when) = (shortage(state), output::time(ending.time_ms));
+        format!("{what}: an OutOfMemoryError came at {when}, with {used} of the heap in use.")
+    };
     let hint = if percent < 70.0 { " What did not fit was probably a large array." } else { "" };
     match (state, futile_collections) {
+        (Fullness::OutOfDirectMemory | Fullness::OutOfThreads | Fullness::OtherError, _) => {
+            recorded()
+        }
+        _ if ending.recorded => recorded(),
         (Fullness::NearlyFull, _) => {
             format!("The heap is nearly full: {used} is in use at {snapshot}.")
         }
@@ -216,6 +225,15 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let mut notes: Vec<String> = findings.marked.iter().flat_map(output::marks).collect();
     notes.extend(findings.notes.iter().map(|note| format!("NOTE: {note}")));
     notes.extend(answer.graph_notes.iter().cloned());
+    if let Some((earlier, graph)) = answer.earlier_graph.zip(answer.graph.as_ref())
+        && earlier.of_other_heap
+    {
+        notes.push(format!(
+            "{} is not of the heap that ended so, but from {} earlier; `hookspot why` reads it.",
+            graph.file,
+            duration(earlier.seconds)
+        ));
+    }
     if findings.snapshots_left_out > 0 {
         let number = findings.snapshots_left_out;
         notes.push(format!("Snapshots left out as INEXACT: {number}; `hookspot list` says why."));
@@ -237,7 +255,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
         lead.filter(|it| it.from == Evidence::Process).map_or(findings.seconds, |it| it.seconds);
     let (hunt, time) = (advice.command("hunt"), duration(seconds));
     notes.extend(match lead.filter(|_| findings.verdict != Verdict::NoLeak).map(|it| it.from) {
-        Some(Evidence::Classes) => Some(format!("A census knows only classes; {hunt} names the field.")),
+        Some(Evidence::Classes) if !answer.is_explained() => Some(format!("A census knows only classes; {hunt} names the field.")),
         Some(Evidence::Holders) => Some(format!(
             "A census charges each field apart, so one leak may show in several; {hunt} names the one to blame."
         )),

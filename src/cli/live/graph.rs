@@ -36,6 +36,8 @@ pub struct GraphArgs {
     pub hashes: bool,
     #[command(flatten)]
     pub files: options::Files,
+    #[arg(skip)]
+    pub is_of_spike: bool,
 }
 
 #[derive(clap::Args)]
@@ -98,10 +100,9 @@ impl GraphArgs {
         let disk = Disk::of(folder)?;
         let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
 
-        let request = Request::Graph(
-            setup,
-            GraphRequest { names: self.names, allow_pause: self.allow_pause, hashes: self.hashes },
-        );
+        let Self { names, allow_pause, hashes, is_of_spike, .. } = *self;
+        let request =
+            Request::Graph(setup, GraphRequest { names, allow_pause, hashes, is_of_spike });
         let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
         let mut receiver = Receiver {
             progress: Progress::until_interrupt(),

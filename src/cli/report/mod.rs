@@ -5,6 +5,7 @@
 
 mod cards;
 mod counts;
+mod incidents;
 mod inputs;
 mod process;
 mod study;

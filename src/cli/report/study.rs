@@ -12,6 +12,7 @@ use crate::cli::beside::Beside;
 use crate::cli::headroom;
 use crate::cli::leaks::Answer;
 use crate::cli::leaks::graphs::{Graphs, Owners};
+use crate::cli::leaks::incidents::Incidents;
 use crate::cli::why::text::title;
 
 /// How many suspects a report describes.
@@ -48,7 +49,10 @@ impl Study {
         let (mut graphs, mut owners, mut picture) = (Graphs::default(), None, None);
         let mut waste = None;
         graphs.is_numbering = filter.is_empty();
+        let mut incidents =
+            recording.map(|it| Incidents::new(it, snapshots, &found)).unwrap_or_default();
         graphs.update(&found, |latest, tree, series| {
+            incidents.study(latest, tree);
             let advice = "copy the files to a machine with more, and run `hookspot report` there";
             headroom::require(picture::memory_needed(&latest.file), "the analysis", advice)?;
             let owners = &owners.insert(Owners::new(latest, tree, &question)).answer.owners;
@@ -68,6 +72,7 @@ impl Study {
         }
         let mut answer = Answer { graph: owners, ..Answer::new(recording, snapshots, &graphs)? };
         answer.graph_notes.extend(notes);
+        answer.explain(incidents, &found);
         answer.narrow(recording, snapshots, filter, SUSPECTS)?;
         Ok(Self { answer, picture, waste })
     }

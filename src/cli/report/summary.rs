@@ -8,6 +8,7 @@ use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
 use super::cards::Card;
+use super::incidents::Incident;
 use super::study::{Basis, Study};
 use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
@@ -26,6 +27,9 @@ pub struct Summary<'a> {
     verdict: Option<Verdict>,
     /// How full the heap ended, if that matters.
     ending: Option<String>,
+    /// The `OutOfMemoryError` and the spikes, if there were any.
+    error: Option<Incident<'a>>,
+    spikes: Option<Incident<'a>>,
     summary: String,
     /// Each is a label, a figure, and what it is of.
     tiles: Vec<(&'static str, String, String)>,
@@ -49,9 +53,13 @@ impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
         let Study { answer, picture, .. } = study;
         let Answer { findings, graph, advice, .. } = answer;
+        let mut error = Incident::of_error(answer);
+        let headline = error.as_mut().map(|it| it.sentences.remove(0));
         let mut summary = Self {
+            error,
+            spikes: Incident::of_spikes(answer),
             warnings: recording.map_or(Vec::new(), |it| it.warnings().to_vec()),
-            ending: findings.ending.as_ref().map(wording::ending),
+            ending: headline.or_else(|| findings.ending.as_ref().map(wording::ending)),
             basis: picture.as_ref().map(|it| it.0),
             graph: graph.as_ref().map(|it| &it.head),
             graph_series: findings.growth.as_ref().map_or(&[], |it| &it.series),
@@ -63,6 +71,9 @@ impl<'a> Summary<'a> {
         }
         if !snapshots.is_empty() || findings.graphs > 1 || findings.process.is_some() {
             summary.add_verdict(answer);
+        }
+        if answer.is_only_error() || answer.earlier_graph.is_some_and(|it| it.of_other_heap) {
+            summary.lead = if summary.growth.is_empty() { "" } else { "growth" };
         }
         let notes = wording::notes(answer).into_iter().filter(|it| !summary.warnings.contains(it));
         summary.notes.extend(Vec::from_iter(notes));

@@ -1,13 +1,19 @@
 //! `hookspot why PID`.
 
-use anyhow::Result;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow};
+use hookspot::agent::control::protocol::{Request, Status};
 use hookspot::graph::{GraphFile, Source};
+use hookspot::probes::now_ms;
+use hookspot::recording::Recording;
 
 use super::analysis::Analysis;
-use crate::cli::client::Watcher;
+use crate::cli::client::{Client, Watcher};
 use crate::cli::live::graph::GraphArgs;
 use crate::cli::live::progress::Progress;
 use crate::cli::priority::giving_way;
+use crate::cli::{beside, output};
 
 /// A graph is taken again if no root reaches more than this share of it, and more than so many bytes.
 const UNREACHED_SHARE: f64 = 0.015;
@@ -15,9 +21,12 @@ const UNREACHED_BYTES: f64 = 256e3;
 const ATTEMPTS: usize = 3;
 
 pub fn analyse(pid: u32, graph_args: &GraphArgs) -> Result<Analysis> {
-    let mut attempts = 0;
+    // A JVM that has no room for a graph may be gone by the time that this is known.
+    let (recording, mut attempts) = (recording_of(pid), 0);
     loop {
-        let file = graph_args.take_temporary(pid)?;
+        let file = graph_args
+            .take_temporary(pid)
+            .map_err(|why| with_pointer(why, recording.as_deref()))?;
         let mut progress = Progress::new();
         progress.progress("finding the owners", None);
         let analysis = giving_way(|| Analysis::new(GraphFile::from_file(file)?))?;
@@ -33,4 +42,23 @@ pub fn analyse(pid: u32, graph_args: &GraphArgs) -> Result<Analysis> {
             return Ok(analysis);
         }
     }
+}
+
+/// Where an agent that is at work in the JVM records.
+fn recording_of(pid: u32) -> Option<PathBuf> {
+    let client = Client::new(pid).ok()?;
+    let path = PathBuf::from(client.ask::<Status>(&Request::Status).ok()?.recording?);
+    Some(client.process.reach(&path))
+}
+
+/// Points to the latest graph that the agent has taken by itself, if there is one.
+fn with_pointer(why: Error, recording: Option<&Path>) -> Error {
+    let latest = recording
+        .and_then(|path| beside::graphs(path, Recording::open(path).ok()?.origin()).found.pop());
+    let Some(graph) = latest else { return why };
+    let age = output::duration(now_ms().saturating_sub(graph.file.head.time_ms) as f64 / 1000.0);
+    anyhow!(
+        "{why:#}. The agent took a graph {age} ago, which `hookspot why {}` reads",
+        graph.path.display()
+    )
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
-use hookspot::graph::Head;
+use hookspot::graph::{Head, Occasion};
 
 use super::native::{self, Section};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
@@ -58,7 +58,12 @@ pub fn write(
 }
 
 pub fn heading(out: &mut dyn Write, head: &Head) -> io::Result<()> {
-    write!(out, "{} at {}", graph_kind(head.source), time(head.time_ms))?;
+    let occasion = match head.occasion {
+        Some(Occasion::OutOfMemory) => " for an OutOfMemoryError",
+        Some(Occasion::Spike) => " in a spike",
+        _ => "",
+    };
+    write!(out, "{}{occasion} at {}", graph_kind(head.source), time(head.time_ms))?;
     let pid = head.pid.map(|pid| format!("process {pid}")).unwrap_or_default();
     for fact in [&pid, &head.jvm_version, &head.collector].into_iter().filter(|it| !it.is_empty()) {
         write!(out, ", {}", text(fact))?;

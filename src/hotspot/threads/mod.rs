@@ -3,6 +3,7 @@
 pub mod current;
 pub mod frames;
 pub mod list;
+pub mod own;
 pub mod pause;
 pub mod safepoints;
 pub mod stacks;

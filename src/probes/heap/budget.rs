@@ -66,6 +66,33 @@ impl Stalls {
     }
 }
 
+/// The time between the graphs that the program waits for, though nobody has asked for them. It is some
+/// times as long as the last one took, and doubles with each.
+#[derive(Default)]
+pub struct Rest {
+    until: Option<Instant>,
+    doublings: u32,
+}
+
+impl Rest {
+    const SHORTEST: Duration = Duration::from_secs(1);
+    const LONGEST: Duration = Duration::from_secs(15 * 60);
+
+    pub fn is_over(&self, now: Instant) -> bool {
+        self.until.is_none_or(|until| now >= until)
+    }
+
+    /// After a graph that took `cost`. A long quiet makes it short again.
+    pub fn begin(&mut self, now: Instant, cost: Duration) {
+        if self.until.is_some_and(|until| now > until + Self::LONGEST) {
+            self.doublings = 0;
+        }
+        let doubled = Self::SHORTEST.max(4 * cost) * (1 << self.doublings);
+        self.until = Some(now + doubled.min(Self::LONGEST.max(100 * cost)));
+        self.doublings = (self.doublings + 1).min(10);
+    }
+}
+
 /// Spares cycles a graph that the last ones had to give up: one, then two, and so on.
 #[derive(Default)]
 pub struct BackOff {
@@ -112,6 +139,24 @@ mod tests {
         assert_eq!(Vec::from_iter((0..110).filter(&mut tried)), [0, 2, 5, 10, 19, 36, 69, 102]);
         back_off.note(false);
         assert!(!back_off.skips());
+    }
+
+    #[test]
+    fn errors_without_end_get_ever_fewer_graphs() {
+        let graphs = |cost: u64, seconds: u64| {
+            let (start, mut rest) = (Instant::now(), Rest::default());
+            let mut gets_graph = |&second: &u64| {
+                let now = start + Duration::from_secs(second);
+                let is_due = rest.is_over(now);
+                if is_due {
+                    rest.begin(now, Duration::from_secs(cost));
+                }
+                is_due
+            };
+            Vec::from_iter((0..seconds).filter(&mut gets_graph))
+        };
+        assert_eq!(graphs(0, 100), [0, 1, 3, 7, 15, 31, 63]);
+        assert!(graphs(0, 86_400).len() < 96 + 11 && 30 * graphs(30, 86_400).len() < 86_400 / 80);
     }
 
     #[test]

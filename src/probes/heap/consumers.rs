@@ -1,7 +1,6 @@
 //! Runs the census, and any graph that was ordered, on a live set. It knows of no collector.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use super::budget::{self, BackOff, COUNTING_ADVANCE, CpuBudget};
@@ -34,8 +33,6 @@ pub struct Account<'a> {
 pub struct Consumers {
     /// For counting the cycles that nobody has asked for.
     budget: Mutex<CpuBudget>,
-    /// Whether the next cycle is to be counted, whatever that costs.
-    owes_cycle: AtomicBool,
     back_off: Mutex<BackOff>,
 }
 
@@ -44,14 +41,13 @@ impl Consumers {
         let processors = budget::processors();
         Self {
             budget: Mutex::new(CpuBudget::new(Instant::now(), processors, COUNTING_ADVANCE)),
-            owes_cycle: AtomicBool::new(false),
             back_off: Mutex::default(),
         }
     }
 
     /// Whether a cycle that starts now, and that nobody has asked for, is to be counted.
     pub fn affords_cycle(&self) -> bool {
-        self.owes_cycle.swap(false, Relaxed) | lock(&self.budget).is_left(Instant::now())
+        lock(&self.budget).is_left(Instant::now())
     }
 
     pub fn run(
@@ -68,10 +64,7 @@ impl Consumers {
         let mut census = census::name(model, &counts, live)?;
         let bytes = counts.total().bytes;
         drop(counts);
-        if gc.kind == GcKind::Full {
-            // A cycle between two full GCs tells `leaks` that the second was no retry.
-            self.owes_cycle.store(true, Relaxed);
-        } else if gc.order.is_routine {
+        if gc.kind != GcKind::Full && gc.order.is_routine {
             lock(&self.budget).charge(thread_time() - start + account.cpu);
         }
 

@@ -9,8 +9,10 @@ mod census;
 mod clock;
 mod collectors;
 mod consumers;
+mod errors;
 mod floor;
 mod graph;
+mod levels;
 mod live_set;
 mod orders;
 mod outbox;
@@ -24,15 +26,15 @@ mod tests;
 mod timeline;
 
 use std::any::Any;
-use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-pub use self::budget::{CpuBudget, processors};
+pub use self::budget::{CpuBudget, Rest, processors};
 pub use self::clock::thread_time;
 use self::collectors::{Adapter, Parts};
 use self::consumers::Consumers;
+pub use self::errors::Errors;
 pub use self::graph::{Chunk, GraphOrder, Pipe, Start};
 pub use self::live_set::{Handle, LiveSet};
 pub use self::orders::IfFull;
@@ -53,8 +55,6 @@ use crate::table::HookRow;
 
 pub const KIND: Kind = Kind { name: "heap", early: false, create };
 
-/// The group of hooks that is in only where an `OutOfMemoryError` can end the process at once.
-const OUT_OF_MEMORY: &str = "heap-out-of-memory";
 /// How long a detach waits for the class counts of a census that is under way.
 const DETACH_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -66,6 +66,7 @@ struct HeapProbe {
     parts: Parts,
     adapter: Arc<dyn Adapter>,
     requests: Arc<Requests>,
+    errors: Arc<Errors>,
 }
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
@@ -73,11 +74,13 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     let (make_adapter, vm) = (collectors::maker_for(context)?, context.vm);
     let [max, used, iterate] =
         ["heap-max", "heap-used", "heap-iterate"].map(|it| context.symbol(it));
+    let model = Arc::new(collectors::model_for(context, object_model(context)?)?);
+    // SAFETY: the rows name those members of this heap's class.
+    let heap = unsafe { CollectedHeap::new(vm, [max?, used?, iterate?]) }?;
     let parts = Parts {
-        model: Arc::new(collectors::model_for(context, object_model(context)?)?),
-        // SAFETY: the rows name those members of this heap's class.
-        heap: unsafe { CollectedHeap::new(vm, [max?, used?, iterate?]) }?,
-        timeline: Arc::new(Timeline::new(context.signal.clone())),
+        model,
+        heap,
+        timeline: Arc::new(Timeline::new(heap.max, context.signal.clone())),
         orders: Arc::new(Orders::new(context)?),
         roots: Arc::default(),
         consumers: Arc::new(Consumers::new()),
@@ -85,13 +88,9 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     };
     let adapter = make_adapter(context, parts.clone())?;
     let causes = Causes::new(context)?;
-    let exits = vm.flag("ExitOnOutOfMemoryError")?
-        || vm.flag("CrashOnOutOfMemoryError")?
-        || vm.has_text_flag("OnOutOfMemoryError")?;
     let mut hooks = Hooks::new(context, &[collections::ROWS, KIND.name], |row| {
         if row.probe != collections::ROWS {
-            return shared_action(&parts, row, exits)
-                .map_or_else(|| adapter.clone().action(row), Ok);
+            return shared_action(&parts, row).map_or_else(|| adapter.clone().action(row), Ok);
         }
         let adapter = Arc::downgrade(&adapter);
         causes.action(context, row, move |event| {
@@ -103,11 +102,11 @@ fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
     hooks.before_switch(move || {
         weak.upgrade().inspect(|adapter| adapter.stand_down());
     });
-    hooks.rest(OUT_OF_MEMORY, !exits)?;
     parts.orders.set(None, &hooks)?;
     parts.timeline.set_hooks(hooks);
     let requests = Arc::new(Requests::new(context, parts.clone(), adapter.clone())?);
-    Ok(Box::new(HeapProbe { is_on: false, parts, adapter, requests }))
+    let errors = Arc::new(Errors::new(parts.clone(), requests.clone()));
+    Ok(Box::new(HeapProbe { is_on: false, parts, adapter, requests, errors }))
 }
 
 fn object_model(context: &Context) -> Result<ObjectModel, Error> {
@@ -134,28 +133,14 @@ fn object_model(context: &Context) -> Result<ObjectModel, Error> {
 }
 
 /// The actions that are the same on every collector. The timeline owns the hooks, so their handlers
-/// must not keep it alive. `exits` says whether an `OutOfMemoryError` can end the process at once.
-fn shared_action(parts: &Parts, row: &HookRow, exits: bool) -> Option<Action> {
+/// must not keep it alive.
+fn shared_action(parts: &Parts, row: &HookRow) -> Option<Action> {
     let timeline = Arc::downgrade(&parts.timeline);
     Some(match &*row.action {
         "stop" => on_entry(move |_| {
             timeline.upgrade().inspect(|it| it.is_exiting.store(true, SeqCst));
         }),
-        "await-writer" => {
-            let outbox = Arc::downgrade(&parts.outbox);
-            on_exit(move |_| {
-                outbox.upgrade().inspect(|outbox| outbox.await_written());
-            })
-        }
-        "note-out-of-memory" => {
-            let outbox = Arc::downgrade(&parts.outbox);
-            on_entry(move |call| {
-                // SAFETY: the row names a function whose first argument is the error's message.
-                let is_heap = unsafe { CStr::from_ptr(call.arg(0) as _) } == c"Java heap space";
-                let outbox = outbox.upgrade().filter(|it| is_heap && it.note_out_of_memory());
-                outbox.filter(|_| exits).inspect(|outbox| outbox.flush());
-            })
-        }
+        "note-failed-allocation" => errors::allocation_action(parts, row),
         action @ ("note-root" | "note-narrow-root") => {
             let (narrow, argument) = (action == "note-narrow-root", row.argument);
             let (roots, objects) = (Arc::downgrade(&parts.roots), parts.model.objects.clone());
@@ -184,10 +169,12 @@ impl Probe for HeapProbe {
         }
         self.is_on = true;
         self.parts.timeline.is_detaching.store(false, SeqCst);
+        self.errors.enable();
         self.hooks().apply().inspect_err(|_| self.disable())
     }
 
     fn disable(&mut self) {
+        self.errors.disable();
         self.hooks().disarm();
         if std::mem::take(&mut self.is_on) {
             self.adapter.release();
@@ -206,15 +193,21 @@ impl Probe for HeapProbe {
             std::thread::sleep(Duration::from_millis(1));
         }
         self.disable();
-        self.hooks().remove()
+        self.errors.remove().and(self.hooks().remove())
     }
 
     fn drain(&mut self, entries: &mut Vec<Entry>) {
         self.parts.outbox.drain(entries);
+        self.parts.timeline.levels.drain(entries);
     }
 }
 
 /// The way to ask `probe` for a census, if it is the heap probe.
 pub fn census_taker(probe: &dyn Probe) -> Option<Arc<dyn CensusTaker>> {
     Some((probe as &dyn Any).downcast_ref::<HeapProbe>()?.requests.clone())
+}
+
+/// The watch for `OutOfMemoryError`s of `probe`, if it is the heap probe.
+pub fn errors(probe: &dyn Probe) -> Option<Arc<Errors>> {
+    Some((probe as &dyn Any).downcast_ref::<HeapProbe>()?.errors.clone())
 }

@@ -19,6 +19,8 @@ const CYCLES_FOR_FULL_HEAP: u32 = 3;
 pub struct Order {
     /// Whether a user is waiting for it.
     pub is_awaited: bool,
+    /// Whether the heap has run out, so that making way for the collector is of no use.
+    pub is_urgent: bool,
     /// Whether it is only the standing order of `detail=auto`, which a cycle may pass over.
     pub is_routine: bool,
     pub graph: Option<Arc<GraphOrder>>,
@@ -65,8 +67,10 @@ impl Order {
 #[derive(Clone, Default)]
 struct State {
     /// A request, and the kind of collection that it is for. One for a concurrent census must not
-    /// lengthen a full GC that comes in between.
+    /// lengthen a full GC that comes in between, unless the JVM does little else.
     request: Option<(GcKind, Order)>,
+    /// The order of a thread that is about to throw an `OutOfMemoryError`. Any collection may serve it.
+    for_error: Option<Order>,
     if_full: Option<IfFull>,
     /// Whether the last cycle found the heap full, and how many have.
     is_full: bool,
@@ -95,7 +99,17 @@ impl Orders {
     }
 
     pub fn get(&self, kind: GcKind) -> Order {
-        self.given(&lock(&self.state), kind)
+        self.given(&lock(&self.state), kind, false)
+    }
+
+    pub fn for_full_gc(&self, is_thrashing: bool) -> Order {
+        self.given(&lock(&self.state), GcKind::Full, is_thrashing)
+    }
+
+    /// The time of the graph of a nearly full heap, if its collection began at `time_ms` or later.
+    pub fn full_heap_since(&self, time_ms: u64) -> Option<u64> {
+        let graph = lock(&self.state).if_full.clone()?.graph;
+        graph.pipe.time_ms().filter(|&it| it >= time_ms && graph.pipe.is_complete())
     }
 
     /// The order for a cycle that the program is waiting for: the class counts, and a graph only if
@@ -106,9 +120,17 @@ impl Orders {
         Order { graph, if_full, ..Order::default() }
     }
 
-    fn given(&self, state: &State, kind: GcKind) -> Order {
+    fn given(&self, state: &State, kind: GcKind, is_thrashing: bool) -> Order {
         let if_full = state.if_full.clone().filter(|it| it.graph.is_open());
-        let request = state.request.as_ref().filter(|(wanted, _)| *wanted == kind);
+        let is_users_graph = |order: &Order| order.is_awaited && order.graph().is_some();
+        let request = (state.request.as_ref())
+            .filter(|(wanted, order)| *wanted == kind || is_thrashing && is_users_graph(order));
+        // A user comes first, since the failing thread asks again and the JVM may not outlive that.
+        if let Some(order) = state.for_error.as_ref().filter(|it| it.graph().is_some())
+            && request.is_none_or(|(_, order)| !is_users_graph(order))
+        {
+            return order.clone();
+        }
         let order = request.map_or(&self.standing, |(_, order)| order).clone();
         match (kind, if_full) {
             (GcKind::Full, if_full) => Order { if_full, ..order },
@@ -127,7 +149,7 @@ impl Orders {
         let mut state = lock(&self.state).clone();
         change(&mut state);
         let [full_gcs_rest, cycles_rest] = [GcKind::Full, GcKind::Concurrent].map(|kind| {
-            let order = self.given(&state, kind);
+            let order = self.given(&state, kind, kind == GcKind::Full);
             order.graph.is_none() && order.if_full.is_none()
         });
         // The hooks go in first, so that a collection that sees an order has all its roots.
@@ -143,14 +165,20 @@ impl Orders {
         self.change(hooks, |state| state.request = request)
     }
 
-    /// Only the first call counts.
+    /// Sets or ends the order of a failing thread.
+    pub fn set_for_error(&self, order: Option<Order>, hooks: &Hooks) -> Result<(), Error> {
+        self.change(hooks, |state| state.for_error = order)
+    }
+
+    /// It takes the place of any other.
     pub fn set_if_full(&self, order: &IfFull, hooks: &Hooks) -> Result<(), Error> {
-        let is_set = lock(&self.state).if_full.is_some();
-        if is_set {
-            Ok(())
-        } else {
-            self.change(hooks, |state| state.if_full = Some(order.clone()))
+        let is_same = |it: &IfFull| Arc::ptr_eq(&it.graph, &order.graph);
+        if lock(&self.state).if_full.as_ref().is_some_and(is_same) {
+            return Ok(());
         }
+        self.change(hooks, |state| {
+            (state.if_full, state.is_full, state.full_cycles) = (Some(order.clone()), false, 0);
+        })
     }
 
     /// Notes how full a census has found the heap.

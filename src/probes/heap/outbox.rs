@@ -1,14 +1,14 @@
 //! Finished censuses, on their way to the writer thread.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::stop::Stop;
 use super::timeline::Gc;
 use crate::probes::{Signal, lock};
-use crate::recording::{Census, Entry, GcKind, HeapRanOut, Margin, Skipped};
+use crate::recording::{Census, Entry, Margin, Skipped};
 
 /// How many censuses, and how many entries in all, may wait for a slow disk.
 const MAX_CENSUSES: usize = 4;
@@ -46,9 +46,6 @@ pub struct Outbox {
     signal: Arc<Signal>,
     /// Set when a wait for the writer has timed out, until the writer is back.
     stalled: AtomicBool,
-    /// How many full GCs have been delivered, and how many of them are known to be written.
-    full_gcs: AtomicU64,
-    full_gcs_written: AtomicU64,
 }
 
 #[derive(Default)]
@@ -56,14 +53,12 @@ struct State {
     waiting: VecDeque<Entry>,
     /// The number of the newest collection that has ended, and what came of it.
     newest: Option<(u64, Result<Receipt, Stop>)>,
-    /// The number of the newest collection that an `OutOfMemoryError` has followed.
-    fruitless: u64,
 }
 
 impl Outbox {
     pub fn new(signal: Arc<Signal>) -> Self {
-        let (state, delivered, stalled, full_gcs, full_gcs_written) = Default::default();
-        Self { state, delivered, signal, stalled, full_gcs, full_gcs_written }
+        let (state, delivered, stalled) = Default::default();
+        Self { state, delivered, signal, stalled }
     }
 
     pub fn deliver(&self, gc: &Gc, outcome: Result<Taken, Stop>) {
@@ -100,20 +95,17 @@ impl Outbox {
         }
         drop(state);
         self.signal.wake();
-        self.full_gcs.fetch_add((gc.kind == GcKind::Full).into(), Relaxed);
         self.delivered.notify_all();
     }
 
-    /// Records that the newest collection was not enough, and returns whether that is news.
-    pub fn note_out_of_memory(&self) -> bool {
+    /// Adds an entry that is of no collection.
+    pub fn post(&self, entry: Entry) {
         let mut state = lock(&self.state);
-        let Some((number, Ok(Receipt { time_ms, .. }))) = state.newest else { return false };
-        let is_news = std::mem::replace(&mut state.fruitless, number) != number;
-        if is_news && state.waiting.len() < MAX_ENTRIES {
-            state.waiting.push_back(Entry::HeapRanOut(HeapRanOut { time_ms }));
-            self.signal.wake();
+        if state.waiting.len() < MAX_ENTRIES {
+            state.waiting.push_back(entry);
         }
-        is_news
+        drop(state);
+        self.signal.wake();
     }
 
     /// The census of the newest collection, if that gave one.
@@ -134,19 +126,10 @@ impl Outbox {
         newer(&waited.unwrap_or_else(PoisonError::into_inner).0).map(|(_, result)| result)
     }
 
-    /// Waits, not for long, until the latest full GC's census is on disk. Only a full GC comes before
-    /// an `OutOfMemoryError`, and a thread that waits here holds up the next safepoint.
-    pub fn await_written(&self) {
-        let delivered = self.full_gcs.load(Relaxed);
-        if delivered > self.full_gcs_written.load(Relaxed) && !self.stalled.load(Relaxed) {
-            self.flush();
-            self.full_gcs_written.fetch_max(delivered, Relaxed);
-        }
-    }
-
     /// Waits, not for long, until all that has been delivered is on disk.
     pub fn flush(&self) {
         if !self.stalled.load(Relaxed) {
+            self.signal.wake();
             self.stalled.fetch_or(!self.signal.await_written(WRITE_PATIENCE), Relaxed);
         }
     }

@@ -15,10 +15,10 @@ use super::orders::{IfFull, Order};
 use super::outbox::Receipt;
 use super::stop::Stop;
 use super::taker::{CensusRequest, CensusTaker, HeapReading, NoCensus};
-use crate::hotspot::{Jvmti, Refusal, StandIn};
+use crate::hotspot::{Jvmti, OwnThread, Refusal, StandIn};
 use crate::probes::actions::on_entry;
 use crate::probes::{Context, Error, Hooks, lock};
-use crate::recording::GcKind;
+use crate::recording::{GcKind, Occupancy};
 
 /// How often to ask again. The collector ignores a request while it is busy with an earlier cycle.
 const RETRY: Duration = Duration::from_millis(250);
@@ -30,9 +30,13 @@ const FULL_HEAP_PATIENCE: Duration = Duration::from_secs(10);
 /// A waiting user's census is given up when so many collections have fallen short, over so long.
 const ATTEMPTS: u32 = 5;
 const INSIST_FOR: Duration = Duration::from_secs(10);
+/// How long the program must run without a full GC to be found not to thrash.
+const THRASHING_WATCH: Duration = Duration::from_secs(3);
+const NEEDS_PAUSE: &str = "on this collector a census needs a full GC, which stops the application";
 
 thread_local! {
-    static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+    /// What this thread is asking for.
+    static ASKING: Cell<Option<GcKind>> = const { Cell::new(None) };
 }
 
 pub struct Requests {
@@ -45,6 +49,8 @@ pub struct Requests {
     /// Set while native blocks are being read.
     is_reading_blocks: AtomicBool,
     one_at_a_time: Mutex<()>,
+    /// Held while `redirect` is in.
+    redirecting: Mutex<()>,
 }
 
 impl Requests {
@@ -54,7 +60,7 @@ impl Requests {
                 let (argument, adapter) = (row.argument, Arc::downgrade(&adapter));
                 match &*row.action {
                     "replace-cause" => Ok(on_entry(move |call| {
-                        if IS_ASKING.get()
+                        if ASKING.get() == Some(GcKind::Concurrent)
                             && let Some(adapter) = adapter.upgrade()
                             && let Some(concurrent) = adapter.concurrent()
                         {
@@ -75,6 +81,7 @@ impl Requests {
             stand_in,
             is_reading_blocks,
             one_at_a_time: Mutex::new(()),
+            redirecting: Mutex::new(()),
         })
     }
 
@@ -105,24 +112,49 @@ impl Requests {
             return Ok(false);
         }
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
-        let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
-        redirect.map(Hooks::apply).transpose()?;
-        let mut collected = Ok(());
-        let mut collect = || collected = jvmti.force_gc(&self.stand_in);
-        IS_ASKING.set(true);
-        let asked = concurrent.map(|it| it.request(&mut collect)).unwrap_or_else(|| {
-            collect();
-            Ok(())
-        });
-        IS_ASKING.set(false);
-        redirect.map(Hooks::disarm);
-        asked?;
+        let (mut collected, _redirecting) = (Ok(()), lock(&self.redirecting));
+        self.call(kind, &mut || collected = jvmti.force_gc(&self.stand_in))?;
         match collected {
             Ok(()) => Ok(true),
             Err(Refusal::NoRoom) => Ok(false),
             Err(Refusal::Exiting) => Err(NoCensus::Stopped(Stop::Exiting)),
             Err(other) => Err(Error::Refused(other.to_string()).into()),
         }
+    }
+
+    /// The same for a thread of the program, which needs no room for that and must wait for no lock.
+    /// False if this is no time to ask.
+    pub(super) fn collect_from(&self, thread: &OwnThread, kind: GcKind) -> bool {
+        let ask = || self.call(kind, &mut || thread.force_gc()).is_ok();
+        match self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent) {
+            Some(it) if it.progress().is_some() || !it.is_ready() => false,
+            Some(it) => it.start_cycle() || self.redirecting.try_lock().is_ok_and(|_held| ask()),
+            None => ask(),
+        }
+    }
+
+    /// Has `force_gc` ask for that kind of collection. For a cycle the caller must hold `redirecting`.
+    fn call(&self, kind: GcKind, force_gc: &mut dyn FnMut()) -> Result<(), Error> {
+        let concurrent = self.adapter.concurrent().filter(|_| kind == GcKind::Concurrent);
+        let redirect = self.redirect.as_ref().filter(|_| kind == GcKind::Concurrent);
+        redirect.map(Hooks::apply).transpose()?;
+        ASKING.set(Some(kind));
+        let asked = concurrent.map(|it| it.request(force_gc)).unwrap_or_else(|| {
+            force_gc();
+            Ok(())
+        });
+        ASKING.set(None);
+        redirect.map(Hooks::disarm);
+        asked
+    }
+
+    /// Whether the calling thread is in the middle of a request.
+    pub(super) fn is_asking(&self) -> bool {
+        ASKING.get().is_some()
+    }
+
+    pub(super) fn end_requests(&self) {
+        self.adapter.concurrent().inspect(|it| it.end_requests());
     }
 
     /// Waits for what comes of a collection that begins from now on, and asks for one of `kind`.
@@ -141,6 +173,10 @@ impl Requests {
                 timeline.hooks().generation() != generation || !timeline.hooks().is_whole();
             if let Some(outcome) = outbox.await_newer(after, Duration::ZERO) {
                 return Ok(outcome);
+            } else if request.graph.iter().any(|it| it.pipe.is_complete()) && !timeline.is_at_work()
+            {
+                // A collection that began before `after` has written it.
+                return Ok(outbox.await_newer(after, Duration::ZERO).unwrap_or(Err(Stop::Aborted)));
             } else if request.is_for_graph
                 && request.graph.iter().any(|graph| graph.pipe.is_closed())
             {
@@ -157,6 +193,10 @@ impl Requests {
                 || concurrent.is_some_and(|it| it.progress().is_some())
             {
                 (busy_at, asked_at) = (Instant::now(), Instant::now());
+            } else if self.needs_pause() && !request.allow_pause {
+                if !timeline.is_thrashing() && !timeline.is_at_work() {
+                    return Err(Error::Refused(NEEDS_PAUSE.into()).into());
+                }
             } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {
                 if self.collect(kind)? {
                     asked_at = Instant::now();
@@ -179,7 +219,8 @@ impl Requests {
                 Order { graph: graph.clone(), graph_above, ..Order::default() }
             }
         };
-        let mut kind = if self.needs_pause() { GcKind::Full } else { GcKind::Concurrent };
+        let is_full = self.needs_pause() && request.allow_pause;
+        let mut kind = if is_full { GcKind::Full } else { GcKind::Concurrent };
         let (start, mut attempts) = (Instant::now(), 0);
         loop {
             if request.allow_pause && self.can_pause() && (attempts >= 2 || self.is_heap_full()) {
@@ -188,12 +229,15 @@ impl Requests {
             let order = Order { is_awaited: request.is_awaited.load(SeqCst), ..order.clone() };
             orders.set(Some((kind, order)), timeline.hooks())?;
             let outcome = self.await_census(kind, request)?;
+            // One of the JVM's own collections may have written the graph between two attempts.
+            let written = request.graph.as_ref().filter(|graph| graph.pipe.is_complete());
+            if let Some(time_ms) = written.and_then(|graph| graph.pipe.time_ms()) {
+                return Ok(time_ms);
+            }
             // The reader closes a graph that it cannot keep, and says why itself.
-            let has_all = request.graph.as_ref().is_none_or(|graph| {
-                graph.pipe.is_complete() || graph.pipe.is_closed() && !request.is_for_graph
-            });
+            let has_all = (request.graph.as_ref())
+                .is_none_or(|graph| graph.pipe.is_closed() && !request.is_for_graph);
             let stop = match outcome {
-                // One of the JVM's own cycles may have written the graph between two attempts.
                 Ok(receipt) if has_all => {
                     let of_graph = request.graph.as_ref().and_then(|it| it.pipe.time_ms());
                     return Ok(of_graph.unwrap_or(receipt.time_ms));
@@ -219,21 +263,23 @@ impl Requests {
 
 impl CensusTaker for Requests {
     fn take(&self, request: &CensusRequest) -> Result<u64, NoCensus> {
-        if self.needs_pause() && !request.allow_pause {
-            let why = "on this collector a census needs a full GC, which stops the application";
-            return Err(Error::Refused(why.into()).into());
+        let may_share = request.is_for_graph && self.parts.timeline.is_thrashing();
+        if self.needs_pause() && !request.allow_pause && !may_share {
+            return Err(Error::Refused(NEEDS_PAUSE.into()).into());
         }
         if let Some(concurrent) = self.adapter.concurrent().filter(|_| request.graph.is_some()) {
             concurrent.accept_graph(self.parts.timeline.hooks())?;
         }
         let _turn = lock(&self.one_at_a_time);
-        let first_look = request.graph.as_ref().map(|graph| {
-            let may_join = request.is_awaited.load(SeqCst) && !self.is_heap_full();
-            let stand_in = may_join.then(|| self.stand_in.clone());
-            self.reading_blocks(|| graph.blocks.begin(&graph.pipe, stand_in))
-        });
+        // A spike would be over before the blocks are read.
+        let first_look =
+            request.graph.as_ref().filter(|it| it.head.occasion.is_none()).map(|graph| {
+                let may_join = request.is_awaited.load(SeqCst) && !self.is_heap_full();
+                let stand_in = may_join.then(|| self.stand_in.clone());
+                self.reading_blocks(|| graph.blocks.begin(&graph.pipe, stand_in))
+            });
         let census = self.insist(request);
-        self.adapter.concurrent().inspect(|it| it.end_requests());
+        self.end_requests();
         let ended = self.parts.orders.set(None, self.parts.timeline.hooks());
         if let Some((graph, first_look)) = request.graph.as_ref().zip(first_look) {
             self.reading_blocks(|| graph.blocks.finish(&graph.pipe, first_look));
@@ -255,6 +301,25 @@ impl CensusTaker for Requests {
         let used = timeline.latest().map_or(0, |it| it.used);
         let (rise, floor) = (timeline.take_rise(), timeline.floor.take());
         HeapReading { limit: heap.max, used, rise, floor, census: outbox.newest() }
+    }
+
+    fn occupancy(&self) -> Option<Occupancy> {
+        self.parts.timeline.levels.latest()
+    }
+
+    fn is_thrashing(&self, wait: &dyn Fn(Duration) -> bool) -> bool {
+        let Parts { heap, timeline, .. } = &self.parts;
+        let (step, start, mut watched) = (RETRY / 5, Instant::now(), Duration::ZERO);
+        let may_be = heap.used() > heap.max / 2;
+        while may_be
+            && !timeline.is_thrashing()
+            && watched < THRASHING_WATCH
+            && start.elapsed() < PATIENCE
+            && wait(step)
+        {
+            watched += if heap.pause_in_progress().is_some() { Duration::ZERO } else { step };
+        }
+        timeline.is_thrashing()
     }
 
     fn needs_pause(&self) -> bool {

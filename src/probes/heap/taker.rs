@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use super::graph::GraphOrder;
 use super::orders::IfFull;
 use super::outbox::Receipt;
 use super::stop::Stop;
 use crate::probes::{Detail, Error};
+use crate::recording::Occupancy;
 
 /// A request for a census.
 #[derive(Default)]
@@ -48,7 +50,7 @@ pub trait CensusTaker: Send + Sync {
     /// The calling thread is attached to the JVM for a while, so it must not be the writer thread.
     fn take(&self, request: &CensusRequest) -> Result<u64, NoCensus>;
 
-    /// Has a graph written when a census first finds the heap that full. Only the first call counts.
+    /// Has a graph written when a census first finds the heap that full, in place of any other such order.
     fn order_if_full(&self, order: &IfFull) -> Result<(), Error>;
 
     /// The graph that the `detail` option adds to each census. Its reader must reopen it after each.
@@ -56,6 +58,13 @@ pub trait CensusTaker: Send + Sync {
 
     /// Once this has been called, the writer thread is woken for the next floor.
     fn read_heap(&self) -> HeapReading;
+
+    /// What the latest collection has left in use.
+    fn occupancy(&self) -> Option<Occupancy>;
+
+    /// Whether the JVM keeps running full GCs of its own, in one of which a graph needs no `allow_pause`.
+    /// If its heap is full enough for that, it is watched for a few seconds, or until `wait` gives false.
+    fn is_thrashing(&self, wait: &dyn Fn(Duration) -> bool) -> bool;
 
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;

@@ -5,11 +5,23 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::floor::Floor;
+use super::levels::Levels;
 use super::orders::Order;
 use super::stop::Stop;
 use crate::probes::{Hooks, Signal, lock, now_ms};
 use crate::recording::GcKind;
 use crate::table::Collection;
+
+/// A JVM whose full GCs follow each other within this time is thrashing.
+const THRASHING: Duration = Duration::from_secs(10);
+/// The causes of a collection that a person or the program has asked for.
+pub const EXPLICIT: [&str; 5] = [
+    "System.gc()",
+    "Diagnostic Command",
+    "JvmtiEnv ForceGarbageCollection",
+    "Heap Inspection Initiated GC",
+    "Heap Dump Initiated GC",
+];
 
 pub struct Timeline {
     hooks: OnceLock<Hooks>,
@@ -21,7 +33,12 @@ pub struct Timeline {
     full_gc_edges: AtomicU64,
     latest: Mutex<Option<Aftermath>>,
     pub floor: Floor,
+    pub levels: Levels,
+    /// When the latest full GC ended that nobody had asked for.
+    forced_at: Mutex<Option<Instant>>,
     rise: AtomicU64,
+    /// The least that a collection has left in use since this was last reset.
+    pub lowest: AtomicU64,
     /// When the young GC in progress began, and how long the last few took.
     young_gcs: Mutex<(Option<Instant>, [Duration; 4])>,
     /// How many censuses are on their way to the outbox.
@@ -61,15 +78,18 @@ impl Drop for Work<'_> {
 }
 
 impl Timeline {
-    pub fn new(signal: Arc<Signal>) -> Self {
+    pub fn new(heap_max: u64, signal: Arc<Signal>) -> Self {
         Self {
             hooks: OnceLock::new(),
             collections: 0.into(),
             pauses: 0.into(),
             full_gc_edges: 0.into(),
             latest: Mutex::default(),
-            floor: Floor::new(signal),
+            floor: Floor::new(signal.clone()),
+            levels: Levels::new(heap_max, signal),
+            forced_at: Mutex::default(),
             rise: 0.into(),
+            lowest: u64::MAX.into(),
             young_gcs: Mutex::default(),
             at_work: 0.into(),
             is_exiting: false.into(),
@@ -127,6 +147,22 @@ impl Timeline {
         let aftermath = Aftermath { at: Instant::now(), used, was_full };
         *lock(&self.latest) = Some(aftermath);
         self.floor.note(aftermath.at, used);
+        self.note_level(used);
+    }
+
+    /// Notes what a collection has left in use.
+    pub fn note_level(&self, used: u64) {
+        self.levels.note(now_ms(), used);
+        self.lowest.fetch_min(used, SeqCst);
+    }
+
+    pub fn note_forced_full_gc(&self) {
+        *lock(&self.forced_at) = Some(Instant::now());
+    }
+
+    /// Whether the JVM has lately had to run a full GC, so that the next is not far.
+    pub fn is_thrashing(&self) -> bool {
+        lock(&self.forced_at).is_some_and(|at| at.elapsed() < THRASHING)
     }
 
     /// As [`start_pause`](Self::start_pause), for a young GC that stops the program throughout.

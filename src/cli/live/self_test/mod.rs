@@ -100,6 +100,7 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
         hashes: false,
         allow_pause: true,
         files: options::Files::default(),
+        is_of_spike: false,
     };
     graph_args.take(pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;

@@ -61,6 +61,16 @@ function leadCard(suspect, footnote) {
   return html("div", { class: `card suspect${suspect.is_leak ? " leak" : ""}` }, title, cardBody(suspect), html("p", { class: "footnote" }, prose(footnote)));
 }
 
+// An OutOfMemoryError, or the spikes of the heap.
+function incidentCard(id, { sentences: [first, ...rest], path, stack, series }, stackTitle) {
+  const [times, values] = ["time_ms", "bytes"].map((name) => series.map((point) => point[name]));
+  const trend = series.length > 1 && chart(times, [{ name: "In use after collections", values }], { height: 120 });
+  const frames = stack.slice(0, 8).map((it, at) => html("li", { class: at === 0 && "site" }, code(it)));
+  const parts = [trend, pathList(path), frames.length > 0 && [html("h4", {}, stackTitle), html("ol", { class: "stack" }, frames)]];
+  const body = html("div", { class: "pair" }, parts.filter(Boolean).map((part) => html("div", {}, part)));
+  return html("div", { class: "card suspect", id }, html("p", {}, prose(first)), body, rest.map((text) => html("p", {}, prose(text))));
+}
+
 // It opens on a click, and on paper.
 function foldedCard(suspect, number) {
   const [, gist] = ["Growth", "Retains"].map((label) => suspect.facts.find((it) => it[0] === label)).find(Boolean) ?? [];

@@ -16,13 +16,9 @@ use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::pacer::Pause;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::Gc;
+use crate::probes::heap::timeline::{EXPLICIT, Gc};
 use crate::probes::{Context, Error, lock};
 use crate::recording::GcKind;
-
-/// The causes of a cycle that a person or the program has asked for.
-const EXPLICIT: [&str; 3] =
-    ["System.gc()", "Diagnostic Command", "JvmtiEnv ForceGarbageCollection"];
 
 pub struct Cycles<S> {
     parts: Parts,
@@ -256,7 +252,7 @@ impl<S> Cycles<S> {
         let pause = |work: &mut dyn FnMut(Pause)| {
             let Some(order) = cycle.gc.order.graph() else { return };
             // Either set of roots may be the one that counts, and an owner must keep its name.
-            let with_frames = !roots.methods.is_empty();
+            let with_frames = !roots.methods.is_empty() || order.head.occasion.is_some();
             // SAFETY: the walk calls this while it has stepped aside, and else by the caller's contract.
             unsafe { last_pause::run((order, timeline, &model.objects), &epoch, with_frames, work) }
         };
@@ -264,7 +260,7 @@ impl<S> Cycles<S> {
             pause: &pause,
             budget: &|| last_pause::budget(cycle.gc.order.graph()?, timeline),
             epoch: &epoch,
-            occupied: marked.occupied,
+            occupied: if cycle.gc.order.is_urgent { &|| 0 } else { marked.occupied },
             report: &report,
             pressure: cycle.pressure,
         };

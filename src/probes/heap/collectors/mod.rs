@@ -18,7 +18,7 @@ mod zgc;
 
 use std::sync::Arc;
 
-pub use adapter::{Adapter, Parts, require};
+pub use adapter::{Adapter, Parts, require, weakly};
 
 use crate::hotspot::ObjectModel;
 use crate::probes::{Context, Error};

@@ -164,6 +164,7 @@ impl Adapter for Parallel {
             }
             // SAFETY: that is when and where this event comes.
             Event::FullEnd => unsafe { self.full_gcs.end(|counts, _| self.finish(counts)) },
+            Event::YoungEnd => self.full_gcs.end_young_gc(),
             _ => {}
         }
     }

@@ -7,7 +7,7 @@ use super::adapter::Parts;
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
-use crate::probes::heap::timeline::Gc;
+use crate::probes::heap::timeline::{EXPLICIT, Gc};
 use crate::probes::lock;
 use crate::recording::GcKind;
 
@@ -17,7 +17,8 @@ impl Parts {
         let Self { timeline, orders, .. } = self;
         timeline.start_pause();
         timeline.cross_full_gc_edge();
-        let begin = || timeline.begin(GcKind::Full, cause, orders.get(GcKind::Full));
+        let order = || orders.for_full_gc(timeline.is_thrashing());
+        let begin = || timeline.begin(GcKind::Full, cause, order());
         (!timeline.is_detaching.load(SeqCst)).then(begin)
     }
 
@@ -32,9 +33,14 @@ impl Parts {
         timeline.cross_full_gc_edge();
         timeline.end_pause(heap.used(), true);
         let intact = timeline.stop_counting(GcKind::Full);
-        if let Some(mut gc) = { lock(open).take() } {
+        let gc = lock(open).take();
+        let is_forced = gc.as_ref().is_none_or(|gc| !EXPLICIT.contains(&gc.cause));
+        if let Some(mut gc) = gc {
             let taken = intact.and_then(|()| census(&mut gc));
             outbox.deliver(&gc, taken);
+        }
+        if is_forced {
+            timeline.note_forced_full_gc();
         }
         drop(roots.take(timeline.pause()));
     }

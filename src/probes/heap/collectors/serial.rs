@@ -50,6 +50,7 @@ impl Adapter for Serial {
                     Ok(Usage { used, dead_space, unusable: self.to.capacity(), ..Usage::default() })
                 })
             },
+            Event::YoungEnd => self.full_gcs.end_young_gc(),
             _ => {}
         }
     }

@@ -29,7 +29,7 @@ use self::writer::Writer;
 use super::live_set::LiveSet;
 use super::pacer::Stage;
 use super::stop::Stop;
-use crate::graph::{Closing, Head, Source};
+use crate::graph::{Closing, Head, Occasion, Source};
 use crate::hotspot::ObjectModel;
 use crate::probes::lock;
 use crate::recording::{Census, GcKind};
@@ -68,7 +68,8 @@ pub fn write(
     let mut output = Output::new(&head, order.pipe.start(start)?);
     lock(&order.process).iter().for_each(|process| output.encoder.process(process));
     let scanner = Scanner::new(model, live, (output, layouts))?;
-    let (classes, roots) = (Classes::new(model, order.slots.as_ref()), RootIds::new(live.roots()));
+    let classes = Classes::new(model, order.slots.as_ref());
+    let roots = RootIds::new(live.roots(), head.occasion == Some(Occasion::Spike));
     let mut writer = Writer::new(scanner, classes, roots, instances);
     let digests = order.hash_key.as_ref().map(|key| Digests::new(objects, key, census));
     let written = writer.run(live, digests);

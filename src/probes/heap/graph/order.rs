@@ -4,7 +4,7 @@ use std::sync::Mutex;
 
 use super::native::looks::Blocks;
 use super::pipe::Pipe;
-use crate::graph::{HashKey, Head};
+use crate::graph::{HashKey, Head, Occasion};
 use crate::hotspot::{Pauses, RootPlaces, Slots, StackChunks};
 use crate::probes::{Context, Error};
 use crate::recording::Process;
@@ -78,6 +78,11 @@ impl GraphOrder {
 
     pub fn allowing_pause(self, allows_pause: bool) -> Self {
         Self { allows_pause, ..self }
+    }
+
+    pub fn on(mut self, occasion: Option<Occasion>) -> Self {
+        self.head.occasion = occasion;
+        self
     }
 
     /// Whether it has been neither served nor cancelled.

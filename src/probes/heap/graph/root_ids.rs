@@ -16,16 +16,18 @@ pub struct RootIds<'a> {
     /// For the last set and for the first: the ids of its roots and then of its threads, or 0.
     ids: [Vec<Id>; 2],
     samples: Vec<Id>,
+    /// Whether the first set counts in any case, so that what the program drops meanwhile has an owner.
+    keeps_first: bool,
 }
 
 impl<'a> RootIds<'a> {
-    pub fn new(first: &'a RootSet) -> Self {
-        Self { first, last: None, ids: Default::default(), samples: Vec::new() }
+    pub fn new(first: &'a RootSet, keeps_first: bool) -> Self {
+        Self { first, last: None, ids: Default::default(), samples: Vec::new(), keeps_first }
     }
 
     /// Starts over, with the roots of a pause if there are any.
     pub fn start_round(&mut self, last: Option<RootSet>) {
-        *self = Self { last, ..Self::new(self.first) };
+        *self = Self { last, ..Self::new(self.first, self.keeps_first) };
     }
 
     /// Whether the last set is whole, and of one moment.
@@ -35,6 +37,10 @@ impl<'a> RootIds<'a> {
 
     fn is_last_whole(&self) -> bool {
         self.last.as_ref().is_some_and(|set| !set.are_incomplete)
+    }
+
+    fn needs_first(&self) -> bool {
+        self.keeps_first || !self.is_last_whole()
     }
 
     fn sets(&self) -> impl Iterator<Item = (usize, &RootSet)> {
@@ -60,7 +66,7 @@ impl<'a> RootIds<'a> {
             ..Root::unknown(set.threads[at - set.roots.len()])
         });
         let is_of_vm = matches!(root.kind, RootKind::Vm | RootKind::ClassData | RootKind::Code);
-        let is_superseded = index == 1 && self.is_last_whole() && !is_of_vm;
+        let is_superseded = index == 1 && !self.needs_first() && !is_of_vm;
         let id = match root.target == 0 || is_superseded || classes.has_handle(root.slot) {
             true => None,
             false => id_of(set.epoch, root, scanner, live),
@@ -85,7 +91,7 @@ impl<'a> RootIds<'a> {
         let (output, mut first_thread) = (&mut scanner.output, 0);
         for (index, set) in self.sets() {
             let (roots, threads) = self.ids[index].split_at(set.roots.len());
-            let is_needed = index == 0 || !self.is_last_whole();
+            let is_needed = index == 0 || self.needs_first();
             for ((number, &object), &address) in (first_thread..).zip(threads).zip(&set.threads) {
                 if is_needed && address != 0 {
                     output.encoder.thread(&Thread { number, name: String::new(), object });

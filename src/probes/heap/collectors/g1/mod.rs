@@ -223,8 +223,7 @@ impl G1 {
         retained.for_each(|index| self.staying.note_may_move(index));
         let marking = Marking { root_regions, occupied_before_remark: None, remarked: None };
         self.cycles.start(cause, pause, self.pressure(), marking);
-        // A full GC may have overtaken the marking thread. A note with this time would say that the
-        // program ran after that GC began, and so hide a death.
+        // A full GC may have overtaken the marking thread, and so ended this cycle before its start.
         if is_late && full_gc_edges != self.parts.timeline.full_gc_edges() {
             self.cycles.forget();
         }

@@ -164,22 +164,11 @@ impl<S> Driver<S> {
             if !cycle.gc.order.is_awaited && is_stalled {
                 (cycle.gc.order, cycle.state.is_last_chance) = (orders.last_chance(), true);
             }
+            cycle.state.is_last_chance |= cycle.gc.order.is_urgent;
         });
         // SAFETY: the caller's contract.
         unsafe { self.cycles.note_root_addresses() };
         Some(pause)
-    }
-
-    /// Has `take` make the census of the cycle in progress, by way of [`walk`](Self::walk).
-    pub fn finish(&self, take: impl FnOnce(&mut Cycle<State<S>>) -> Result<Taken, Stop>) {
-        let mut is_last_chance = false;
-        self.cycles.finish(|cycle| {
-            is_last_chance = cycle.state.is_last_chance;
-            take(cycle)
-        });
-        if is_last_chance {
-            self.parts.outbox.flush();
-        }
     }
 
     /// Runs the consumers. `occupied` is as for [`start`](Self::start), and `cpu` what `marked` took.

@@ -131,7 +131,7 @@ impl Generational {
         self.stacks.close();
         if call.arg(0) == self.generations.addresses[1] {
             self.roots.close();
-            self.driver.finish(|cycle| self.census(cycle));
+            self.driver.cycles.finish(|cycle| self.census(cycle));
         } else {
             self.driver.cycles.update(|cycle| {
                 let is_last_chance = cycle.state.is_last_chance;

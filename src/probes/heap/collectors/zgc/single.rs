@@ -71,7 +71,7 @@ impl Single {
 
     fn walk(&self, _: &Call) {
         self.roots.close();
-        self.driver.finish(|cycle| self.census(cycle));
+        self.driver.cycles.finish(|cycle| self.census(cycle));
     }
 
     fn census(&self, cycle: &mut Cycle<State<()>>) -> Result<Taken, Stop> {
