@@ -1,6 +1,7 @@
 //! Histograms, diffs, reference queries, leak ranking and owners: pure functions of a recording or
 //! of a graph.
 
+pub mod allocation;
 pub mod calls;
 pub mod census;
 pub mod deaths;

@@ -5,15 +5,14 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::allocation::{self, Allocation};
 use super::calls;
-use super::growth::{Allocation, stacks};
-use crate::graph::{GraphFile, Location, NativeKind, NativeSample, StackId};
+use crate::graph::{GraphFile, Location, NativeSample, StackId};
 
 /// The samples of one line.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct NativeSite {
-    pub kind: NativeKind,
     /// Whether the JVM allocated them for its own work, as for a class or a compilation.
     pub for_jvm: bool,
     #[serde(flatten)]
@@ -23,20 +22,20 @@ pub struct NativeSite {
     pub live: Vec<NativeSample>,
 }
 
-/// The samples that are `wanted`, the most bytes first. They are of what was allocated from
+/// Adds up some of the file's samples, the most bytes first. They are of what was allocated from
 /// [`End::native_sampling`](crate::graph::End::native_sampling) on.
-pub fn of(file: &GraphFile, wanted: impl Fn(&NativeSample) -> bool) -> Vec<NativeSite> {
+pub fn of(file: &GraphFile, samples: impl Iterator<Item = NativeSample>) -> Vec<NativeSite> {
     let mut kinds = FxHashMap::<_, Vec<NativeSample>>::default();
-    for sample in file.native_samples.iter().filter(|it| it.bytes > 0 && wanted(it)) {
-        kinds.entry((sample.kind, is_for_jvm(file, sample.stack))).or_default().push(*sample);
+    for sample in samples.filter(|it| it.bytes > 0) {
+        kinds.entry((sample.kind, is_for_jvm(file, sample.stack))).or_default().push(sample);
     }
     let mut sites = Vec::new();
     for ((kind, for_jvm), mut samples) in kinds {
         samples.sort_by_key(|it| it.time_ms);
         let (allocations, places) =
-            stacks::merge(file, samples.iter().map(|it| (it.stack, it.bytes)));
+            allocation::merge(file, Some(kind), samples.iter().map(|it| (it.stack, it.bytes)));
         let first = sites.len();
-        let site = |allocation| NativeSite { kind, for_jvm, allocation, live: Vec::new() };
+        let site = |allocation| NativeSite { for_jvm, allocation, live: Vec::new() };
         sites.extend(allocations.into_iter().map(site));
         samples.into_iter().for_each(|it| sites[first + places[&it.stack]].live.push(it));
     }
@@ -44,10 +43,15 @@ pub fn of(file: &GraphFile, wanted: impl Fn(&NativeSample) -> bool) -> Vec<Nativ
     sites
 }
 
-/// `Unsafe` is the one way in which the JVM allocates for the program.
+/// The JVM allocates for the program in `Unsafe`, and in the functions of JNI whose results must be released.
 fn is_for_jvm(file: &GraphFile, stack: StackId) -> bool {
     let is_unsafe =
         |it: &Location| it.class.ends_with(".misc.Unsafe") && it.method.contains("Memory");
+    let is_lent = |it: &Location| {
+        it.method.starts_with("jni_")
+            && ["Chars", "Elements", "GlobalRef"].iter().any(|end| it.method.ends_with(end))
+    };
     file.frames(stack).find(|it| !calls::is_runtime(it)).is_some_and(|it| it.file == "libjvm.so")
         && !file.frames(stack).find(|it| !it.is_native()).is_some_and(is_unsafe)
+        && !file.frames(stack).any(is_lent)
 }

@@ -2,9 +2,9 @@
 
 use std::io::{self, Write};
 
+use hookspot::analysis::allocation::Allocation;
 use hookspot::analysis::calls;
-use hookspot::analysis::growth::Allocation;
-use hookspot::graph::Location;
+use hookspot::graph::{Location, NativeKind};
 
 use super::output::{count, size, text};
 
@@ -27,18 +27,24 @@ pub fn write<'a>(
     let large = allocations.take(SITES).filter(|it| it.estimated_bytes >= sum / 10);
     let large = Vec::from_iter(large);
     for (at, allocation) in large.iter().enumerate() {
-        let is_alike = large.iter().filter(|it| it.site == allocation.site).count() > 1;
-        let caller = allocation.caller.as_ref().filter(|_| is_alike);
-        let caller = caller.map_or(String::new(), |it| format!(", for {it}"));
-        let (site, bytes) = (&allocation.site, size(allocation.estimated_bytes));
-        let line =
-            format!("allocated in {site}{caller}: about {bytes}, by {}", samples(allocation));
-        writeln!(out, "{indent}{}", text(&line))?;
+        let has_twin =
+            |it: &&&Allocation| (&it.site, it.native) == (&allocation.site, allocation.native);
+        let line = line(allocation, large.iter().filter(has_twin).count() > 1);
+        let (bytes, samples) = (size(allocation.estimated_bytes), samples(allocation));
+        let side = if allocation.native.is_some() { " outside the heap" } else { "" };
+        writeln!(out, "{indent}{}: about {bytes}{side}, by {samples}", text(&line))?;
         if at == 0 {
             frames(out, indent, &allocation.stack)?;
         }
     }
     Ok(())
+}
+
+/// `allocated in Shop.add(Shop.java:12)`.
+pub fn line(Allocation { native, site, caller, .. }: &Allocation, with_caller: bool) -> String {
+    let verb = if *native == Some(NativeKind::Mapping) { "mapped" } else { "allocated" };
+    let caller = caller.as_ref().filter(|_| with_caller).map(|it| format!(", for {it}"));
+    format!("{verb} in {site}{}", caller.unwrap_or_default())
 }
 
 pub fn samples(Allocation { samples, .. }: &Allocation) -> String {

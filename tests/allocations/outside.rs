@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use hookspot::analysis::native_sites::{self, NativeSite};
 use hookspot::graph::{GraphFile, NativeKind};
+use serde_json::Value;
 
 use crate::common::{self, Java, Jdk, Jvm, hookspot, wait_for};
 use crate::{native, ready};
@@ -61,7 +62,10 @@ fn graph(jvm: &Jvm) -> GraphFile {
 fn under(graph: &GraphFile, comment: &str) -> Vec<NativeSite> {
     let line = line(comment);
     let is_under = |stack| graph.frames(stack).any(|it| it.class == "Outside" && it.line == line);
-    let mut sites = native_sites::of(graph, |sample| is_under(sample.stack));
+    let mut sites = native_sites::of(
+        graph,
+        graph.native_samples.iter().copied().filter(|it| is_under(it.stack)),
+    );
     sites.retain(|site| !site.for_jvm);
     sites
 }
@@ -104,24 +108,82 @@ fn check_leaks(java: Java, what: &str) {
     let deflaters = under(&graph, "deflater");
     assert!((7e6..12e6).contains(&bytes(&deflaters)), "{what}: {deflaters:#?}");
     assert!(functions(&deflaters[0]).contains(&"Java_java_util_zip_Deflater_init"), "{what}");
+    assert!(is_near(bytes(&under(&graph, "chars")), LEAKED_BYTES), "{what}");
     assert_eq!(bytes(&under(&graph, "borrowed")), 0.0, "{what}");
     assert!(bytes(&under(&graph, "unseen")) < 1e5, "{what}");
 
-    let all = native_sites::of(&graph, |_| true);
+    let all = native_sites::of(&graph, graph.native_samples.iter().copied());
     let alone = all.iter().find(|it| functions(it).iter().any(|it| it.ends_with("leak_alone")));
     let alone = &alone.unwrap_or_else(|| panic!("{what}: {all:#?}")).allocation;
     assert!(is_near(alone.estimated_bytes as f64, LEAKED_BYTES), "{what}");
     assert!(alone.stack.iter().all(|frame| frame.is_native()));
     // Neither the allocator's own mappings count, nor the JVM's.
-    let mappings = Vec::from_iter(all.iter().filter(|it| it.kind == NativeKind::Mapping).cloned());
+    let mappings = Vec::from_iter(
+        all.iter().filter(|it| it.allocation.native == Some(NativeKind::Mapping)).cloned(),
+    );
     assert_eq!(bytes(&mappings), bytes(&under(&graph, "map")), "{what}: {mappings:#?}");
     assert_eq!(bytes(&mappings), f64::from(12 << 20), "{what}: {mappings:#?}");
+    check_answer(&jvm, graph.blocks_found().is_some(), what);
     jvm.finish().assert_quiet();
+}
+
+/// A line is under the owner of its blocks, and otherwise has a row of its own.
+fn check_answer(jvm: &Jvm, has_blocks: bool, what: &str) {
+    let answer = hookspot(["why", &jvm.file("a.hkg"), "--json", "--top", "30"]).json();
+    let has = |list: &Value, comment| {
+        list.as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["stack"].as_array().unwrap().iter().any(|it| it["line"] == line(comment)))
+    };
+    let row = |list: &str, field: &str, value: &str| {
+        let found = answer[list].as_array().unwrap().iter().find(|it| it[field] == value);
+        found.unwrap_or_else(|| panic!("{what}: no {value} in {:#}", answer[list]))
+    };
+    let sites = &answer["native_sites"];
+    assert!(has(sites, "map") && has(sites, "deflater") != has_blocks, "{what}: {sites:#}");
+    if has_blocks {
+        let owner = row("native_owners", "holder", "Outside.deflaters");
+        assert!(has(&owner["native_allocations"], "deflater"), "{what}: {owner:#}");
+        let lost = &row("native_unowned", "kind", "nothing")["allocations"];
+        assert!(!lost[0].is_null() && !has(lost, "deflater"), "{what}: {lost:#}");
+    }
+    let text = hookspot(["why", &jvm.file("a.hkg"), "--top", "30"]);
+    let deflater = format!("allocated in Outside.leakAll(Outside.java:{})", line("deflater"));
+    for part in
+        [&deflater, "mapped in Outside.map(Outside.java)", "at Java_Outside_map(liboutside.so)"]
+    {
+        assert!(text.success().contains(part), "{what}: {part}: {text}");
+    }
+}
+
+#[test]
+fn a_hunt_names_the_lines_and_turns_the_probe_off_again() {
+    let Some(jdk) = common::sample(&[21]).pop() else { return };
+    let mut jvm = ready(Libraries::new(&jdk).program(&jdk).agent("file=a.hks"));
+    for command in ["load", "drip", "deflate"] {
+        jvm.ask(command);
+    }
+    let unhooked = words_into_agent(&jvm);
+    let answer =
+        hookspot(["hunt", &jvm.pid(), "--for", "10s", "--json", "-o", &jvm.file("hunt")]).json();
+    assert_eq!(words_into_agent(&jvm), unhooked);
+    let found = ["suspects", "undecided"].iter().flat_map(|it| answer[it].as_array().unwrap());
+    let found = Vec::from_iter(found.map(|it| (&it["holder"], &it["allocations"][0])));
+    for (comment, is_owned) in [("deflate", true), ("drip", false)] {
+        let is_it = |(holder, allocation): &(&Value, &Value)| {
+            let mut stack = allocation["stack"].as_array().into_iter().flatten();
+            allocation["native"] == "block"
+                && (*holder == "Outside.deflaters") == is_owned
+                && stack.any(|it| it["class"] == "Outside" && it["line"] == line(comment))
+        };
+        assert!(found.iter().any(is_it), "{comment}: {found:#?}");
+    }
 }
 
 #[test]
 fn what_stays_is_found_with_its_stacks() {
-    let jdks = common::lts();
+    let jdks = common::with_newest();
     let Some(libraries) = jdks.first().map(Libraries::new) else { return };
     jdks.iter().for_each(|jdk| check_leaks(libraries.program(jdk), &jdk.to_string()));
 }

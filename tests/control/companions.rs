@@ -36,7 +36,7 @@ fn every_probe_works_beside_jfr_a_debugger_and_a_java_agent() {
             "-XX:CompileCommand=quiet",
             "-XX:CompileCommand=dontinline,Planted$Hot::call",
         ]);
-        let probes = "heap+marking+touched+compiles+inline-caches+barriers+allocations";
+        let probes = "heap+marking+touched+compiles+inline-caches+barriers+allocations+native";
         let mut jvm = java.agent(&format!("file=a.hks,probes={probes},strict")).start();
         jvm.expect("ready");
         let port = jvm.seen("Listening for transport dt_socket at address:");

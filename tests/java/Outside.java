@@ -23,6 +23,7 @@ public class Outside {
     static native void borrow(int way, int count);
     static native void freeUnseen(int count);
     static native void map();
+    static native void chars(String text);
     static native int hazards();
     static native long stackUse();
     static native boolean reload(int round);
@@ -44,6 +45,8 @@ public class Outside {
         for (int at = 0; at < BLOCKS; at++) unsafe.allocateMemory(1000); // unsafe
         for (int at = 0; at < 30; at++) deflaters.add(new Deflater()); // deflater
         for (int at = 0; at < 4; at++) map(); // map
+        String text = new String(new char[999]).replace('\0', 'x');
+        for (int at = 0; at < BLOCKS; at++) chars(text); // chars
         freeUnseen(BLOCKS); // unseen
         for (Way way : Way.values()) borrow(way.ordinal(), BLOCKS); // borrowed
     }
@@ -98,7 +101,7 @@ public class Outside {
             switch (words[0]) {
                 case "load": load(); break;
                 case "leak": leakAll(); break; // leak
-                case "drip": repeat(10, round -> leak(0, 40)); break; // drip
+                case "drip": repeat(10, round -> leak(0, 80)); break; // drip
                 case "deflate": repeat(50, round -> deflaters.add(new Deflater())); break; // deflate
                 case "storm": storm(); break;
                 case "rounds": answer = rounds.get(); break;

@@ -115,6 +115,10 @@ NATIVE(void, freeUnseen, jint count) {
     for (int at = 0; at < count; at++) unhooked(allocate(MALLOC));
 }
 
+extern "C" JNIEXPORT void JNICALL Java_Outside_chars(JNIEnv *env, jclass, jstring text) {
+    used(env->GetStringUTFChars(text, 0));
+}
+
 // Each of the three ways leaves 1 MiB resident.
 NATIVE(void, map) {
     char *cut = (char *) memset(map(4 * MAPPING), 1, 4 * MAPPING);

@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
+pub use crate::analysis::allocation::Allocation;
 use crate::analysis::owners::Owner;
 use crate::analysis::trend::{Judgement, Trend};
-use crate::graph::Location;
 
 /// The live heap, divided into entries and the rest.
 #[derive(Clone, Debug, Default)]
@@ -224,18 +224,4 @@ pub struct Increase {
     pub gained: u64,
     /// The names that gained the most, with `*` for what varies.
     pub names: Vec<Gain>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Allocation {
-    /// The innermost frame that is not the JDK's, or else the innermost.
-    pub site: Location,
-    /// The frame that has called the library of `site`, if the stack leaves that.
-    pub caller: Option<Location>,
-    pub estimated_bytes: u64,
-    pub samples: u64,
-    /// The heaviest stack through both, from the allocating method outward.
-    pub stack: Vec<Location>,
-    pub truncated: bool,
 }

@@ -242,7 +242,7 @@ impl<'a> Latest<'a> {
             gained: gains,
             threads: increase(now.threads, gained.threads, threads),
             classes: increase(now.classes, gained.classes, classes),
-            allocations: stacks::of(heap, first.time_ms, is_sampled),
+            allocations: stacks::with_blocks(heap, first.time_ms, is_sampled),
             is_collectable: self.tier(lead) == Some(Tier::Soft),
             holds,
             ..Suspect::new(Evidence::Graphs, owner, series, judgement)

@@ -4,6 +4,7 @@ use std::ops::{Add, Sub};
 
 use serde::Serialize;
 
+use crate::analysis::allocation::Allocation;
 use crate::analysis::dominators::Node;
 use crate::graph::ClassId;
 
@@ -73,6 +74,8 @@ pub struct KeptBlock {
     pub keeper: Keeper,
     /// Whether it may be another's.
     pub is_doubtful: bool,
+    /// If the keeper is a class, its static field's index among the file's fields.
+    pub static_field: Option<u32>,
 }
 
 /// Blocks that no Java object keeps.
@@ -88,6 +91,8 @@ pub struct Unowned {
     pub blocks: u64,
     /// The sizes that have the most bytes.
     pub mostly: Vec<Sizes>,
+    /// Where those that were sampled were allocated.
+    pub allocations: Vec<Allocation>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]

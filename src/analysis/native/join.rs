@@ -111,6 +111,7 @@ impl Join {
                 size: block.size,
                 keeper,
                 is_doubtful,
+                static_field: None,
             });
             bytes.doubtful = bytes.resident * u64::from(is_doubtful);
             sums.add(keeper, block, bytes);
@@ -118,6 +119,7 @@ impl Join {
                 && let Shape::Mirror { .. } = objects.shape(node)
             {
                 let claim = holders.claims[branching.root(index) as usize - first_claim];
+                sums.blocks.last_mut().expect("it was just added").static_field = Some(claim.field);
                 let sum = statics.entry((node, claim.field)).or_default();
                 *sum = *sum + bytes;
             }
@@ -192,28 +194,16 @@ impl Sums {
 }
 
 fn unowned(file: &GraphFile, sums: FxHashMap<(Keeper, u64), (Bytes, u64)>) -> Vec<Unowned> {
-    let areas = file.native.as_ref().map_or(&[][..], |it| &it.areas);
     let mut rows = FxHashMap::<_, Unowned>::default();
     for ((keeper, size), (bytes, blocks)) in sums {
-        let (kind, name) = match keeper {
-            Keeper::Cleaner(class) => {
-                (UnownedKind::Cleaner, Some(dropped_class(&file.classes[class as usize].name)))
-            }
-            Keeper::Library(area) => match &areas[area as usize] {
-                Area::Library(name) => (UnownedKind::Library, Some(&**name)),
-                _ => (UnownedKind::Library, None),
-            },
-            Keeper::Jvm => (UnownedKind::Jvm, None),
-            Keeper::Mappings => (UnownedKind::Mappings, None),
-            Keeper::New => (UnownedKind::New, None),
-            Keeper::Nothing | Keeper::Object(_) => (UnownedKind::Nothing, None),
-        };
+        let (kind, name) = row_of(file, keeper);
         let row = rows.entry((kind, name)).or_insert_with(|| Unowned {
             kind,
             name: name.map(Into::into),
             bytes: Bytes::default(),
             blocks: 0,
             mostly: Vec::new(),
+            allocations: Vec::new(),
         });
         (row.bytes, row.blocks) = (row.bytes + bytes, row.blocks + blocks);
         row.mostly.push(Sizes { size, blocks, native_bytes: bytes.resident });
@@ -225,4 +215,22 @@ fn unowned(file: &GraphFile, sums: FxHashMap<(Keeper, u64), (Bytes, u64)>) -> Ve
         row.mostly.truncate(MOST_SIZES);
     }
     rows
+}
+
+/// The kind and the name of the row that a keeper is in, if it is no object.
+pub fn row_of(file: &GraphFile, keeper: Keeper) -> (UnownedKind, Option<&str>) {
+    let areas = file.native.as_ref().map_or(&[][..], |it| &it.areas);
+    match keeper {
+        Keeper::Cleaner(class) => {
+            (UnownedKind::Cleaner, Some(dropped_class(&file.classes[class as usize].name)))
+        }
+        Keeper::Library(area) => match &areas[area as usize] {
+            Area::Library(name) => (UnownedKind::Library, Some(&**name)),
+            _ => (UnownedKind::Library, None),
+        },
+        Keeper::Jvm => (UnownedKind::Jvm, None),
+        Keeper::Mappings => (UnownedKind::Mappings, None),
+        Keeper::New => (UnownedKind::New, None),
+        Keeper::Nothing | Keeper::Object(_) => (UnownedKind::Nothing, None),
+    }
 }

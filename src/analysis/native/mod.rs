@@ -14,14 +14,17 @@ mod join;
 mod links;
 mod objects;
 mod pools;
+mod samples;
 
 use std::ops::Range;
 
 pub use answer::{Bytes, FreedByCycle, Keeper, KeptBlock, Sizes, Unowned, UnownedKind};
 pub use freed::freed;
+pub use samples::KeptSample;
 
 use self::join::Join;
 use self::objects::Objects;
+use super::allocation;
 use super::dominators::{Node, ROOT, Tree};
 use crate::graph::{Error, GraphFile, LongField, Text, limits};
 
@@ -35,6 +38,7 @@ pub struct Native {
     pub statics: Vec<(Node, LongField, Bytes)>,
     /// Each block in use, in the order of their addresses.
     blocks: Vec<KeptBlock>,
+    pub samples: Vec<KeptSample>,
     /// Why there are no blocks, or what is missing of them.
     pub note: Option<String>,
 }
@@ -43,7 +47,7 @@ impl Native {
     /// A graph without blocks gives the capacities of its direct buffers alone.
     pub fn new(file: &GraphFile, tree: &Tree) -> Self {
         let joined = file.blocks_found().map(|_| Self::joined(file, tree));
-        match joined {
+        let native = match joined {
             Some(Ok(native)) => native,
             Some(Err(cause)) => {
                 Self { note: Some(cause.to_string()), ..Self::of_buffers(file, tree) }
@@ -53,7 +57,23 @@ impl Native {
                 let note = refusal.map(|why| format!("native blocks were not read: {why}"));
                 Self { note, ..Self::of_buffers(file, tree) }
             }
+        };
+        native.with_samples(&Objects::new(file, tree))
+    }
+
+    fn with_samples(mut self, objects: &Objects) -> Self {
+        let block_at = |address| self.block_at(address);
+        self.samples = samples::place(objects, self.has_blocks().then_some(&block_at));
+        for row in &mut self.unowned {
+            let is_in_row = |keeper| {
+                !matches!(keeper, Keeper::Object(_))
+                    && join::row_of(objects.file, keeper) == (row.kind, row.name.as_deref())
+            };
+            let own =
+                self.samples.iter().filter(|it| it.block.is_some_and(|it| is_in_row(it.keeper)));
+            row.allocations = allocation::largest_native(objects.file, own.map(|it| it.sample));
         }
+        self
     }
 
     /// As if the graph had no blocks.
@@ -71,7 +91,14 @@ impl Native {
             Join::new(&objects, capacities(file, tree).collect())?;
         let shortfall = file.blocks_found().and_then(|it| it.shortfall.as_ref());
         let note = shortfall.map(|why| format!("some native blocks may lack their owners: {why}"));
-        Ok(Self { kept: running(pools::gather(&objects, kept)), unowned, statics, blocks, note })
+        Ok(Self {
+            kept: running(pools::gather(&objects, kept)),
+            unowned,
+            statics,
+            blocks,
+            note,
+            samples: Vec::new(),
+        })
     }
 
     /// Whether more is known than the direct buffers.

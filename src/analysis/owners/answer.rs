@@ -2,9 +2,11 @@
 
 use serde::Serialize;
 
+use crate::analysis::allocation::Allocation;
 use crate::analysis::dominators::Node;
 use crate::analysis::footprint::Footprint;
 use crate::analysis::native::{FreedByCycle, Unowned};
+use crate::analysis::native_sites::NativeSite;
 
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -41,6 +43,11 @@ pub struct Answer {
     /// The native blocks that no object keeps. Empty if the graph has no blocks.
     pub native_unowned: Vec<Unowned>,
     pub native_freed: Vec<FreedByCycle>,
+    /// For how long native allocations have been sampled, if they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub native_sampled_seconds: Option<f64>,
+    /// The largest of the sampled mappings, and of the sampled blocks if the graph has no blocks.
+    pub native_sites: Vec<NativeSite>,
     /// Why native blocks, or some of their owners, are missing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub native_note: Option<String>,
@@ -83,6 +90,9 @@ pub struct Owner {
     pub native_allocated_bytes: u64,
     /// The part of `native_bytes` that may be another owner's, or nobody's.
     pub native_doubtful_bytes: u64,
+    /// For one of `native_owners`, where its sampled blocks were allocated.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub native_allocations: Vec<Allocation>,
     /// Its instances of the classes that were asked about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub matched: Option<Amount>,

@@ -105,6 +105,7 @@ impl Describer<'_> {
             native_bytes: tally.native.resident,
             native_allocated_bytes: tally.native.allocated,
             native_doubtful_bytes: tally.native.doubtful,
+            native_allocations: Vec::new(),
             matched: self.weights.is_by_class().then_some(tally.matched),
             mostly: tally.mostly,
             together: self.together(dependents),

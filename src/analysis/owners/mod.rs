@@ -15,6 +15,7 @@ pub(super) mod heap;
 pub(super) mod labels;
 pub(super) mod paths;
 pub(super) mod rows;
+mod sites;
 mod statics;
 pub(super) mod steps;
 pub(super) mod weights;
@@ -27,7 +28,7 @@ use self::weights::Weights;
 use super::dominators::{ROOT, Tier, Tree};
 use super::filter::Pattern;
 use super::footprint::Footprint;
-use super::native;
+use super::{native, native_sites};
 use crate::graph::GraphFile;
 
 #[derive(Clone, Debug)]
@@ -66,7 +67,13 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
     let has_native = native.total() > 0 && chosen.is_none();
     let mut native_owners = if has_native { find(&native, question.top, 1) } else { Vec::new() };
     statics::split(&heap, &mut native_owners);
+    sites::add(&heap, &mut native_owners);
     native_owners.truncate(question.top);
+    let unplaced = heap.native().samples.iter().filter(|it| it.block.is_none());
+    let mut native_sites = native_sites::of(file, unplaced.map(|it| it.sample));
+    native_sites.truncate(question.top);
+    let sampled_ms =
+        file.end.native_sampling.map(|it| file.head.time_ms.saturating_sub(it.since_ms));
     let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
     let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
     Answer {
@@ -91,6 +98,8 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         native_owners,
         native_unowned: heap.native().unowned.clone(),
         native_freed: native::freed(file, tree),
+        native_sampled_seconds: sampled_ms.map(|ms| ms as f64 / 1000.0),
+        native_sites,
         native_note: heap.native().note.clone(),
     }
 }

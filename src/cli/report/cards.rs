@@ -56,14 +56,15 @@ impl<'a> Card<'a> {
         Self { rank: Some(rank), ..Self::with_paths(owner, facts) }
     }
 
-    pub fn of_native(Row { bytes, title, remarks, owner }: Row<'a>) -> Self {
+    pub fn of_native(Row { bytes, title, remarks, owner, allocations }: Row<'a>) -> Self {
         let mut facts = vec![
             ("Retains", format!("{} outside the heap", size(bytes))),
             ("Note", remarks.join(". ")),
         ];
         facts.retain(|fact| !fact.1.is_empty());
         let path = owner.map_or(&[][..], |it| &it.path);
-        Self { headline: vec![String::new(), title], facts, path, ..Self::default() }
+        let sites = allocations.iter().take(SITES).map(SiteRow::new).collect();
+        Self { headline: vec![String::new(), title], facts, path, sites, ..Self::default() }
     }
 
     /// `owners` are those of the last graph.

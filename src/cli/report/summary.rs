@@ -118,9 +118,10 @@ impl<'a> Summary<'a> {
             largest.unwrap_or_default(),
             advice.command("hunt")
         );
-        if let Some(Section { heading, rows, freed, .. }) = Section::new(answer, title_in_heap) {
+        let sections = [Section::new(answer, title_in_heap), Section::of_samples(answer)];
+        for Section { heading, rows, freed, .. } in sections.into_iter().flatten() {
             self.notes.push(format!("{heading}."));
-            self.native = rows.into_iter().map(Card::of_native).collect();
+            self.native.extend(rows.into_iter().map(Card::of_native));
             self.warnings.extend(freed);
         }
         self.notes.extend(answer.native_note.iter().map(|note| format!("NOTE: {note}")));

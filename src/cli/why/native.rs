@@ -1,9 +1,11 @@
 //! The owners of the memory outside the heap, in words.
 
+use hookspot::analysis::allocation::Allocation;
 use hookspot::analysis::native::{Bytes, FreedByCycle, Unowned, UnownedKind};
 use hookspot::analysis::owners::{Answer, Owner};
 
-use crate::cli::output::{count, size};
+use crate::cli::output::{count, duration, size};
+use crate::cli::stacks;
 
 /// A row of blocks has at least so many bytes, and one part in so many of them all.
 const LEAST_BYTES: u64 = 1_000_000;
@@ -28,6 +30,8 @@ pub struct Row<'a> {
     pub remarks: Vec<String>,
     /// Present if its path is worth showing.
     pub owner: Option<&'a Owner>,
+    /// Where it was allocated, if enough of it was sampled.
+    pub allocations: &'a [Allocation],
 }
 
 impl<'a> Section<'a> {
@@ -40,12 +44,14 @@ impl<'a> Section<'a> {
         let owners = answer.native_owners.iter().map(|owner| {
             let (resident, doubtful) = (owner.native_bytes, owner.native_doubtful_bytes);
             let bytes = Bytes { resident, allocated: owner.native_allocated_bytes, doubtful };
+            let allocations = &owner.native_allocations;
             let (title, owner) = (title(owner), Some(owner).filter(|_| is_detailed(resident)));
             Row {
                 bytes: resident,
                 title,
                 remarks: remarks(bytes, "another owner's, or nobody's"),
                 owner,
+                allocations: telling(allocations, resident),
             }
         });
         if unowned.is_empty() {
@@ -67,6 +73,38 @@ impl<'a> Section<'a> {
             .filter(|it| it.native_bytes >= LEAST_BYTES || it.threads > 1);
         Some(Self { heading, total, rows, freed: freed.map(sentence).collect() })
     }
+
+    /// The samples whose owners are not known, a row for each line.
+    pub fn of_samples(answer: &'a Answer) -> Option<Self> {
+        let sites = answer.native_sites.iter().filter(|site| !site.for_jvm);
+        let sites = sites.map(|site| &site.allocation);
+        let total: u64 = sites.clone().map(|it| it.estimated_bytes).sum();
+        let large = sites.filter(|it| it.estimated_bytes >= LEAST_BYTES.max(total / LEAST_SHARE));
+        let row = |allocation: &'a Allocation| Row {
+            bytes: allocation.estimated_bytes,
+            title: format!(
+                "{}, by {}",
+                stacks::line(allocation, false),
+                stacks::samples(allocation)
+            ),
+            remarks: Vec::new(),
+            owner: None,
+            allocations: std::slice::from_ref(allocation),
+        };
+        let rows = Vec::from_iter(large.map(row));
+        let heading = format!(
+            "Of what was allocated outside the heap in the last {}, about {} with no known owner is left",
+            duration(answer.native_sampled_seconds?),
+            size(total)
+        );
+        (!rows.is_empty()).then_some(Self { heading, total, rows, freed: Vec::new() })
+    }
+}
+
+/// A few samples of a large row say nothing about it.
+fn telling(allocations: &[Allocation], bytes: u64) -> &[Allocation] {
+    let sampled: u64 = allocations.iter().map(|it| it.estimated_bytes).sum();
+    if sampled >= LEAST_BYTES.min(bytes / DETAILED) { allocations } else { &[] }
 }
 
 fn remarks(Bytes { resident, allocated, doubtful }: Bytes, whose: &str) -> Vec<String> {
@@ -79,7 +117,7 @@ fn remarks(Bytes { resident, allocated, doubtful }: Bytes, whose: &str) -> Vec<S
     doubt.into_iter().chain(untouched).collect()
 }
 
-fn row<'a>(Unowned { kind, name, bytes, blocks, mostly, .. }: &Unowned) -> Row<'a> {
+fn row(Unowned { kind, name, bytes, blocks, mostly, allocations, .. }: &Unowned) -> Row<'_> {
     let name = name.as_deref().unwrap_or_default();
     let title = match kind {
         UnownedKind::Nothing => "blocks that nothing points to, which have probably leaked".into(),
@@ -104,7 +142,9 @@ fn row<'a>(Unowned { kind, name, bytes, blocks, mostly, .. }: &Unowned) -> Row<'
         let plural = if *blocks == 1 { "" } else { "s" };
         remarks.insert(0, format!("{} block{plural}{mostly}{}", count(*blocks), sizes.join(", ")));
     }
-    Row { bytes: bytes.resident, title, remarks, owner: None }
+    let is_own_work = matches!(kind, UnownedKind::Jvm | UnownedKind::Mappings | UnownedKind::New);
+    let allocations = if is_own_work { &[] } else { telling(allocations, bytes.resident) };
+    Row { bytes: bytes.resident, title, remarks, owner: None, allocations }
 }
 
 pub fn sentence(freed: &FreedByCycle) -> String {

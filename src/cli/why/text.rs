@@ -8,6 +8,7 @@ use hookspot::graph::{Head, Occasion};
 
 use super::native::{self, Section};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
+use crate::cli::stacks;
 
 /// The width of the columns before an owner's title.
 pub const INDENT: &str = "                   ";
@@ -261,12 +262,20 @@ fn in_the_rest(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
 fn native(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     if let Some(Section { heading, total, rows, freed }) = Section::new(answer, title_in_heap) {
         writeln!(out, "\n{heading}")?;
-        for native::Row { bytes, title, remarks, owner } in rows {
+        for native::Row { bytes, title, remarks, owner, allocations } in rows {
             row(out, "", bytes, total, &title)?;
             remarks.iter().try_for_each(|remark| writeln!(out, "{INDENT}{remark}"))?;
             owner.into_iter().try_for_each(|owner| path(out, INDENT, owner))?;
+            stacks::write(out, INDENT, allocations.iter())?;
         }
         freed.iter().try_for_each(|sentence| writeln!(out, "{}", text(sentence)))?;
+    }
+    if let Some(Section { heading, total, rows, .. }) = Section::of_samples(answer) {
+        writeln!(out, "\n{heading}")?;
+        for native::Row { bytes, title, allocations, .. } in rows {
+            row(out, "", bytes, total, &title)?;
+            allocations.iter().try_for_each(|it| stacks::frames(out, INDENT, &it.stack))?;
+        }
     }
     answer.native_note.iter().try_for_each(|note| writeln!(out, "NOTE: {}", text(note)))
 }

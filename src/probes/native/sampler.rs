@@ -42,6 +42,8 @@ struct Countdown(AtomicUsize);
 static COUNTDOWNS: [Countdown; 1 << STRIPE_BITS] = [const { Countdown(AtomicUsize::new(0)) }; _];
 /// Present while the probe is on. Nobody ever waits for this lock, so releasing it makes no system call.
 static SAMPLER: RwLock<Option<Sampler>> = RwLock::new(None);
+/// Cleared first, so that a sampler which cannot be taken away is of no more use.
+static IS_ON: AtomicBool = AtomicBool::new(false);
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Limits {
@@ -144,12 +146,11 @@ fn consider(memory: Memory, size: usize) {
 /// Runs `work` if the probe is on, and keeps its panic and its `errno` from the caller.
 fn in_hook(work: impl FnOnce(&Sampler)) -> bool {
     let Ok(sampler) = SAMPLER.try_read() else { return false };
-    let Some(sampler) = sampler.as_ref().filter(|_| !HAS_PANICKED.load(Relaxed)) else {
-        return false;
-    };
+    let Some(sampler) = sampler.as_ref().filter(|_| IS_ON.load(Relaxed)) else { return false };
     // SAFETY: the C library gives each thread an `errno` that lives as long as the thread.
     let (errno, saved) = unsafe { (libc::__errno_location(), *libc::__errno_location()) };
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(sampler))) {
+        IS_ON.store(false, Relaxed);
         HAS_PANICKED.store(true, Relaxed);
         std::mem::forget(payload);
     }
@@ -167,7 +168,7 @@ pub fn pass_on_panic() {
 
 /// Runs `work` if the probe is on. It is not for a hook.
 pub fn read<T>(work: impl FnOnce(&Sampler) -> T) -> Option<T> {
-    patiently(|| SAMPLER.try_read().ok())?.as_ref().map(work)
+    patiently(|| SAMPLER.try_read().ok())?.as_ref().filter(|_| IS_ON.load(SeqCst)).map(work)
 }
 
 fn write() -> Option<RwLockWriteGuard<'static, Option<Sampler>>> {
@@ -191,11 +192,13 @@ fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
 /// Starts or stops sampling, and forgets all samples. The old sampler is freed once no hook uses it.
 pub fn replace(sampler: Option<Sampler>) -> Result<(), Error> {
     let stuck = || Error::Refused("a thread has stopped while it took a sample".into());
+    IS_ON.store(false, SeqCst);
     let mut guard = write().ok_or_else(stuck)?;
     let _old = std::mem::replace(&mut *guard, sampler);
     table::forget_all();
     COUNTDOWNS.iter().for_each(|countdown| countdown.0.store(0, Relaxed));
     HAS_PANICKED.store(false, SeqCst);
+    IS_ON.store(guard.is_some(), SeqCst);
     SAMPLER.clear_poison();
     drop(guard);
     Ok(())
