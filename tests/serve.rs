@@ -254,10 +254,8 @@ fn prometheus_scrapes_a_live_jvm_and_hostile_names() {
     wait_for("every session", || {
         find("class_objects", "class", "Leaks$Session").filter(|&n| n == 5000.0)
     });
-    assert!(
-        find("leak_bytes_per_second", "holder", "static field Leaks$Registry.sessions").unwrap()
-            > 0.0
-    );
+    let leak = || find("leak_bytes_per_second", "holder", "static field Leaks$Registry.sessions");
+    assert!(wait_for("the suspect", leak) > 0.0);
     assert!(
         find("census_age_seconds", "pid", &jvm.pid()).unwrap() < common::DEADLINE.as_secs_f64()
     );

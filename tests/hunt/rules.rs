@@ -79,6 +79,7 @@ fn the_shape_of_the_growth_decides() {
         (&[10, 10, 10, 10, 10, 10, 70], Inconclusive, Some(Uneven)),
         (&[10, 140, 180, 190, 190, 190, 190, 190, 220], Inconclusive, Some(Uneven)),
         (&[10, 11, 12, 13, 14, 15, 16], Inconclusive, Some(Slight)),
+        (&[10, 230, 880, 780], Inconclusive, Some(TooShort)),
         (&[10, 10, 10], TooFewSnapshots, None),
         (&[10, 30, 50, 50, 50, 50, 50], NoLeak, Some(LevelledOff)),
         (&[10, 50, 52, 49, 51, 50, 53], NoLeak, Some(LevelledOff)),

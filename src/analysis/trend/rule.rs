@@ -69,7 +69,13 @@ impl Rule {
         // The lowest size of the last stretch hides a climb within it.
         let latest = self.stretches[lows.len() - 1].start;
         let above_all = last - sizes[..=latest].iter().copied().fold(f64::MIN, f64::max);
+        // To clear a series that has only moved up, its bound must rule out a leak of that size.
+        let (early, late) = sizes.split_at(sizes.len() / 2);
+        let has_moved_up = early.iter().all(|it| lowest(late) - it >= limits.least);
         match trend {
+            _ if trend.is_cleared() && has_moved_up && bound * seconds >= last - first => {
+                plain(Trend::TooShort, bound)
+            }
             _ if trend.is_cleared() && above_all >= limits.least => {
                 let bound = bound.max(above_all / seconds);
                 Judgement { trend: Trend::Uneven, gain: above_all, seconds, bound }
