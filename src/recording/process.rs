@@ -27,6 +27,9 @@ pub struct Process {
     pub parts: Option<Parts>,
     /// All threads, the JVM's and those of libraries included.
     pub threads: u64,
+    /// How many collections there have been, young ones included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collections: Option<u64>,
     /// The heap's committed size and its maximum. Touching it can make it resident up to that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heap: Option<Usage>,

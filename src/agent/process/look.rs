@@ -7,7 +7,7 @@ use super::pagemap::Pagemap;
 use super::status::Status;
 use super::tally::Tally;
 use super::{chunks, stacks};
-use crate::hotspot::{CodeCache, DirectMemory, GcTables, Metaspace, Vm};
+use crate::hotspot::{CodeCache, CollectedHeap, DirectMemory, GcTables, Metaspace, Vm};
 use crate::malloc::{Heap, Mapping, Refusal};
 use crate::memory::Limits;
 use crate::probes::now_ms;
@@ -84,6 +84,7 @@ impl Look {
             limit_bytes: cgroup.map(|it| it.limit),
             cgroup_bytes: cgroup.map(|it| it.used),
             threads: status.threads,
+            collections: CollectedHeap::collections(self.vm).map(u64::from),
             direct: direct.map(|(bytes, limit)| usage(bytes, Some(limit))),
             ..Process::default()
         }

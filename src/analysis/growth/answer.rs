@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 pub use crate::analysis::allocation::Allocation;
+use crate::analysis::native::FreedByCycle;
 use crate::analysis::owners::Owner;
 use crate::analysis::trend::{Judgement, Trend};
 
@@ -28,8 +29,18 @@ pub struct Growth {
     pub native_allocations: [Vec<Allocation>; 2],
     /// How fast the memory grows that the program has freed and `malloc` keeps.
     pub malloc_free_per_second: f64,
+    /// For each point of `series`, what its collection has freed.
+    pub freed: Vec<Vec<FreedByCycle>>,
     /// What the writer of the last graph wants the user to know.
     pub notes: Vec<String>,
+}
+
+impl Growth {
+    /// Where the code of a class has allocated blocks that are new.
+    pub fn allocations_by(&self, class: &str) -> Vec<Allocation> {
+        let is_its = |it: &&Allocation| it.stack.iter().any(|frame| frame.class == class);
+        self.native_allocations[0].iter().filter(is_its).cloned().collect()
+    }
 }
 
 /// Where a series comes from.
@@ -42,6 +53,8 @@ pub enum Evidence {
     Classes,
     /// The readings of the whole process.
     Process,
+    /// What the graphs' collections have freed outside the heap.
+    Freed,
 }
 
 /// Why growth is not taken for a leak, where its trend does not say.
@@ -58,6 +71,8 @@ pub enum Reason {
     EndedWell,
     /// Most of it is memory that the program has freed, and that `malloc` keeps.
     Fragmented,
+    /// Collections free it, but the JVM has seldom run one of its own.
+    Uncollected,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -128,7 +143,8 @@ impl Suspect {
 
     /// Whether most of its growth is in native memory.
     pub fn is_native(&self) -> bool {
-        self.growth_native_bytes > self.growth_bytes.max(0)
+        matches!(self.from, Evidence::Process | Evidence::Freed)
+            || self.growth_native_bytes > self.growth_bytes.max(0)
     }
 
     /// What it has gained in the heap and outside it.

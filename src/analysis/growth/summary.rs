@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::fold::{BranchId, Folded, Kind, Measure, STRONG, hash, tier_of};
 use super::size::Size;
 use crate::analysis::dominators::Tier;
+use crate::analysis::native::{self, FreedByCycle};
 use crate::analysis::owners::heap::Heap;
 use crate::graph::Sampling;
 
@@ -26,6 +27,7 @@ pub struct Summary {
     pub cutoff: i64,
     pub sampling: Option<Sampling>,
     pub malloc_free_bytes: Option<u64>,
+    pub freed: Vec<FreedByCycle>,
     pub has_blocks: bool,
     /// The bytes of each class, by the hash of its name.
     classes: FxHashMap<u64, i64>,
@@ -68,6 +70,7 @@ impl Summary {
                 .as_ref()
                 .and_then(|it| Some(it.malloc?.free_bytes)),
             has_blocks: heap.native().has_blocks(),
+            freed: native::freed(heap.file, heap.tree),
             classes,
             time_ms: heap.file.head.time_ms,
             heap_max: heap.file.head.heap_max.filter(|&max| max > 0),

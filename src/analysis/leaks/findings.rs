@@ -5,9 +5,9 @@ use serde::Serialize;
 use super::censuses::Censuses;
 use super::ending::{Ending, Fullness};
 use super::forecast::{self, Forecast, LONGEST_FORECAST, Limit};
-use super::outside;
 use super::process::ProcessGrowth;
 use super::rows::Content;
+use super::{freed, outside};
 use crate::analysis::growth::{Confidence, Evidence, Growth, Point, Reason, Suspect};
 use crate::analysis::owners::Link;
 use crate::analysis::trend::{Judgement, LEAST_POINTS, SLIGHT, Trend};
@@ -156,7 +156,10 @@ impl Findings {
         censuses: &Censuses,
     ) -> Self {
         blame_for_filling(&mut growth, ending, censuses);
-        let outside = censuses.process.as_ref().map(|it| outside::join(&mut growth, it));
+        let outside = censuses.process.as_ref().map(|process| {
+            growth.entries.extend(freed::entries(&growth, &censuses.classes.series, process));
+            outside::join(&mut growth, process)
+        });
         // Beside a JVM in trouble, what only may be a leak is noise.
         let is_noise = |it: &Suspect| it.from == Evidence::Process && it.trend != Trend::Growing;
         growth.entries.retain(|it| ending.is_none() || !is_noise(it));
@@ -320,7 +323,8 @@ fn may_be_work(entry: &Suspect) -> bool {
     let root = entry.owner.path.first();
     let is_local = root.is_some_and(|it| it.kind == Link::Local);
     entry.trend == Trend::Growing
-        && (matches!(entry.from, Evidence::Classes | Evidence::Process) || is_local)
+        && (matches!(entry.from, Evidence::Classes | Evidence::Process | Evidence::Freed)
+            || is_local)
 }
 
 /// In a full heap all growth ends. There a leak is whatever made a tenth of the heap's last climb, which is

@@ -7,6 +7,7 @@ mod censuses;
 mod ending;
 mod findings;
 mod forecast;
+mod freed;
 mod inferred;
 mod loaders;
 mod outside;

@@ -100,6 +100,7 @@ pub struct ProcessGrowth {
     /// From the first reading on.
     pub growth_bytes: i64,
     pub growth_threads: i64,
+    pub collections: Option<u64>,
     pub seconds: f64,
     pub series: Vec<Point>,
     /// Less growth than this is none.
@@ -179,6 +180,10 @@ impl ProcessGrowth {
             threads: last.threads,
             growth_bytes,
             growth_threads,
+            collections: last
+                .collections
+                .zip(first.collections)
+                .map(|it| it.0.saturating_sub(it.1)),
             seconds,
             series,
             min_growth_bytes: least,

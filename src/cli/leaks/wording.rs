@@ -113,7 +113,7 @@ pub fn ending(ending: &Ending) -> String {
 pub fn title(Suspect { from, owner, .. }: &Suspect) -> String {
     match from {
         Evidence::Graphs => why::text::title(owner),
-        Evidence::Holders | Evidence::Process => owner.holder.clone(),
+        Evidence::Holders | Evidence::Process | Evidence::Freed => owner.holder.clone(),
         Evidence::Classes => format!("class {}", source_name(&owner.class)),
     }
 }
@@ -123,6 +123,10 @@ pub fn course(suspect: &Suspect) -> &'static str {
     match (suspect.reason, suspect.trend) {
         _ if suspect.is_collectable => "grew, but the JVM frees it when it must",
         (Some(Reason::EndedWell), _) => "grew while the program worked, and the program ended well",
+        (Some(Reason::Uncollected), _) => "would pile up, unless the JVM collects often enough",
+        _ if suspect.from == Evidence::Freed => {
+            "were not closed, but the JVM's collections free them"
+        }
         (Some(Reason::Fragmented), _) => {
             "grew, but mostly by memory that is freed and that malloc keeps"
         }
@@ -149,8 +153,9 @@ pub fn growth(suspect: &Suspect) -> String {
     let Suspect { growth_bytes, growth_objects, growth_margin_bytes, seconds, .. } = *suspect;
     if suspect.is_native() {
         let (bytes, time) = (signed(suspect.growth_native_bytes, size), duration(seconds));
+        let about = if suspect.from == Evidence::Freed { "about " } else { "" };
         return format!(
-            "{bytes} outside the heap in {time}, {}",
+            "{about}{bytes} outside the heap in {time}, {}",
             rate(suspect.native_bytes_per_hour)
         );
     }
@@ -259,6 +264,11 @@ pub fn notes(answer: &Answer) -> Vec<String> {
         Some(Evidence::Holders) => Some(format!(
             "A census charges each field apart, so one leak may show in several; {hunt} names the one to blame."
         )),
+        Some(Evidence::Freed) => Some(
+            "Only a collection frees what is dropped without being closed. The growth is what would have piled up \
+             without those that took the graphs."
+                .into(),
+        ),
         Some(Evidence::Process) if !findings.sampled && !findings.exited => {
             Some(format!("These are figures of the whole process; {hunt} finds the owner and the line."))
         }
@@ -270,6 +280,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let has_path = lead.is_some_and(|it| it.from == Evidence::Graphs);
     let blame = if has_path { "* marks the reference to blame. " } else { "" };
     notes.extend(match findings.verdict {
+        Verdict::Leak if lead.is_some_and(|it| it.from == Evidence::Freed) => None,
         Verdict::Leak
             if findings.ending.is_none() && !findings.process.iter().any(|it| it.at_limit) =>
         {

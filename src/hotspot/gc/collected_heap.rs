@@ -57,6 +57,13 @@ impl CollectedHeap {
         })
     }
 
+    /// How many collections there have been, young ones included.
+    pub fn collections(vm: &Vm) -> Option<u32> {
+        let address = vm.heap()? + vm.structs.field("CollectedHeap::_total_collections").ok()?;
+        // SAFETY: a field of the heap object, which lives as long as the VM.
+        Some(unsafe { read(address) })
+    }
+
     /// The collector's own figure for the bytes in use.
     pub fn used(&self) -> u64 {
         (self.used)(self.address)
