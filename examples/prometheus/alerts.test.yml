@@ -17,6 +17,8 @@ tests:
         values: 0+100x19 0+100x19 0+100x19 0+100x19 0+100x19 0+100x19
       - { series: 'hookspot_leak_bytes_per_second{main="app",holder="field A.fast",class="B"}', values: 1x120 }
       - { series: 'hookspot_leak_bytes_per_second{main="app",holder="field A.slow",class="B"}', values: 0.01x120 }
+      - { series: 'hookspot_limit_reached_in_seconds{main="app",limit="heap"}', values: 3600x120 }
+      - { series: 'hookspot_limit_reached_in_seconds{main="store",limit="cgroup"}', values: 7200x120 }
       - { series: 'hookspot_heap_nearly_full{main="app"}', values: 0x120 }
       - { series: 'hookspot_heap_nearly_full{main="dying"}', values: 0 1 1 1 }
       - { series: 'hookspot_out_of_memory{main="app"}', values: 0x120 }
@@ -47,6 +49,11 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, main: app, holder: field A.fast, class: B }
             exp_annotations: { summary: field A.fast will fill the heap of app in 1h 0m 0s }
+      - eval_time: 1h
+        alertname: HookspotLeakWillReachLimit
+        exp_alerts:
+          - exp_labels: { severity: critical, main: store, limit: cgroup }
+            exp_annotations: { summary: A leak takes store to its cgroup limit in 2h 0m 0s }
       - eval_time: 4h
         alertname: HookspotCensusIsStale
         exp_alerts:

@@ -56,6 +56,14 @@ groups:
         annotations:
           summary: "{{ or $labels.holder $labels.class }} will fill the heap of {{ $labels.main }} in {{ $value | humanizeDuration }}"
 
+      - alert: HookspotLeakWillReachLimit
+        expr: hookspot_limit_reached_in_seconds{limit!="heap"} < 86400
+        for: 30m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A leak takes {{ $labels.main }} to its {{ $labels.limit }} limit in {{ $value | humanizeDuration }}"
+
       # Without fresh censuses the rules above see nothing. The agent's `interval` option asks for them.
       - alert: HookspotCensusIsStale
         expr: hookspot_census_age_seconds > 7200 or hookspot_censuses_total == 0 or hookspot_up == 0

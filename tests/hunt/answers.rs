@@ -132,6 +132,39 @@ fn pinned_loaders_are_found(jdk: &Jdk, seconds: u32) {
     assert!(list(classes, "names").iter().any(|it| it["name"] == "Webapp$App"), "{classes}");
 }
 
+#[track_caller]
+fn assert_spills(found: &Value, method: &str, per_second: f64) {
+    let rate = found["native_bytes_per_hour"].as_f64().unwrap() / 3600.0;
+    assert!((0.7..1.3).contains(&(rate / per_second)), "{method}: {rate} bytes a second");
+    let stack = list(&found["allocations"][0], "stack");
+    assert!(
+        stack.iter().any(|it| it["class"] == "Spilling" && it["method"] == method),
+        "{found:#}"
+    );
+}
+
+#[test]
+fn leaks_outside_the_heap_have_their_owners_and_lines() {
+    for jdk in common::sample(&[21]) {
+        let answer =
+            answer(&started(program(&jdk, "Spilling").args(["kept", "lost", "honest"])), 20);
+        assert_spills(suspect(&answer, "Spilling.images"), "kept", 4e6);
+        assert_spills(suspect(&answer, "memory from malloc"), "lost", 5e6);
+        assert_eq!(list(&answer, "suspects").len(), 2, "{}", brief(&answer));
+    }
+}
+
+#[test]
+fn a_hunt_s_own_collections_do_not_hide_what_is_never_closed() {
+    for jdk in common::sample(&[21]) {
+        let java = program(&jdk, "Spilling").flags(["-Dbusy=false", "-Xms512m", "-Xmn400m"]);
+        let answer = answer(&started(java.args(["unclosed"])), 15);
+        let found = suspect(&answer, "dropped java.util.zip.Deflater objects");
+        assert!(found["growth_native_bytes"].as_u64() > Some(40_000_000), "{found:#}");
+        assert_eq!(list(&answer, "suspects").len(), 1, "{}", brief(&answer));
+    }
+}
+
 #[test]
 fn leaks_in_one_program_are_told_apart() {
     common::sample(&[8, 25]).iter().for_each(|jdk| leaks_are_told_apart(jdk, 20));

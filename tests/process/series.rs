@@ -29,6 +29,10 @@ fn a_jvm_that_the_kernel_kills_has_recorded_what_grew_and_how_close_it_came() {
     let (first, last) = (parts[0], parts[parts.len() - 1]);
     assert!(last.malloc > first.malloc + 40 * MIB, "{readings:#?}");
     assert_near("the rest", last.total() - last.malloc, first.total() - first.malloc, 8 * MIB);
+
+    let output = hookspot(["leaks", &jvm.file("a.hks")]);
+    assert!(output.success().starts_with("The cgroup's limit was reached"), "{output}");
+    assert!(output.stdout.contains("\nLeak: memory from malloc."), "{output}");
 }
 
 #[test]

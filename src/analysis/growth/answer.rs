@@ -33,6 +33,8 @@ pub struct Growth {
     pub freed: Vec<Vec<FreedByCycle>>,
     /// What the writer of the last graph wants the user to know.
     pub notes: Vec<String>,
+    /// What would make the process smaller, by that graph.
+    pub advice: Vec<String>,
 }
 
 impl Growth {

@@ -22,6 +22,7 @@ use self::fold::Folded;
 use self::judge::Judge;
 use self::summary::Summary;
 use super::dominators::{self, Tree};
+use super::footprint::Footprint;
 use super::owners::heap::Heap;
 use super::trend::{LEAST_POINTS, Trend, least_growth};
 use crate::graph::{GraphFile, NativeKind};
@@ -120,6 +121,7 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
         .iter()
         .filter_map(|it| Some(Point::new(it.time_ms, it.malloc_free_bytes? as i64)));
     let (more_free, seconds) = Point::change(&Vec::from_iter(free));
+    let footprint = heap.file.process.as_ref().map(|it| Footprint::new(it, last.live.bytes as u64));
     Growth {
         entries,
         native_allocations: [NativeKind::Block, NativeKind::Mapping]
@@ -142,5 +144,6 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
         left_out: 0,
         is_sampled: heap.file.end.sampling.is_some(),
         notes: heap.file.end.notes.clone(),
+        advice: footprint.map_or(Vec::new(), |it| it.advice),
     }
 }

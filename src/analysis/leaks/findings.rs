@@ -79,6 +79,8 @@ pub struct Findings {
     pub sampled: bool,
     /// What the writer of the last graph wants the user to know.
     pub notes: Vec<String>,
+    /// If there is no leak: what would make the process smaller.
+    pub advice: Vec<String>,
     /// The snapshots read that have a mismatch or a note.
     pub marked: Vec<Snapshot>,
     /// What the graphs come to, if there are two or more.
@@ -202,6 +204,7 @@ impl Findings {
         match findings.verdict {
             Verdict::Full if ending.is_some() => findings.largest = censuses.largest.clone(),
             Verdict::NoLeak => {
+                findings.advice = growth.advice.clone();
                 let bound = outside.filter(|it| it.is_finite());
                 findings.ruled_out_native_bytes_per_hour = bound.map(|it| it * 3600.0);
             }

@@ -86,7 +86,7 @@ pub fn parts(findings: &Findings) -> Vec<(i64, String)> {
         Area::Stacks if part.bounded => "they are deeper, which is no leak",
         _ if part.bounded => "it has a limit, and is no leak",
         _ if part.trend.is_cleared() => "it does not keep growing",
-        _ if findings.all().any(|it| it.is_off_heap()) => "with what is listed above",
+        _ if findings.all().any(|it| it.is_off_heap()) => "counted above",
         _ => "no more than warm-up could explain",
     };
     grown.map(|it| (it.growth_bytes, format!("{}: {}", it.kind.name(), course(it)))).collect()

@@ -112,7 +112,7 @@ pub fn ending(ending: &Ending) -> String {
 
 pub fn title(Suspect { from, owner, .. }: &Suspect) -> String {
     match from {
-        Evidence::Graphs => why::text::title(owner),
+        Evidence::Graphs => why::text::title_in_heap(owner),
         Evidence::Holders | Evidence::Process | Evidence::Freed => owner.holder.clone(),
         Evidence::Classes => format!("class {}", source_name(&owner.class)),
     }
@@ -189,7 +189,7 @@ pub fn other_side(suspect: &Suspect) -> Option<String> {
 
 /// The classes that make up much of its growth.
 pub fn gained(suspect: &Suspect) -> String {
-    let large = suspect.gained.iter().filter(|it| 20 * it.bytes >= suspect.growth_bytes);
+    let large = suspect.gained.iter().filter(|it| 20 * it.bytes >= suspect.all_growth_bytes());
     let gain = |Gain { name, objects, bytes, .. }: &Gain| match *objects {
         1.. => {
             format!("{} x {} ({})", count(*objects as u64), simple_name(name), size(*bytes as u64))
@@ -229,7 +229,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let Answer { findings, advice, .. } = answer;
     let mut notes: Vec<String> = findings.marked.iter().flat_map(output::marks).collect();
     notes.extend(findings.notes.iter().map(|note| format!("NOTE: {note}")));
-    notes.extend(answer.graph_notes.iter().cloned());
+    notes.extend(answer.graph_notes.iter().chain(&findings.advice).cloned());
     if let Some((earlier, graph)) = answer.earlier_graph.zip(answer.graph.as_ref())
         && earlier.of_other_heap
     {
