@@ -27,6 +27,7 @@ public class Wasteful {
         String name;
         int[] numbers;
         Integer small;
+        java.lang.reflect.Executable method;
         List<Object> full, one, none = Collections.emptyList();
         Map<Object, Object> large = new HashMap<>(2);
     }
@@ -44,9 +45,10 @@ public class Wasteful {
     static Frugal[] frugals = new Frugal[COUNT / 4];
     /** These two are humongous. */
     static long[] slab = new long[1 << 20], scattered = new long[1 << 19];
+    static final ThreadLocal<char[]> SCRATCH = new ThreadLocal<>();
     static Object numbers, counts, seen;
 
-    static void plant() {
+    static void plant() throws Exception {
         for (int i = 0; i < THINGS.length; i++) THINGS[i] = new Object();
         for (int i = 0; i < customers.length; i++) (customers[i] = new Customer()).country = SECRET + i % 10;
         for (int i = 0; i < sockets.length; i++) Arrays.fill((sockets[i] = new Socket()).bytes = new byte[8192], 0, 100, (byte) (i | 1));
@@ -72,6 +74,7 @@ public class Wasteful {
         Map<Integer, Long> map = new HashMap<>();
         for (int i = 0; i < THINGS.length; i++) list.add(1000L + i);
         for (int i = 0; i < 3 * COUNT; i++) map.put(1000 + i, 1000L + i);
+        SCRATCH.set(new char[200_000]);
         numbers = list;
         counts = map;
         seen = new HashSet<>(Arrays.asList(THINGS).subList(0, 4 * COUNT));
@@ -80,6 +83,7 @@ public class Wasteful {
             Frugal frugal = frugals[i] = new Frugal();
             frugal.name = "name " + i;
             frugal.numbers = new int[] {i + 1, 7, 7, 7};
+            frugal.method = Object.class.getMethod("toString");
             frugal.small = i % 100;
             frugal.full = new ArrayList<>(Arrays.asList(THINGS).subList(i, i + 5));
             frugal.one = Collections.singletonList(THINGS[i]);
@@ -104,6 +108,7 @@ public class Wasteful {
                 break;
             case "cells": for (Row it : rows) it.cells = Arrays.copyOf(it.cells, 3); break;
             case "bytes": for (Socket it : sockets) it.bytes = Arrays.copyOf(it.bytes, 100); break;
+            case "scratch": SCRATCH.set(null); break;
             case "slab": slab = null; break;
             case "scattered": scattered = new long[2 * (scattered.length / 1000 + 1)]; break;
             case "readings": for (int i = 0; i < readings.length; i++) readings[i] = new PlainReading(); break;

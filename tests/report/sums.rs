@@ -151,3 +151,20 @@ fn a_heap_of_more_parts_than_the_page_takes_still_adds_up() {
     assert_eq!(top.iter().map(|it| it.bytes).sum::<u64>(), 8 * 4000 * 4001 / 2);
     assert_eq!(checked(&picture), [("byte[]", 8 * 4000 * 4001 / 2)].into());
 }
+
+#[test]
+fn the_page_of_waste_has_the_findings_of_the_command() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let mut jvm = jdk.java("Wasteful").flag("-XX:+UseG1GC").start();
+    jvm.expect("ready");
+    let graph = jvm.file("a.hkg");
+    hookspot(["dump", &jvm.pid(), "--hashes", "-o", &graph]).success();
+    let Some(mut browser) = Browser::of(&[&graph]) else { return };
+    let answer = hookspot(["waste", &graph, "--json"]).json();
+    let seen = browser.run(
+        r##"press("nav a", "Waste");
+        return [addUp("#findings").total, addUp("#kinds").total, texts("#findings code")[0], texts("#flags code")[0]];"##,
+    );
+    let (total, flag) = (&answer["wasted_bytes"], &answer["flags"][0]["flag"]);
+    assert_eq!(seen, json!([total, total, answer["findings"][0]["holder"], flag]));
+}

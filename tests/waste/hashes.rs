@@ -57,3 +57,29 @@ fn the_graphs_of_earlier_releases_are_judged() {
         assert!(output.success().contains("could be saved") && !output.stdout.contains('\x1b'));
     }
 }
+
+/// Young GCs move arrays and free humongous ones while they are being read.
+#[test]
+fn the_arrays_of_a_busy_program_are_compared_or_counted() {
+    for jdk in common::releases(&[21, 27]) {
+        let java = jdk.java("Busy").flags(["-Xmx160m", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1"]);
+        let flows = ["-Dblocks=40000", "-Dgarbage=60", "-Dreplaced=2", "-Dbuffers=60"];
+        let mut jvm = java.flags(flows).flag("-Xmn8m").start();
+        jvm.expect("ready");
+        for _ in 0..common::setting("RUNS", 2) {
+            let answer = hookspot(["waste", &jvm.pid(), "--json"]).json();
+            let zeros = wasted(&answer, &[("Busy.BLOCKS", "mostly_zero")]);
+            let [uncompared, margin] = [&answer["uncompared"]["bytes"], &answer["uncertain_bytes"]]
+                .map(|it| it.as_u64().unwrap());
+            let what =
+                format!("{jdk}: {zeros} bytes, {uncompared} not compared, a margin of {margin}");
+            println!("{what}");
+            assert!(
+                zeros <= 40_640_000 + margin && zeros + uncompared + margin >= 40_000_000,
+                "{what}"
+            );
+            assert_eq!(uncompared > 0, answer["notes"].to_string().contains("were not compared"));
+        }
+        assert!(jvm.finish().status.success());
+    }
+}

@@ -6,7 +6,7 @@ use crate::common::{self, LowPause, hookspot};
 use crate::{assert_within, findings, live_bytes, start, wasted};
 
 /// The name of each plant, and the findings that its cure takes away.
-const PLANTS: [(&str, &[(&str, &str)]); 15] = [
+const PLANTS: [(&str, &[(&str, &str)]); 16] = [
     ("country", &[("Wasteful$Customer.country", "equal_strings")]),
     ("pixels", &[("Wasteful$Image.pixels", "equal_arrays")]),
     ("notes", &[("Wasteful$Order.notes", "empty_collections")]),
@@ -15,6 +15,7 @@ const PLANTS: [(&str, &[(&str, &str)]); 15] = [
     ("places", &[("Wasteful$Shelf.places", "unused_capacity")]),
     ("cells", &[("Wasteful$Row.cells", "mostly_null")]),
     ("bytes", &[("Wasteful$Socket.bytes", "mostly_zero")]),
+    ("scratch", &[("Wasteful.SCRATCH", "mostly_zero")]),
     ("slab", &[("Wasteful.slab", "mostly_zero")]),
     ("scattered", &[("Wasteful.scattered", "mostly_zero")]),
     (
@@ -101,7 +102,7 @@ fn the_text_has_the_field_its_owner_and_the_cure() {
     for part in [
         "could be saved, ",
         "% of the live heap.",
-        "% equal strings in Wasteful$Customer.country 99,990 x String, under Wasteful.customers Keep one",
+        "% equal strings in Wasteful$Customer.country 99,990 strings, under Wasteful.customers Keep one",
         "% in smaller findings",
         "% -XX:+UseCompactObjectHeaders (from JDK 25)",
     ] {

@@ -27,7 +27,7 @@ const COLLECTION_NOUNS: [&str; 16] = [
     "Vector",
     "Seq",
     "Table",
-    "table",
+    "Hashtable",
     "map",
     "Array",
     "Buffer",

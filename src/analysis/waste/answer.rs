@@ -39,8 +39,9 @@ pub struct Finding {
     pub holder: String,
     /// The field or root that keeps the object with that field. For a static field it is the same.
     pub owner: String,
-    /// That of one example.
+    /// That of one example, and the last field on the way to it.
     pub class: String,
+    pub field: String,
     /// The strings, arrays, boxes or collections that could go or shrink.
     pub count: u64,
     pub wasted_bytes: u64,
@@ -81,6 +82,16 @@ impl Kind {
             Self::MostlyZero => "arrays that are mostly zero",
             Self::BoxedNumbers => "boxed numbers",
             Self::CollectionNodes => "nodes of collections",
+        }
+    }
+
+    /// What a finding's count is of.
+    pub fn noun(self) -> &'static str {
+        match self {
+            Self::EqualStrings => "string",
+            Self::EqualArrays | Self::MostlyNull | Self::MostlyZero => "array",
+            Self::BoxedNumbers => "number",
+            Self::EmptyCollections | Self::UnusedCapacity | Self::CollectionNodes => "collection",
         }
     }
 

@@ -1,6 +1,6 @@
 //! For each object the field to change: the last of the program's own on a path to it, or else the root.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::survey::Survey;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
@@ -28,21 +28,29 @@ impl Holders {
         let holders = vec![JVM; survey.reachable().end as usize];
         let mut all = Self { holders, names: vec![String::new()], by_name: FxHashMap::default() };
         let mut by_field = FxHashMap::<(ClassId, Slot), Option<Holder>>::default();
+        let loaders = FxHashSet::from_iter(&tree.marks.loaders);
         for node in survey.reachable() {
             let reference @ Reference { from, slot, .. } = tree.first_incoming(node);
             let own = match slot {
                 _ if from == ROOT => Some(all.of_root(heap, reference)),
-                Slot::LOADER => Some(all.named("a class loader".into())),
-                Slot::CLASS | Slot::SUPERCLASS | Slot::DEFINED | Slot::HANDLE => Some(JVM),
+                Slot::CLASS | Slot::LOADER | Slot::SUPERCLASS | Slot::DEFINED | Slot::HANDLE => {
+                    Some(JVM)
+                }
                 Slot::FRAME => Some(all.named(identity(heap, reference))),
                 _ if matches!(heap.shape(from), Shape::Mirror { .. }) => {
                     Some(all.of_class(heap, reference))
+                }
+                _ if heap.thread_local_of_value(reference).is_some() => {
+                    Some(all.named(identity(heap, reference)))
                 }
                 _ if heap.traits(from).is_plumbing || heap.traits(from).form != Form::Other => None,
                 _ => *(by_field.entry((tree.class(from), slot)))
                     .or_insert_with(|| all.of_field(heap, reference)),
             };
-            all.holders[node as usize] = own.unwrap_or_else(|| all.of(from));
+            all.holders[node as usize] = match own.unwrap_or_else(|| all.of(from)) {
+                JVM if loaders.contains(&node) => all.named("a class loader".into()),
+                holder => holder,
+            };
         }
         all
     }
@@ -72,7 +80,13 @@ impl Holders {
     }
 
     fn of_class(&mut self, heap: &Heap, reference: Reference) -> Holder {
-        let ReferenceKind::Static { class, .. } = heap.place(reference) else { return JVM };
+        let class = match heap.place(reference) {
+            ReferenceKind::Static { class, .. } => class,
+            ReferenceKind::Field { name: "reflectionData", .. } => {
+                return self.named(identity(heap, reference));
+            }
+            _ => return JVM,
+        };
         // As in `Integer$IntegerCache`, from which `valueOf` takes its boxes.
         let nested = heap.classes[class as usize].name.strip_prefix("java.lang.");
         match nested.and_then(|it| it.split_once('$')) {

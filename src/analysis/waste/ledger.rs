@@ -80,13 +80,15 @@ impl<'a> Ledger<'a> {
             true => holder.into(),
             false => identity(heap, path[blame::for_one(heap, &path)]),
         };
-        let blamed = path.len();
+        let field = below.iter().find(|it| it.slot.index().is_some());
+        let (field, blamed) = (field.map_or(holder.into(), |&it| identity(heap, it)), path.len());
         path.extend(below.into_iter().rev());
         Finding {
             kind,
             holder: holder.into(),
             owner,
             class: heap.class_name(sum.example),
+            field,
             count: sum.count,
             wasted_bytes: sum.bytes,
             cure: kind.cure(),

@@ -27,7 +27,7 @@ impl Naming {
         let names = || lineage(classes, &classes[class as usize]).map(|it| &*it.name);
         let ends = |nouns: &[&str]| names().any(|name| nouns.iter().any(|it| name.ends_with(it)));
         let is_set = ends(&["Set", "SetView"]);
-        let is_map = !is_set && ends(&["Map", "Cache", "Table", "table", "map"]);
+        let is_map = !is_set && ends(&["Map", "Cache", "Table", "Hashtable", "map"]);
         let is_table = is_set || is_map || ends(&["ReferenceArray"]);
         Self { is_set, is_map, is_linked: names().any(|name| name.contains("Linked")), is_table }
     }
@@ -137,7 +137,7 @@ impl Unit {
     /// Whether it has no element, and nothing else of the program's. `is_blank` is asked of primitive arrays.
     pub fn is_empty(&mut self, survey: &Survey, is_blank: impl Fn(Node) -> bool) -> bool {
         let (Survey { heap, details, .. }, core) = (survey, self.core());
-        let is_jdks = heap.traits(core).is_plumbing;
+        let is_jdks = heap.traits(core).name.starts_with("java.util.");
         // The JDK's queues always have one node.
         let is_sentinel = |node| is_jdks && details.used(node) == 0;
         if self.nodes > 1 || self.last_node.is_some_and(|node| !is_sentinel(node)) {

@@ -1,13 +1,11 @@
 //! The page with the answer of `waste`, in its words.
 
-use anyhow::Result;
 use hookspot::analysis::dominators::Tree;
-use hookspot::analysis::waste::{self, Answer, Flag};
+use hookspot::analysis::waste::{Answer, Flag};
 use hookspot::graph::GraphFile;
 use serde::Serialize;
 
-use crate::cli::waste::text;
-use crate::cli::{graphs, headroom};
+use crate::cli::waste::{analyse, text};
 
 /// How many findings it lists.
 const FINDINGS: usize = 100;
@@ -37,13 +35,9 @@ struct Row {
 impl Page {
     /// If the analysis fails, the page says why. The tree must be from [`Tree::build_numbered`].
     pub fn new(file: &GraphFile, tree: &Tree) -> Self {
-        let analyse = || -> Result<Answer> {
-            headroom::require(waste::memory_needed(file), "the analysis", graphs::ELSEWHERE)?;
-            Ok(waste::waste(file, tree, FINDINGS)?)
-        };
         let failed =
             |why| Self { warnings: vec![format!("No answer: {why:#}.")], ..Self::default() };
-        analyse().map_or_else(failed, Self::of)
+        analyse(file, tree, FINDINGS).map_or_else(failed, Self::of)
     }
 
     fn of(answer: Answer) -> Self {

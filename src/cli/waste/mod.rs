@@ -51,9 +51,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut progress = Progress::new();
     progress.progress("finding the waste", None);
     let analysed = giving_way(|| {
-        let needed = dominators::memory_needed(&file) + waste::memory_needed(&file);
+        let numbers = 4 * (file.end.objects + file.end.bridges);
+        let needed = dominators::memory_needed(&file) + numbers;
         headroom::require(needed, "the analysis", graphs::ELSEWHERE)?;
-        anyhow::Ok(waste::waste(&file, &Tree::build_numbered(&file)?, top)?)
+        analyse(&file, &Tree::build_numbered(&file)?, top)
     });
     drop(progress);
     let answer = &analysed.with_context(|| format!("cannot analyse {target}"))?;
@@ -62,4 +63,10 @@ pub fn run(args: Args) -> Result<()> {
         return output::print_json(&Json { graph: &file.head, notes: &notes, answer });
     }
     output::print(|out| text::write(out, &file.head, &notes, answer))
+}
+
+/// Stops with advice if the memory cannot be spared. The tree must be from [`Tree::build_numbered`].
+pub fn analyse(file: &GraphFile, tree: &Tree, top: usize) -> Result<Answer> {
+    headroom::require(waste::memory_needed(file), "the analysis", graphs::ELSEWHERE)?;
+    Ok(waste::waste(file, tree, top)?)
 }

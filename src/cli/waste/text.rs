@@ -8,7 +8,7 @@ use hookspot::analysis::waste::{Answer, Finding};
 use hookspot::graph::Head;
 
 use crate::cli::output::{count, percent, size, text};
-use crate::cli::why::text::{INDENT, heading, link, live_line, row};
+use crate::cli::why::text::{INDENT, heading, live_line, row};
 
 pub const ABOUT_FLAGS: &str =
     "Each figure is for that flag alone on the heap as it is, and is no part of the total.";
@@ -53,16 +53,25 @@ pub fn total(Answer { wasted_bytes, live_bytes, .. }: &Answer) -> String {
 }
 
 /// How many objects they are, where they lie below the field, and what keeps the field's objects.
-pub fn what(Finding { holder, owner, class, count: objects, path, .. }: &Finding) -> String {
-    let mut line = format!("{} x {}", count(*objects), simple_name(class));
-    let below = path.iter().skip_while(|step| !step.blamed).skip(1);
-    if let Some(last) = below.last() {
-        line += &format!(", such as one in {}", link(last).trim_end_matches(" ..."));
-    }
+pub fn what(Finding { kind, holder, owner, class, field, count: many, .. }: &Finding) -> String {
+    let (noun, class) = (kind.noun(), simple_name(class));
+    let within = if field == holder { String::new() } else { format!(" in {}", short(field)) };
+    let mut line = match many {
+        1 => format!("one {class}{within}"),
+        _ if class == "String" && within.is_empty() => format!("{} {noun}s", count(*many)),
+        _ => format!("{} {noun}s, such as {class}{within}", count(*many)),
+    };
     if owner != holder {
         line += &format!(", under {owner}");
     }
     line
+}
+
+/// A field without its package.
+fn short(field: &str) -> String {
+    field
+        .rsplit_once('.')
+        .map_or(field.into(), |(class, name)| format!("{}.{name}", simple_name(class)))
 }
 
 /// Says what could not be looked for.

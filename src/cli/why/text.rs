@@ -225,7 +225,7 @@ pub fn in_one_line(path: &[Step]) -> String {
     links.join(" -> ")
 }
 
-pub fn link(step: &Step) -> String {
+fn link(step: &Step) -> String {
     format!("{}{}", step.link, if step.collapsed > 0 { " ..." } else { "" })
 }
 
