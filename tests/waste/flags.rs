@@ -1,7 +1,7 @@
 //! What a flag is said to save, beside the same program with that flag.
 
 use crate::common::{self, Jdk, hookspot, wait_for};
-use crate::{assert_within, live_bytes, start};
+use crate::{assert_within, jdks, live_bytes, start};
 
 fn promise(target: &str, flag: &str) -> Option<u64> {
     let answer = hookspot(["waste", target, "--json", "--top", "0"]).json();
@@ -41,14 +41,14 @@ fn compact_headers() {
 
 #[test]
 fn compressed_references() {
-    for jdk in common::releases(&[8, 21, 27]) {
+    for jdk in jdks(&[21]) {
         assert_kept(&jdk, &["-Xms256m", "-Xmx33g"], "-XX:+UseCompressedOops");
     }
 }
 
 #[test]
 fn string_deduplication() {
-    for jdk in common::releases(&[8, 21, 27]) {
+    for jdk in jdks(&[21]) {
         assert_kept(&jdk, &[], "-XX:+UseStringDeduplication");
     }
 }

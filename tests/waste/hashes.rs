@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hookspot::graph::GraphFile;
 
 use crate::common::{self, hookspot};
-use crate::{start, wasted};
+use crate::{jdks, start, wasted};
 
 const STRINGS: [(&str, &str); 1] = [("Wasteful$Customer.country", "equal_strings")];
 const ITEMS: [(&str, &str); 1] = [("Wasteful$Basket.items", "unused_capacity")];
@@ -61,7 +61,7 @@ fn the_graphs_of_earlier_releases_are_judged() {
 /// Young GCs move arrays and free humongous ones while they are being read.
 #[test]
 fn the_arrays_of_a_busy_program_are_compared_or_counted() {
-    for jdk in common::releases(&[21, 27]) {
+    for jdk in jdks(&[27]) {
         let java = jdk.java("Busy").flags(["-Xmx160m", "-XX:+UseG1GC", "-XX:TieredStopAtLevel=1"]);
         let flows = ["-Dblocks=40000", "-Dgarbage=60", "-Dreplaced=2", "-Dbuffers=60"];
         let mut jvm = java.flags(flows).flag("-Xmn8m").start();

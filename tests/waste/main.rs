@@ -9,6 +9,11 @@ mod planted;
 use common::{Jdk, Jvm};
 use serde_json::Value;
 
+/// These releases, or all three that differ most in their layouts if `HOOKSPOT_JDKS` is set.
+fn jdks(usual: &[u32]) -> Vec<Jdk> {
+    common::releases(if std::env::var_os("HOOKSPOT_JDKS").is_some() { &[8, 21, 27] } else { usual })
+}
+
 fn start(jdk: &Jdk, flags: &[&str]) -> Jvm {
     let java = jdk.java("Wasteful").flags(["-Xmx256m", "-XX:TieredStopAtLevel=1"]);
     let is_chosen = flags.iter().any(|flag| flag.ends_with("GC"));

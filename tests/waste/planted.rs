@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::common::{self, LowPause, hookspot};
-use crate::{assert_within, findings, live_bytes, start, wasted};
+use crate::common::{self, LowPause, Mode, hookspot};
+use crate::{assert_within, findings, jdks, live_bytes, start, wasted};
 
 /// The name of each plant, and the findings that its cure takes away.
 const PLANTS: [(&str, &[(&str, &str)]); 16] = [
@@ -51,7 +51,7 @@ fn assert_adds_up(answer: &Value) {
 
 #[test]
 fn each_cure_saves_what_was_promised() {
-    for jdk in common::releases(&[8, 21, 27]) {
+    for jdk in jdks(&[8, 27]) {
         let mut jvm = start(&jdk, &[]);
         // Much of it is young as yet, and the collector moves that.
         let running = hookspot(["waste", &jvm.pid(), "--json", "--top", "1000"]).json();
@@ -77,11 +77,15 @@ fn each_cure_saves_what_was_promised() {
 
 #[test]
 fn every_collector_gives_the_answer_of_its_dump() {
-    let paused = [(21, "-XX:+UseSerialGC"), (8, "-XX:+UseConcMarkSweepGC")].into_iter();
-    let paused = paused.filter_map(|(release, flag)| Some((common::jdk(release)?, vec![flag])));
-    for (jdk, flags) in
-        LowPause::sample().into_iter().map(|it| (it.jdk.clone(), it.flags())).chain(paused)
-    {
+    let is_all = std::env::var_os("HOOKSPOT_JDKS").is_some();
+    let low_pause = match is_all {
+        true => LowPause::all(),
+        false => Vec::from_iter(LowPause::on(25, Mode::GenerationalZ)),
+    };
+    let others = [(21, "-XX:+UseSerialGC"), (8, "-XX:+UseConcMarkSweepGC")].into_iter();
+    let others = others.take(1 + usize::from(is_all));
+    let others = others.filter_map(|(release, flag)| Some((common::jdk(release)?, vec![flag])));
+    for (jdk, flags) in low_pause.into_iter().map(|it| (it.jdk.clone(), it.flags())).chain(others) {
         let jvm = start(&jdk, &flags);
         let (running, dump) = (ask(&jvm.pid()), jvm.file("a.hprof"));
         jvm.jcmd(&format!("GC.heap_dump {dump}"));

@@ -76,7 +76,7 @@ impl<'a> Ledger<'a> {
             node = heap.tree.first_incoming(node).from;
         }
         let (mut path, holder) = (paths::path(heap, node, None), self.holders.name(holder));
-        let owner = match node == ROOT || heap.mirrored(node).is_some() {
+        let owner = match self.holders.of(node) == JVM || heap.mirrored(node).is_some() {
             true => holder.into(),
             false => identity(heap, path[blame::for_one(heap, &path)]),
         };

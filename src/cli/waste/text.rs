@@ -59,6 +59,7 @@ pub fn what(Finding { kind, holder, owner, class, field, count: many, .. }: &Fin
     let mut line = match many {
         1 => format!("one {class}{within}"),
         _ if class == "String" && within.is_empty() => format!("{} {noun}s", count(*many)),
+        _ if class == "String" => format!("{} {noun}s, such as one{within}", count(*many)),
         _ => format!("{} {noun}s, such as {class}{within}", count(*many)),
     };
     if owner != holder {
