@@ -1,10 +1,9 @@
 //! What options of the JVM would save on the same objects.
 
-use std::cmp::Reverse;
-
 use super::answer::Flag;
 use super::layout::Layout;
 use super::survey::{Sort, Survey};
+use crate::graph::Head;
 
 const COMPACT_HEADER: u64 = 8;
 /// The header that has a compressed class pointer, as every JVM with compressed references has.
@@ -14,7 +13,16 @@ const COMPRESSED_REFERENCE: u64 = 4;
 const MOST_COMPRESSED: u64 = 28 << 30;
 
 /// `string_arrays` are the bytes in the arrays of all strings but one of each value.
-pub fn savings(survey: &Survey, live_bytes: u64, string_arrays: u64) -> Vec<Flag> {
+pub fn deduplication(head: &Head, string_arrays: u64) -> Option<Flag> {
+    (!head.deduplicates_strings).then_some(Flag {
+        flag: "-XX:+UseStringDeduplication",
+        saved_bytes: string_arrays,
+        condition: "before JDK 18 only on G1; its table takes some memory outside the heap",
+    })
+}
+
+/// The flags that make objects smaller.
+pub fn of_layouts(survey: &Survey, live_bytes: u64) -> Vec<Flag> {
     let (head, now) = (&survey.heap.file.head, survey.layout);
     let mut flags = Vec::new();
     let mut offer =
@@ -23,18 +31,12 @@ pub fn savings(survey: &Survey, live_bytes: u64, string_arrays: u64) -> Vec<Flag
         let saved = saved(survey, now.with(COMPACT_HEADER, now.reference));
         offer("-XX:+UseCompactObjectHeaders", saved, "from JDK 25");
     }
-    if !head.deduplicates_strings {
-        let condition = "before JDK 18 only on G1; its table takes some memory outside the heap";
-        offer("-XX:+UseStringDeduplication", string_arrays, condition);
-    }
     if now.reference > COMPRESSED_REFERENCE && !head.collector.contains('Z') {
         let saved = saved(survey, now.with(now.header.min(USUAL_HEADER), COMPRESSED_REFERENCE));
         if live_bytes - saved <= MOST_COMPRESSED {
             offer("-XX:+UseCompressedOops", saved, "with -Xmx31g or less, and not on ZGC");
         }
     }
-    flags.retain(|flag| flag.saved_bytes > 0);
-    flags.sort_by_key(|flag| Reverse(flag.saved_bytes));
     flags
 }
 

@@ -15,6 +15,9 @@ mod survey;
 mod sweep;
 mod unit;
 
+use std::cmp::Reverse;
+use std::thread;
+
 pub use answer::*;
 
 use self::equals::Equals;
@@ -35,11 +38,17 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
 pub fn waste(file: &GraphFile, tree: &Tree, top: usize) -> Result<Answer, Error> {
     let (details, heap) = (Details::load(file, tree)?, Heap::new(file, tree));
     let survey = Survey::new(&heap, &details);
-    let (equals, holders) = (Equals::new(&survey)?, Holders::new(&survey));
-    let Sweep { ledger, string_arrays, .. } = Sweep::run(&survey, &equals, &holders);
+    let (equals, holders) = side_by_side(|| Equals::new(&survey), || Holders::new(&survey));
+    let (equals, live_bytes) = (equals?, survey.weights.of_range(survey.reachable()));
+    let (Sweep { ledger, string_arrays, .. }, mut flags) = side_by_side(
+        || Sweep::run(&survey, &equals, &holders),
+        || flags::of_layouts(&survey, live_bytes),
+    );
+    flags.extend(flags::deduplication(&file.head, string_arrays));
+    flags.retain(|flag| flag.saved_bytes > 0);
+    flags.sort_by_key(|flag| Reverse(flag.saved_bytes));
     let (kinds, findings) = (ledger.totals(), ledger.largest(&heap, top));
     let wasted_bytes: u64 = kinds.iter().map(|it| it.wasted_bytes).sum();
-    let live_bytes = survey.weights.of_range(survey.reachable());
     Ok(Answer {
         live_bytes,
         live_objects: tree.reachable_objects(),
@@ -52,6 +61,13 @@ pub fn waste(file: &GraphFile, tree: &Tree, top: usize) -> Result<Answer, Error>
         uncompared: equals.uncompared,
         findings,
         kinds,
-        flags: flags::savings(&survey, live_bytes, string_arrays),
+        flags,
+    })
+}
+
+fn side_by_side<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
+    thread::scope(|scope| {
+        let other = scope.spawn(other);
+        (one(), other.join().expect("a worker panicked"))
     })
 }
