@@ -20,7 +20,10 @@ const RUNTIMES: [&str; 5] = ["libc.so", "libc-2", "libpthread", "libstdc++", "li
 /// or else the innermost Java frame, or else the innermost outside the runtimes of C and C++.
 pub fn site(stack: &[Location]) -> Option<usize> {
     let first = |is_it: fn(&Location) -> bool| stack.iter().position(is_it);
-    (first(is_of_program).or_else(|| first(|frame| !frame.is_native())))
+    // A `native` method has no line, and would stand for all its callers.
+    let has_line = |at: &usize| *at == 0 || !stack[at - 1].is_native() || stack[*at].line > 0;
+    let line = (0..stack.len()).filter(has_line).find(|&at| is_of_program(&stack[at]));
+    (line.or_else(|| first(is_of_program)).or_else(|| first(|frame| !frame.is_native())))
         .or_else(|| first(|frame| !is_runtime(frame)))
         .or_else(|| first(|_| true))
 }
@@ -74,6 +77,7 @@ mod tests {
     #[test]
     fn native_frames_name_a_stack_only_if_it_has_no_others() {
         assert_eq!(ends(&["libz.so.1", "java.util.zip.Deflater", "Shop"]), (Some(2), None));
+        assert_eq!(ends(&["libstore.so", "org.store.Native", "Shop"]), (Some(2), None));
         assert_eq!(ends(&["libjvm.so", "java.lang.Thread"]), (Some(1), None));
         assert_eq!(ends(&["libc.so.6", "libstdc++.so.6", "librocks.so"]), (Some(2), None));
         assert_eq!(ends(&[]), (None, None));

@@ -76,3 +76,18 @@ fn shown(stack: &[Location]) -> impl Iterator<Item = usize> {
     let ranges = [0..native.min(java), near, beyond];
     (0..stack.len()).filter(move |at| ranges.iter().any(|range| range.contains(at)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stack_is_shown_until_it_has_left_the_library() {
+        let frame = |class: &str| Location { class: class.into(), line: 1, ..Location::default() };
+        let runs = [("", 5), ("java.nio.Bits", 3), ("io.netty.Pool", 20), ("Shop", 5)];
+        let stack = runs.iter().flat_map(|&(class, count)| vec![frame(class); count]);
+        let stack = Vec::from_iter(stack);
+        assert_eq!(Vec::from_iter(shown(&stack)), [0, 1, 2, 6, 7, 8, 9, 10, 11, 27, 28, 29, 30]);
+        assert_eq!(Vec::from_iter(shown(&stack[5..28])), [1, 2, 3, 4, 5, 6]);
+    }
+}

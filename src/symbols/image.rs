@@ -197,6 +197,20 @@ impl Image {
         })
     }
 
+    /// Every function's addresses, with the strings from its mangled name on. For many addresses it is quicker than [`at`](Self::at).
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (&[u8], Range<usize>)> {
+        let bias = self.bias.unwrap_or(0);
+        self.tables().into_iter().flatten().flat_map(move |(table, _)| {
+            let is_function =
+                |it: &&Sym| it.st_shndx != 0 && sym::st_type(it.st_info) == sym::STT_FUNC;
+            table.symbols.iter().filter(is_function).map(move |it| {
+                let start = bias.wrapping_add(it.st_value as usize);
+                let name = table.strings.get(it.st_name as usize..).unwrap_or_default();
+                (name, start..start.wrapping_add(it.st_size as usize))
+            })
+        })
+    }
+
     /// Up to five readable names that are near `name`, nearest first.
     pub fn suggest(&self, name: &str) -> Vec<String> {
         const MAX_CANDIDATES: usize = 5000;

@@ -5,6 +5,7 @@ mod common;
 #[path = "../native/mod.rs"]
 mod native;
 
+mod format;
 mod host;
 mod outside;
 mod sites;

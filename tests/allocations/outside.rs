@@ -150,9 +150,8 @@ fn check_answer(jvm: &Jvm, has_blocks: bool, what: &str) {
     }
     let text = hookspot(["why", &jvm.file("a.hkg"), "--top", "30"]);
     let deflater = format!("allocated in Outside.leakAll(Outside.java:{})", line("deflater"));
-    for part in
-        [&deflater, "mapped in Outside.map(Outside.java)", "at Java_Outside_map(liboutside.so)"]
-    {
+    let map = format!("mapped in Outside.leakAll(Outside.java:{})", line("map"));
+    for part in [&deflater, &map, "at Java_Outside_map(liboutside.so)"] {
         assert!(text.success().contains(part), "{what}: {part}: {text}");
     }
 }

@@ -1,6 +1,7 @@
 //! Finds the functions of native frames, on the agent's own threads and while their libraries are loaded.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashSet;
@@ -13,7 +14,7 @@ use crate::patch::read_bytes;
 use crate::probes::lock;
 use crate::symbols::{Image, short_name, with_libraries};
 
-/// A file is taken for that of a loaded library if it has the same bytes before a return address.
+/// A file is taken for that of a loaded library if it has the same bytes before each return address.
 const COMPARED: usize = 16;
 
 /// Names the frames that live samples have. It reads files, so it is not for a hook or a pause.
@@ -59,16 +60,7 @@ fn exported(module: &Module, frames: &[Frame]) -> Vec<Option<String>> {
     with_libraries(|libraries, _| {
         let library = libraries.iter().find(|it| it.range() == module.range);
         let library = library.filter(|it| Module::new(it).key(0) == module.key(0));
-        for (name, range) in library.iter().flat_map(|it| it.exports()) {
-            let [first, end] =
-                [range.start, range.end].map(|at| frames.partition_point(|it| it.pc <= at));
-            // Of several names for one function, the shortest is the one that programs use.
-            for known in names.get_mut(first..end).unwrap_or_default() {
-                if known.as_ref().is_none_or(|it: &String| name.len() < it.len()) {
-                    *known = Some(String::from_utf8_lossy(name).into());
-                }
-            }
-        }
+        assign(library.iter().flat_map(|it| it.exports()), 0, frames, &mut names);
     });
     names
 }
@@ -77,14 +69,32 @@ fn from_file(vm: &Vm, module: &Module, frames: &[Frame], names: &mut [Option<Str
     let is_jvm = module.range.contains(&vm.image.range().start);
     let opened = if is_jvm { None } else { Image::open(&module.path).ok() };
     let Some(image) = opened.as_ref().or(is_jvm.then_some(&vm.image)) else { return };
-    for (frame, name) in frames.iter().zip(names).filter(|it| it.1.is_none()) {
+    let bias = if is_jvm { 0 } else { module.bias };
+    let is_alike = |frame: &Frame| {
         let (mut code, start) = ([0; COMPARED], frame.pc.saturating_sub(COMPARED));
-        let in_image = |address: usize| address.wrapping_sub(if is_jvm { 0 } else { module.bias });
-        if read_bytes(start, &mut code) == COMPARED
-            && image.read(in_image(start), COMPARED) == Some(&code)
-        {
-            *name = image.at(in_image(frame.pc - 1)).map(|symbol| symbol.mangled().into());
-        }
+        read_bytes(start, &mut code) == COMPARED
+            && image.read(start.wrapping_sub(bias), COMPARED) == Some(&code)
+    };
+    if is_jvm || frames.iter().all(is_alike) {
+        assign(image.functions(), bias, frames, names);
     }
     image.release_pages();
+}
+
+/// A name ends at its first zero. Of several for one function, the shortest is the one that programs use.
+fn assign<'a>(
+    functions: impl Iterator<Item = (&'a [u8], Range<usize>)>,
+    bias: usize,
+    frames: &[Frame],
+    names: &mut [Option<String>],
+) {
+    for (name, range) in functions {
+        let up_to = |at: usize| frames.partition_point(|it| it.pc <= at.wrapping_add(bias));
+        for known in names.get_mut(up_to(range.start)..up_to(range.end)).unwrap_or_default() {
+            let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+            if known.as_ref().is_none_or(|it| name.len() < it.len()) {
+                *known = Some(String::from_utf8_lossy(name).into());
+            }
+        }
+    }
 }

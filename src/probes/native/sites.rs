@@ -42,7 +42,10 @@ pub struct Frame {
 
 impl Sites {
     pub fn new(text_bytes: usize) -> Option<Self> {
-        let (sites, text) = (Pages::new(CAPACITY)?, Pages::new(text_bytes.min(u32::MAX as usize))?);
+        let (sites, text) =
+            (Pages::<Site>::new(CAPACITY)?, Pages::new(text_bytes.min(u32::MAX as usize))?);
+        // As the records do, they become resident at once.
+        sites.iter().for_each(|site| site.key.store(0, Relaxed));
         // No text starts at 0.
         Some(Self { sites, text, count: 0.into(), text_used: 1.into() })
     }
