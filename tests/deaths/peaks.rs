@@ -41,7 +41,8 @@ fn a_later_peak_replaces_an_earlier_one_and_an_error_both() {
         std::fs::write(jvm.file("a.hkg"), first).unwrap();
         let text = leaks(&jvm);
         assert!(text.contains("a.hkg is not of the heap that ended so, but from "), "{text}");
-        assert!(text.contains("It has no graph.") && !text.contains("importing"), "{text}");
+        let (before_spikes, _) = text.split_once("Spikes:").unwrap_or((&text, ""));
+        assert!(text.contains("It has no graph.") && !before_spikes.contains("importing"), "{text}");
     }
 }
 

@@ -112,7 +112,7 @@ fn verdict(findings: &Findings) -> Vec<Sample> {
         ),
         Sample::new(
             "out_of_memory",
-            "1 if the latest GCs are those before an OutOfMemoryError.",
+            "1 if the recording ends with an OutOfMemoryError.",
             ran_out.into(),
         ),
         Sample::new("live_growth_bytes_per_second", "Sustained growth of the live heap.", rate),
