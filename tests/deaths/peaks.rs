@@ -42,7 +42,10 @@ fn a_later_peak_replaces_an_earlier_one_and_an_error_both() {
         let text = leaks(&jvm);
         assert!(text.contains("a.hkg is not of the heap that ended so, but from "), "{text}");
         let (before_spikes, _) = text.split_once("Spikes:").unwrap_or((&text, ""));
-        assert!(text.contains("It has no graph.") && !before_spikes.contains("importing"), "{text}");
+        assert!(
+            text.contains("It has no graph.") && !before_spikes.contains("importing"),
+            "{text}"
+        );
     }
 }
 

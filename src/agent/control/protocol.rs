@@ -77,6 +77,9 @@ pub struct GraphRequest {
     /// Whether it is to show a spike, which may be over before the graph is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_spike: bool,
+    /// With more live bytes than this, any other graph too keeps what the program drops meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spike_above: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -138,6 +138,7 @@ impl Hunt<'_> {
 
     fn graph(&mut self, now: Duration, progress: &mut Progress) -> Result<()> {
         let Args { pid, graph_args, time, .. } = self.args;
+        let graph_args = GraphArgs { spike_above: self.lookout.spike_above, ..graph_args.clone() };
         let deadline = Some(self.start + *time + OVERTIME.max(*time / 4));
         let taken = self
             .files
@@ -146,6 +147,9 @@ impl Hunt<'_> {
         self.visit.hold_recording();
         progress.progress("comparing the graphs", None);
         let file = taken?;
+        if self.lookout.is_in_spike(&file) {
+            self.free_spike();
+        }
         self.pace.live_bytes = file.end.bytes;
         self.graphs.retain(|time_ms| self.files.has_graph(time_ms));
         self.graphs.add(&file)?;
@@ -165,6 +169,15 @@ impl Hunt<'_> {
             |graph| self.lookout.took_graph(surge, graph.map(|it| it.end.bytes), start.elapsed()),
         );
         self.or_warn(Some(added));
+        self.free_spike();
+    }
+
+    /// A cycle that began in a spike frees none of it, and its graph has kept the next cycle waiting. So one
+    /// is asked for at once, before the next spike needs the room.
+    fn free_spike(&mut self) {
+        if !self.visit.needs_pause {
+            self.visit.census();
+        }
     }
 
     /// The answer is that of `leaks` for the files that are kept.

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use hookspot::agent::control::protocol::Request;
+use hookspot::graph::GraphFile;
 use hookspot::probes::now_ms;
 use hookspot::recording::Occupancy;
 
@@ -21,11 +22,13 @@ pub struct Lookout {
     after_ms: u64,
     /// The live bytes in the graph that is kept.
     caught: u64,
+    /// A graph with more bytes than this has fallen into a spike. It is not known before the first.
+    pub spike_above: Option<u64>,
 }
 
 impl Lookout {
     pub fn new() -> Self {
-        Self { attempts_left: ATTEMPTS, after_ms: now_ms(), caught: 0 }
+        Self { attempts_left: ATTEMPTS, after_ms: now_ms(), caught: 0, spike_above: None }
     }
 
     /// Waits for a moment, or until a surge that is well above the one that has been caught.
@@ -39,6 +42,17 @@ impl Lookout {
             std::thread::sleep((WAIT / 4).saturating_sub(start.elapsed()));
         }
         surge
+    }
+
+    /// Notes one of the hunt's ordinary graphs, and says whether that has fallen into a spike.
+    pub fn is_in_spike(&mut self, GraphFile { head, end, .. }: &GraphFile) -> bool {
+        let is_in_spike = self.spike_above.is_some_and(|it| end.bytes > it);
+        let heap =
+            Occupancy { heap_max: head.heap_max.unwrap_or(u64::MAX), ..Occupancy::default() };
+        if !is_in_spike {
+            self.spike_above = Some(end.bytes.saturating_add(heap.least_spike()));
+        }
+        is_in_spike
     }
 
     /// Notes an attempt that took `cost`, and says whether its graph of `bytes` is the one to keep.

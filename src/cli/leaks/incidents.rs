@@ -1,5 +1,7 @@
 //! The error and the spikes of a run, each with what its graph shows.
 
+use std::cmp::Reverse;
+
 use hookspot::analysis::deaths::{self, Death, Peaks, SpikeOwner};
 use hookspot::analysis::dominators::Tree;
 use hookspot::recording::{Recording, Snapshot};
@@ -8,6 +10,9 @@ use serde::Serialize;
 use super::graphs::Owners;
 use crate::cli::beside::Found;
 use crate::cli::graphs;
+
+/// How many graphs are tried for the owner of a spike.
+const SPIKE_GRAPHS: usize = 3;
 
 #[derive(Default, Serialize)]
 pub struct Incidents {
@@ -57,22 +62,18 @@ impl Incidents {
         {
             self.study(graph, &tree);
         }
-        if let Some(peaks) = &mut self.peaks
-            && let Some(graph) = found
-                .iter()
-                .filter(|it| peaks.is_shown_by(&it.file))
-                .max_by_key(|it| it.file.end.bytes)
-            && let Some(tree) = tree(graph)
-        {
-            let is_usual = |it: &&Owners| {
-                found
-                    .iter()
-                    .any(|graph| graph.file.head == it.head && !peaks.is_shown_by(&graph.file))
-            };
-            let usual = latest.filter(is_usual).map_or(&[][..], |it| &it.answer.owners);
-            peaks.caught = SpikeOwner::find(&graph.file, &tree, usual);
-            self.spike_graph = peaks.caught.is_some().then(|| graph.path.display().to_string());
-        }
+        let Some(peaks) = &mut self.peaks else { return notes };
+        let mut shown = Vec::from_iter(found.iter().filter(|it| peaks.is_shown_by(&it.file)));
+        shown.sort_by_key(|graph| Reverse(graph.file.end.bytes));
+        let latest = latest.filter(|latest| shown.iter().all(|it| it.file.head != latest.head));
+        let usual = latest.map_or(&[][..], |it| &it.answer.owners);
+        // A request may have ended, and taken its owner with it, while a graph was written.
+        (peaks.caught, self.spike_graph) = (shown.iter().take(SPIKE_GRAPHS))
+            .find_map(|graph| {
+                let owner = SpikeOwner::find(&graph.file, &tree(graph)?, usual)?;
+                Some((owner, graph.path.display().to_string()))
+            })
+            .unzip();
         notes
     }
 }

@@ -38,6 +38,8 @@ pub struct GraphArgs {
     pub files: options::Files,
     #[arg(skip)]
     pub is_of_spike: bool,
+    #[arg(skip)]
+    pub spike_above: Option<u64>,
 }
 
 #[derive(clap::Args)]
@@ -100,9 +102,11 @@ impl GraphArgs {
         let disk = Disk::of(folder)?;
         let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
 
-        let Self { names, allow_pause, hashes, is_of_spike, .. } = *self;
-        let request =
-            Request::Graph(setup, GraphRequest { names, allow_pause, hashes, is_of_spike });
+        let Self { names, allow_pause, hashes, is_of_spike, spike_above, .. } = *self;
+        let request = Request::Graph(
+            setup,
+            GraphRequest { names, allow_pause, hashes, is_of_spike, spike_above },
+        );
         let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
         let mut receiver = Receiver {
             progress: Progress::until_interrupt(),

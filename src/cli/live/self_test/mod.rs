@@ -101,6 +101,7 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
         allow_pause: true,
         files: options::Files::default(),
         is_of_spike: false,
+        spike_above: None,
     };
     graph_args.take(pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;

@@ -29,7 +29,7 @@ use self::writer::Writer;
 use super::live_set::LiveSet;
 use super::pacer::Stage;
 use super::stop::Stop;
-use crate::graph::{Closing, Head, Occasion, Source};
+use crate::graph::{Closing, Head, Source};
 use crate::hotspot::ObjectModel;
 use crate::probes::lock;
 use crate::recording::{Census, GcKind};
@@ -69,7 +69,7 @@ pub fn write(
     lock(&order.process).iter().for_each(|process| output.encoder.process(process));
     let scanner = Scanner::new(model, live, (output, layouts))?;
     let classes = Classes::new(model, order.slots.as_ref());
-    let roots = RootIds::new(live.roots(), head.occasion == Some(Occasion::Spike));
+    let roots = RootIds::new(live.roots(), order.spike_above.is_some_and(|it| bytes > it));
     let mut writer = Writer::new(scanner, classes, roots, instances);
     let digests = order.hash_key.as_ref().map(|key| Digests::new(objects, key, census));
     let written = writer.run(live, digests);

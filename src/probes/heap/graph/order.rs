@@ -26,6 +26,8 @@ pub struct GraphOrder {
     pub slots: Option<Slots>,
     /// Whether the pause that finishes it may take as long as it needs.
     pub allows_pause: bool,
+    /// With more live bytes than this, it also has what the program drops while it is taken.
+    pub spike_above: Option<u64>,
     /// Present if the primitive arrays are to be hashed.
     pub hash_key: Option<HashKey>,
     /// Whether a concurrent cycle unloads no class, and whether a full GC does not.
@@ -69,6 +71,7 @@ impl GraphOrder {
             pauses: Pauses::new(vm, table).ok(),
             slots: Slots::new(vm, table).ok(),
             allows_pause: false,
+            spike_above: None,
             hash_key: None,
             keeps_classes: [!(in_full_gc && in_cycle), !in_full_gc],
             // SAFETY: the rows name those variables.
