@@ -62,7 +62,8 @@ impl Death {
             Some((error, graphs.iter().find(is_its)?.time_ms))
         });
         let explained = explained.filter(|&(error, time_ms)| {
-            let is_alike = site(error) == site(last) || !has_emptied(range, time_ms..=last.time_ms);
+            let is_alike =
+                site(error) == site(last) || !has_emptied_within(range, time_ms..=last.time_ms);
             error.resource == last.resource && is_alike
         });
         let error = explained.map_or(last, |it| it.0);
@@ -81,9 +82,15 @@ fn site(error: &OutOfMemory) -> Option<&Location> {
     Some(&error.stack[calls::site(&error.stack)?])
 }
 
-/// Whether the heap has lost a quarter of what it had at the start of that time.
-fn has_emptied(snapshots: &[Snapshot], times: RangeInclusive<u64>) -> bool {
-    let mut sizes =
-        snapshots.iter().filter(|it| times.contains(&it.summary.time_ms)).map(|it| it.bytes);
-    sizes.next().is_some_and(|first| sizes.any(|bytes| bytes < first / 4 * 3))
+fn has_emptied_within(snapshots: &[Snapshot], times: RangeInclusive<u64>) -> bool {
+    let mut within = snapshots.iter().filter(|it| times.contains(&it.summary.time_ms));
+    within.next().is_some_and(|first| within.any(|later| has_emptied(first, later)))
+}
+
+/// Whether the heap has lost a quarter of what it had. Only a full GC counts what fills the gaps after
+/// large arrays, so between two kinds of census the objects must have become fewer too.
+pub fn has_emptied(before: &Snapshot, after: &Snapshot) -> bool {
+    let is_comparable =
+        before.summary.kind == after.summary.kind || after.instances < before.instances / 4 * 3;
+    is_comparable && after.bytes < before.bytes / 4 * 3 && after.summary.mismatch.is_none()
 }

@@ -7,5 +7,5 @@ mod error;
 mod spikes;
 
 pub use cause::{Basis, Cause, Named, cause};
-pub use error::{Death, errors, times};
+pub use error::{Death, errors, has_emptied, times};
 pub use spikes::{Peaks, Spike, SpikeOwner};

@@ -34,7 +34,8 @@ impl<'a> Trouble<'a> {
                 Self { snapshots, ending, ran_out: inferred::last_exhaustion(recording, snapshots) }
             }
         };
-        let fall = trouble.snapshots.windows(2).rfind(|pair| pair[1].bytes < pair[0].bytes / 4 * 3);
+        let fall =
+            trouble.snapshots.windows(2).rfind(|pair| deaths::has_emptied(&pair[0], &pair[1]));
         if let Some((ending, fall)) = trouble.ending.as_mut().zip(fall) {
             ending.since_ms = fall[1].summary.time_ms;
         }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::failure::Failure;
 use super::resource;
-use crate::hotspot::{NoGc, Oop, OwnThread, OwnThreads, RawFrame, Stacks, read};
+use crate::hotspot::{NoGc, Oop, OwnThread, OwnThreads, RawFrame, Setting, Stacks, read};
 use crate::probes::allocations::site::StackSite;
 use crate::probes::heap::budget::Rest;
 use crate::probes::heap::collectors::Parts;
@@ -43,6 +43,9 @@ pub struct Witness {
     signal: Arc<Signal>,
     threads: OwnThreads,
     stacks: Stacks,
+    /// How much dead space a full GC may leave. From JDK 20, one of G1 that finds no region worth
+    /// compacting visits no root, and a heap that has just run out may have none.
+    dead_ratio: Option<Setting>,
     /// Whether the next error that the VM reports may end the process at once. Only its first does.
     may_exit: AtomicBool,
     state: Mutex<State>,
@@ -79,6 +82,7 @@ impl Witness {
             signal: context.signal.clone(),
             threads: OwnThreads::new(vm, &context.table)?,
             stacks: Stacks::new(vm, &context.table)?,
+            dead_ratio: vm.setting("MarkSweepDeadRatio").ok().filter(|_| vm.has_feature("UseG1GC")),
             may_exit: may_exit.into(),
             state: Mutex::default(),
             is_taking: false.into(),
@@ -247,6 +251,8 @@ impl Witness {
     /// Asks for collections until one has written `graph`. Any other collection may write it too.
     fn take_graph(&self, thread: &OwnThread, graph: &GraphOrder, kind: GcKind, deadline: Instant) {
         let Parts { timeline, outbox, .. } = &self.parts;
+        let dead_ratio =
+            self.dead_ratio.filter(|_| kind == GcKind::Full).map(|it| (it, it.replace(0)));
         let (mut after, mut ask_at, mut attempts) = (timeline.collections(), Instant::now(), 0);
         while graph.is_open()
             && Instant::now() < deadline
@@ -266,6 +272,7 @@ impl Witness {
                 break;
             }
         }
+        dead_ratio.map(|(flag, own)| flag.replace(own));
         self.requests.end_requests();
     }
 
