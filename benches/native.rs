@@ -72,18 +72,21 @@ fn server(jdk: &Jdk, rounds: usize) {
     let mut h2 =
         H2::start(jdk, |java| java.flags(flags).agent("probes=native,strict")).expect("H2");
     (0..WARM_UP_ROUNDS).for_each(|_| _ = h2.load(CONNECTIONS, TRANSACTIONS));
-    let (before, mut speeds) = (sampling(&h2.server), [Vec::new(), Vec::new()]);
+    let (mut sampled, mut speeds) = ([0.0; 2], [Vec::new(), Vec::new()]);
     let [off, on] = turns(rounds, |peer| {
         switch(&h2.server, peer == 1);
-        let cpu = h2.server.cpu_seconds();
+        // Each start of the probe has to learn the frames anew.
+        h2.load(CONNECTIONS, TRANSACTIONS);
+        let (before, cpu) = (sampling(&h2.server), h2.server.cpu_seconds());
         speeds[peer].push(h2.load(CONNECTIONS, TRANSACTIONS).per_second);
-        h2.server.cpu_seconds() - cpu
+        let (cpu, after) = (h2.server.cpu_seconds() - cpu, sampling(&h2.server));
+        sampled = [0, 1].map(|of| sampled[of] + after[of] - before[of]);
+        cpu
     });
     show("H2's throughput, on over off", &ratio(&speeds[1], &speeds[0]), "at least 0.99");
     show("its CPU time, on over off", &ratio(&on, &off), "at most 1.01");
     show_ratio_of_sums("  of all rounds together", &on, &off, "");
-    let after = sampling(&h2.server);
-    let share = (after[1] - before[1]) / 1e7 / on.iter().sum::<f64>();
-    println!("{} samples took {share:.3}% of the CPU time", after[0] - before[0]);
+    let share = sampled[1] / 1e7 / on.iter().sum::<f64>();
+    println!("{} samples took {share:.3}% of the CPU time", sampled[0]);
     h2.server.finish().assert_quiet();
 }

@@ -322,7 +322,7 @@ impl Sampler {
             let known =
                 self.sites.find(key).and_then(|id| Some((Some(id), self.sites.frame(id)?.rule)));
             let (id, rule) = known.unwrap_or_else(|| {
-                let rule = module.index.and_then(|index| unwinder.rule(index, pc));
+                let rule = module.index.as_ref().and_then(|index| unwinder.rule(index, pc));
                 let frame = Frame { key, pc, rule: rule.unwrap_or_default().pack() };
                 let line = pc.wrapping_sub(module.bias) as u32;
                 let call =

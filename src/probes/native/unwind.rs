@@ -17,12 +17,17 @@ const COMMON_BYTES: usize = 256;
 const ENTRY_BYTES: usize = 8192;
 /// How much of a stack is copied at once.
 const WINDOW_BYTES: usize = 4096;
+/// The bytes before the table of an index, and how many of its pairs are copied at once.
+const HEADER_BYTES: usize = 12;
+const RUN: usize = 512;
 
-/// Where a library's `.eh_frame_hdr` is, which lists its functions by their addresses.
-#[derive(Clone, Copy)]
+/// A library's `.eh_frame_hdr`, which lists its functions and their entries in the order of their addresses.
+#[derive(Clone)]
 pub struct Index {
     address: usize,
     count: usize,
+    /// The first function of each run.
+    firsts: Box<[usize]>,
 }
 
 /// A frame at a call: its return address, and its stack and frame pointers.
@@ -58,30 +63,30 @@ impl UnwindContextStorage<usize> for Fixed {
 impl Index {
     /// Linkers write one kind: version 1, with a table of pairs of 32-bit distances from the index.
     pub fn new(index: &[u8]) -> Option<Self> {
-        let (&[1, 0x1b, 0x03, 0x3b, _, _, _, _, a, b, c, d], _) = index.split_first_chunk()? else {
+        let (&[1, 0x1b, 0x03, 0x3b, _, _, _, _, a, b, c, d], table) = index.split_first_chunk()?
+        else {
             return None;
         };
-        Some(Self {
-            address: index.as_ptr() as usize,
-            count: u32::from_ne_bytes([a, b, c, d]) as usize,
-        })
+        let pairs = table.as_chunks().0.get(..u32::from_ne_bytes([a, b, c, d]) as usize)?;
+        let address = index.as_ptr() as usize;
+        let firsts = pairs.iter().step_by(RUN).map(|pair| addresses(address, pair)[0]).collect();
+        Some(Self { address, count: pairs.len(), firsts })
     }
 
     /// The entry of the last function that starts at or before `pc`.
-    fn entry(self, pc: usize) -> Option<usize> {
-        let (mut low, mut high, mut entry) = (0, self.count, None);
-        while low < high {
-            let middle = low.midpoint(high);
-            let pair = read_pair(self.address + 12 + 8 * middle)?;
-            let [function, its] =
-                pair.map(|it| self.address.wrapping_add_signed(it as i32 as isize));
-            match function <= pc {
-                true => (low, entry) = (middle + 1, Some(its)),
-                false => high = middle,
-            }
-        }
-        entry
+    fn entry(&self, pc: usize, buffer: &mut [u8]) -> Option<usize> {
+        let first = self.firsts.partition_point(|&it| it <= pc).checked_sub(1)? * RUN;
+        let run = &mut buffer[..8 * RUN.min(self.count - first)];
+        let length = read_bytes(self.address + HEADER_BYTES + 8 * first, run);
+        let pairs = run[..length].as_chunks().0;
+        let after = pairs.partition_point(|pair| addresses(self.address, pair)[0] <= pc);
+        Some(addresses(self.address, pairs[..after].last()?)[1])
     }
+}
+
+fn addresses(index: usize, &[a, b, c, d, e, f, g, h]: &[u8; 8]) -> [usize; 2] {
+    [[a, b, c, d], [e, f, g, h]]
+        .map(|it| index.wrapping_add_signed(i32::from_ne_bytes(it) as isize))
 }
 
 fn read_pair(address: usize) -> Option<[u32; 2]> {
@@ -111,10 +116,10 @@ impl Unwinder {
         Self { context: UnwindContext::new_in(), entries: [0; _], window: [0; _], copied: (0, 0) }
     }
 
-    /// The rule for the frame that returns to `pc`. It takes some twenty system calls.
+    /// The rule for the frame that returns to `pc`. It takes four copies.
     #[inline(never)]
-    pub fn rule(&mut self, index: Index, pc: usize) -> Option<Rule> {
-        let (call, entry) = (pc - 1, index.entry(pc - 1)?);
+    pub fn rule(&mut self, index: &Index, pc: usize) -> Option<Rule> {
+        let (call, entry) = (pc - 1, index.entry(pc - 1, &mut self.entries)?);
         let [length, back] = read_pair(entry)?;
         // The two entries are laid side by side, as a section that has no others.
         let (common, own) = self.entries.split_at_mut(COMMON_BYTES);
