@@ -15,7 +15,7 @@ use crate::graph::GraphFile;
 use crate::recording::{OutOfMemory, Resource};
 
 /// How many of the largest owners are considered.
-const CANDIDATES: usize = 10;
+pub(super) const CANDIDATES: usize = 10;
 const MOST_NAMES: usize = 3;
 /// Less than one in so many of all classes are not why metaspace is full.
 const LEAST_CLASSES: u64 = 20;
@@ -184,7 +184,7 @@ fn enlarged_array(heap: &Heap, requested: u64) -> Option<Node> {
 }
 
 /// The owners of the most weight that the collector cannot free.
-pub(super) fn holders(heap: &Heap, weights: &Weights) -> Vec<Owner> {
+fn holders(heap: &Heap, weights: &Weights) -> Vec<Owner> {
     let mut owners = owners::ranked_by(heap, weights, CANDIDATES);
     owners.retain(|it| ![Link::Soft, Link::Weak, Link::Unreached].contains(&it.kind));
     owners

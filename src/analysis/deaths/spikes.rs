@@ -5,13 +5,13 @@
 
 use serde::Serialize;
 
-use super::cause::{Tops, holders};
+use super::cause::{CANDIDATES, Tops};
 use super::error::{errors, times};
 use crate::analysis::dominators::Tree;
 use crate::analysis::growth::{Allocation, Point, stacks};
-use crate::analysis::owners::Owner;
 use crate::analysis::owners::heap::Heap;
 use crate::analysis::owners::weights::Weights;
+use crate::analysis::owners::{self, Owner};
 use crate::graph::GraphFile;
 use crate::recording::{Entry, Occupancy, Recording, Snapshot, Tag};
 
@@ -95,27 +95,30 @@ impl Peaks {
 }
 
 fn spikes(readings: &[Occupancy]) -> Vec<Spike> {
-    let (mut spikes, mut open) = (Vec::new(), None::<Spike>);
+    // A rise that has not ended, such as the program's start, may be the base of the next.
+    let (mut spikes, mut open) = (Vec::new(), Vec::<Spike>::new());
+    let half = |it: &Spike| it.base_bytes.midpoint(it.peak_bytes);
     for reading @ &Occupancy { time_ms, bytes, .. } in readings {
-        match &mut open {
-            Some(it) if bytes <= it.base_bytes.midpoint(it.peak_bytes) => {
-                spikes.extend(open.take().map(|it| Spike { end_ms: time_ms, ..it }));
-            }
-            Some(it) => it.peak_bytes = it.peak_bytes.max(bytes),
-            None => {}
+        while let Some(spike) = open.pop_if(|it| bytes <= half(it)) {
+            spikes.push(Spike { end_ms: time_ms, ..spike });
         }
-        // A rise that has never ended, such as the program's start, is the base of the next.
-        let is_next = |it: Spike| reading.base_bytes() > it.base_bytes.midpoint(it.peak_bytes);
-        if reading.heap_max > 0 && reading.is_surging() && open.is_none_or(is_next) {
-            let base_bytes = reading.base_bytes();
-            open = Some(Spike { time_ms, end_ms: time_ms, base_bytes, peak_bytes: bytes });
+        let base_bytes = reading.base_bytes();
+        if reading.heap_max > 0
+            && reading.is_surging()
+            && open.last().is_none_or(|it| base_bytes > half(it))
+        {
+            open.push(Spike { time_ms, end_ms: time_ms, base_bytes, peak_bytes: bytes });
+        } else if let Some(spike) = open.last_mut() {
+            spike.peak_bytes = spike.peak_bytes.max(bytes);
         }
     }
+    spikes.sort_by_key(|it| it.time_ms);
     spikes
 }
 
 impl SpikeOwner {
-    /// The owner that has gained most over what it has as a rule, which the `usual` owners tell.
+    /// The owner that has gained most over what it has as a rule, which the `usual` owners tell. That is
+    /// what no root reaches, if the program has dropped the spike and its way from a root was among young objects.
     pub fn find(file: &GraphFile, tree: &Tree, usual: &[Owner]) -> Option<Self> {
         let (heap, bytes) = (&Heap::new(file, tree), Weights::bytes(tree, None));
         let gain = |owner: &Owner| {
@@ -123,8 +126,7 @@ impl SpikeOwner {
                 usual.iter().find(|it| it.key == owner.key).map_or(0, |it| it.retained_bytes);
             owner.retained_bytes.saturating_sub(before)
         };
-        let owner = holders(heap, &bytes).into_iter().max_by_key(gain)?;
-        // What has lost its owner while the graph was taken is no other's fault.
+        let owner = owners::ranked_by(heap, &bytes, CANDIDATES).into_iter().max_by_key(gain)?;
         let least = file.head.heap_max.unwrap_or(0) / 20;
         let tops = Tops::of(tree, &owner);
         let allocations = stacks::of(heap, 0, |node| tops.above(node).is_some());
@@ -155,6 +157,7 @@ mod tests {
         assert_eq!(found(&twice), [(50, 700), (60, 400)]);
         assert_eq!(found(&[(50, 0), (200, 150), (350, 150), (500, 150), (50, 0)]), []);
         assert_eq!(found(&[(50, 0), (700, 650), (690, 0)]), []);
+        assert_eq!(found(&[(50, 0), (600, 550), (900, 300), (50, 0)]), [(50, 600), (600, 900)]);
     }
 
     #[test]

@@ -183,6 +183,11 @@ pub fn spikes(Peaks { spikes, floor_bytes, .. }: &Peaks) -> Option<String> {
 
 pub fn spike_owner(SpikeOwner { owner, live_bytes, .. }: &SpikeOwner, graph: &str) -> String {
     let (bytes, all) = (size(owner.retained_bytes), size(*live_bytes));
+    if owner.kind == Link::Unreached {
+        return format!(
+            "{graph} has {bytes} of one, whose holder was gone before the graph was whole."
+        );
+    }
     format!(
         "In one of them {} held {bytes} of the {all} that were live, by {graph}.",
         why::title_in_heap(owner)
@@ -208,7 +213,9 @@ pub fn write_spikes(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         return writeln!(out, "{}", uncaught(answer.advice));
     };
     writeln!(out, "{}", text(&spike_owner(caught, graph)))?;
-    why::path(out, INDENT, &caught.owner)?;
+    if caught.owner.kind != Link::Unreached {
+        why::path(out, INDENT, &caught.owner)?;
+    }
     let mut allocations = caught.allocations.clone();
     allocations.iter_mut().for_each(|it| it.stack = own_frames(&it.stack).into());
     stacks::write(out, INDENT, allocations.iter())

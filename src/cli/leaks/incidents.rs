@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use hookspot::analysis::deaths::{self, Death, Peaks, SpikeOwner};
 use hookspot::analysis::dominators::Tree;
+use hookspot::analysis::owners::Link;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
@@ -67,13 +68,16 @@ impl Incidents {
         shown.sort_by_key(|graph| Reverse(graph.file.end.bytes));
         let latest = latest.filter(|latest| shown.iter().all(|it| it.file.head != latest.head));
         let usual = latest.map_or(&[][..], |it| &it.answer.owners);
-        // A request may have ended, and taken its owner with it, while a graph was written.
-        (peaks.caught, self.spike_graph) = (shown.iter().take(SPIKE_GRAPHS))
-            .find_map(|graph| {
-                let owner = SpikeOwner::find(&graph.file, &tree(graph)?, usual)?;
-                Some((owner, graph.path.display().to_string()))
-            })
-            .unzip();
+        for graph in shown.into_iter().take(SPIKE_GRAPHS) {
+            let caught = tree(graph).and_then(|tree| SpikeOwner::find(&graph.file, &tree, usual));
+            let has_root = caught.as_ref().is_some_and(|it| it.owner.kind != Link::Unreached);
+            if has_root || caught.is_some() && peaks.caught.is_none() {
+                (peaks.caught, self.spike_graph) = (caught, Some(graph.path.display().to_string()));
+            }
+            if has_root {
+                break;
+            }
+        }
         notes
     }
 }

@@ -1,7 +1,7 @@
 //! An error or a spike, as the page shows it.
 
 use hookspot::analysis::growth::Point;
-use hookspot::analysis::owners::Step;
+use hookspot::analysis::owners::{Link, Step};
 use hookspot::graph::Location;
 use serde::Serialize;
 
@@ -38,7 +38,7 @@ impl<'a> Incident<'a> {
         Some(match peaks.caught.as_ref().zip(incidents.spike_graph.as_ref()) {
             Some((caught, graph)) => Self {
                 sentences: vec![line, death::spike_owner(caught, graph)],
-                path: &caught.owner.path,
+                path: if caught.owner.kind == Link::Unreached { &[] } else { &caught.owner.path },
                 stack: caught.allocations.first().map_or(Vec::new(), |it| frames(&it.stack)),
                 series,
             },
