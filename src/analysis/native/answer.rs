@@ -66,6 +66,12 @@ pub enum Keeper {
     Nothing,
 }
 
+impl Keeper {
+    pub fn object(self) -> Option<Node> {
+        if let Self::Object(node) = self { Some(node) } else { None }
+    }
+}
+
 /// A block in use, and what keeps it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct KeptBlock {
@@ -126,6 +132,7 @@ pub struct FreedByCycle {
     /// The class of the dropped objects, if that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
+    /// How many of them were seen. Of those with threads there may have been more.
     pub objects: u64,
     /// The name of the threads that have ended, or are about to, and how many they are.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -45,7 +45,7 @@ impl Links {
         self.starts.len() as u32 - 1
     }
 
-    fn into_block(&self, block: u32) -> &[Link] {
+    fn to_block(&self, block: u32) -> &[Link] {
         &self.all[self.starts[block as usize] as usize..self.starts[block as usize + 1] as usize]
     }
 }
@@ -79,14 +79,12 @@ pub struct Branching<'a> {
     links: &'a Links,
     groups: Vec<Group>,
     queues: FxHashMap<u32, Queue>,
-    /// The outermost groups, each after its parent.
-    order: Vec<u32>,
 }
 
 impl<'a> Branching<'a> {
     pub fn new(links: &'a Links) -> Self {
         let groups = vec![FRESH; links.blocks() as usize];
-        let mut branching = Self { links, groups, queues: FxHashMap::default(), order: Vec::new() };
+        let mut branching = Self { links, groups, queues: FxHashMap::default() };
         let mut chain = Vec::new();
         for block in 0..links.blocks() {
             if branching.groups[block as usize].root == NONE {
@@ -110,25 +108,44 @@ impl<'a> Branching<'a> {
         self.groups[block as usize].root
     }
 
-    /// For each block, whether a link from a rival root would have cost less than `margin` more, for it or
-    /// for a block above it. `are_rivals` is asked about different roots only.
-    pub fn doubts(&self, margin: i32, mut are_rivals: impl FnMut(u32, u32) -> bool) -> Vec<bool> {
+    /// For each block, whether it would have had a rival root, by links that each cost less than `margin`
+    /// more than those that were taken. A link straight from a rival's block that is in no such doubt has
+    /// a `wide_margin`, by the cost of the one taken. `are_rivals` is asked about different roots only.
+    pub fn doubts(
+        &self,
+        (margin, wide_margin): (i32, impl Fn(i32) -> i32),
+        mut are_rivals: impl FnMut(u32, u32) -> bool,
+    ) -> Vec<bool> {
         let (blocks, mut doubts) = (self.links.blocks(), vec![false; self.groups.len()]);
-        let outermost = |block: u32| self.groups[block as usize].shortcut as usize;
+        let outermost = |block: u32| self.groups[block as usize].shortcut;
+        // The links between outermost groups: the close ones, and those from rivals.
+        let (mut close, mut rivals) = (Vec::new(), [Vec::new(), Vec::new()]);
         for block in 0..blocks {
-            let Group { cost, root, .. } = self.groups[block as usize];
-            let close =
-                self.links.into_block(block).iter().filter(|it| i32::from(it.cost) < cost + margin);
-            let mut roots =
-                close.map(|it| it.from.checked_sub(blocks).unwrap_or_else(|| self.root(it.from)));
-            let doubt = &mut doubts[outermost(block)];
-            *doubt = *doubt || roots.any(|other| other != root && are_rivals(root, other));
+            let Group { cost, root, shortcut: to, .. } = self.groups[block as usize];
+            let links = self.links.to_block(block).iter();
+            for link in links.filter(|it| i32::from(it.cost) < cost + wide_margin(cost)) {
+                let other = link.from.checked_sub(blocks).unwrap_or_else(|| self.root(link.from));
+                let from = (link.from < blocks).then(|| outermost(link.from));
+                let is_close = i32::from(link.cost) < cost + margin;
+                if other != root && are_rivals(root, other) {
+                    rivals[usize::from(!is_close)].push((from.filter(|_| !is_close), to));
+                } else if let Some(from) = from.filter(|&from| is_close && from != to) {
+                    close.push((from, to));
+                }
+            }
         }
-        for &group in &self.order {
-            let from = self.groups[group as usize].from;
-            doubts[group as usize] |= from < blocks && doubts[outermost(from)];
+        close.sort_unstable();
+        for mut rivals in rivals {
+            rivals.retain(|(from, _)| from.is_none_or(|from| !doubts[from as usize]));
+            let mut doubtful = Vec::from_iter(rivals.into_iter().map(|it| it.1));
+            while let Some(from) = doubtful.pop() {
+                if !std::mem::replace(&mut doubts[from as usize], true) {
+                    let onward = close[close.partition_point(|it| it.0 < from)..].iter();
+                    doubtful.extend(onward.take_while(|it| it.0 == from).map(|it| it.1));
+                }
+            }
         }
-        (0..blocks).map(|block| doubts[outermost(block)]).collect()
+        (0..blocks).map(|block| doubts[outermost(block) as usize]).collect()
     }
 
     /// Follows the cheapest links up from `group`, to a root or to a group that has one.
@@ -148,16 +165,13 @@ impl<'a> Branching<'a> {
                 root => break root,
             };
         };
-        for group in chain.drain(..).rev() {
-            self.groups[group as usize].root = root;
-            self.order.push(group);
-        }
-        self.queues.clear();
+        chain.drain(..).for_each(|group| self.groups[group as usize].root = root);
+        self.queues = FxHashMap::default();
     }
 
     fn cheapest(&mut self, group: u32) -> (i32, u32) {
         let Some(mut queue) = self.queues.remove(&group) else {
-            let link = self.links.into_block(group).iter().filter(|it| it.from != group).min();
+            let link = self.links.to_block(group).iter().filter(|it| it.from != group).min();
             return link.map(|it| (it.cost.into(), it.from)).expect("a link from a root");
         };
         loop {
@@ -189,7 +203,7 @@ impl<'a> Branching<'a> {
                     );
                 }
                 None => {
-                    let (links, less) = (self.links.into_block(member).iter(), *cost + all.offset);
+                    let (links, less) = (self.links.to_block(member).iter(), *cost + all.offset);
                     all.links.extend(links.map(|it| Reverse((i32::from(it.cost) - less, it.from))));
                 }
             }
@@ -228,7 +242,7 @@ mod tests {
             (0..BLOCKS as u32).fold(vec![Vec::new()], |choices: Vec<Vec<Link>>, block| {
                 let longer = |it: &Vec<Link>| {
                     Vec::from_iter(
-                        links.into_block(block).iter().map(|link| [&it[..], &[*link]].concat()),
+                        links.to_block(block).iter().map(|link| [&it[..], &[*link]].concat()),
                     )
                 };
                 choices.iter().flat_map(longer).collect()
@@ -258,7 +272,7 @@ mod tests {
             let roots: [u32; BLOCKS] = std::array::from_fn(|block| branching.root(block as u32));
             let least = all.iter().map(|it| it.0).min().unwrap();
             prop_assert!(all.contains(&(least, roots)));
-            let doubts = branching.doubts(2, |_, _| true);
+            let doubts = branching.doubts((2, |_| 2), |_, _| true);
             for (_, others) in all.iter().filter(|it| it.0 < least + 2) {
                 prop_assert!((0..BLOCKS).all(|block| others[block] == roots[block] || doubts[block]));
             }

@@ -7,8 +7,8 @@ use crate::analysis::dominators::{Tier, Tree};
 use crate::analysis::names::family;
 use crate::graph::{Freed, GraphFile};
 
-/// The JDK's HTTP client is a facade, and a part behind it that has a thread. That thread ends a few seconds
-/// after a collection has taken the facade, so a graph still has it.
+/// The JDK's HTTP client is a facade, and a part behind it that has a thread. That thread ends up to a few
+/// seconds after a collection has taken the facade, so a graph may still have it.
 const HTTP_CLIENT: &str = "java.net.http.HttpClient";
 const HTTP_PARTS: [&str; 2] = [
     "jdk.internal.net.http.HttpClientFacade",
@@ -29,14 +29,16 @@ pub fn freed(file: &GraphFile, tree: &Tree) -> Vec<FreedByCycle> {
             [objects, threads, *resident_bytes, *allocated_bytes],
         );
     }
-    if let Some(clients @ 1..) = dropped_http_clients(file, tree) {
+    if let Some(clients) = dropped_http_clients(file, tree) {
         let ended = all.extract_if(.., |it| it.thread.as_deref() == Some(HTTP_THREADS));
         let threads = ended.map(|it| it.threads).fold(clients, u64::max);
-        add(
-            &mut all,
-            (Some(HTTP_CLIENT.into()), Some(HTTP_THREADS.into())),
-            [clients, threads, 0, 0],
-        );
+        if threads > 0 {
+            add(
+                &mut all,
+                (Some(HTTP_CLIENT.into()), Some(HTTP_THREADS.into())),
+                [clients, threads, 0, 0],
+            );
+        }
     }
     let stack = file.process.as_ref().and_then(|it| it.parts?.stacks.checked_div(it.threads));
     for row in all.iter_mut().filter(|it| it.threads > 0) {

@@ -10,8 +10,10 @@ use crate::graph::{Address, LongField};
 
 /// A field whose values all lead to blocks. It outbids any pointer between blocks.
 const HANDLE: i16 = -3;
-/// The same in an object that only has the address in order to free it.
-const CLEANUP: i16 = -1;
+/// The same in a cleaner or in a key of a map, and a field of which a few values lead nowhere.
+const SECONDARY: i16 = -1;
+/// A value whose block has not the size that most of its field's have. A link like many others outbids it.
+const UNUSUAL: i16 = 1;
 /// A field of which some, or most, values lead nowhere. The others may be as stale.
 const UNSURE: i16 = FIRM - 2;
 const STALE: i16 = LOST - 1;
@@ -60,20 +62,80 @@ struct Values {
     sound: u32,
     /// Those that no other field has.
     unique: u32,
+    /// The commonest size of their blocks, and how many have it.
+    usual: (u32, u64),
+}
+
+impl Values {
+    /// A field that shares most of its blocks has copies of addresses, which may have outlived their blocks.
+    fn has_copies(self) -> bool {
+        2 * self.unique < self.sound
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Held {
     holder: Node,
     address: Address,
+    keeper: Keeper,
+    /// Its field and, if that says nothing of its values, its holder.
+    group: (u32, Node),
+    /// That of its block.
+    size: u64,
     is_proper: bool,
+    /// Whether it has the address only to free the block or to look it up, if another object has it too.
+    is_secondary: bool,
 }
 
 impl Held {
-    fn group(&self, fields: &[LongField]) -> (u32, Node) {
-        let is_element = fields[self.address.field as usize].name.is_empty();
-        (self.address.field, if is_element { self.holder } else { ROOT })
+    fn new(
+        objects: &Objects,
+        costs: &Costs,
+        (address, holder): (Address, Node),
+        field: &LongField,
+    ) -> Self {
+        let keeper = match objects.user(holder) {
+            _ if OF_THE_JVM.iter().any(|it| field.declarer.starts_with(it)) => Keeper::Jvm,
+            Ok(user) => Keeper::Object(user),
+            Err(class) => Keeper::Cleaner(class),
+        };
+        let is_boxed = field.declarer == "java.lang.Long";
+        Self {
+            holder,
+            address,
+            keeper,
+            group: (address.field, if is_boxed || field.name.is_empty() { holder } else { ROOT }),
+            size: costs.size(address.to),
+            is_proper: address.length == 0 && costs.is_proper(address.to, address.offset),
+            is_secondary: is_boxed
+                || matches!(keeper, Keeper::Cleaner(_))
+                || objects.is_cleanup(holder),
+        }
     }
+
+    /// `is_unique` is as for [`Values::unique`].
+    fn claim(&self, values: Values, is_unique: bool) -> Claim {
+        let cost = match 10 * u64::from(values.sound) / u64::from(values.all) {
+            // A cursor may be all that is left of a block's address.
+            _ if !self.is_proper => STALE,
+            9.. if self.is_secondary => SECONDARY,
+            _ if is_unique && values.has_copies() => STALE,
+            9.. if values.usual.1 != self.size && 2 * values.usual.0 > values.all => UNUSUAL,
+            10 => HANDLE,
+            9 => SECONDARY,
+            5.. => UNSURE,
+            _ => STALE,
+        };
+        Claim { to: self.address.to, cost, keeper: self.keeper, field: self.address.field }
+    }
+}
+
+/// Whether the `long`s that point into one block are of one field, or for one object.
+fn is_unique(same: &[Held]) -> bool {
+    let mut firsts = same.iter().filter(|it| it.is_proper && !it.is_secondary);
+    firsts
+        .next()
+        .is_none_or(|first| firsts.all(|it| it.group == first.group || it.keeper == first.keeper))
 }
 
 impl Holders {
@@ -84,21 +146,23 @@ impl Holders {
         (addresses, fields): (Vec<Address>, &[LongField]),
         capacities: &FxHashMap<Node, u64>,
     ) -> Self {
-        let all =
-            addresses.into_iter().zip(&objects.tree.marks.addresses).filter(|it| *it.1 != ROOT);
-        let mut all = Vec::from_iter(all.map(|(address, &holder)| {
-            let is_proper = address.length == 0 && costs.is_proper(address.to, address.offset);
-            Held { holder, address, is_proper }
-        }));
+        let all = addresses.into_iter().zip(objects.tree.marks.addresses.iter().copied());
+        let alive = all.filter(|it| it.1 != ROOT);
+        let mut all = Vec::from_iter(
+            alive.map(|it| Held::new(objects, costs, it, &fields[it.0.field as usize])),
+        );
         all.sort_unstable_by_key(|it| (it.address.to, it.holder));
         let by_block = || all.chunk_by(|a, b| a.address.to == b.address.to);
 
-        let mut groups = FxHashMap::<_, Values>::default();
+        let (mut groups, mut sizes) =
+            (FxHashMap::<_, Values>::default(), FxHashMap::<_, u32>::default());
         for same in by_block() {
-            let is_sound = same.iter().any(|it| it.is_proper);
-            let is_unique = same.iter().all(|it| it.group(fields) == same[0].group(fields));
+            let (is_sound, is_unique) = (same.iter().any(|it| it.is_proper), is_unique(same));
             for held in same {
-                let values = groups.entry(held.group(fields)).or_default();
+                let values = groups.entry(held.group).or_default();
+                let alike = sizes.entry((held.group, held.size)).or_default();
+                *alike += 1;
+                values.usual = values.usual.max((*alike, held.size));
                 values.all += 1;
                 values.sound += u32::from(is_sound);
                 values.unique += u32::from(is_sound && is_unique);
@@ -125,59 +189,39 @@ impl Holders {
                 });
                 continue;
             }
-            let claims = same.iter().filter(|it| it.address.length == 0).map(|held| {
-                let (values, field) =
-                    (groups[&held.group(fields)], &fields[held.address.field as usize]);
-                (claim(objects, held, (field, values)), values)
-            });
+            let is_unique = is_unique(same);
+            let claim = |held: &Held| held.claim(groups[&held.group], is_unique);
+            let has_handle = same.iter().any(|it| claim(it).cost == HANDLE);
+            let claimants =
+                same.iter().filter(|it| it.address.length == 0 && !(has_handle && it.is_secondary));
+            let claims = claimants.map(|it| (claim(it), groups[&it.group].has_copies()));
             holders.settle(objects, claims.collect());
         }
         holders
     }
 
-    /// Adds the best of the claims to one block, and the next if that is a rival.
-    fn settle(&mut self, objects: &Objects, mut claims: Vec<(Claim, Values)>) {
-        // A field that has no block to itself holds copies, which may well have outlived their blocks.
-        claims.sort_by_key(|(claim, values)| (claim.cost, 4 * values.unique < values.sound));
-        let Some(&(mut best, _)) = claims.first() else { return };
-        let is_close = |it: &&(Claim, Values)| it.0.cost <= best.cost + 1;
-        let close = Vec::from_iter(claims.iter().take_while(is_close).map(|it| it.0));
-        let mut nodes = Vec::from_iter(close.iter().filter_map(|it| match it.keeper {
-            Keeper::Object(node) => Some(node),
-            _ => None,
-        }));
+    /// Adds the best of the claims to one block, and the next if that is a rival. Each comes with whether
+    /// its field has copies.
+    fn settle(&mut self, objects: &Objects, mut claims: Vec<(Claim, bool)>) {
+        claims.sort_by_key(|&(claim, has_copies)| (claim.cost, has_copies));
+        let Some(&(mut best, has_copies)) = claims.first() else { return };
+        claims.retain(|it| it.0.cost <= best.cost + 1);
+        let alike = claims.iter().filter(|it| it.1 == has_copies);
+        let mut nodes = Vec::from_iter(alike.filter_map(|it| it.0.keeper.object()));
         nodes.sort_unstable();
         nodes.dedup();
         // A duplicate of a buffer refers to the original.
         let is_original =
             |&node: &Node| objects.holders(node).any(|it| nodes.binary_search(&it).is_ok());
-        let sole = match nodes[..] {
-            [first, .., last] => {
+        if let [first, .., last] = nodes[..]
+            && let Some(sole) =
                 nodes.iter().copied().find(is_original).or(objects.common_owner(first, last))
-            }
-            _ => None,
-        };
-        let rival = close.iter().find(|it| it.keeper != best.keeper).filter(|_| sole.is_none());
-        best.keeper = sole.map_or(best.keeper, Keeper::Object);
+        {
+            claims.retain(|it| it.1 != has_copies);
+            best.keeper = Keeper::Object(sole);
+        }
+        let rival = claims.iter().find(|it| it.0.keeper != best.keeper);
         self.claims.push(best);
-        self.claims.extend(rival.map(|it| Claim { cost: best.cost + 1, ..*it }));
+        self.claims.extend(rival.map(|it| Claim { cost: best.cost + 1, ..it.0 }));
     }
-}
-
-fn claim(objects: &Objects, held: &Held, (field, values): (&LongField, Values)) -> Claim {
-    let keeper = match objects.user(held.holder) {
-        _ if OF_THE_JVM.iter().any(|it| field.declarer.starts_with(it)) => Keeper::Jvm,
-        Ok(user) => Keeper::Object(user),
-        Err(class) => Keeper::Cleaner(class),
-    };
-    let is_cleanup = matches!(keeper, Keeper::Cleaner(_)) || objects.is_cleanup(held.holder);
-    let cost = match 10 * u64::from(values.sound) / u64::from(values.all) {
-        // A cursor may be all that is left of a block's address.
-        _ if !held.is_proper => STALE,
-        9.. if is_cleanup => CLEANUP,
-        9.. => HANDLE,
-        5.. => UNSURE,
-        _ => STALE,
-    };
-    Claim { to: held.address.to, cost, keeper, field: held.address.field }
 }

@@ -1,4 +1,4 @@
-//! Gives each block its keeper, and adds up what each keeper has.
+//! Adds up what each keeper has.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,16 +6,14 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::answer::{Bytes, Keeper, KeptBlock, Sizes, Unowned, UnownedKind};
-use super::branching::{Branching, Link, Links};
 use super::freed::dropped_class;
-use super::holders::{Claim, Holders, Lease};
-use super::links::{Costs, FIRM, LOST};
+use super::holders::{Holders, Lease};
+use super::keepers::{Evidence, Root};
+use super::links::Costs;
 use super::objects::Objects;
 use crate::analysis::dominators::Node;
-use crate::graph::{Area, Block, BlockState, Error, GraphFile, LongField, Pointer, Shape};
+use crate::graph::{Area, Block, BlockState, Error, GraphFile, LongField, Shape};
 
-/// A block is doubtful if a rival would have cost less than this more.
-const MARGIN: i16 = 2;
 const MOST_SIZES: usize = 3;
 
 pub struct Join {
@@ -24,14 +22,6 @@ pub struct Join {
     pub unowned: Vec<Unowned>,
     pub statics: Vec<(Node, LongField, Bytes)>,
     pub blocks: Vec<KeptBlock>,
-}
-
-/// Where firm links to a block come from, at best.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Reach {
-    Nowhere,
-    Variables,
-    Objects,
 }
 
 impl Join {
@@ -43,56 +33,23 @@ impl Join {
         let costs = Costs::new(&blocks, &pointers);
         let holders =
             Holders::new(objects, &costs, (file.addresses()?, &native.fields), &capacities);
-        let costs = costs.of(&pointers, &native.areas);
-
-        // The roots are the areas, these two, and one for each claim.
-        let mut keepers =
-            Vec::from_iter((0..).zip(&native.areas).map(|(index, area)| match area {
-                Area::Jvm => Keeper::Jvm,
-                Area::Library(_) => Keeper::Library(index),
-                Area::Mappings => Keeper::Mappings,
-            }));
-        let nothing = (blocks.len() + keepers.len()) as u32;
-        keepers.extend([Keeper::Nothing, Keeper::New]);
-        let first_claim = keepers.len();
-        keepers.extend(holders.claims.iter().map(|it| it.keeper));
-        let reach = reach(blocks.len(), (&pointers, &costs), &holders.claims);
-        let links = Links::new(blocks.len(), |add| {
-            for (&Pointer { from, to, .. }, &cost) in pointers.iter().zip(&costs) {
-                // What is in use is more likely kept by what is in use, and a library's block by Java's.
-                let cost = match reach.get(from as usize).map(|&it| (it, reach[to as usize])) {
-                    Some((Reach::Nowhere, Reach::Variables | Reach::Objects)) => cost + 2,
-                    Some((Reach::Variables, Reach::Objects)) => cost + 1,
-                    _ => cost,
-                };
-                if cost < LOST + MARGIN {
-                    add(to, Link { cost, from });
-                }
-            }
-            for (to, block) in (0..).zip(&blocks) {
-                add(
-                    to,
-                    Link { cost: LOST, from: nothing + u32::from(block.state == BlockState::New) },
-                );
-            }
-            for (from, &Claim { to, cost, .. }) in (nothing + 2..).zip(&holders.claims) {
-                add(to, Link { cost, from });
-            }
-        });
-        drop((pointers, costs));
-        let branching = Branching::new(&links);
-        let doubts = branching.doubts(MARGIN.into(), |one, other| {
-            are_rivals(objects, [one, other].map(|root| keepers[root as usize]))
-        });
+        let evidence = Evidence {
+            blocks: &blocks,
+            pointers: &pointers,
+            areas: &native.areas,
+            claims: &holders.claims,
+        };
+        let roots = evidence.weigh(objects, &costs);
+        drop(pointers);
 
         let mut sums = Sums::default();
         let mut statics = BTreeMap::<_, Bytes>::new();
         let mut leases = holders.leases.iter().peekable();
-        for ((index, block), is_doubtful) in (0..).zip(&blocks).zip(doubts) {
+        for ((index, block), (Root { keeper, field }, is_doubtful)) in (0..).zip(&blocks).zip(roots)
+        {
             if block.state == BlockState::Free {
                 continue;
             }
-            let keeper = keepers[branching.root(index) as usize];
             let is_doubtful =
                 is_doubtful || keeper == Keeper::Nothing && native.shortfall.is_some();
             let mut bytes = match holders.buffers.get(&index).and_then(|it| capacities.remove(it)) {
@@ -106,21 +63,20 @@ impl Join {
                 sums.kept.push((holder, bytes - rest));
                 bytes = rest;
             }
+            let class =
+                keeper.object().filter(|&it| matches!(objects.shape(it), Shape::Mirror { .. }));
+            let of_class = class.zip(field);
             sums.blocks.push(KeptBlock {
                 address: block.address,
                 size: block.size,
                 keeper,
                 is_doubtful,
-                static_field: None,
+                static_field: of_class.map(|it| it.1),
             });
             bytes.doubtful = bytes.resident * u64::from(is_doubtful);
             sums.add(keeper, block, bytes);
-            if let Keeper::Object(node) = keeper
-                && let Shape::Mirror { .. } = objects.shape(node)
-            {
-                let claim = holders.claims[branching.root(index) as usize - first_claim];
-                sums.blocks.last_mut().expect("it was just added").static_field = Some(claim.field);
-                let sum = statics.entry((node, claim.field)).or_default();
+            if let Some(field) = of_class {
+                let sum = statics.entry(field).or_default();
                 *sum = *sum + bytes;
             }
         }
@@ -135,41 +91,6 @@ impl Join {
             blocks: sums.blocks,
         })
     }
-}
-
-fn are_rivals(objects: &Objects, keepers: [Keeper; 2]) -> bool {
-    use Keeper::*;
-    match keepers {
-        [Object(one), Object(other)] => objects.are_rivals(one, other),
-        [Nothing | New, Nothing | New] | [Jvm | Mappings, Jvm | Mappings] => false,
-        [one, other] => one != other,
-    }
-}
-
-fn reach(blocks: usize, (pointers, costs): (&[Pointer], &[i16]), claims: &[Claim]) -> Vec<Reach> {
-    let mut starts = vec![0u32; blocks + 2];
-    pointers.iter().for_each(|it| starts[blocks.min(it.from as usize) + 1] += 1);
-    (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
-    let firm = |from: usize| {
-        let own = starts[from] as usize..starts[from + 1] as usize;
-        own.filter(|&at| costs[at] <= FIRM).map(|at| pointers[at].to)
-    };
-    let claimed = |by_jvm: bool| {
-        let claims =
-            claims.iter().filter(move |it| it.cost <= FIRM && (it.keeper == Keeper::Jvm) == by_jvm);
-        claims.map(|it| it.to)
-    };
-    let mut reach = vec![Reach::Nowhere; blocks];
-    let firsts = [Vec::from_iter(claimed(false)), claimed(true).chain(firm(blocks)).collect()];
-    for (sort, mut stack) in [Reach::Objects, Reach::Variables].into_iter().zip(firsts) {
-        while let Some(block) = stack.pop() {
-            if reach[block as usize] == Reach::Nowhere {
-                reach[block as usize] = sort;
-                stack.extend(firm(block as usize));
-            }
-        }
-    }
-    reach
 }
 
 #[derive(Default)]

@@ -1,11 +1,14 @@
 //! What each pointer between blocks costs.
 //!
 //! A cost is about the logarithm, to the base 2, of the odds against the pointer being the one that keeps
-//! its target. It has a part for where the pointer leads, and a part for where it lies. Blocks of one size
-//! are taken to be mostly of one type, so both parts are learnt from the graph itself.
+//! its target. It has a part for where the pointer leads, and a part for where it lies. Both are learnt from
+//! the other blocks of the same size or [kind](super::kinds).
+
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use super::kinds::Kinds;
 use crate::graph::{Area, Block, BlockState, Pointer};
 
 /// What it costs to say that nothing keeps a block.
@@ -13,10 +16,12 @@ pub const LOST: i16 = 10;
 /// A link up to this cost is rarely a leftover.
 pub const FIRM: i16 = 5;
 
-/// A word of a small block, which a program mostly fills.
-const FIELD: i16 = 3;
+/// A word of a small block, which a program mostly fills. A cheaper link is like many others.
+pub const FIELD: i16 = 3;
 /// One of several like pointers to one target. Those lead back to a parent, or to something shared.
 const SHARED: i16 = 5;
+/// A word of a small block that its many peers do not use for a pointer.
+const RARE: i16 = 6;
 /// A word of a large block that its peers do not use for a pointer.
 const STRAY: i16 = 9;
 /// What it adds if the words around it, or the same word of the peers, lead nowhere.
@@ -24,12 +29,15 @@ const STALE: i16 = 2;
 /// A variable of the JVM or of a library, and a word of a stack or of another mapping.
 const VARIABLE: i16 = 5;
 const MAPPED: i16 = 7;
+/// Where the target is free.
+const NEVER: i16 = 2 * LOST;
 /// Up to this cost, a target is one that a program would keep the address of.
 const PROPER: i16 = 2;
 
 const SMALL_BYTES: u64 = 1040;
-/// So many blocks of a size show what is usual for it, and so many pointers make a table.
-const MANY_PEERS: u32 = 32;
+/// So many blocks of a kind show what is usual for it.
+const MANY: u32 = 32;
+/// So many pointers make a table, or an offset usual.
 const SEVERAL: u32 = 8;
 /// The words of a block that can be fields.
 const FIELD_PLACES: u32 = 1024;
@@ -40,6 +48,27 @@ struct Tally {
     proper: u32,
     free: u32,
     odd: u32,
+}
+
+impl Tally {
+    /// `cost` is the part for where a pointer leads.
+    fn add(&mut self, cost: i16) {
+        match cost {
+            ..=PROPER => self.proper += 1,
+            NEVER => self.free += 1,
+            _ => self.odd += 1,
+        }
+    }
+
+    /// For one word of all blocks of a size.
+    fn is_field(self) -> bool {
+        self.proper >= 3 && 4 * (self.free + self.odd) <= self.proper
+    }
+
+    /// For all words of one block.
+    fn is_table(self) -> bool {
+        self.proper >= SEVERAL && 8 * (self.free + self.odd) <= self.proper
+    }
 }
 
 pub struct Costs<'a> {
@@ -70,7 +99,7 @@ impl<'a> Costs<'a> {
         self.blocks[block as usize].state != BlockState::Free
     }
 
-    fn size(&self, block: u32) -> u64 {
+    pub fn size(&self, block: u32) -> u64 {
         self.blocks[block as usize].size
     }
 
@@ -97,80 +126,116 @@ impl<'a> Costs<'a> {
     }
 
     /// For each pointer. One that cannot keep its target costs more than [`LOST`].
-    pub fn of(&self, pointers: &[Pointer], areas: &[Area]) -> Vec<i16> {
-        let never = 2 * LOST;
-        let mut costs = Vec::from_iter(
-            pointers.iter().map(|it| self.target(it.to, it.offset).unwrap_or(never)),
+    pub fn of(&self, pointers: &[Pointer], areas: &[Area], kinds: &Kinds) -> Vec<i16> {
+        let targets = Vec::from_iter(
+            pointers.iter().map(|it| self.target(it.to, it.offset).unwrap_or(NEVER)),
         );
-        let count = |tally: &mut Tally, cost| match cost {
-            ..=PROPER => tally.proper += 1,
-            _ if cost == never => tally.free += 1,
-            _ => tally.odd += 1,
-        };
-        let field = |it: &Pointer| {
-            let size = self.blocks.get(it.from as usize)?.size;
-            (it.place < FIELD_PLACES).then_some((size, it.place))
-        };
         let mut fields = FxHashMap::<_, Tally>::default();
-        let mut targets = Vec::new();
-        for (index, (pointer, &cost)) in (0u32..).zip(pointers.iter().zip(&costs)) {
-            if let Some(field) = field(pointer) {
-                count(fields.entry(field).or_default(), cost);
-                targets.extend((cost != never).then_some(index));
+        for (pointer, &cost) in pointers.iter().zip(&targets) {
+            field(kinds, pointer)
+                .into_iter()
+                .for_each(|it| fields.entry(it).or_default().add(cost));
+        }
+        let is_shared = shared(kinds, pointers);
+        // For each block, the pointers in the largest table that has it.
+        let mut tables = vec![0; self.blocks.len()];
+        for (own, tally) in by_source(pointers, &targets).filter(|it| it.1.is_table()) {
+            for pointer in pointers[own].iter().filter(|it| kinds.of(it.from).is_some()) {
+                tables[pointer.to as usize] = tally.proper.max(tables[pointer.to as usize]);
             }
         }
-        let sharing =
-            |index: &u32| (pointers[*index as usize].to, field(&pointers[*index as usize]));
-        targets.sort_unstable_by_key(sharing);
-        let mut is_shared = vec![false; pointers.len()];
-        let shared = targets.chunk_by(|a, b| sharing(a) == sharing(b)).filter(|it| it.len() > 1);
-        shared.flatten().for_each(|&index| is_shared[index as usize] = true);
 
-        let mut index = 0;
-        for own in pointers.chunk_by(|a, b| a.from == b.from) {
-            let mut tally = Tally::default();
-            costs[index..][..own.len()].iter().for_each(|&cost| count(&mut tally, cost));
-            for pointer in own {
-                costs[index] += match (pointer.from as usize).checked_sub(self.blocks.len()) {
-                    Some(area) if areas[area] == Area::Mappings => MAPPED,
-                    Some(_) => VARIABLE,
-                    None => {
-                        let of_field = field(pointer).map(|it| fields[&it]).unwrap_or_default();
-                        let cost = self.source(self.size(pointer.from), of_field, tally);
-                        if is_shared[index] { cost.max(SHARED) } else { cost }
-                    }
-                };
-                index += 1;
+        let mut costs = targets.clone();
+        for (own, mut tally) in by_source(pointers, &targets) {
+            let from = pointers[own.start].from;
+            let Some(kind) = kinds.of(from) else {
+                let is_mapped = areas[from as usize - self.blocks.len()] == Area::Mappings;
+                costs[own]
+                    .iter_mut()
+                    .for_each(|cost| *cost += if is_mapped { MAPPED } else { VARIABLE });
+                continue;
+            };
+            // A table grows by being copied, so what a larger one has too is left over from an old copy.
+            let is_old = |it: &&Pointer| tables[it.to as usize] / 3 * 2 > tally.proper;
+            if tally.is_table()
+                && 2 * pointers[own.clone()].iter().filter(is_old).count() > own.len()
+            {
+                tally = Tally { proper: 0, free: tally.proper, odd: 0 };
+            }
+            let source = Source { size: self.size(from), peers: kinds.members(kind), own: tally };
+            for index in own {
+                let cost = source
+                    .cost(field(kinds, &pointers[index]).map(|it| fields[&it]).unwrap_or_default());
+                costs[index] += if is_shared[index] { cost.max(SHARED) } else { cost };
             }
         }
         costs
     }
+}
 
-    /// The part for where it lies: in a block of that size, whose peers have `field` in the same word, and
-    /// which itself has `own`.
-    fn source(&self, size: u64, field: Tally, own: Tally) -> i16 {
-        let (peers, is_small) = (self.peers.get(&size).copied().unwrap_or(1), size <= SMALL_BYTES);
+/// A block that has pointers.
+struct Source {
+    size: u64,
+    /// How many blocks its kind has.
+    peers: u32,
+    own: Tally,
+}
+
+impl Source {
+    /// The part for where a pointer lies. Its peers have `field` in the same word.
+    fn cost(&self, field: Tally) -> i16 {
+        let Self { size, peers, own } = *self;
+        // The more peers do not use that word for a pointer, the likelier it is left over. But small blocks
+        // of one kind are of more types than large ones.
         let unknown = match size {
-            _ if is_small => FIELD,
-            _ if peers >= MANY_PEERS => STRAY,
+            ..=SMALL_BYTES => RARE.min(FIELD + peers.max(1).ilog(8) as i16),
+            _ if peers >= MANY => STRAY,
             _ => STRAY.min(FIELD + 1 + (size >> 13).max(1).ilog2() as i16),
         };
         let is_stale = field.free >= 4 && field.free > field.proper
             || own.free >= 2 && 4 * own.free > own.proper;
         let unknown = if is_stale { unknown + STALE } else { unknown };
 
-        // Small blocks of one size are of more types than large ones.
         let rarity = (f64::from(peers) / f64::from(field.proper.max(1))).log2().max(0.0);
-        let is_field = field.proper >= 3 && 4 * (field.free + field.odd) <= field.proper;
-        let as_field = is_field.then(|| (rarity * if is_small { 1.0 } else { 2.0 }).round() as i16);
+        let as_field = field.is_field().then(|| (rarity * 2.0).round() as i16);
 
         // What is left of an old table fills only a part of the block that has taken its place.
-        let is_table = own.proper >= SEVERAL && 8 * (own.free + own.odd) <= own.proper;
-        let as_table = is_table.then(|| match size / 8 / u64::from(own.proper) {
+        let as_table = own.is_table().then(|| match size / 8 / u64::from(own.proper) {
             ..=4 => 1,
             5..=32 => FIELD,
             _ => FIRM,
         });
         [as_field, as_table].into_iter().flatten().fold(unknown, i16::min)
     }
+}
+
+/// The kind of the block that it lies in, and its place, if that can be a field's.
+fn field(kinds: &Kinds, pointer: &Pointer) -> Option<(u32, u32)> {
+    kinds
+        .of(pointer.from)
+        .filter(|_| pointer.place < FIELD_PLACES)
+        .map(|kind| (kind, pointer.place))
+}
+
+/// For each pointer, whether peers of its block have the same target in the same word. One alone may be a copy.
+fn shared(kinds: &Kinds, pointers: &[Pointer]) -> Vec<bool> {
+    let keys =
+        (0..).zip(pointers).filter_map(|(index, it)| Some(((it.to, field(kinds, it)?), index)));
+    let mut keys: Vec<(_, u32)> = keys.collect();
+    keys.sort_unstable();
+    let mut is_shared = vec![false; pointers.len()];
+    let shared = keys.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 2);
+    shared.flatten().for_each(|it| is_shared[it.1 as usize] = true);
+    is_shared
+}
+
+/// The indexes of each block's or area's pointers, and where they lead, by the `costs` of that.
+fn by_source(pointers: &[Pointer], costs: &[i16]) -> impl Iterator<Item = (Range<usize>, Tally)> {
+    let mut end = 0;
+    pointers.chunk_by(|a, b| a.from == b.from).map(move |same| {
+        let (own, mut tally) = (end..end + same.len(), Tally::default());
+        costs[own.clone()].iter().for_each(|&cost| tally.add(cost));
+        end = own.end;
+        (own, tally)
+    })
 }

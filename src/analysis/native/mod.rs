@@ -11,6 +11,8 @@ mod branching;
 mod freed;
 mod holders;
 mod join;
+mod keepers;
+mod kinds;
 mod links;
 mod objects;
 mod pools;

@@ -162,7 +162,7 @@ pub fn sentence(freed: &FreedByCycle) -> String {
                 String::new()
             };
             format!(
-                "The graph's collection ends {threads} threads \"{name}\" of {objects} dropped {class} objects{stacks}. {advice}"
+                "The graph's collection ends {threads} threads \"{name}\" of dropped {class} objects{stacks}. {advice}"
             )
         }
         (None, Some(name)) => format!(

@@ -1,0 +1,129 @@
+//! The lists of native blocks in a graph file, and the join on any that the reader accepts.
+
+use std::io::Write;
+
+use hookspot::analysis::dominators::Tree;
+use hookspot::analysis::owners::{Answer, Question, owners};
+use hookspot::graph::*;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+const BLOCKS: u32 = 40;
+const HOLDERS: u64 = 4;
+
+#[derive(Clone, Debug)]
+struct Lists(Vec<Block>, Vec<Pointer>, Vec<Address>);
+
+fn lists() -> impl Strategy<Value = Lists> {
+    let states = prop::sample::select(&[BlockState::Free, BlockState::Lasting, BlockState::New]);
+    let blocks = vec((prop::sample::select(&[32u64, 48, 4096, 1 << 33]), states), BLOCKS as usize);
+    let offset = || prop_oneof![3 => Just(0), 1 => any::<u32>()];
+    let pointers = vec((0..BLOCKS + 2, offset(), 0..BLOCKS, offset()), 0..200);
+    let addresses = vec((0..HOLDERS + 2, 0..2u32, 0..BLOCKS, offset(), offset()), 0..20);
+    (blocks, pointers, addresses).prop_map(|(blocks, mut pointers, addresses)| {
+        let mut end = 1 << 46;
+        let blocks = blocks.into_iter().map(|(size, state)| {
+            end += size;
+            Block { address: end - size, size, resident: size / 2, state }
+        });
+        pointers.sort_by_key(|it| it.0);
+        let pointers = pointers.into_iter().map(|(from, place, to, offset)| Pointer {
+            from,
+            place,
+            to,
+            offset,
+        });
+        let addresses = addresses.into_iter().map(|(holder, field, to, offset, length)| Address {
+            holder: 2 * holder,
+            field,
+            to,
+            offset,
+            length,
+        });
+        Lists(blocks.collect(), pointers.collect(), addresses.collect())
+    })
+}
+
+fn open(
+    Lists(blocks, pointers, addresses): &Lists,
+    change: impl FnOnce(&mut Native),
+) -> Result<GraphFile, Error> {
+    let mut encoder = Encoder::new(&Head { alignment: 8, ..Head::default() });
+    let class = encoder.shape(Shape::Instance { size: 16, slots: 0 });
+    encoder.class(class, &Class { name: "Handle".into(), ..Class::default() });
+    for object in (1..=HOLDERS).map(|it| 2 * it) {
+        encoder.object(object, class, 0);
+        encoder.root(&Root { object, kind: RootKind::JniGlobal, thread: None, method: None });
+    }
+    blocks.iter().for_each(|&it| encoder.block(it));
+    pointers.iter().for_each(|&it| encoder.pointer(it));
+    addresses.iter().for_each(|&it| encoder.address(it));
+    let mut native = Native {
+        blocks: blocks.len() as u64,
+        pointers: pointers.len() as u64,
+        addresses: addresses.len() as u64,
+        areas: vec![Area::Library("libz.so".into()), Area::Mappings],
+        fields: vec![
+            LongField::default(),
+            LongField { declarer: "Handle".into(), name: "peer".into() },
+        ],
+        ..Native::default()
+    };
+    change(&mut native);
+    encoder.native(&native);
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(&encoder.finish().unwrap()).unwrap();
+    GraphFile::from_file(file)
+}
+
+fn answer(file: &GraphFile) -> Result<Answer, Error> {
+    Ok(owners(file, &Tree::build(file)?, &Question::default()))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(24), ..ProptestConfig::default() })]
+
+    #[test]
+    fn they_are_read_as_written_and_each_byte_in_use_has_one_row(lists in lists()) {
+        let file = open(&lists, |_| ()).unwrap();
+        prop_assert_eq!(&file.blocks().unwrap(), &lists.0);
+        prop_assert_eq!(&file.pointers().unwrap(), &lists.1);
+        prop_assert_eq!(&file.addresses().unwrap(), &lists.2);
+        let answer = answer(&file).unwrap();
+        let unowned: u64 = answer.native_unowned.iter().map(|it| it.bytes.resident).sum();
+        let in_use = lists.0.iter().filter(|it| it.state != BlockState::Free);
+        prop_assert_eq!(answer.native_bytes + unowned, in_use.map(|it| it.resident).sum::<u64>());
+    }
+
+    #[test]
+    fn wrong_totals_are_refused_or_told(lists in lists(), which in 0..3usize, more in prop_oneof![1..3u64, any::<u64>()]) {
+        let file = open(&lists, |native| {
+            let total = [&mut native.blocks, &mut native.pointers, &mut native.addresses].into_iter().nth(which).unwrap();
+            *total = total.wrapping_add(more);
+        });
+        if let Ok(answer) = file.and_then(|file| answer(&file)) {
+            prop_assert!(answer.native_note.is_some() && answer.native_unowned.is_empty());
+        }
+    }
+}
+
+#[test]
+fn lists_go_on_over_many_frames_and_count_for_nothing_after_a_refusal() {
+    let block = |index: u64| Block {
+        address: 4096 + 48 * index,
+        size: 48,
+        resident: 48,
+        state: BlockState::Lasting,
+    };
+    let link = |from| Pointer { from, place: 1, to: from + 1, offset: 0 };
+    let first = Address { holder: 2, field: 1, ..Address::default() };
+    let lists =
+        Lists((0..100_000).map(block).collect(), (0..99_999).map(link).collect(), vec![first]);
+    let owner = answer(&open(&lists, |_| ()).unwrap()).unwrap().native_owners.remove(0);
+    assert_eq!((owner.native_bytes, owner.native_doubtful_bytes), (4_800_000, 0));
+
+    let refused = open(&lists, |native| native.refusal = Some("no time".into())).unwrap();
+    let answer = answer(&refused).unwrap();
+    assert!(answer.native_bytes == 0 && answer.native_note.unwrap().ends_with("no time"));
+}
