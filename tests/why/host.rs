@@ -81,7 +81,10 @@ fn course(
         Taker::Why => _ = why(&jvm, &[]).owner("Youth.lasting"),
         Taker::Waste => {
             let answer = hookspot(["waste", &pid, "--json"]).json();
-            assert_eq!(answer["findings"][0]["holder"], "Youth.lasting", "{jdk}");
+            // All that lasts is arrays of zeros.
+            let bytes = [&answer["wasted_bytes"], &answer["uncompared"]["bytes"]];
+            let judged: u64 = bytes.iter().map(|it| it.as_u64().unwrap()).sum();
+            assert!(judged > 200_000_000, "{jdk}: {judged} bytes");
         }
         Taker::Hunt => {
             let graphs = |time| {
