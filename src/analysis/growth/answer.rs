@@ -27,6 +27,8 @@ pub struct Growth {
     pub is_sampled: bool,
     /// Where what is new outside the heap was allocated: blocks of `malloc`, and mappings.
     pub native_allocations: [Vec<Allocation>; 2],
+    /// The bytes of those that the JVM has not allocated for its own work, if they were sampled.
+    pub program_native_bytes: Option<u64>,
     /// How fast the memory grows that the program has freed and `malloc` keeps.
     pub malloc_free_per_second: f64,
     /// For each point of `series`, what its collection has freed.

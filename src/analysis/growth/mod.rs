@@ -126,6 +126,7 @@ fn compare(heap: &Heap, folded: &Folded, summaries: &[&Summary], least: Option<u
         entries,
         native_allocations: [NativeKind::Block, NativeKind::Mapping]
             .map(|kind| stacks::outside(heap, summaries[0].time_ms, kind)),
+        program_native_bytes: stacks::for_program(heap.file, summaries[0].time_ms),
         freed: summaries.iter().map(|it| it.freed.clone()).collect(),
         malloc_free_per_second: more_free as f64 / seconds.max(1.0),
         series: summaries.iter().map(|it| Point::new(it.time_ms, it.live.bytes)).collect(),

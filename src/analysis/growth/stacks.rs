@@ -4,7 +4,8 @@ use crate::analysis::allocation::{self, Allocation};
 use crate::analysis::dominators::{Node, ROOT};
 use crate::analysis::native::{Keeper, KeptSample};
 use crate::analysis::owners::heap::Heap;
-use crate::graph::NativeKind;
+use crate::analysis::native_sites;
+use crate::graph::{GraphFile, NativeKind};
 
 /// Of the samples from `since_ms` on whose objects are `wanted`.
 pub fn of(heap: &Heap, since_ms: u64, wanted: impl Fn(Node) -> bool) -> Vec<Allocation> {
@@ -32,4 +33,12 @@ fn native(heap: &Heap, since_ms: u64, wanted: &dyn Fn(&KeptSample) -> bool) -> V
     let samples =
         heap.native().samples.iter().filter(|it| it.sample.time_ms >= since_ms && wanted(it));
     allocation::largest_native(heap.file, samples.map(|it| it.sample))
+}
+
+/// The bytes that the native samples from `since_ms` on stand for, without the JVM's own.
+pub fn for_program(file: &GraphFile, since_ms: u64) -> Option<u64> {
+    file.end.native_sampling?;
+    let samples = file.native_samples.iter().copied().filter(|it| it.time_ms >= since_ms);
+    let sites = native_sites::of(file, samples).into_iter().filter(|it| !it.for_jvm);
+    Some(sites.fold(0, |sum, it| sum.saturating_add(it.allocation.estimated_bytes)))
 }

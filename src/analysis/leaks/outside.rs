@@ -23,7 +23,7 @@ pub(super) fn join(growth: &mut Growth, process: &ProcessGrowth) -> f64 {
         let rate = part.judgement.per_second();
         let is_open = matches!(part.trend, Trend::Growing | Trend::Slight)
             || !part.trend.is_cleared() && process.is_much(part.judgement.gain);
-        if !is_open || rate <= 0.0 {
+        if !is_open || rate <= 0.0 || is_warm_up(part, process, growth) {
             continue;
         }
         let share = |owner: &Suspect| owned(owner, part, process) / owner.seconds.max(1e-3);
@@ -51,6 +51,15 @@ pub(super) fn join(growth: &mut Growth, process: &ProcessGrowth) -> f64 {
         }
     }
     bound
+}
+
+/// Whether it is little, and the samples show that the program has not allocated it. The JVM's compilers and the
+/// agent's own buffers leave that much with `malloc`.
+fn is_warm_up(part: &PartGrowth, process: &ProcessGrowth, graphs: &Growth) -> bool {
+    let gain = part.judgement.gain;
+    matches!(part.kind, Area::Malloc | Area::OtherMappings)
+        && !process.is_much(gain)
+        && graphs.program_native_bytes.is_some_and(|bytes| 3.0 * (bytes as f64) < gain)
 }
 
 /// How many of the bytes that a part has gained an owner may account for.
