@@ -6,6 +6,10 @@ use std::ptr::null_mut;
 
 use super::reserve::{PAGE, give_back, order_of, rescue};
 
+/// Once glibc has freed a block with a mapping of its own, it keeps all blocks up to that size in its arenas, the
+/// program's too. So a block that is larger than this is made small first.
+const LARGE: usize = 1 << 20;
+
 /// Defines `__wrap_NAME`, which calls `NAME` here with the C library's function as one more argument.
 /// The references are weak because only the shared library is linked with `--wrap`.
 macro_rules! wrap {
@@ -92,7 +96,10 @@ unsafe extern "C" fn realloc(
             Some(order) if size <= 1 << order => return old,
             Some(order) => (real(null_mut(), size), 1 << order),
             None => match real(old, size) {
-                new if new.is_null() && size > 0 => (new, libc::malloc_usable_size(old.cast())),
+                new if new.is_null() && size > 0 => match libc::malloc_usable_size(old.cast()) {
+                    length if size <= length => return old,
+                    length => (new, length),
+                },
                 new => return new,
             },
         };
@@ -110,6 +117,9 @@ unsafe extern "C" fn free(block: *mut u8, real: unsafe extern "C" fn(*mut u8)) {
     unsafe {
         match order_of(block) {
             Some(order) => give_back(block, order),
+            None if libc::malloc_usable_size(block.cast()) > LARGE => {
+                real(libc::realloc(block.cast(), 1).cast());
+            }
             None => real(block),
         }
     }

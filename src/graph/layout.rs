@@ -61,6 +61,8 @@ pub mod limits {
     pub const TABLE_BYTES: usize = 2 << 30;
     /// Native blocks, and each of the two lists of what points to them.
     pub const NATIVE_RECORDS: u64 = 50_000_000;
+    /// The summary of the native blocks.
+    pub const NATIVE_BYTES: usize = 4 << 20;
     pub const FRAMES: usize = 1 << 22;
     /// Frames in one allocation stack.
     pub const STACK_DEPTH: usize = 1024;

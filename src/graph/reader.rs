@@ -246,6 +246,11 @@ impl GraphFile {
                 tag::NATIVE_SAMPLES => tables.read(place, &mut self.native_samples, |_| 0)?,
                 tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
+                tag::NATIVE
+                    if self.native.is_some() || place.len as usize > limits::NATIVE_BYTES =>
+                {
+                    return Err(blocks::IMPOSSIBLE);
+                }
                 tag::NATIVE => self.native = Some(native(&self.file, place, places)?),
                 tag::BLOCKS | tag::POINTERS | tag::ADDRESSES | tag::DIGESTS => {
                     // Not every command reads them, and each must refuse a damaged file.

@@ -12,6 +12,8 @@ use super::refusal::Refusal;
 use super::walk::Walk;
 use super::window::Window;
 
+const MOST_SWAPPED: u64 = 64 << 20;
+
 /// Where `malloc`'s memory was when it was found. Walk it soon, since it grows and shrinks.
 pub struct Heap {
     arenas: Arenas,
@@ -22,8 +24,9 @@ pub struct Heap {
 
 impl Heap {
     /// `foreign` has ranges that are known not to be `malloc`'s, in any order. In all other anonymous memory
-    /// each resident page costs a system call, and may by chance look like the start of a mapped chunk.
-    pub fn find(foreign: &[Range<usize>]) -> Result<Self, Refusal> {
+    /// each resident page costs a system call, and may by chance look like the start of a mapped chunk. After
+    /// `most_pages` in vain, only those are found that follow the start of a mapping without a gap.
+    pub fn find(foreign: &[Range<usize>], mut most_pages: usize) -> Result<Self, Refusal> {
         let witness = std::hint::black_box(Box::new([0u8; 64]));
         let maps = Mapping::all().map_err(|_| Refusal::Unreadable)?;
         let mut window = Window::open().ok_or(Refusal::Unreadable)?;
@@ -44,10 +47,15 @@ impl Heap {
         taken.extend_from_slice(foreign);
         let anonymous = maps.iter().filter(|it| it.is_data && it.is_anonymous());
         for range in Mapping::outside(anonymous, taken) {
-            mapped::find(range, &mut window, &mut segments);
+            mapped::find(range, &mut window, &mut most_pages, &mut segments);
         }
         segments.sort_by_key(|it| it.range.start);
         Ok(Self { arenas, segments, minor })
+    }
+
+    /// Whether a walk would read much back in from swap, and push out what the program uses.
+    pub fn is_swapped() -> bool {
+        crate::memory::resident("/proc/self".as_ref(), &["VmSwap:"]) > MOST_SWAPPED
     }
 
     /// In the order of their addresses.

@@ -12,7 +12,12 @@ use super::window::Window;
 const SMALLEST: usize = 32 << 10;
 
 /// Adds those in `range`, which is anonymous memory.
-pub(super) fn find(range: Range<usize>, window: &mut Window, segments: &mut Vec<Segment>) {
+pub(super) fn find(
+    range: Range<usize>,
+    window: &mut Window,
+    misses_left: &mut usize,
+    segments: &mut Vec<Segment>,
+) {
     let page = window.page_size();
     window.enter(range.clone());
     let mut start = range.start.next_multiple_of(page);
@@ -24,7 +29,11 @@ pub(super) fn find(range: Range<usize>, window: &mut Window, segments: &mut Vec<
                 segments.push(Segment { range, kind: Kind::Mapped, first: start, top: 0 });
                 start += length;
             }
-            None => start = window.next_resident(start + page..range.end),
+            None if *misses_left == 0 => return,
+            None => {
+                *misses_left -= 1;
+                start = window.next_resident(start + page..range.end);
+            }
         }
     }
 }

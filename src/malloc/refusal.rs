@@ -10,6 +10,6 @@ pub enum Refusal {
     /// With glibc's version.
     #[error("the malloc of glibc {0} has a layout that is not known")]
     UnknownLayout(String),
-    #[error("the process may not read its own memory or /proc/self/maps")]
+    #[error("the process may not read its own memory, /proc/self/maps or /proc/self/pagemap")]
     Unreadable,
 }

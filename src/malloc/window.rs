@@ -4,6 +4,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 
+use super::pagemap::Pagemap;
+
 const MOST_BYTES: usize = 64 << 10;
 const FEWEST_BYTES: usize = 256;
 /// How many pages one question to the kernel covers.
@@ -15,6 +17,7 @@ pub struct Window {
     thread: libc::pid_t,
     /// Only if `process_vm_readv` is forbidden, as in some containers.
     file: Option<File>,
+    pagemap: Pagemap,
     page: usize,
     bounds: Range<usize>,
     words: Vec<usize>,
@@ -25,12 +28,13 @@ pub struct Window {
 }
 
 impl Window {
-    /// `None` if the process may not read itself.
+    /// `None` if the process may not read itself, or ask which of its pages are resident.
     pub fn open() -> Option<Self> {
         let mut window = Self {
             // SAFETY: the call has no arguments.
             thread: unsafe { libc::syscall(libc::SYS_gettid) } as libc::pid_t,
             file: None,
+            pagemap: Pagemap::open()?,
             page: region::page::size(),
             bounds: 0..0,
             words: vec![0; MOST_BYTES / 8],
@@ -134,10 +138,9 @@ impl Window {
 
     fn ask(&mut self, start: usize) {
         self.asked = start..self.bounds.end.min(start + PAGES * self.page);
-        // Where a part has been unmapped, the kernel answers for the pages before it.
-        self.pages[..self.asked.len() / self.page].fill(0);
-        // SAFETY: the kernel checks the range, and writes a byte for each of at most `PAGES` pages.
-        unsafe { libc::mincore(start as *mut _, self.asked.len(), self.pages.as_mut_ptr()) };
+        let (pages, shift) = (&mut self.pages, self.page.trailing_zeros());
+        pages[..self.asked.len() >> shift].fill(0);
+        self.pagemap.resident(self.asked.clone(), |page, _| pages[(page - start) >> shift] = 1);
     }
 
     /// Copies from `address` on, `wanted` bytes if it can, but no further page that is not resident.

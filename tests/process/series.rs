@@ -105,3 +105,16 @@ fn readings_of_a_busy_and_nearly_full_heap_bring_on_no_full_gc() {
     });
     assert_eq!(full_gcs, [0, 0]);
 }
+
+#[test]
+fn a_filter_on_system_calls_such_as_systemd_s_is_not_tripped() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let java = resident(&jdk).agent("file=a.hks");
+    let launcher = java.dir().join("confined");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/native/confined.c");
+    crate::native::run("gcc", &[&source, &"-o", &launcher]);
+    let mut jvm = ready(java.under([launcher]));
+    jvm.ask("direct 30");
+    assert!(part(&look(&jvm.pid()), "malloc_in_use") > 30 * MIB);
+    jvm.finish().assert_quiet();
+}

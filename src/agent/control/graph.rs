@@ -70,7 +70,7 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
         ));
     }
     let occasion = request.is_of_spike.then_some(Occasion::Spike);
-    let mut order = order.allowing_pause(request.allow_pause).on(occasion);
+    let mut order = order.allowing_pause(allow_pause).on(occasion);
     order.spike_above = request.is_of_spike.then_some(0).or(request.spike_above);
     let order = Arc::new(order);
     let watch = Watch::start(order.clone())?;

@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::claims::{Claims, Part};
-use super::pagemap::Pagemap;
 use super::status::Status;
 use super::tally::Tally;
 use super::{chunks, stacks};
 use crate::hotspot::{CodeCache, CollectedHeap, DirectMemory, GcTables, Metaspace, Vm};
-use crate::malloc::{Heap, Mapping, Refusal};
+use crate::malloc::{Heap, Mapping, Pagemap, Refusal};
 use crate::memory::Limits;
 use crate::probes::now_ms;
 use crate::recording::{Process, Usage};
@@ -19,6 +18,10 @@ use crate::units::size;
 const UNLIMITED: u64 = 1 << 50;
 /// The user is told if a walk of `malloc`'s chunks has missed more than one byte in so many.
 const NOTABLE: u64 = 100;
+
+/// A collector may be waiting for the writer thread, which therefore searches only so many pages for blocks that
+/// have mappings of their own.
+const MOST_PAGES_SEARCHED: usize = 1 << 16;
 
 /// What it takes to look at this process. Any thread of the agent's may do that, at any time.
 pub struct Look {
@@ -50,15 +53,17 @@ impl Look {
 
     /// The totals and the parts. The time that this takes grows with the number of pages.
     pub fn parts(&mut self) -> Option<Process> {
-        self.look().map(|(process, _)| process)
+        self.look(MOST_PAGES_SEARCHED).map(|(process, _)| process)
     }
 
     /// All that can be told. The time that this takes also grows with the number of `malloc`'s chunks. It asks now and
     /// then whether it `may_go_on` with those.
     pub fn whole(&mut self, may_go_on: impl FnMut() -> bool) -> Option<Process> {
-        let (mut process, heap) = self.look()?;
-        if let Some(((mut malloc, skipped), parts)) =
-            heap.and_then(|it| chunks::walk(&it, may_go_on)).zip(process.parts)
+        let (mut process, heap) = self.look(usize::MAX)?;
+        if let Some(((mut malloc, skipped), parts)) = heap
+            .filter(|_| !Heap::is_swapped())
+            .and_then(|it| chunks::walk(&it, may_go_on))
+            .zip(process.parts)
         {
             // The program has run on since the parts were counted.
             malloc.free_bytes = malloc.free_bytes.min(parts.malloc);
@@ -90,14 +95,14 @@ impl Look {
         }
     }
 
-    fn look(&mut self) -> Option<(Process, Option<Heap>)> {
+    fn look(&mut self, most_pages: usize) -> Option<(Process, Option<Heap>)> {
         let Some((maps, mut pagemap)) = Mapping::all().ok().zip(Pagemap::open()) else {
             let note = "the parts are not known, since the process may not read /proc/self/pagemap";
             return Some((Process { notes: vec![note.into()], ..self.totals()? }, None));
         };
         let Known { mut claims, missing } = self.known(&maps);
         let tables = self.tables.clone().unwrap_or_default();
-        let heap = Heap::find(&Vec::from_iter(claims.ranges().chain(tables.clone())));
+        let heap = Heap::find(&Vec::from_iter(claims.ranges().chain(tables.clone())), most_pages);
         claims.add(Part::Malloc, heap.iter().flat_map(Heap::segments).map(|it| it.range.clone()));
         claims.add(Part::GcTables, tables);
         let tally = Tally::new(&maps, &claims, &mut pagemap);

@@ -7,7 +7,6 @@
 mod chunks;
 mod claims;
 mod look;
-mod pagemap;
 mod series;
 mod stacks;
 mod status;

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use super::claims::{Claims, Part};
-use super::pagemap::Pagemap;
-use crate::malloc::Mapping;
+use crate::malloc::{Mapping, Pagemap};
 use crate::recording::Parts;
 
 /// All are bytes.

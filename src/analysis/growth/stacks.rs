@@ -3,8 +3,8 @@
 use crate::analysis::allocation::{self, Allocation};
 use crate::analysis::dominators::{Node, ROOT};
 use crate::analysis::native::{Keeper, KeptSample};
-use crate::analysis::owners::heap::Heap;
 use crate::analysis::native_sites;
+use crate::analysis::owners::heap::Heap;
 use crate::graph::{GraphFile, NativeKind};
 
 /// Of the samples from `since_ms` on whose objects are `wanted`.

@@ -21,6 +21,8 @@ const MOST_RATIO: u64 = 2000;
 const MOST_LAYERS: usize = 4;
 /// The most memory that a decompressor may ask for.
 const MOST_WINDOW: u64 = 2 << 30;
+/// The most bytes between two members of a tar file.
+const MOST_HEADER: u64 = 1 << 20;
 const BUFFER: usize = 128 << 10;
 
 /// A graph or a heap dump, as it is found.
@@ -118,12 +120,17 @@ impl Walk<'_> {
 
     fn tar(&mut self, source: &mut dyn Read) -> io::Result<bool> {
         self.member.layers.push(Format::Tar);
-        for entry in tar::Archive::new(source).entries()? {
+        // The library reads the long name of a member whole, before it says how large that is.
+        let room = Cell::new(Some(MOST_HEADER));
+        for entry in tar::Archive::new(Counted(source, &room)).entries()? {
             let mut entry = entry?;
+            room.set(Some(entry.size().saturating_add(MOST_HEADER)));
             self.enter(String::from_utf8_lossy(&entry.path_bytes()).into(), entry.size())?;
             if !self.stream(&mut entry)? {
                 return Ok(false);
             }
+            io::copy(&mut entry, &mut io::sink())?;
+            room.set(Some(MOST_HEADER));
         }
         self.member.layers.pop();
         Ok(true)

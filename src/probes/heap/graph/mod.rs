@@ -49,6 +49,8 @@ pub fn write(
         .fold((0, 0), |sum, class| (sum.0 + class.instances, sum.1 + class.bytes));
     live.begin(Stage::Writing, instances * (WRITING + u64::from(!live.is_paused())))?;
     let (object_header, array_header) = objects.header_sizes();
+    // A full GC that the JVM runs by itself is not lengthened by hashing, unless the user has allowed a pause.
+    let hash_key = order.hash_key.as_ref().filter(|_| order.allows_pause || !live.is_paused());
     let head = Head {
         time_ms: summary.time_ms,
         source: if summary.kind == GcKind::Full { Source::FullGc } else { Source::ConcurrentCycle },
@@ -59,7 +61,7 @@ pub fn write(
         heap_used: Some(summary.heap_used),
         heap_max: Some(summary.heap_max),
         keeps_classes: order.keeps_classes[usize::from(summary.kind == GcKind::Full)],
-        hashes: order.hash_key.is_some(),
+        hashes: hash_key.is_some(),
         ..order.head.clone()
     };
     let longs = order.blocks.filter().map(|filter| Longs::new(filter, bytes));
@@ -71,7 +73,7 @@ pub fn write(
     let classes = Classes::new(model, order.slots.as_ref());
     let roots = RootIds::new(live.roots(), order.spike_above.is_some_and(|it| bytes > it));
     let mut writer = Writer::new(scanner, classes, roots, instances);
-    let digests = order.hash_key.as_ref().map(|key| Digests::new(objects, key, census));
+    let digests = hash_key.map(|key| Digests::new(objects, key, census));
     let written = writer.run(live, digests);
 
     let Scanner { output: Output { encoder, .. }, layouts, .. } = &mut writer.scanner;

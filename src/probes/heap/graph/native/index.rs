@@ -65,7 +65,10 @@ impl Listed {
 impl Index {
     /// Walks the heap. `foreign` is as for [`Heap::find`].
     pub fn new(foreign: &[Range<usize>], is_cancelled: &dyn Fn() -> bool) -> Result<Self, String> {
-        let heap = Heap::find(foreign).map_err(|refusal| refusal.to_string())?;
+        if Heap::is_swapped() {
+            return Err("much of the process is in swap".into());
+        }
+        let heap = Heap::find(foreign, usize::MAX).map_err(|refusal| refusal.to_string())?;
         let (mut parts, mut lines) = (Vec::new(), 0);
         for segment in heap.segments() {
             let (range, kind) = (segment.range.clone(), segment.kind);

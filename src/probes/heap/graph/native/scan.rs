@@ -89,7 +89,7 @@ impl<'a> Scan<'a> {
     }
 
     fn address(&mut self, Note { holder, field, address, length }: Note) -> Result<(), String> {
-        if let Some(found) = self.index.find(address)
+        if let Some(found) = find(self.index, address)
             && self.native.addresses < limits::NATIVE_RECORDS
         {
             let offset = small(address - found.address);
@@ -173,7 +173,7 @@ impl<'a> Scan<'a> {
                 let mut rest = words;
                 while let Some((at, address)) = filter.first_address(rest) {
                     let own = first + 8 * (words.len() - rest.len() + at);
-                    if let Some(found) = index.find(address) {
+                    if let Some(found) = find(index, address) {
                         visit(self, own, found, address - found.address);
                     }
                     rest = &rest[at + 1..];
@@ -199,6 +199,14 @@ impl<'a> Scan<'a> {
             false => Err("the graph was not read as fast as it was written".into()),
         }
     }
+}
+
+/// The heap of a `java` that is not position-independent lies where ordinary numbers do. A block and an offset
+/// would give such a number away, so there only the start of a block in use is taken for an address.
+#[inline]
+fn find(index: &Index, address: usize) -> Option<Found> {
+    let is_start = |it: &Found| it.address == address && index.is_used(it.block);
+    index.find(address).filter(|it| address > u32::MAX as usize || is_start(it))
 }
 
 fn small(number: usize) -> u32 {

@@ -2,7 +2,8 @@
 //!
 //! `smaps` would hold the lock on the process's mappings for all of a large heap, and so stall any thread that
 //! maps memory. This file is read with the lock held for 2 MiB at a time. `mincore` would count the page of zeros
-//! that stands in for memory that has only been read, such as much of a mark bitmap.
+//! that stands in for memory that has only been read, such as much of a mark bitmap. It also ends a process under
+//! systemd's usual filter on system calls, and gVisor's calls every page resident.
 
 use std::fs::File;
 use std::ops::Range;
