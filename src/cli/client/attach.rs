@@ -23,11 +23,14 @@ use crate::cli::library;
 const PATIENCE: Duration = Duration::from_secs(5);
 /// HotSpot ignores a signal that comes late in its start-up, so one more follows after this time.
 const RESEND: Duration = Duration::from_secs(2);
+/// How long that time may be put off for a JVM that has yet to make the thread for it.
+const LISTENER_PATIENCE: Duration = Duration::from_secs(60);
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 /// Where a copy of the library may go.
 const PLACES: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 /// "Signal Dispatcher" in the 15 bytes that Linux keeps. From JDK 26 the cut is in the middle.
 const DISPATCHER: [&str; 2] = ["Signal Dispatch", "Signal ..atcher"];
+const LISTENER: &str = "Attach Listener";
 const INSTEAD: &str = "start it with -agentpath instead";
 
 /// Loads the agent on standby.
@@ -133,13 +136,20 @@ fn listener(process: &Process, sandbox: &Sandbox) -> Result<UnixStream> {
 
 fn wake(process: &Process, connect: impl Fn() -> Result<Option<UnixStream>>) -> Result<UnixStream> {
     let (start, mut signals) = (Instant::now(), [Duration::ZERO, RESEND].into_iter().peekable());
-    while start.elapsed() < PATIENCE {
+    // The listener's thread needs room in the heap, for which a JVM that thrashes runs several full GCs.
+    let mut unseen_at = start;
+    while unseen_at.elapsed() < PATIENCE && start.elapsed() < LISTENER_PATIENCE {
+        let threads = process.threads();
+        let has = |name| threads.iter().any(|thread| thread == name);
+        if has("VM Thread") && !has(LISTENER) {
+            unseen_at = Instant::now();
+        }
         if signals.next_if(|&due| start.elapsed() >= due).is_some() && readiness(process)?.is_none()
         {
             // SAFETY: a plain system call. The pid is positive, as it has a folder in `/proc`.
             unsafe { libc::kill(process.pid as i32, libc::SIGQUIT) };
         }
-        std::thread::sleep(Duration::from_millis(2) + start.elapsed() / 10);
+        std::thread::sleep(Duration::from_millis(2) + start.elapsed().min(PATIENCE) / 10);
         if let Some(listener) = connect()? {
             return Ok(listener);
         }

@@ -224,7 +224,7 @@ impl Witness {
             lock(&self.state).rest.begin(Instant::now(), start.elapsed());
             self.is_taking.store(false, SeqCst);
         } else if let Some(thread) = waiter {
-            while self.is_taking.load(SeqCst) && Instant::now() < deadline && thread.nap() {}
+            nap_until(thread, deadline, || !self.is_taking.load(SeqCst));
             if may_exit {
                 self.await_writer(thread);
             }
@@ -277,11 +277,13 @@ impl Witness {
     }
 
     fn await_writer(&self, thread: &OwnThread) {
-        let start = Instant::now();
         self.signal.wake();
-        while !self.signal.await_written(Duration::ZERO)
-            && start.elapsed() < WRITE_PATIENCE
-            && thread.nap()
-        {}
+        nap_until(thread, Instant::now() + WRITE_PATIENCE, || {
+            self.signal.await_written(Duration::ZERO)
+        });
     }
+}
+
+fn nap_until(thread: &OwnThread, deadline: Instant, is_done: impl Fn() -> bool) {
+    while !is_done() && Instant::now() < deadline && thread.nap() {}
 }
