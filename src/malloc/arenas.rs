@@ -18,6 +18,9 @@ const LAST_BIN: usize = 2032;
 const NEXT: usize = 2064;
 const END: usize = NEXT + 40;
 
+/// In an arena's first word, which has its lock and its flags.
+const IS_SCATTERED: usize = 2 << 32;
+
 /// The fast bins come just before `top`.
 pub(super) const FAST_BINS: usize = 10;
 
@@ -63,7 +66,7 @@ impl Arenas {
 
     /// The heaps of all arenas, or `None` if one has not the expected shape.
     pub fn segments(&self, maps: &[Mapping], window: &Window) -> Option<Vec<Segment>> {
-        let mut segments = Vec::from_iter(main_heap(self.tops[0], maps, window));
+        let mut segments = Vec::from_iter(main_heap((self.tops[0], self.offset), maps, window));
         for &top in &self.tops[1..] {
             // A heap that has just become empty is unmapped a moment before `top` leaves it.
             segments.extend((0..100).find_map(|_| {
@@ -103,12 +106,14 @@ fn is_top(top: usize, window: &Window) -> bool {
     window.fetch(bin).is_some_and(|[next, last, after]| [next, last] == [itself; 2] && after != bin)
 }
 
-fn main_heap(top: usize, maps: &[Mapping], window: &Window) -> Option<Segment> {
+/// Once the program's break can move no further, the main arena goes on in mappings that nothing lists.
+fn main_heap((top, offset): (usize, usize), maps: &[Mapping], window: &Window) -> Option<Segment> {
     let mut named = maps.iter().filter(|it| it.name == "[heap]").map(|it| it.range.clone());
     let range = match named.next() {
         Some(first) => first.start..named.next_back().unwrap_or(first).end,
         // An emulator may not name it. It ends with the top chunk, and the arena knows its size.
         None => {
+            window.fetch(top - offset).filter(|[flags]| flags & IS_SCATTERED == 0)?;
             let [chunk] = window.fetch(top)?;
             let end = chunk.checked_add(window.fetch::<2>(chunk)?[1] & !FLAGS)?;
             let [size] = window.fetch(top + NEXT + 24)?;
