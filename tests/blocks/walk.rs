@@ -12,7 +12,7 @@ const SIZES: [usize; 6] = [24, 100, 200, 1000, 3000, 20_000];
 
 fn blocks_in_use() -> HashSet<usize> {
     let mut found = HashSet::with_capacity(200_000);
-    let walked = Heap::find(&[]).unwrap().walk(|chunk, _| {
+    let walked = Heap::find(&[], usize::MAX).unwrap().walk(|chunk, _| {
         found.extend((chunk.state == State::InUse).then(|| chunk.block().start));
         ControlFlow::Continue(())
     });
