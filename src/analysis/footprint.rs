@@ -47,6 +47,8 @@ pub struct Row {
 pub enum Kind {
     HeapLive,
     HeapNotLive,
+    /// Both of those, where there is no graph.
+    Heap,
     GcTables,
     Metaspace,
     Code,
@@ -87,21 +89,32 @@ impl Footprint {
         }
     }
 
+    /// As far as advice goes, all that is resident of the heap may be live.
+    pub fn without_graph(process: &Process) -> Self {
+        let mut footprint = Self::new(process, process.parts.map_or(0, |parts| parts.heap));
+        footprint.parts.retain(|row| row.kind != Kind::HeapNotLive);
+        let live = footprint.parts.iter_mut().filter(|row| row.kind == Kind::HeapLive);
+        live.for_each(|row| row.kind = Kind::Heap);
+        footprint
+    }
+
     pub fn bytes(&self, kind: Kind) -> u64 {
         self.parts.iter().find(|row| row.kind == kind).map_or(0, |row| row.resident_bytes)
     }
 
     /// The resident bytes that are not the heap's.
     pub fn outside_bytes(&self) -> u64 {
-        self.resident_bytes
-            .saturating_sub(self.bytes(Kind::HeapLive) + self.bytes(Kind::HeapNotLive))
+        let heap = [Kind::HeapLive, Kind::HeapNotLive, Kind::Heap].map(|kind| self.bytes(kind));
+        self.resident_bytes.saturating_sub(heap.iter().sum())
     }
 
     /// Whether the live heap explains the process well enough: there is no advice, and the rest is small
     /// beside the heap or small anyway. Mapped files do not count, since the kernel can drop their pages.
     pub fn is_ordinary(&self) -> bool {
         let rest = self.outside_bytes().saturating_sub(self.bytes(Kind::Files));
-        self.advice.is_empty() && rest <= NOTABLE.max(self.resident_bytes / 4)
+        self.advice.is_empty()
+            && self.bytes(Kind::Heap) == 0
+            && rest <= NOTABLE.max(self.resident_bytes / 4)
     }
 }
 
@@ -197,7 +210,8 @@ fn on_malloc(malloc: &Malloc, resident: u64) -> Option<String> {
     }
     advice += &match size(trimmable) {
         bytes if trimmable >= free / 4 => format!(
-            " A trim would return {bytes}: `jcmd PID System.trim_native_heap` does one, from JDK 11.0.18 and 17.0.2 on."
+            " A trim would return {bytes}: `jcmd PID System.trim_native_heap` does one, in \
+             current updates of JDK 11 and later."
         ),
         bytes => format!(
             " It lies between blocks in use, or at the end of an arena, so a trim would return only {bytes}. \

@@ -4,8 +4,10 @@ use super::arenas::{Arenas, FAST_BINS};
 use super::chunk::{FLAGS, HEADER, SMALLEST, Segment};
 use super::window::Window;
 
-/// Each chunk of a fast bin costs a system call. Any beyond these count as in use.
+/// Each chunk of a fast bin costs a system call. Before glibc 2.32, any beyond these count as in use.
 const MOST_FAST: usize = 1 << 20;
+/// From then on, those beyond these are known by their scrambled links.
+const MOST_SCRAMBLED: usize = 1 << 14;
 /// The largest chunk that a thread's cache takes.
 const LARGEST: usize = 1040;
 
@@ -15,14 +17,23 @@ pub(super) struct Cached {
     /// The second word of each block in a thread's cache. Before glibc 2.34 there is no such one word, and
     /// those blocks, at most 240 kB for each thread, count as in use.
     key: Option<usize>,
+    /// A bit for each size, in units of a header, of which a fast bin with scrambled links was too long to follow.
+    long_bins: u64,
+    /// All segments, if there is such a bin.
+    segments: Vec<Segment>,
 }
 
 impl Cached {
     /// `minor` is the second number of glibc's version.
     pub fn find(arenas: &Arenas, segments: &[Segment], minor: u32, window: &Window) -> Self {
         let key = if minor >= 34 { key(window) } else { None };
-        let mut cached = Self { fast: vec![Vec::new(); segments.len()], key };
-        let mut budget = MOST_FAST;
+        let mut cached = Self {
+            fast: vec![Vec::new(); segments.len()],
+            key,
+            long_bins: 0,
+            segments: Vec::new(),
+        };
+        let mut budget = if minor >= 32 { MOST_SCRAMBLED } else { MOST_FAST };
         for top in arenas.tops.iter().filter(|_| arenas.have_fast_bins()) {
             let heads = window.fetch::<FAST_BINS>(top - FAST_BINS * 8).unwrap_or_default();
             for (size, mut chunk) in (SMALLEST..).step_by(HEADER).zip(heads) {
@@ -36,7 +47,12 @@ impl Cached {
                     // From 2.32 on, a link is scrambled with its own address.
                     chunk = if minor >= 32 { link ^ ((chunk + HEADER) >> 12) } else { link };
                 }
+                cached.long_bins |=
+                    u64::from(minor >= 32 && budget == 0 && chunk != 0) << (size / HEADER);
             }
+        }
+        if cached.long_bins != 0 {
+            cached.segments = segments.to_vec();
         }
         cached
     }
@@ -61,6 +77,23 @@ impl Cached {
     pub fn is_fast(&self, index: usize, offset: usize) -> bool {
         let place = offset / SMALLEST;
         self.fast[index].get(place / 64).is_some_and(|bits| bits >> (place % 64) & 1 != 0)
+    }
+
+    /// Whether the chunk at `start` in the segment with that index, whose block has that first word, is in a fast
+    /// bin that was too long to follow. A program's own data does not unscramble to a chunk of the same arena.
+    #[inline]
+    pub fn is_in_long_bin(&self, index: usize, start: usize, size: usize, word: usize) -> bool {
+        let next = word ^ ((start + HEADER) >> 12);
+        if size / HEADER >= 64
+            || self.long_bins >> (size / HEADER) & 1 == 0
+            || !next.is_multiple_of(HEADER)
+        {
+            return false;
+        }
+        let other = self.segments.get(self.segments.partition_point(|it| it.range.end <= next));
+        next == 0
+            || other
+                .is_some_and(|it| it.range.contains(&next) && it.top == self.segments[index].top)
     }
 
     /// Whether a chunk of that size, whose block has that second word, is in a thread's cache.

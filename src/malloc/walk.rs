@@ -64,6 +64,7 @@ impl Walk<'_> {
     #[inline]
     fn inner_chunk(&mut self, start: usize) -> Option<Chunk> {
         let size = self.header(start)? & !FLAGS;
+        let first_word = self.window.word(start + HEADER)?;
         let second_word = self.window.word(start + HEADER + 8)?;
         let (size_before, next) =
             (self.window.word(start + size)?, self.window.word(start + size + 8)?);
@@ -71,6 +72,7 @@ impl Walk<'_> {
             (size_before == size).then_some(State::Free)?
         } else if self.cached.is_of_thread(size, second_word)
             || self.cached.is_fast(self.index, start - self.segment.range.start)
+            || self.cached.is_in_long_bin(self.index, start, size, first_word)
         {
             State::Cached
         } else {

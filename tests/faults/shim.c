@@ -18,6 +18,7 @@
 #include "../native/in_agent.h"
 
 enum { MALLOC = 1, MMAP = 2, CLOCK = 4, WRITE = 8, RENAME = 16 };
+enum { FRAME_TAG = 12, OCCUPANCY = 21, PROCESS = 64 };
 enum { FAIL = 1, HANG = 2, KILL = 3 };
 
 static struct {
@@ -73,7 +74,10 @@ int clock_gettime(clockid_t clock, struct timespec *time) {
 }
 
 ssize_t pwrite64(int file, const void *bytes, size_t length, off64_t offset) {
-    int effect = FATE(WRITE);
+    // Readings come unasked, so a fault that picks one write does not count them.
+    int tag = length > FRAME_TAG ? ((const char *)bytes)[FRAME_TAG] : 0;
+    int is_reading = tag == PROCESS || tag == OCCUPANCY;
+    int effect = is_reading && plan && plan->first == plan->last ? 0 : FATE(WRITE);
     if (effect == FAIL) return -1;
     ssize_t written = syscall(SYS_pwrite64, file, bytes, effect ? length / 2 : length, offset);
     if (effect == KILL) raise(SIGKILL);

@@ -29,8 +29,9 @@ fn each_kind_of_memory_is_in_its_own_row() {
         let folder = native::scratch();
         let library =
             native::compile("tests/native/neighbour.c", folder.path().join("neighbour.so"), &[]);
-        let mut jvm =
-            ready(resident(&jdk).env("LD_PRELOAD", library).flag("-XX:MaxDirectMemorySize=70m"));
+        // A compiler would take megabytes from malloc for a while.
+        let java = resident(&jdk).flags(["-Xint", "-XX:MaxDirectMemorySize=70m"]);
+        let mut jvm = ready(java.env("LD_PRELOAD", library));
         jvm.ask("direct 1");
         let before = look(&jvm.pid());
         let capacity: u64 = jvm.ask("direct 30").parse().unwrap();
@@ -128,6 +129,19 @@ fn a_heap_that_garbage_has_touched_is_too_large_and_a_live_one_gets_two_lines() 
     let output = hookspot(["why", &jvm.pid()]);
     let lines = Vec::from_iter(output.success().lines().take_while(|it| !it.contains(" live in ")));
     assert!(lines.len() == 4 && lines[2].contains("is live heap"), "{output}");
+}
+
+#[test]
+fn the_rows_come_even_if_the_graph_is_refused() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let mut jvm = ready(resident(&jdk).flags(["-XX:-UseG1GC", "-XX:+UseSerialGC"]));
+    jvm.ask("direct 100");
+    let output = hookspot(["why", &jvm.pid()]);
+    assert!(output.failure().contains("--allow-pause"), "{output}");
+    let largest = output.stdout.lines().nth(1).unwrap_or_default();
+    assert!(largest.contains("malloc in use, with direct buffers of 105 MB"), "{output}");
+    assert!(output.stdout.contains("heap, live or not"), "{output}");
+    assert_eq!(hookspot(["why", &jvm.pid(), "--json"]).stdout, "");
 }
 
 #[test]

@@ -39,10 +39,39 @@ fn the_parts_of_tomcat_agree_with_nmt_everywhere() {
     LowPause::all().iter().for_each(|it| compare(&it.jdk, &it.flags()));
 }
 
+/// NMT's own records describe the tables too, so they must also be found without it.
+#[test]
+fn the_tables_of_every_collector_are_found_without_nmt() {
+    let classic = common::sample(&[8, 25]).into_iter();
+    let classic = classic
+        .flat_map(|jdk| self::classic(&jdk).into_iter().map(move |flags| (jdk.clone(), flags)));
+    for (jdk, flags) in
+        classic.chain(LowPause::sample().iter().map(|it| (it.jdk.clone(), it.flags())))
+    {
+        let java = crate::resident(&jdk).flags(&flags).flags([
+            "-Xms256m",
+            "-Xmx256m",
+            "-XX:+AlwaysPreTouch",
+        ]);
+        let mut jvm = ready(java);
+        jvm.ask("live 20");
+        // The first collection has used the tables.
+        let process = [(); 2].map(|()| look(&jvm.pid()))[1].take();
+        let (tables, other) = (part(&process, "gc_tables"), part(&process, "other_mappings"));
+        println!("JDK {} {flags:?}: {tables} in tables, {other} in other mappings", jdk.release);
+        let second_card_table =
+            if flags.iter().any(|it| it.ends_with("=generational")) { MIB / 2 } else { 0 };
+        assert!(
+            other < 5 * MIB / 8 + second_card_table && tables < 48 * MIB,
+            "{jdk} {flags:?}: {process:#}"
+        );
+    }
+}
+
 fn compare(jdk: &Jdk, collector: &[&str]) {
     let Some(java) = web_shop::java(jdk) else { return };
     let java =
-        java.flags(collector).flags(["-Xms96m", "-Xmx96m", "-XX:NativeMemoryTracking=detail"]);
+        java.flags(collector).flags(["-Xms256m", "-Xmx256m", "-XX:NativeMemoryTracking=detail"]);
     let mut jvm = ready(java.flags(["-Dcustomers=500", "-Dcrawling=0", "-Drate=200"]));
     common::wait_for("some requests", || (jvm.ask("").parse::<u32>().unwrap() > 200).then_some(()));
     jvm.ask("gc");
@@ -107,7 +136,11 @@ fn resident(jvm: &Jvm, tracked: &[(&'static str, Range<u64>)]) -> BTreeMap<&'sta
     let mut sums = BTreeMap::from(kinds.map(|kind| (kind, 0)));
     let pagemap = File::open(format!("/proc/{}/pagemap", jvm.id())).unwrap();
     let (mut mapping, mut name) = (0..0, "");
-    let smaps = fs::read_to_string(format!("/proc/{}/smaps", jvm.id())).unwrap();
+    let smaps = common::wait_for("a listing in which no mapping has grown and come twice", || {
+        let smaps = fs::read_to_string(format!("/proc/{}/smaps", jvm.id())).unwrap();
+        let ranges = Vec::from_iter(smaps.lines().filter_map(|it| range(it.split(' ').next()?)));
+        ranges.windows(2).all(|pair| pair[0].end <= pair[1].start).then_some(smaps)
+    });
     for line in smaps.lines() {
         if let Some(range) = range(line.split(' ').next().unwrap()) {
             (mapping, name) = (range, line);

@@ -57,6 +57,18 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
         .or_else(|| heap::census_taker(&*visit.as_ref()?.0))
         .ok_or("the heap probe is off")?;
 
+    // The graph's own collection may shrink the heap, and has cleaners free native memory.
+    let may_go_on = || {
+        client
+            .send(&Reply::Progress { stage: "reading the process's memory".into(), percent: None });
+        client.wait(Duration::ZERO)
+    };
+    let process = catch(|| look.whole(may_go_on)).ok().flatten();
+    if let Some(process) = process.clone().filter(|_| request.tells_process) {
+        client.send(&Reply::Process(process.into()));
+    }
+    order.process = process.into();
+
     let allow_pause = request.allow_pause || session.options.allow_pause && taker.needs_pause();
     let wait = |time| {
         client.send(&Reply::Progress { stage: "waiting for a full GC".into(), percent: None });
@@ -74,13 +86,6 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     order.spike_above = request.is_of_spike.then_some(0).or(request.spike_above);
     let order = Arc::new(order);
     let watch = Watch::start(order.clone())?;
-    // The graph's own collection may shrink the heap, and has cleaners free native memory.
-    let may_go_on = || {
-        client
-            .send(&Reply::Progress { stage: "reading the process's memory".into(), percent: None });
-        client.wait(Duration::ZERO)
-    };
-    *lock(&order.process) = catch(|| look.whole(may_go_on)).ok().flatten();
     let streamed = stream(taker, order, allow_pause, client);
     streamed.map_err(|why| watch.verdict().unwrap_or(why))
 }

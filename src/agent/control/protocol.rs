@@ -80,6 +80,9 @@ pub struct GraphRequest {
     /// With more live bytes than this, any other graph too keeps what the program drops meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spike_above: Option<u64>,
+    /// Whether [`Reply::Process`] is to come first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub tells_process: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -94,6 +97,8 @@ pub enum Reply {
     Start,
     /// So many bytes of the file follow this line.
     Bytes(u64),
+    /// The memory of the whole process, which is known even if no graph follows.
+    Process(Box<crate::recording::Process>),
     Done(serde_json::Value),
     Failed(String),
     /// The request needs a session, and there is none.

@@ -96,6 +96,7 @@ impl Look {
     }
 
     fn look(&mut self, most_pages: usize) -> Option<(Process, Option<Heap>)> {
+        let before = Status::now()?.resident;
         let Some((maps, mut pagemap)) = Mapping::all().ok().zip(Pagemap::open()) else {
             let note = "the parts are not known, since the process may not read /proc/self/pagemap";
             return Some((Process { notes: vec![note.into()], ..self.totals()? }, None));
@@ -134,8 +135,11 @@ impl Look {
         let flag = |name| self.vm.size_flag(name).ok();
         let metaspace = (tally.metaspace_committed > 0).then_some(tally.metaspace_committed);
         let process = Process {
-            // The process may have shrunk while its parts were counted.
-            resident_bytes: status.resident.saturating_sub(tally.repeated).max(parts.total()),
+            // What the process has gained or lost while its parts were counted is not unclassified.
+            resident_bytes: before
+                .min(status.resident)
+                .saturating_sub(tally.repeated)
+                .max(parts.total()),
             parts: Some(parts),
             heap: Some(usage(tally.heap_committed, flag("MaxHeapSize"))),
             metaspace: metaspace.map(|bytes| usage(bytes, flag("MaxMetaspaceSize"))),

@@ -76,11 +76,12 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         file.end.native_sampling.map(|it| file.head.time_ms.saturating_sub(it.since_ms));
     let of_tier = |tier| bytes.of_range(tree.tier_nodes(tier));
     let attributed: u64 = owners.iter().map(|owner| owner.retained_bytes).sum();
+    let reachable_bytes = bytes.total() - of_tier(Tier::Unreached);
     Answer {
-        process: file.process.as_ref().map(|process| Footprint::new(process, bytes.total())),
+        process: file.process.as_ref().map(|process| Footprint::new(process, reachable_bytes)),
         live_bytes: bytes.total(),
         live_objects: tree.balance.objects,
-        reachable_bytes: bytes.total() - of_tier(Tier::Unreached),
+        reachable_bytes,
         reachable_objects: tree.reachable_objects(),
         uncertain_bytes: heap.doubts.total(),
         unattributed_bytes: bytes.total() - attributed,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hookspot::agent::control::protocol::{Reply, Request};
+use hookspot::recording::Process;
 use serde::de::DeserializeOwned;
 
 /// The longest silence of an agent that is at work.
@@ -26,6 +27,8 @@ pub trait Watcher {
     fn start(&mut self) {}
 
     fn bytes(&mut self, _bytes: &[u8]) {}
+
+    fn process(&mut self, _process: Process) {}
 
     /// Whether to ask the agent to finish early.
     fn is_done(&self) -> bool {
@@ -91,6 +94,7 @@ impl Connection {
             match serde_json::from_slice(&line)? {
                 Reply::Progress { stage, percent } => watcher.progress(&stage, percent),
                 Reply::Start => watcher.start(),
+                Reply::Process(process) => watcher.process(*process),
                 Reply::Bytes(length) => {
                     let mut bytes = vec![0; length.min(MAX_REPLY_BYTES) as usize];
                     self.input.read_exact(&mut bytes)?;

@@ -10,6 +10,7 @@ use hookspot::agent::control::protocol::{GraphRequest, Request};
 use hookspot::agent::room;
 use hookspot::draft::{Draft, PRIVATE};
 use hookspot::memory::{Limits, Memory};
+use hookspot::recording::Process;
 
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
@@ -40,6 +41,17 @@ pub struct GraphArgs {
     pub is_of_spike: bool,
     #[arg(skip)]
     pub spike_above: Option<u64>,
+    /// Whether a failure is to be a [`NoGraph`], where it can be.
+    #[arg(skip)]
+    pub tells_process: bool,
+}
+
+/// Why there is no graph, with what the agent has found without one.
+#[derive(Debug, thiserror::Error)]
+#[error("{why:#}")]
+pub struct NoGraph {
+    why: anyhow::Error,
+    pub process: Process,
 }
 
 #[derive(clap::Args)]
@@ -102,10 +114,11 @@ impl GraphArgs {
         let disk = Disk::of(folder)?;
         let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
 
-        let Self { names, allow_pause, hashes, is_of_spike, spike_above, .. } = *self;
+        let Self { names, allow_pause, hashes, is_of_spike, spike_above, tells_process, .. } =
+            *self;
         let request = Request::Graph(
             setup,
-            GraphRequest { names, allow_pause, hashes, is_of_spike, spike_above },
+            GraphRequest { names, allow_pause, hashes, is_of_spike, spike_above, tells_process },
         );
         let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
         let mut receiver = Receiver {
@@ -117,12 +130,13 @@ impl GraphArgs {
             deadline,
             limits,
             shortage: None,
+            process: None,
         };
         let taken = client.watch::<()>(&request, &mut receiver);
-        let Receiver { progress, written, failure, shortage, .. } = receiver;
+        let Receiver { progress, written, failure, shortage, process, .. } = receiver;
         drop(progress);
         attach::leave(&client);
-        match (taken, failure, shortage) {
+        let outcome = || match (taken, failure, shortage) {
             _ if interrupts.has_come() => bail!("interrupted; process {pid} is as it was"),
             (_, Some(cause), _) => bail!(
                 "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
@@ -134,7 +148,11 @@ impl GraphArgs {
                 bail!("the time ran out before a graph was whole; allow more with --for")
             }
             (taken, None, _) => taken.map(|()| written),
-        }
+        };
+        outcome().map_err(|why| match process.filter(|_| !interrupts.has_come()) {
+            Some(process) => NoGraph { why, process }.into(),
+            None => why,
+        })
     }
 }
 
@@ -150,6 +168,7 @@ struct Receiver<'a> {
     /// The JVM's, for an agent that cannot see them or is too old to watch them.
     limits: Limits,
     shortage: Option<Memory>,
+    process: Option<Process>,
 }
 
 fn is_past(deadline: Option<Instant>) -> bool {
@@ -179,6 +198,10 @@ impl Watcher for Receiver<'_> {
                 self.file.write_all(bytes).err()
             };
         }
+    }
+
+    fn process(&mut self, process: Process) {
+        self.process = Some(process);
     }
 
     fn is_done(&self) -> bool {

@@ -27,7 +27,7 @@ pub struct View {
     depth: u8,
     /// Print JSON
     #[arg(long)]
-    json: bool,
+    pub json: bool,
 }
 
 /// A graph with its dominators.

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Error, Result, anyhow};
 use hookspot::agent::control::protocol::{Request, Status};
+use hookspot::analysis::footprint::Footprint;
 use hookspot::graph::{GraphFile, Source};
 use hookspot::probes::now_ms;
 use hookspot::recording::Recording;
 
 use super::analysis::Analysis;
 use crate::cli::client::{Client, Watcher};
-use crate::cli::live::graph::GraphArgs;
+use crate::cli::live::graph::{GraphArgs, NoGraph};
 use crate::cli::live::progress::Progress;
 use crate::cli::priority::giving_way;
 use crate::cli::{beside, output};
@@ -26,6 +27,7 @@ pub fn analyse(pid: u32, graph_args: &GraphArgs) -> Result<Analysis> {
     loop {
         let file = graph_args
             .take_temporary(pid)
+            .inspect_err(show_process)
             .map_err(|why| with_pointer(why, recording.as_deref()))?;
         let mut progress = Progress::new();
         progress.progress("finding the owners", None);
@@ -41,6 +43,15 @@ pub fn analyse(pid: u32, graph_args: &GraphArgs) -> Result<Analysis> {
         {
             return Ok(analysis);
         }
+    }
+}
+
+/// The process's rows need no graph, and may be the answer.
+fn show_process(why: &Error) {
+    if let Some(NoGraph { process, .. }) = why.downcast_ref() {
+        let footprint = Footprint::without_graph(process);
+        // The reason for the failure matters more than one to print.
+        let _ = output::print(|out| super::process::write(out, &footprint, process.time_ms));
     }
 }
 

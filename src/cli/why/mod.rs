@@ -28,6 +28,7 @@ pub fn run(args: Args) -> Result<()> {
     let Args { target, graph_args, view } = args;
     match target {
         Target::Pid(pid) => {
+            let graph_args = GraphArgs { tells_process: !view.json, ..graph_args };
             let analysis = live::analyse(pid, &graph_args)?;
             giving_way(move || analysis.print(&view))
         }

@@ -78,6 +78,7 @@ fn title(row: &Row, process: &Footprint) -> String {
     let name = match row.kind {
         Kind::HeapLive => "live heap",
         Kind::HeapNotLive => "heap that is not live",
+        Kind::Heap => "heap, live or not",
         Kind::GcTables => "the collector's tables",
         Kind::Metaspace => "metaspace",
         Kind::Code => "compiled code",

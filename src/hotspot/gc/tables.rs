@@ -22,13 +22,17 @@ const SMALLEST: usize = 16 << 10;
 const LARGEST_SHARE: usize = 16;
 const SMALL: usize = 64 << 20;
 const MOST_STRUCTURES: usize = 1 << 14;
+/// What NMT puts before each block of the JVM's.
+const NMT_HEADER: usize = 16;
 
 /// Where to search.
 pub struct GcTables {
     roots: Vec<Structure>,
     depth: usize,
-    /// The bytes that are read of a structure whose size is not known.
+    /// The most bytes that are read of a structure whose type is not known.
     window: usize,
+    /// How far before a structure `malloc` has its size. Other allocators have it nowhere.
+    size_at: Option<usize>,
     largest: usize,
     /// What needs no search.
     known: Option<Range<usize>>,
@@ -59,34 +63,51 @@ impl GcTables {
             Collector::Shenandoah => &["ShenandoahHeap"],
             _ => &["CollectedHeap"],
         };
-        let (bytes, window) =
-            (vm.structs.size(&types.join("|"))?, private.offset("tables-window")?);
-        let mut roots =
-            vec![Structure { address: heap, bytes, unit: private.offset("tables-unit")? }];
-
-        let variable = |name| private.variable(name).map(|it| it.map(|symbol| symbol.address));
+        let bytes = vm.structs.size(&types.join("|"))?;
+        let has_its_size =
+            |&at: &usize| block(heap, at).is_some_and(|it| (bytes..bytes + 64).contains(&it));
+        let mut tables = Self {
+            roots: vec![Structure { address: heap, bytes, unit: private.offset("tables-unit")? }],
+            depth: private.offset("tables-depth")?,
+            window: private.offset("tables-window")?,
+            size_at: [8, 8 + NMT_HEADER].into_iter().find(has_its_size),
+            largest: SMALL.max(vm.size_flag("MaxHeapSize")? as usize / LARGEST_SHARE),
+            known: match collector {
+                Collector::Shenandoah => shenandoah_regions(vm, heap),
+                _ => named_table(private),
+            },
+        };
         let old = vm.structs.field_in(heap, "ParallelScavengeHeap::_old_gen").ok();
         let pointers = [
             vm.structs.field("BarrierSet::_barrier_set").ok(),
             old.filter(|_| collector == Collector::Parallel),
-            variable("tables-behind-collector")?,
+            private.variable("tables-behind-collector")?.map(|it| it.address),
         ];
-        let others = pointers.map(|it| it.and_then(checked_word)).into_iter();
-        let others = others.chain([variable("tables-in-bitmap")?, variable("tables-in-summary")?]);
-        roots.extend(others.flatten().map(|address| Structure { address, bytes: window, unit: 1 }));
-        Ok(Self {
-            roots,
-            depth: private.offset("tables-depth")?,
-            window,
-            largest: SMALL.max(vm.size_flag("MaxHeapSize")? as usize / LARGEST_SHARE),
-            known: shenandoah_regions(vm, heap).filter(|_| collector == Collector::Shenandoah),
-        })
+        for address in pointers.into_iter().flatten().filter_map(checked_word) {
+            tables.roots.extend(tables.structure(address));
+        }
+        for name in ["tables-in-bitmap", "tables-in-summary"] {
+            let variable = private.variable(name)?;
+            tables.roots.extend(variable.map(|it| Structure {
+                address: it.address,
+                bytes: it.size,
+                unit: 1,
+            }));
+        }
+        Ok(tables)
+    }
+
+    /// What a pointer leads to, if that is a block of `malloc`'s. Its neighbours may describe any other memory.
+    fn structure(&self, address: usize) -> Option<Structure> {
+        let bytes = self.size_at.map_or(Some(self.window), |at| block(address, at))?;
+        Some(Structure { address, bytes: bytes.min(self.window), unit: 1 })
     }
 
     /// The tables, which may overlap. `is_unknown` says whether a range is all anonymous memory that nothing
     /// else has a claim to, as tables and the structures that describe them are.
     pub fn find(&self, is_unknown: impl Fn(&Range<usize>) -> bool) -> Vec<Range<usize>> {
-        let (mut tables, mut seen) = (Vec::from_iter(self.known.clone()), FxHashSet::default());
+        let mut tables = Vec::from_iter(self.known.clone().filter(&is_unknown));
+        let mut seen = FxHashSet::default();
         let mut level = self.roots.clone();
         for _ in 0..=self.depth {
             for structure in std::mem::take(&mut level) {
@@ -98,7 +119,7 @@ impl GcTables {
                     tables
                         .extend(self.described(&words, index, structure.unit).filter(&is_unknown));
                     if seen.len() < MOST_STRUCTURES && seen.insert(word) {
-                        level.push(Structure { address: word, bytes: self.window, unit: 1 });
+                        level.extend(self.structure(word));
                     }
                 }
             }
@@ -118,11 +139,25 @@ impl GcTables {
         let by_end = [1, 2].map(|distance| near(distance)?.checked_sub(start));
         let by_size = [-1, 1].map(|distance| near(distance)?.checked_mul(unit));
         let is_possible = move |bytes: &usize| {
-            (start | bytes) % PAGE == 0 && (SMALLEST..=self.largest).contains(bytes)
+            (start | bytes).is_multiple_of(PAGE) && (SMALLEST..=self.largest).contains(bytes)
         };
         let sizes = by_end.into_iter().chain(by_size).flatten().filter(is_possible);
         sizes.map(move |bytes| start..start + bytes)
     }
+}
+
+/// The bytes from `address` to the end of its block, by the size of a chunk that comes so far before it.
+fn block(address: usize, size_at: usize) -> Option<usize> {
+    let chunk = checked_word(address.checked_sub(size_at)?)? & !7;
+    (address.is_multiple_of(16) && chunk.is_multiple_of(16) && chunk < 1 << 20)
+        .then_some(chunk.checked_sub(size_at)?)
+}
+
+/// A table whose start and size are variables of their own.
+fn named_table(private: PrivateLayout) -> Option<Range<usize>> {
+    let value = |name| checked_word(private.variable(name).ok()??.address);
+    let (start, bytes) = (value("table-start")?, value("table-size")?);
+    start.is_multiple_of(PAGE).then_some(start..start.checked_add(bytes)?)
 }
 
 /// Shenandoah keeps the structures of its regions one after another, and not how large they are together.

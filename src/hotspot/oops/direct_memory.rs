@@ -4,6 +4,7 @@
 //! kernel makes each read, and a value counts only if the way to it was the same before and after.
 
 use super::fields::Fields;
+use super::klass::Klasses;
 use super::objects::Objects;
 use crate::hotspot::error::Error;
 use crate::hotspot::runtime::memory::{checked_bytes, checked_word};
@@ -11,6 +12,7 @@ use crate::hotspot::runtime::vm::Vm;
 use crate::table::Collector;
 
 const MOST_CLASSES: usize = 1 << 20;
+const ATTEMPTS: usize = 3;
 
 pub struct DirectMemory {
     objects: Objects,
@@ -57,7 +59,7 @@ impl DirectMemory {
             has_handle: vm.structs.field_type("Klass::_java_mirror")? == "OopHandle",
             length: field("Symbol::_length")?,
             body: field("Symbol::_body")?,
-            object_klass: super::klass::Klasses::new(vm)?.object().address(),
+            object_klass: Klasses::new(vm)?.object().address(),
             expected_limit: match vm.size_flag("MaxDirectMemorySize")? {
                 0 => vm.size_flag("MaxHeapSize")?,
                 limit => limit,
@@ -66,8 +68,12 @@ impl DirectMemory {
         })
     }
 
-    /// The capacity of all direct buffers, and its limit. `None` if something was changing just then.
+    /// The capacity of all direct buffers, and its limit. `None` if something kept changing.
     pub fn read(&mut self) -> Option<(u64, u64)> {
+        (0..ATTEMPTS).find_map(|_| self.attempt())
+    }
+
+    fn attempt(&mut self) -> Option<(u64, u64)> {
         if let Search::UpTo(seen) = self.search {
             self.search = self.search_up_to(seen)?;
         }

@@ -96,6 +96,7 @@ fn held_by_the_field(census: &Census) -> u64 {
 fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
     let path = folder.join("trial.hkg");
     let graph_args = GraphArgs {
+        tells_process: false,
         names: false,
         hashes: false,
         allow_pause: true,
