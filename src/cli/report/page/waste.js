@@ -17,7 +17,7 @@ function wastePage() {
     heading(1, "Waste"),
     summary && note(`${summary} No byte is counted twice.`),
     warnings.map(mark),
-    findings.length > 0 && [section("findings", "By field", card(byField())), section("kinds", "By kind, with the cures", card(byKind()))],
+    summary && [section("findings", "By field", card(byField())), section("kinds", "By kind, with the cures", card(byKind()))],
     flags.length > 0 && section("flags", "What a flag of the JVM would save", note(about_flags), card(byFlag())),
   ];
 }
