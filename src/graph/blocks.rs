@@ -87,7 +87,7 @@ pub enum BlockState {
     Free,
     /// In use since before the graph's collection.
     Lasting,
-    /// Allocated since, so that whatever has its address may be newer than the graph.
+    /// Allocated since, or perhaps so. Whatever has its address may then be newer than the graph.
     New,
 }
 

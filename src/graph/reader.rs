@@ -158,7 +158,7 @@ impl GraphFile {
         &self,
         tag: u8,
         length: fn(&Native) -> u64,
-        decode: fn(&Native, &[u8], &mut Vec<T>) -> Result<(), Error>,
+        decode: impl Fn(&Native, &[u8], &mut Vec<T>) -> Result<(), Error>,
     ) -> Result<Vec<T>, Error> {
         let Some(native) = self.blocks_found() else { return Ok(Vec::new()) };
         let mut list = Vec::with_capacity(length(native) as usize);
@@ -246,9 +246,7 @@ impl GraphFile {
                 tag::NATIVE_SAMPLES => tables.read(place, &mut self.native_samples, |_| 0)?,
                 tag::PROCESS => self.process = Some(process(&self.file, place)?),
                 tag::LINKS | tag::REVISIONS | tag::AFTERMATH => self.late_frames.push(place),
-                tag::NATIVE
-                    if self.native.is_some() || place.len as usize > limits::NATIVE_BYTES =>
-                {
+                tag::NATIVE if self.native.is_some() || place.len > limits::NATIVE_BYTES => {
                     return Err(blocks::IMPOSSIBLE);
                 }
                 tag::NATIVE => self.native = Some(native(&self.file, place, places)?),

@@ -59,6 +59,7 @@ fn deflaters_that_are_ended_meanwhile_are_none() {
         let mut jvm = unclosed(&jdk, "-XX:+UseG1GC");
         jvm.ask("using 50");
         let answer = why(&jvm.pid());
+        assert!(native_bytes(row(&answer, "native_unowned", ["kind", "nothing"])) < 2_000_000);
         assert!(
             of_classes(&answer).iter().all(|it| it["objects"].as_u64() < Some(10)),
             "{:#}",

@@ -26,6 +26,7 @@ const LEAST_THREADS: u64 = 4;
 
 pub struct Before {
     pub index: Index,
+    /// In the order of their addresses.
     noted: Vec<Noted>,
     /// How many cleanables each noted one stands for.
     weight: u64,
@@ -70,7 +71,15 @@ impl Before {
                 noted.push(Noted { chunk: listed.chunk, resident, class, is_first: depth == 0 });
             }
         }
+        noted.sort_unstable_by_key(|it| it.chunk.start);
         Self { noted, weight: weight as u64, threads: threads(), index }
+    }
+
+    /// Whether a block that is there now was there then. One that a cleaner had may have been freed, and
+    /// another have taken its very place.
+    pub fn had(&self, chunk: &Range<usize>) -> bool {
+        self.index.has(chunk)
+            && self.noted.binary_search_by_key(&chunk.start, |it| it.chunk.start).is_err()
     }
 
     pub fn cleanable_bytes(&self) -> u64 {

@@ -103,7 +103,7 @@ impl Blocks {
             let index = after_cleaning(&before, &foreign, pipe)?;
             let freed = before.freed(&index);
             let scan = Scan::new(&index, (&mut encoder, &sender))?;
-            Ok(Native { freed, ..scan.write(&before.index, longs, (&foreign, self.of_classes()))? })
+            Ok(Native { freed, ..scan.write(&before, longs, (&foreign, self.of_classes()))? })
         });
         encoder.native(
             &native.unwrap_or_else(|why| Native { refusal: Some(why), ..Native::default() }),

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::areas;
+use super::freed::Before;
 use super::index::{Found, Index, Listed};
 use super::longs::{Filter, Longs, Note};
 use crate::graph::{Address, Area, Block, BlockState, Encoder, Native, Pointer, limits};
@@ -54,7 +55,7 @@ impl<'a> Scan<'a> {
     /// `before` has the blocks from before the collection. `foreign` has the Java heap, and all that is `of_jvm`.
     pub fn write(
         mut self,
-        before: &Index,
+        before: &Before,
         mut longs: Longs,
         (foreign, of_jvm): (&[Range<usize>], Vec<Range<usize>>),
     ) -> Result<Native, String> {
@@ -102,7 +103,7 @@ impl<'a> Scan<'a> {
     fn block(
         &mut self,
         listed: &Listed,
-        before: &Index,
+        before: &Before,
         window: &mut Window,
     ) -> Result<(), String> {
         let Listed { block: from, chunk, segment } = listed;
@@ -110,7 +111,7 @@ impl<'a> Scan<'a> {
             window.enter(segment.clone());
         }
         let (state, resident) = match self.index.is_used(*from) {
-            true if before.has(chunk) => (BlockState::Lasting, window.resident(chunk.clone())),
+            true if before.had(chunk) => (BlockState::Lasting, window.resident(chunk.clone())),
             true => (BlockState::New, window.resident(chunk.clone())),
             false => (BlockState::Free, 0),
         };
