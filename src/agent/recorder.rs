@@ -164,6 +164,10 @@ impl Recorder {
                     }
                 }
                 (finished, quit) = (finished || orders.last_round, orders.quit);
+                if !finished && !quit && !graphs.is_busy() {
+                    let failures = lock(roster).maintain();
+                    failures.iter().for_each(faults::report);
+                }
                 if let Some(unused) =
                     writer.take_if(|it| (finished || quit) && !is_worth_keeping(it, &series))
                 {

@@ -62,10 +62,19 @@ impl Roster {
             return Vec::from_iter(self.stand_down());
         }
         entries.append(&mut self.leftovers);
+        self.for_each(|probe| probe.drain(entries))
+    }
+
+    /// Lets the probes do their slow work. Gives lines as `drain` does.
+    pub fn maintain(&mut self) -> Vec<String> {
+        self.for_each(|probe| probe.maintain())
+    }
+
+    fn for_each(&mut self, mut work: impl FnMut(&mut dyn Probe)) -> Vec<String> {
         let mut lines = Vec::new();
         for member in &mut self.members {
             let Some(probe) = &mut member.probe else { continue };
-            if catch(|| probe.drain(entries)).is_err() || probe.hooks().panicked() {
+            if catch(|| work(&mut **probe)).is_err() || probe.hooks().panicked() {
                 lines.push(member.fail(faults::last_panic()));
             }
         }

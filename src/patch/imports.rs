@@ -34,8 +34,8 @@ pub struct Import {
 /// Dropping it disarms them.
 pub struct Imports {
     imports: Vec<Import>,
-    /// For each import, whether several libraries define it.
-    is_ambiguous: Vec<bool>,
+    /// For each import, the libraries that define it.
+    definers: Vec<Vec<Range<usize>>>,
     importers: Vec<Importer>,
     /// When those two were found.
     generation: Option<Generation>,
@@ -97,7 +97,7 @@ impl Imports {
     /// Each replacement must be fit to be called in place of its function, by any thread and for good:
     /// a program may keep the address that it has read from a slot. Neither may ever be unloaded.
     pub unsafe fn new(imports: Vec<Import>) -> Imports {
-        Imports { imports, is_ambiguous: Vec::new(), importers: Vec::new(), generation: None }
+        Imports { imports, definers: Vec::new(), importers: Vec::new(), generation: None }
     }
 
     /// Puts the replacements in, and gives the number of slots that have one. Call it again from time to
@@ -147,15 +147,18 @@ impl Imports {
                 let slots = importer.slots.iter().zip(values);
                 let slots =
                     slots.map(|(slot, value)| (slot, value, self.binding(importer, slot, value)));
-                // With RTLD_DEEPBIND a library prefers its own dependencies. Only its other slots tell.
-                let telling =
-                    slots.clone().filter(|it| self.is_ambiguous[it.0.import]).map(|it| it.2);
-                let mut telling = telling.filter(|&it| it != Binding::NotYet).peekable();
-                let binds_by_default =
-                    telling.peek().is_some() && telling.all(|it| it != Binding::Other);
+                // With RTLD_DEEPBIND a library prefers its own dependencies. Only its other slots tell, and
+                // one vouches for another only if the loader has the same libraries to choose from.
+                let telling = slots.clone().filter(|it| self.is_ambiguous(it.0));
+                let binds_by_default = |slot: &Slot| {
+                    let is_alike =
+                        |it: &Slot| self.definers[it.import] == self.definers[slot.import];
+                    telling.clone().all(|it| it.2 != Binding::Other)
+                        && telling.clone().any(|it| it.2 != Binding::NotYet && is_alike(it.0))
+                };
                 for (slot, value, binding) in slots {
-                    let is_certain = binds_by_default || !self.is_ambiguous[slot.import];
-                    if binding == Binding::Function || binding == Binding::NotYet && is_certain {
+                    let is_certain = || !self.is_ambiguous(slot) || binds_by_default(slot);
+                    if binding == Binding::Function || binding == Binding::NotYet && is_certain() {
                         let change = value..self.imports[slot.import].replacement;
                         // SAFETY: the survey is of these libraries.
                         match unsafe { importer.swap(slot, change, whole == Some(generation)) }? {
@@ -168,6 +171,13 @@ impl Imports {
             }
             Ok((armed, unsure))
         })
+    }
+
+    /// Whether another library than that of its function defines the slot's import.
+    fn is_ambiguous(&self, slot: &Slot) -> bool {
+        self.definers[slot.import]
+            .iter()
+            .any(|it| !it.contains(&self.imports[slot.import].function))
     }
 
     fn binding(&self, importer: &Importer, slot: &Slot, value: usize) -> Binding {
@@ -191,13 +201,14 @@ impl Imports {
         // SAFETY: `getauxval` only reads what the kernel gave the process.
         let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
         let libraries = libraries.iter().filter(|it| !it.range().contains(&loader));
-        self.is_ambiguous = vec![false; self.imports.len()];
+        self.definers = vec![Vec::new(); self.imports.len()];
         for library in libraries.clone() {
             for &index in library.exports().filter_map(|(name, _)| indexes.get(name)) {
-                self.is_ambiguous[index] |=
-                    !library.range().contains(&self.imports[index].function);
+                self.definers[index].push(library.range());
             }
         }
+        // A library may have several versions of a function.
+        self.definers.iter_mut().for_each(Vec::dedup);
         let importer = |library: &Library| {
             let range = library.range();
             let slot = |relocation: Relocation| {

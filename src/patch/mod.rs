@@ -44,7 +44,7 @@ pub use call::{Call, Handler};
 pub use error::Error;
 pub use hook::Hook;
 pub use imports::{Import, Imports};
-pub(crate) use memory::{read_bytes, read_memory};
+pub(crate) use memory::{can_read_directly, read_bytes, read_directly, read_memory};
 pub(crate) use protection::forget_protections;
 pub use set::PatchSet;
 pub use site::Site;

@@ -49,6 +49,10 @@ pub trait Probe: Any + Send {
     /// before it answers a client, at exit, and once a second while a probe `polls`.
     fn drain(&mut self, entries: &mut Vec<Entry>);
 
+    /// Does work that may take long. The writer thread calls this after `drain`, unless a collection may be
+    /// waiting for it to write a graph.
+    fn maintain(&mut self) {}
+
     /// Whether it gathers data without calling [`Signal::wake`](super::Signal::wake).
     fn polls(&self) -> bool {
         false

@@ -205,6 +205,31 @@ fn under_a_preloaded_allocator_each_byte_counts_once() {
     }
 }
 
+#[test]
+fn a_leak_in_a_preloaded_allocator_is_called_one_of_malloc() {
+    let Some((jdk, path)) = common::sample(&[21]).pop().zip(allocator(ALLOCATORS[0])) else {
+        return;
+    };
+    let mut jvm = ready(Libraries::new(&jdk).program(&jdk).env("LD_PRELOAD", path));
+    // Its blocks have no headers, so only those that are written become resident.
+    for command in ["load", "copy"] {
+        jvm.ask(command);
+    }
+    let output = hookspot(["hunt", &jvm.pid(), "--for", "10s", "-o", &jvm.file("hunt")]);
+    let text = &output.stdout;
+    assert!(text.contains("memory from malloc") && !text.contains("memory from mmap"), "{output}");
+}
+
+#[test]
+fn the_probe_is_refused_where_its_hooks_would_have_to_open_a_file() {
+    let Some(jdk) = common::sample(&[21]).pop() else { return };
+    let folder = native::scratch();
+    let path = native::compile("tests/native/forbidden.cpp", folder.path().join("a.so"), &[]);
+    let jvm = ready(jdk.java("Outside").flags(["-Xmx64m"]).env("LD_PRELOAD", path));
+    let output = hookspot(["attach", &jvm.pid(), "--probes", "native"]);
+    assert!(output.to_string().contains("it needs process_vm_readv"), "{output}");
+}
+
 /// The words of all other libraries' data that lead into the agent.
 fn words_into_agent(jvm: &Jvm) -> usize {
     use std::os::unix::fs::FileExt;

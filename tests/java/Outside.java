@@ -102,6 +102,7 @@ public class Outside {
                 case "load": load(); break;
                 case "leak": leakAll(); break; // leak
                 case "drip": repeat(10, round -> leak(0, 80)); break; // drip
+                case "copy": repeat(10, round -> leak(4, 80)); break;
                 case "deflate": repeat(50, round -> deflaters.add(new Deflater())); break; // deflate
                 case "storm": storm(); break;
                 case "rounds": answer = rounds.get(); break;

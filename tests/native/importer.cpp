@@ -1,4 +1,5 @@
-// Reaches malloc and free through each kind of slot. With OWN_MALLOC it has an allocator of its own.
+// Reaches malloc and free through each kind of slot. With OWN_MALLOC it has an allocator of its own,
+// and with OWN_FREE only a free, which counts its calls.
 #include <stdlib.h>
 
 extern "C" {
@@ -9,6 +10,12 @@ void *malloc(size_t) noexcept { return arena; }
 void free(void *block) noexcept {
     if (block != arena) abort();
 }
+#endif
+
+#ifdef OWN_FREE
+static volatile size_t calls;
+void free(void *) noexcept { calls = calls + 1; }
+size_t frees(size_t) { return calls; }
 #endif
 
 void *(*volatile in_data)(size_t) = malloc;

@@ -124,6 +124,17 @@ fn a_library_that_is_bound_to_its_own_allocator_is_left_alone() {
     }
 }
 
+/// Its `malloc` is the C library's although another library has one, which says nothing of its `free`.
+#[test]
+fn a_slot_does_not_vouch_for_a_function_that_other_libraries_define() {
+    let (_turn, folder, mut imports) = (TURN.lock(), native::scratch(), imports());
+    let _other = Loaded::open(&compile(folder.path(), "other.so", &["-DOWN_MALLOC"]), 0).unwrap();
+    let path = compile(folder.path(), "free.so", &["-Wl,-z,lazy", "-DOWN_FREE"]);
+    let library = Loaded::open(&path, libc::RTLD_DEEPBIND).unwrap();
+    imports.arm().unwrap();
+    assert_eq!((library.hits(), library.function(c"frees")(0)), (2, 2));
+}
+
 #[test]
 fn a_page_that_another_tool_has_made_writable_stays_so() {
     let (_turn, folder, mut imports) = (TURN.lock(), native::scratch(), imports());

@@ -1,9 +1,11 @@
 //! Joins the parts of the process that grow to the owners that graphs know, so that no growth counts twice.
 
 use super::process::{Area, PartGrowth, ProcessGrowth};
+use crate::analysis::allocation::Allocation;
 use crate::analysis::growth::{Evidence, Growth, Increase, Reason, Suspect};
 use crate::analysis::owners::Owner;
 use crate::analysis::trend::{Judgement, Trend};
+use crate::graph::NativeKind;
 
 /// About the most metaspace that a class takes, and what the JVM takes from `malloc` for a class, for a
 /// thread, and for each byte of a heap that grows.
@@ -75,6 +77,17 @@ fn owned(owner: &Suspect, part: &PartGrowth, process: &ProcessGrowth) -> f64 {
     }
 }
 
+/// Mappings are another allocator's if they are mostly blocks, and more of those than glibc's `malloc` has.
+fn source(part: &PartGrowth, allocations: &[Allocation], process: &ProcessGrowth) -> Area {
+    let bytes = |kind| {
+        let alike = allocations.iter().filter(|it| it.native == Some(kind));
+        alike.fold(0u64, |sum, it| sum.saturating_add(it.estimated_bytes))
+    };
+    let in_glibc = process.part(Area::Malloc).map_or(0, |it| it.resident_bytes);
+    let is_malloc = bytes(NativeKind::Block) > bytes(NativeKind::Mapping).max(in_glibc);
+    if part.kind == Area::OtherMappings && is_malloc { Area::Malloc } else { part.kind }
+}
+
 /// For the `share` of the part's growth that has no owner.
 fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth) -> Suspect {
     let judgement = Judgement { gain: part.judgement.gain * share, ..part.judgement };
@@ -103,7 +116,7 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         names: Vec::new(),
     };
     let owner = Owner {
-        holder: part.kind.name().into(),
+        holder: source(part, &allocations, process).name().into(),
         native_bytes: part.resident_bytes,
         ..Owner::default()
     };

@@ -75,8 +75,9 @@ fn limit_name(limit: Limit) -> &'static str {
 /// The parts that have grown and are no entry of their own, each with its gain.
 pub fn parts(findings: &Findings) -> Vec<(i64, String)> {
     let Some(process) = notable(findings) else { return Vec::new() };
+    // An entry has its part's series, but not always its name.
     let is_entry = |part: &PartGrowth| {
-        findings.all().any(|it| it.from == Evidence::Process && it.owner.holder == part.kind.name())
+        findings.all().any(|it| it.from == Evidence::Process && it.series == part.series)
     };
     let least = (process.min_growth_bytes as i64).max(process.growth_bytes / 20);
     let grown = process.parts.iter().filter(|it| it.growth_bytes >= least && !is_entry(it));

@@ -129,7 +129,7 @@ impl<'a> Method<'a> {
     /// The pieces of `java/util/Hashtable.rehash:()V`, in modified UTF-8.
     pub fn name(self) -> [&'a [u8]; 5] {
         let layout = self.layout;
-        let pool: usize = self.constant(layout.constants);
+        let pool = self.pool();
         let entry = |field| {
             pool + layout.pool_entries
                 + usize::from(self.constant::<u16>(field)) * size_of::<usize>()
@@ -143,10 +143,15 @@ impl<'a> Method<'a> {
         }
     }
 
+    /// Its `ConstantPool`, which it keeps when its class is redefined.
+    pub(crate) fn pool(self) -> usize {
+        self.constant(self.layout.constants)
+    }
+
     /// The `InstanceKlass` that declares it.
     pub(crate) fn holder(self) -> usize {
         // SAFETY: a method's pool has a holder.
-        unsafe { read(self.constant::<usize>(self.layout.constants) + self.layout.pool_holder) }
+        unsafe { read(self.pool() + self.layout.pool_holder) }
     }
 
     /// The index of the bytecode at `address`, if that is one of its own.

@@ -33,9 +33,8 @@ pub struct Stacks {
     checked: Box<[AtomicUsize]>,
 }
 
-/// The fields that lead from a class to the name of its source file.
+/// The fields that lead from a method to the name of its source file.
 struct Files {
-    constants: usize,
     index: usize,
     /// If not, the index is a field of the class.
     is_in_pool: bool,
@@ -87,7 +86,6 @@ impl Stacks {
                 std::mem::transmute::<usize, unsafe extern "C" fn(usize, i32) -> i32>(line_number)
             },
             files: Files {
-                constants: field("InstanceKlass::_constants")?,
                 is_in_pool: in_pool.is_ok(),
                 index: in_pool.or_else(|_| field("InstanceKlass::_source_file_name_index"))?,
                 length: field("ConstantPool::_length")?,
@@ -186,7 +184,7 @@ impl Stacks {
                 let index = index.filter(|&index| index < method.code_size());
                 let line = index.map_or(0, |index| (self.line_number)(address, index as i32));
                 let [class, _, name, ..] = method.name();
-                let file = self.files.of(method.holder()).unwrap_or_default();
+                let file = self.files.of(method).unwrap_or_default();
                 Some(Call { class, method: name, file, line: line.max(0) as u32 })
             })
         }
@@ -209,13 +207,13 @@ impl Stacks {
 }
 
 impl Files {
-    /// # Safety
-    /// `class` must be an `InstanceKlass`, neither unloaded nor redefined for `'a`.
-    unsafe fn of<'a>(&self, class: usize) -> Option<&'a [u8]> {
-        // SAFETY: the caller's contract. The entry is read only if the pool says that it is a symbol.
+    /// It reads the method's own pool. That of its class may be replaced and freed at any safepoint, and a
+    /// safepoint does not wait for a thread in native code.
+    fn of<'a>(&self, method: Method<'a>) -> Option<&'a [u8]> {
+        // SAFETY: a method keeps its pool and its class. The entry is read only if the pool says that it is a symbol.
         unsafe {
-            let pool: usize = read(class + self.constants);
-            let owner = if self.is_in_pool { pool } else { class };
+            let pool = method.pool();
+            let owner = if self.is_in_pool { pool } else { method.holder() };
             let index = usize::from(read::<u16>(owner + self.index));
             let is_symbol = index < read::<u32>(pool + self.length) as usize
                 && read::<u8>(read::<usize>(pool + self.tags) + self.tag_data + index) == UTF8;

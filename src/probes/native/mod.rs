@@ -7,7 +7,7 @@
 //! - They never allocate, and use no thread-local variable, which the loader may allocate on first use.
 //! - They never wait. A lock is only ever tried, and what is busy is done without.
 //! - They call the real function with nothing held, so an exception or a `longjmp` may leave it.
-//! - They read stacks and unwind tables through the kernel, so a wrong address cannot fault.
+//! - They read stacks and unwind tables through the kernel, so a wrong address cannot fault. They open no file.
 //! - They work for good, since the program may have kept their addresses. What each call uses is static,
 //!   the rest is behind a lock, and this library is never unloaded.
 
@@ -31,7 +31,7 @@ use super::events::positive;
 use super::timer::{Timer, Timing};
 use super::{Context, Error, Hooks, Kind, Probe};
 use crate::hotspot::{CurrentThread, Vm};
-use crate::patch::Imports;
+use crate::patch::{Imports, can_read_directly};
 use crate::recording::Entry;
 
 pub(super) const KIND: Kind = Kind { name: "native", early: false, create };
@@ -47,6 +47,9 @@ struct Native {
 }
 
 fn create(context: &Context) -> Result<Box<dyn Probe>, Error> {
+    if !can_read_directly() {
+        return Err(Error::Refused("it needs process_vm_readv, which is forbidden here".into()));
+    }
     let (vm, number) = (context.vm, |name| positive(context, &format!("native-{name}")));
     let (least, most) = (number("min-interval")? as u64, number("max-interval")? as u64);
     let limits = Limits {
@@ -104,6 +107,11 @@ impl Probe for Native {
     fn drain(&mut self, _entries: &mut Vec<Entry>) {
         if self.is_on {
             sampler::pass_on_panic();
+        }
+    }
+
+    fn maintain(&mut self) {
+        if self.is_on {
             sampler::maintain();
             // A page that cannot be made writable now is tried again in a second.
             let _ = self.imports.arm();

@@ -16,6 +16,7 @@ use super::table::{self, DEPTH, Memory, PLACES, Record};
 use super::unwind::{Rule, Unwinder};
 use crate::arch;
 use crate::hotspot::{Call, CurrentThread, RawFrame, Vm};
+use crate::patch::can_read_directly;
 use crate::probes::allocations::pace::{Pace, Rate, mix, uniform};
 use crate::probes::allocations::site::encode;
 use crate::probes::pages::Pages;
@@ -33,6 +34,8 @@ const MOST_STEPS: usize = NATIVE_DEPTH + 16;
 const WALKERS: usize = 16;
 /// How long the agent's threads try to have the sampler to themselves.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// The same for work that can be put off. A collection may begin meanwhile, and wait for the writer.
+const SHORT_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The bytes that may be allocated before the next look at the pace. A thread's pointer picks its stripe.
 /// Threads that share one may lose each other's changes, which only delays a sample.
@@ -44,6 +47,8 @@ static COUNTDOWNS: [Countdown; 1 << STRIPE_BITS] = [const { Countdown(AtomicUsiz
 static SAMPLER: RwLock<Option<Sampler>> = RwLock::new(None);
 /// Cleared first, so that a sampler which cannot be taken away is of no more use.
 static IS_ON: AtomicBool = AtomicBool::new(false);
+/// How many threads want the sampler to themselves. Hooks keep out meanwhile, or some would always be in.
+static WRITERS: AtomicUsize = AtomicUsize::new(0);
 static HAS_PANICKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Limits {
@@ -145,6 +150,9 @@ fn consider(memory: Memory, size: usize) {
 
 /// Runs `work` if the probe is on, and keeps its panic and its `errno` from the caller.
 fn in_hook(work: impl FnOnce(&Sampler)) -> bool {
+    if WRITERS.load(Relaxed) > 0 {
+        return false;
+    }
     let Ok(sampler) = SAMPLER.try_read() else { return false };
     let Some(sampler) = sampler.as_ref().filter(|_| IS_ON.load(Relaxed)) else { return false };
     // SAFETY: the C library gives each thread an `errno` that lives as long as the thread.
@@ -168,22 +176,28 @@ pub fn pass_on_panic() {
 
 /// Runs `work` if the probe is on. It is not for a hook.
 pub fn read<T>(work: impl FnOnce(&Sampler) -> T) -> Option<T> {
-    patiently(|| SAMPLER.try_read().ok())?.as_ref().filter(|_| IS_ON.load(SeqCst)).map(work)
+    patiently(PATIENCE, || SAMPLER.try_read().ok())?
+        .as_ref()
+        .filter(|_| IS_ON.load(SeqCst))
+        .map(work)
 }
 
-fn write() -> Option<RwLockWriteGuard<'static, Option<Sampler>>> {
-    patiently(|| match SAMPLER.try_write() {
+fn write(patience: Duration) -> Option<RwLockWriteGuard<'static, Option<Sampler>>> {
+    WRITERS.fetch_add(1, SeqCst);
+    let guard = patiently(patience, || match SAMPLER.try_write() {
         Ok(guard) => Some(guard),
         Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
         Err(TryLockError::WouldBlock) => None,
-    })
+    });
+    WRITERS.fetch_sub(1, SeqCst);
+    guard
 }
 
-fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+fn patiently<T>(patience: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
     loop {
         match attempt() {
-            None if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(200)),
+            None if start.elapsed() < patience => std::thread::sleep(Duration::from_micros(200)),
             result => return result,
         }
     }
@@ -193,7 +207,7 @@ fn patiently<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
 pub fn replace(sampler: Option<Sampler>) -> Result<(), Error> {
     let stuck = || Error::Refused("a thread has stopped while it took a sample".into());
     IS_ON.store(false, SeqCst);
-    let mut guard = write().ok_or_else(stuck)?;
+    let mut guard = write(PATIENCE).ok_or_else(stuck)?;
     let _old = std::mem::replace(&mut *guard, sampler);
     table::forget_all();
     COUNTDOWNS.iter().for_each(|countdown| countdown.0.store(0, Relaxed));
@@ -210,7 +224,7 @@ pub fn maintain() {
     let Some((generation, is_crowded)) = state else { return };
     let modules = Modules::since(generation);
     if (modules.is_some() || is_crowded)
-        && let Some(sampler) = write().as_deref_mut().and_then(Option::as_mut)
+        && let Some(sampler) = write(SHORT_PATIENCE).as_deref_mut().and_then(Option::as_mut)
     {
         modules.into_iter().for_each(|modules| sampler.modules = modules);
         if is_crowded {
@@ -279,8 +293,9 @@ impl Sampler {
                 frames.next().into_iter().for_each(|frame| frame.store(id, Relaxed));
                 depth += 1;
             };
-            let is_whole =
-                self.walkers.iter().find_map(|it| it.try_lock().ok()).is_some_and(|mut it| {
+            // A thread may have a filter of its own, and the check of a Java frame would then open a file.
+            let is_whole = can_read_directly()
+                && self.walkers.iter().find_map(|it| it.try_lock().ok()).is_some_and(|mut it| {
                     self.native_frames(&mut it.unwinder, &mut push);
                     self.java_frames(&mut it.java, &mut push)
                 });

@@ -9,7 +9,7 @@ use gimli::{
 };
 
 use crate::arch::{self, DWARF_FRAME_POINTER, DWARF_STACK_POINTER};
-use crate::patch::read_bytes;
+use crate::patch::read_directly;
 
 const WORD: usize = size_of::<usize>();
 /// The room for a function's entry in `.eh_frame`, and before it for the common entry that it refers to.
@@ -77,7 +77,7 @@ impl Index {
     fn entry(&self, pc: usize, buffer: &mut [u8]) -> Option<usize> {
         let first = self.firsts.partition_point(|&it| it <= pc).checked_sub(1)? * RUN;
         let run = &mut buffer[..8 * RUN.min(self.count - first)];
-        let length = read_bytes(self.address + HEADER_BYTES + 8 * first, run);
+        let length = read_directly(self.address + HEADER_BYTES + 8 * first, run);
         let pairs = run[..length].as_chunks().0;
         let after = pairs.partition_point(|pair| addresses(self.address, pair)[0] <= pc);
         Some(addresses(self.address, pairs[..after].last()?)[1])
@@ -91,7 +91,7 @@ fn addresses(index: usize, &[a, b, c, d, e, f, g, h]: &[u8; 8]) -> [usize; 2] {
 
 fn read_pair(address: usize) -> Option<[u32; 2]> {
     let mut halves = [[0; 4]; 2];
-    (read_bytes(address, halves.as_flattened_mut()) == 8).then(|| halves.map(u32::from_ne_bytes))
+    (read_directly(address, halves.as_flattened_mut()) == 8).then(|| halves.map(u32::from_ne_bytes))
 }
 
 impl Rule {
@@ -124,8 +124,8 @@ impl Unwinder {
         // The two entries are laid side by side, as a section that has no others.
         let (common, own) = self.entries.split_at_mut(COMMON_BYTES);
         let own = own.get_mut(..4 + length.max(4) as usize)?;
-        let common_bytes = read_bytes(entry.wrapping_add(4).wrapping_sub(back as usize), common);
-        if common_bytes == 0 || read_bytes(entry, own) < own.len() {
+        let common_bytes = read_directly(entry.wrapping_add(4).wrapping_sub(back as usize), common);
+        if common_bytes == 0 || read_directly(entry, own) < own.len() {
             return None;
         }
         own[4..8].copy_from_slice(&(COMMON_BYTES as u32 + 4).to_ne_bytes());
@@ -171,7 +171,7 @@ impl Unwinder {
     fn word(&mut self, address: usize) -> Option<usize> {
         let (start, length) = self.copied;
         if address < start || address - start >= length.saturating_sub(WORD - 1) {
-            self.copied = (address, read_bytes(address, &mut self.window));
+            self.copied = (address, read_directly(address, &mut self.window));
         }
         let (start, length) = self.copied;
         Some(usize::from_ne_bytes(*self.window[..length].get(address - start..)?.first_chunk()?))
