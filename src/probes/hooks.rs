@@ -126,6 +126,11 @@ impl Hooks {
         Ok(())
     }
 
+    /// Whether putting them in would make some calls of sleeping threads fail.
+    pub fn interrupts_calls(&self) -> bool {
+        self.entries.iter().any(|entry| entry.hook.interrupts_calls())
+    }
+
     /// Restores the slots, and switches detours off.
     pub fn disarm(&self) {
         let mut switches = lock(&self.switches);

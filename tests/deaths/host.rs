@@ -1,7 +1,7 @@
 //! The program fares as it does with no agent.
 
 use crate::common::{self, Java, LowPause, hookspot};
-use crate::{leaks_json, low_pause, plain, program};
+use crate::{leaks_json, low_pause, native, plain, program};
 
 /// The exit code, the output without the agent's lines, and whether there is a heap dump.
 fn fate(java: Java) -> (Option<i32>, String, bool) {
@@ -37,6 +37,19 @@ fn the_errors_the_exit_code_and_the_heap_dump_are_the_same() {
             alone.1.contains("OutOfMemoryError") && alone.2 == ["huge", "grow"].contains(&mode)
         );
         assert_eq!(fate(java().agent("")), alone, "{jdk}, {mode}");
+    }
+}
+
+#[test]
+fn an_error_in_a_jni_critical_region_does_not_wait_for_a_collection() {
+    for jdk in common::sample(&[8, 21]) {
+        let folder = native::scratch();
+        let library = folder.path().join("libcritical.so");
+        let library = native::compile_for_jdk("tests/native/critical.cpp", library, &jdk.home);
+        let java = || jdk.java("Critical").flags(["-XX:+UseG1GC", "-Xmx32m"]).args([&library]);
+        let alone = fate(java());
+        assert!(alone.0 == Some(0) && alone.1.contains("caught"), "{alone:?}");
+        assert_eq!(fate(java().agent("")), alone, "{jdk}");
     }
 }
 

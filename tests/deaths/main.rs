@@ -2,6 +2,9 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../native/mod.rs"]
+mod native;
+
 mod errors;
 mod host;
 mod peaks;

@@ -19,6 +19,7 @@ use hookspot::recording::Recording;
 use plan::*;
 use serde_json::Value;
 
+/// Without `native`, through which the JVM's own calls would look to the shim like the agent's.
 const ALL_PROBES: &str = "probes=heap+marking+touched+compiles+inline-caches+barriers+allocations";
 
 /// `Churn` on G1, recording to `a.hks` unless `options` say otherwise.

@@ -18,8 +18,8 @@ fn every_probe_stands_down_and_can_be_enabled_again() {
         jvm.ask("load 20");
         jvm.ask("gc");
         // The agent answers from its reserve, however often it is asked.
-        for kind in hookspot::probes::kinds::KINDS {
-            assert_has(&await_off(&jvm, kind.name), "out of native memory");
+        for probe in ALL_PROBES.trim_start_matches("probes=").split('+') {
+            assert_has(&await_off(&jvm, probe), "out of native memory");
         }
         assert_eq!(hookspot(["hooks", &jvm.pid(), "--json"]).json()["hooks"], Value::Array(vec![]));
         plan.end();

@@ -37,6 +37,7 @@ pub struct OwnThreads {
     name: Name,
     park: Park,
     collect: Collect,
+    gc_is_held_up: Option<usize>,
 }
 
 /// The calling thread.
@@ -61,6 +62,7 @@ impl OwnThreads {
                 name: transmute::<usize, Name>(address("own.name")?),
                 park: transmute::<usize, Park>(address("own.park")?),
                 collect: transmute::<usize, Collect>(address("own.collect")?),
+                gc_is_held_up: private.variable("own.gc-is-held-up")?.map(|it| it.address),
             })
         }
     }
@@ -93,6 +95,13 @@ impl OwnThread<'_> {
         let (start, until) = (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default() + NAP);
         (self.threads.park)(&mut Parker([0; _]), true, until.as_millis() as i64);
         start.elapsed() > NAP / 4
+    }
+
+    /// Whether a collection waits for some thread to leave a JNI critical region. If that is this thread, asking
+    /// for one would never return.
+    pub fn is_gc_held_up(&self) -> bool {
+        // SAFETY: a `bool` of `libjvm.so`.
+        self.threads.gc_is_held_up.is_some_and(|flag| unsafe { read::<u8>(flag) != 0 })
     }
 
     /// As [`Jvmti::force_gc`](crate::hotspot::Jvmti::force_gc), but it needs no new thread and no room.

@@ -58,6 +58,8 @@ pub(super) fn allocation_action(parts: &Parts, row: &HookRow) -> Action {
                 if !IS_ARMED.load(SeqCst) {
                     IS_NEEDED.store(true, SeqCst);
                     outbox.upgrade().inspect(|outbox| outbox.flush());
+                    // If the writer could not put them in, no later failure waits for that.
+                    IS_ARMED.store(true, SeqCst);
                 }
             }
         },
@@ -109,7 +111,13 @@ impl Errors {
             state.is_wanted = false;
             let witness =
                 Arc::new(Witness::new(context, self.parts.clone(), self.requests.clone())?);
-            state.hooks = Some(Hooks::new(context, &[ROWS], |row| action(&witness, row))?);
+            let hooks = Hooks::new(context, &[ROWS], |row| action(&witness, row))?;
+            if hooks.interrupts_calls() {
+                return Err(Error::Refused(
+                    "their hooks would interrupt the program's system calls".into(),
+                ));
+            }
+            state.hooks = Some(hooks);
             state.is_wanted = self.witness.set(witness).is_ok();
         }
         Ok(())

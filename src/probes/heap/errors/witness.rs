@@ -32,6 +32,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const BYTES_A_SECOND: u64 = 50 << 20;
 /// How long it waits for the disk after that.
 const WRITE_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the first error has to itself once it is back in the VM.
+const HEAD_START: Duration = Duration::from_millis(50);
+/// A JNI critical region that lasts longer is taken to be the failing thread's own.
+const CRITICAL_PATIENCE: Duration = Duration::from_millis(200);
 /// How many collections may pass without the graph.
 const ATTEMPTS: u32 = 4;
 /// How often to ask again. A collector ignores a request while it is busy.
@@ -56,6 +60,8 @@ pub struct Witness {
 #[derive(Default)]
 struct State {
     errors: u64,
+    /// Until when the first error that the VM reports is under way, once there is one.
+    first_until: Option<Instant>,
     recorded_at: Option<Instant>,
     rest: Rest,
     /// The bytes in use at the latest graph, if that was of a full heap.
@@ -100,8 +106,9 @@ impl Witness {
     /// # Safety
     /// The VM must be about to report an error with that message on this thread.
     pub unsafe fn report(&self, message: &str) {
-        let (resource, failure) = (resource::of_message(message), Failure::take());
-        let failure = failure.filter(|_| matches!(resource, Resource::Heap | Resource::Metaspace));
+        let resource = resource::of_message(message);
+        let has_size = matches!(resource, Resource::Heap | Resource::Metaspace);
+        let failure = has_size.then(Failure::take).flatten();
         // SAFETY: the VM may go on to dump the heap here.
         let thread = unsafe { self.threads.current() };
         let (stack, truncated) = thread.as_ref().map(|it| self.stack(it)).unwrap_or_default();
@@ -113,7 +120,7 @@ impl Witness {
             truncated,
             ..OutOfMemory::default()
         };
-        self.witness(error, thread, failure, self.may_exit.swap(false, SeqCst));
+        self.witness(error, thread, failure, true);
     }
 
     /// # Safety
@@ -159,20 +166,32 @@ impl Witness {
         mut error: OutOfMemory,
         thread: Option<OwnThread>,
         failure: Option<Failure>,
-        may_exit: bool,
+        is_reported: bool,
     ) {
         let Parts { heap, orders, outbox, timeline, .. } = &self.parts;
         let start = Instant::now();
         (error.time_ms, error.heap_used, error.heap_max) = (now_ms(), heap.used(), heap.max);
         let deadline = start + PATIENCE + Duration::from_secs(error.heap_used / BYTES_A_SECOND);
         // The agent's own thread may fail as it joins the JVM, in the middle of a request.
-        let waiter = thread.as_ref().filter(|_| !self.requests.is_asking());
+        // Without memory, a thread's first use of thread-local storage would end the process.
+        let can_wait = !SHORT_OF_MEMORY.load(SeqCst) && !self.requests.is_asking();
+        let waiter = thread.as_ref().filter(|thread| {
+            can_wait && {
+                nap_until(thread, start + CRITICAL_PATIENCE, || !thread.is_gc_held_up());
+                !thread.is_gc_held_up()
+            }
+        });
         let kind = self.collection_for(error.resource).filter(|_| waiter.is_some());
 
         // Most of a heap that has run out is in use, and its other threads are about to wait anyway.
         let is_urgent = error.resource == Resource::Heap && error.heap_used > heap.max / 2;
 
         let mut state = lock(&self.state);
+        let may_exit = is_reported && self.may_exit.swap(false, SeqCst);
+        let is_first = is_reported && state.first_until.is_none();
+        if is_first {
+            state.first_until = Some(deadline + 2 * WRITE_PATIENCE);
+        }
         state.errors += 1;
         error.number = state.errors;
         // A heap that has stayed full raises many errors, of which the first tells the most.
@@ -231,6 +250,13 @@ impl Witness {
         }
         if may_exit {
             outbox.flush();
+        }
+        // The VM dumps the heap and exits only for the first error that reaches it, so no other may overtake that.
+        let until = || lock(&self.state).first_until;
+        if is_first {
+            lock(&self.state).first_until = Some(Instant::now() + HEAD_START);
+        } else if let Some(thread) = waiter {
+            nap_until(thread, deadline, || until().is_none_or(|until| Instant::now() >= until));
         }
     }
 
