@@ -153,6 +153,10 @@ impl Answer {
         let graph_ms = incidents.out_of_memory.as_ref().and_then(|it| it.graph_ms);
         self.earlier_graph
             .take_if(|_| self.graph.iter().any(|it| Some(it.head.time_ms) == graph_ms));
+        // The advice goes by one graph, and a spike has needed more than that.
+        if incidents.has_any() {
+            self.findings.advice.clear();
+        }
         self.incidents = incidents;
     }
 
