@@ -11,7 +11,7 @@ use hookspot::graph::hprof::{Error, Options, convert};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let mut graph = Vec::new();
-    match convert(Cursor::new(bytes), Options { names: true, hashes: true, memory: 200 << 20 }, &mut graph) {
+    match convert(Cursor::new(bytes), Options { names: true, hashes: true, sampled: Some(hookspot::graph::Sampled::Keys), memory: 200 << 20 }, &mut graph) {
         Ok(()) => {}
         Err(error) => return assert!(!matches!(error, Error::Io(_) | Error::Write(_)), "{error}"),
     }

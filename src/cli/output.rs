@@ -121,7 +121,7 @@ pub fn count(value: u64) -> String {
 
 pub fn percent(part: u64, whole: u64) -> String {
     match 100.0 * part as f64 / whole.max(1) as f64 {
-        share if part > 0 && share < 0.5 => "<1%".into(),
+        share if part > 0 && share <= 0.5 => "<1%".into(),
         share => format!("{share:.0}%"),
     }
 }

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::blocks::{Address, Block, Lists, Native, Pointer};
 use super::digest::Digest;
+use super::keys::{Key, Sampled};
 use super::layout::{MAGIC, VERSION, distance, limits, tag, token};
 use super::model::{
     BRIDGE, Class, ClassId, Closing, End, Head, Id, Label, Link, Location, LocationId, Part,
@@ -234,6 +235,13 @@ impl Encoder {
 
     pub fn label(&mut self, label: &Label) {
         self.record(tag::LABELS, label);
+    }
+
+    /// Writes the whole sample, and has every reader say that it is there.
+    pub fn keys(&mut self, of: Sampled, keys: &[Key]) {
+        keys.iter().for_each(|key| self.record(tag::KEYS, key));
+        let what = if of == Sampled::Keys { "the keys of maps" } else { "strings" };
+        self.note(format!("this graph has contents of objects: a sample of {what}"));
     }
 
     /// Says that allocations were sampled, and how.

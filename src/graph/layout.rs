@@ -30,8 +30,9 @@ pub mod tag {
     pub const ADDRESSES: u8 = 20;
     pub const NATIVE_SAMPLES: u8 = 22;
     pub const DIGESTS: u8 = 28;
+    pub const KEYS: u8 = 29;
     /// The first tag that this release does not know.
-    pub const UNKNOWN: u8 = 29;
+    pub const UNKNOWN: u8 = 30;
 }
 
 /// What stands for the slots of an object.

@@ -8,6 +8,7 @@ mod digest;
 mod encode;
 mod error;
 pub mod hprof;
+pub(crate) mod keys;
 mod layout;
 mod model;
 pub mod naming;
@@ -20,6 +21,7 @@ pub use blocks::{Address, Area, Block, BlockState, Freed, LongField, Native, Poi
 pub use digest::{Digest, HashKey};
 pub use encode::Encoder;
 pub use error::Error;
+pub use keys::{Key, MAX_KEY_BYTES, MAX_KEYS, Sampled};
 pub use layout::{MAGIC, limits};
 pub(crate) use layout::{at_distance, distance};
 pub use model::*;

@@ -54,6 +54,12 @@ pub struct Head {
     /// Whether primitive arrays have [`Digest`](super::Digest)s.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hashes: bool,
+    /// Whether there is a sample of the [`Key`](super::Key)s of maps.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keys: bool,
+    /// Whether that sample is one of strings instead.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strings: bool,
     /// Whether the JVM is known to run with `-XX:+UseStringDeduplication`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub deduplicates_strings: bool,

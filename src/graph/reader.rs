@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use super::blocks::{self, Address, Block, Native, Pointer};
 use super::digest::Digest;
 use super::error::Error;
+use super::keys::Key;
 use super::layout::{MAGIC, START, VERSION, at_distance, limits, tag};
 use super::model::{
     Class, ClassId, End, Head, Label, Link, Location, Reading, Root, Sample, Shape, Stack, StackId,
@@ -33,6 +34,7 @@ pub struct GraphFile {
     pub roots: Vec<Root>,
     pub threads: Vec<Thread>,
     pub labels: Vec<Label>,
+    pub keys: Vec<Key>,
     pub locations: Vec<Location>,
     pub stacks: Vec<Stack>,
     pub samples: Vec<Sample>,
@@ -73,6 +75,7 @@ impl GraphFile {
             roots: Vec::new(),
             threads: Vec::new(),
             labels: Vec::new(),
+            keys: Vec::new(),
             locations: Vec::new(),
             stacks: Vec::new(),
             samples: Vec::new(),
@@ -240,6 +243,7 @@ impl GraphFile {
                 tag::ROOTS => tables.read(place, &mut self.roots, |_| 0)?,
                 tag::THREADS => tables.read(place, &mut self.threads, |_| 0)?,
                 tag::LABELS => tables.read(place, &mut self.labels, |_| 0)?,
+                tag::KEYS => tables.read(place, &mut self.keys, |_| 0)?,
                 tag::LOCATIONS => tables.read(place, &mut self.locations, |_| 0)?,
                 tag::STACKS => tables.read(place, &mut self.stacks, |it| 4 * it.frames.len())?,
                 tag::SAMPLES => tables.read(place, &mut self.samples, |_| 0)?,

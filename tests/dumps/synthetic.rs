@@ -12,7 +12,12 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::common::hookspot;
 
-const OPTIONS: Options = Options { names: true, hashes: true, memory: 64 << 20 };
+const OPTIONS: Options = Options {
+    names: true,
+    hashes: true,
+    sampled: Some(hookspot::graph::Sampled::Keys),
+    memory: 64 << 20,
+};
 const HOLDER: Id = 1000;
 const CHUNK: Id = 1003;
 const THREAD: Id = 1100;

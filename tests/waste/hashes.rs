@@ -50,6 +50,27 @@ fn they_are_there_on_request_and_differ_in_each_graph() {
 }
 
 #[test]
+fn the_commonest_values_are_shown_on_request() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let jvm = start(&jdk, &[]);
+    let dump = jvm.file("a.hprof");
+    jvm.jcmd(&format!("GC.heap_dump {dump}"));
+    for target in [jvm.pid(), dump] {
+        let answer = hookspot(["waste", &target, "--keys", "--json"]).json();
+        let finding = crate::findings(&answer).find(|it| it["holder"] == STRINGS[0].0).unwrap();
+        // The customers have ten countries, of each of which one string stays.
+        let copies = finding["count"].as_u64().unwrap() / 10;
+        let values = finding["commonest"].as_array().unwrap();
+        assert_eq!(values.len(), 5);
+        for value in values {
+            assert!(value["value"].as_str().unwrap().starts_with("the customer's country is "));
+            assert_eq!(value["count"], copies, "{finding:#}");
+        }
+        assert!(!hookspot(["waste", &target]).success().contains("customer's"));
+    }
+}
+
+#[test]
 fn the_graphs_of_earlier_releases_are_judged() {
     for name in ["format-1.hkg", "format-2.hkg"] {
         let path = format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"));

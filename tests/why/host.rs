@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::common::{self, Jdk, Jvm, hookspot, setting, wait_for};
-use crate::why;
+use crate::{bytes, why};
 
 const G1: &str = "-XX:+UseG1GC";
 const CMS: &str = "-XX:+UseConcMarkSweepGC";
@@ -30,6 +30,7 @@ const RING: Program = (
 enum Taker {
     Nobody,
     Why,
+    Keys,
     Waste,
     Hunt,
     /// The agent with its default options, which finds the heap nearly full.
@@ -79,6 +80,12 @@ fn course(
     match taker {
         Taker::Nobody => {}
         Taker::Why => _ = why(&jvm, &[]).owner("Youth.lasting"),
+        Taker::Keys => {
+            let answer = why(&jvm, &["--keys"]);
+            assert!(
+                answer.json["graph"]["keys"] == true && bytes(answer.owner("Youth.lasting")) > 0
+            );
+        }
         Taker::Waste => {
             let answer = hookspot(["waste", &pid, "--json"]).json();
             // All that lasts is arrays of zeros.
@@ -149,7 +156,7 @@ fn a_chain_of_young_nodes_is_not_dragged_into_old_space() {
 #[test]
 fn survivors_stay_young_when_old_space_has_no_room_for_them() {
     for jdk in common::sample(&[21]) {
-        assert_harmless((&jdk, G1), RING, &[Taker::Why], Duration::ZERO);
+        assert_harmless((&jdk, G1), RING, &[Taker::Why, Taker::Keys], Duration::ZERO);
     }
 }
 

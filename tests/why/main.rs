@@ -6,6 +6,8 @@ mod common;
 mod command;
 mod death;
 mod host;
+mod inside;
+mod keys;
 mod leaks;
 mod loaders;
 mod moment;

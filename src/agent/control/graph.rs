@@ -51,6 +51,7 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     let visit = running.is_none().then(|| Visit::new(context)).transpose();
     session.vm.image.release_pages();
     let (visit, mut order) = (visit?, order?);
+    (order.head.keys, order.head.strings) = (request.keys, request.strings);
     let key = request.hashes.then(HashKey::random).transpose();
     order.hash_key = key.map_err(|why| format!("there is no random key for hashes: {why}"))?;
     let taker = running

@@ -74,6 +74,12 @@ pub struct GraphRequest {
     /// Whether it is to have keyed hashes of the primitive arrays.
     #[serde(default)]
     pub hashes: bool,
+    /// Whether it is to have a sample of the keys of maps.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub keys: bool,
+    /// Or one of strings.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub strings: bool,
     /// Whether it is to show a spike, which may be over before the graph is.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_of_spike: bool,

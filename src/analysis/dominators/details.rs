@@ -8,7 +8,7 @@ use super::load::{Edge, Loaded, each_run, listed, load_with_index};
 use super::node::{Node, ROOT};
 use super::reference::Slot;
 use super::tree::Tree;
-use crate::graph::{Error, GraphFile, Object, Objects, Reading, Revisions, Shape};
+use crate::graph::{Error, GraphFile, Id, Object, Objects, Reading, Revisions, Shape};
 
 /// In the length of an array, the bit for [`Details::is_scattered`].
 const SCATTERED: u32 = 1 << 31;
@@ -56,6 +56,11 @@ impl<'a> Details<'a> {
     #[inline]
     pub fn references(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
         self.slots(node).map(|(slot, to)| (slot, self.numbers[to as usize]))
+    }
+
+    /// [`ROOT`] if no object has that id.
+    pub fn node(&self, id: Id) -> Node {
+        self.numbers[self.index.node(id) as usize]
     }
 
     /// How many they are.

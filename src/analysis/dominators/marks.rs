@@ -23,6 +23,8 @@ pub struct Marks {
     pub locals: Vec<Node>,
     pub threads: Vec<Node>,
     pub labels: Vec<Node>,
+    /// The holder and the element of each.
+    pub keys: Vec<[Node; 2]>,
     pub samples: Vec<Node>,
     /// The holders of the addresses of native blocks.
     pub addresses: Vec<Node>,
@@ -57,6 +59,11 @@ impl Marks {
                 .collect(),
             threads: file.threads.iter().map(|thread| index.node(thread.object)).collect(),
             labels: file.labels.iter().map(|label| index.node(label.object)).collect(),
+            keys: file
+                .keys
+                .iter()
+                .map(|it| [it.holder, it.element].map(|id| index.node(id)))
+                .collect(),
             samples: file.samples.iter().map(|sample| index.node(sample.object)).collect(),
             mirrors: file.classes.iter().map(|class| index.node(class.mirror)).collect(),
             loaders: file.classes.iter().map(|class| index.node(class.loader)).collect(),
@@ -104,7 +111,9 @@ impl Marks {
         let Self { roots, threads, labels, samples, mirrors, loaders, doubts, revised, .. } = self;
         let lists =
             [roots, threads, labels, samples, mirrors, loaders, revised, &mut self.addresses];
-        let tuples = [doubts.as_flattened_mut(), self.thread_locals.as_flattened_mut()];
+        let (thread_locals, keys) = (&mut self.thread_locals, &mut self.keys);
+        let tuples =
+            [doubts.as_flattened_mut(), thread_locals.as_flattened_mut(), keys.as_flattened_mut()];
         for node in
             lists.into_iter().flatten().chain(&mut self.locals).chain(tuples.into_iter().flatten())
         {

@@ -39,7 +39,9 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
     let (roots, classes) = (file.roots.len() as u64, file.classes.len() as u64);
     let outside_tree = (references + roots).saturating_sub(objects) + objects / 16;
     let searching = 18 * objects + 6 * references + 10 * outside_tree;
-    let grouping = 26 * objects + 10 * outside_tree;
+    let entries =
+        if file.keys.is_empty() { 0 } else { 12 * objects + 200 * file.keys.len() as u64 };
+    let grouping = 26 * objects + 10 * outside_tree + entries;
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
     let native = file.blocks_found();
     let joining = native.map_or(0, |it| 100 * it.blocks + 36 * it.pointers + 100 * it.addresses);

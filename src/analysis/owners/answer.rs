@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::analysis::allocation::Allocation;
 use crate::analysis::dominators::Node;
 use crate::analysis::footprint::Footprint;
+use crate::analysis::keys::MapKeys;
 use crate::analysis::native::{FreedByCycle, Unowned};
 use crate::analysis::native_sites::NativeSite;
 
@@ -100,6 +101,11 @@ pub struct Owner {
     pub mostly: Vec<Share>,
     /// Other objects at its top, each kind with its retained bytes: the pools of a group of threads.
     pub together: Vec<Share>,
+    /// If the graph has keys: its large maps, and the keys under which it is itself, the outermost first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<MapKeys>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub under_keys: Vec<String>,
     /// From a root to the owner, and on to what fills it.
     pub path: Vec<Step>,
     /// Other ways in, which must be cut too before the owner is freed.

@@ -109,6 +109,8 @@ impl Describer<'_> {
             matched: self.weights.is_by_class().then_some(tally.matched),
             mostly: tally.mostly,
             together: self.together(dependents),
+            keys: Vec::new(),
+            under_keys: Vec::new(),
             path: path_steps,
             other_paths: if row.tier.is_some() { Vec::new() } else { self.others(to_top, blamed) },
             parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),

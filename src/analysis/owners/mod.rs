@@ -10,6 +10,7 @@ pub(super) mod classes;
 mod contents;
 pub(super) mod describe;
 mod doubts;
+mod entries;
 pub(super) mod groups;
 pub(super) mod heap;
 pub(super) mod labels;
@@ -63,7 +64,8 @@ pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
         describer.owners(rows::rows(&heap, weights), top)
     };
     let ranked = chosen.as_ref().or(with_shares.as_ref()).unwrap_or(&bytes);
-    let owners = find(ranked, question.top, question.depth);
+    let mut owners = find(ranked, question.top, question.depth);
+    entries::add_keys(&heap, &bytes, &mut owners);
     let has_native = native.total() > 0 && chosen.is_none();
     let mut native_owners = if has_native { find(&native, question.top, 1) } else { Vec::new() };
     statics::split(&heap, &mut native_owners);

@@ -139,7 +139,7 @@ pub fn wording(heap: &Heap, reference: Reference, many: bool) -> Wording {
     Wording { kind, link, field: Some(format!("{}.{name}", name_of(class))) }
 }
 
-fn root_wording(heap: &Heap, root: &Root, node: Node, many: bool) -> (Link, String) {
+pub fn root_wording(heap: &Heap, root: &Root, node: Node, many: bool) -> (Link, String) {
     let name = match root.kind {
         RootKind::Thread => heap.labels.thread(node).or(heap.labels.thread_of(root)),
         _ => heap.labels.thread_of(root),

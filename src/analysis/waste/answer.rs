@@ -48,6 +48,18 @@ pub struct Finding {
     pub cure: &'static str,
     /// From a root to the example.
     pub path: Vec<Step>,
+    /// For equal strings, if the graph has a sample of strings: the values that waste the most.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub commonest: Vec<CommonValue>,
+}
+
+/// The part of a finding that is copies of one value.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CommonValue {
+    pub value: String,
+    pub count: u64,
+    pub wasted_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -5,16 +5,20 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::answer::{Finding, Kind, Total};
+use super::answer::{CommonValue, Finding, Kind, Total};
 use super::holders::{Holder, Holders, JVM};
 use crate::analysis::dominators::{Node, ROOT};
 use crate::analysis::owners::heap::Heap;
 use crate::analysis::owners::steps::{identity, steps};
 use crate::analysis::owners::{blame, paths};
 
+const MOST_VALUES: usize = 5;
+
 pub struct Ledger<'a> {
     holders: &'a Holders,
     sums: FxHashMap<(Holder, Kind), Sum>,
+    /// The count and the bytes of the equal strings whose text is known, by the array that stands for it.
+    values: FxHashMap<(Holder, Node), (&'a str, [u64; 2])>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,7 +31,7 @@ struct Sum {
 
 impl<'a> Ledger<'a> {
     pub fn new(holders: &'a Holders) -> Self {
-        Self { holders, sums: FxHashMap::default() }
+        Self { holders, sums: FxHashMap::default(), values: FxHashMap::default() }
     }
 
     #[inline]
@@ -46,6 +50,24 @@ impl<'a> Ledger<'a> {
             }
             (sum.count, sum.bytes) = (sum.count + count, sum.bytes + bytes);
         }
+    }
+
+    /// Notes the value of a string that has been added.
+    pub fn add_value(&mut self, node: Node, (value, text): (Node, &'a str), bytes: u64) {
+        let (_, sum) = self.values.entry((self.holders.of(node), value)).or_insert((text, [0; 2]));
+        *sum = [sum[0] + 1, sum[1] + bytes];
+    }
+
+    fn commonest(&self, holder: Holder) -> Vec<CommonValue> {
+        let mut values =
+            Vec::from_iter(self.values.iter().filter(|it| it.0.0 == holder).map(|it| *it.1));
+        values.sort_unstable_by_key(|&(text, [_, bytes])| (Reverse(bytes), text));
+        let values = values.into_iter().take(MOST_VALUES);
+        Vec::from_iter(values.map(|(text, [count, wasted_bytes])| CommonValue {
+            value: text.into(),
+            count,
+            wasted_bytes,
+        }))
     }
 
     pub fn totals(&self) -> Vec<Total> {
@@ -69,6 +91,8 @@ impl<'a> Ledger<'a> {
     }
 
     fn finding(&self, heap: &Heap, (holder, kind): (Holder, Kind), sum: Sum) -> Finding {
+        let commonest =
+            if kind == Kind::EqualStrings { self.commonest(holder) } else { Vec::new() };
         // Backward from the example to the holder's reference, and on by the most telling way.
         let (mut below, mut node) = (Vec::new(), sum.example);
         while node != ROOT && self.holders.of(node) == holder {
@@ -92,6 +116,7 @@ impl<'a> Ledger<'a> {
             count: sum.count,
             wasted_bytes: sum.bytes,
             cure: kind.cure(),
+            commonest,
             path: steps(heap, &path, Some(blamed), &[]),
         }
     }

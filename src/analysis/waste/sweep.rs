@@ -1,5 +1,7 @@
 //! Passes every reachable object once, a collection before what it holds.
 
+use rustc_hash::FxHashMap;
+
 use super::answer::Kind;
 use super::collections;
 use super::equals::Equals;
@@ -26,6 +28,8 @@ pub struct Sweep<'a> {
     pub ledger: Ledger<'a>,
     /// The bytes in the arrays of all strings but one of each value.
     pub string_arrays: u64,
+    /// The texts of the sampled strings, by the array that stands for each value.
+    texts: FxHashMap<Node, &'a str>,
     flags: Vec<u8>,
     unit: Unit,
     /// The object whose field was last unboxed, and its bytes after that, before alignment.
@@ -34,7 +38,11 @@ pub struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     pub fn run(survey: &'a Survey, equals: &'a Equals, holders: &'a Holders) -> Self {
+        let (file, details) = (survey.heap.file, survey.details);
+        let sampled = survey.tree.marks.keys.iter().zip(&file.keys).filter(|_| file.head.strings);
+        let value = |string| equals.value(details.references(string).next()?.1);
         let mut sweep = Self {
+            texts: sampled.filter_map(|(it, key)| Some((value(it[0])?, &*key.text))).collect(),
             survey,
             equals,
             ledger: Ledger::new(holders),
@@ -88,6 +96,9 @@ impl<'a> Sweep<'a> {
         if !self.claim(value, HAS_STRING) {
             self.string_arrays += own;
             self.ledger.add(Kind::EqualStrings, node, tree.bytes(node) + own);
+            if let Some(text) = self.texts.get(&value) {
+                self.ledger.add_value(node, (value, text), tree.bytes(node) + own);
+            }
         }
     }
 

@@ -11,7 +11,7 @@ use hookspot::graph::hprof::Export;
 use hookspot::graph::{End, GraphFile, Id, Object};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cli::graphs::{Contents, Input};
+use crate::cli::graphs::{Contents, HAS_KEYS, Input};
 use crate::cli::headroom::{self, Disk};
 use crate::cli::output;
 use crate::cli::why::Analysis;
@@ -25,7 +25,11 @@ pub fn convert(dump: &Path, contents: Contents, to: &Path) -> Result<()> {
     let to_memory = Disk::of(to).is_ok_and(|disk| disk.in_memory);
     save(&input.path.clone(), to, |out| {
         input.convert(contents, out, to_memory).with_context(cannot)
-    })
+    })?;
+    if contents.sampled.is_some() {
+        output::warn(HAS_KEYS);
+    }
+    Ok(())
 }
 
 pub fn hprof(path: &Path, names: bool, to: &Path) -> Result<()> {
@@ -71,7 +75,7 @@ pub fn pprof(path: &Path, names: bool, by_owner: bool, to: &Path) -> Result<()> 
 
 /// With the file that it comes from, which the output must not replace.
 fn open(path: &Path, names: bool) -> Result<(PathBuf, GraphFile)> {
-    let contents = Contents { names, hashes: false };
+    let contents = Contents { names, hashes: false, sampled: None };
     let opened = Input::find(path).and_then(|it| Ok((it.path.clone(), it.graph(contents)?)));
     opened.with_context(|| format!("cannot read {}", path.display()))
 }

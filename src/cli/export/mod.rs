@@ -41,6 +41,9 @@ pub struct Args {
     /// In the graph of a heap dump, keep keyed hashes of primitive arrays, for `waste`
     #[arg(long)]
     hashes: bool,
+    /// In the graph of a heap dump, keep a sample of the keys of maps, which may be secret
+    #[arg(long)]
+    keys: bool,
     /// For pprof, a graph's owners even if it has allocation samples
     #[arg(long)]
     owners: bool,
@@ -79,7 +82,11 @@ pub fn run(args: Args) -> Result<()> {
     };
     match format {
         Format::Graph => {
-            let contents = Contents { names: args.names, hashes: args.hashes };
+            let contents = Contents {
+                names: args.names,
+                hashes: args.hashes,
+                sampled: args.keys.then_some(hookspot::graph::Sampled::Keys),
+            };
             graph::convert(args.file()?, contents, args.binary_output("a graph")?)
         }
         Format::Hprof => graph::hprof(args.file()?, args.names, args.binary_output("HPROF")?),

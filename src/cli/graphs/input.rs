@@ -7,7 +7,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use hookspot::graph::{GraphFile, hprof};
+use hookspot::graph::{GraphFile, Sampled, hprof};
 use hookspot::memory::Memory;
 
 use super::archive::{self, Member};
@@ -28,6 +28,7 @@ const MOST_NAMED: usize = 10;
 pub struct Contents {
     pub names: bool,
     pub hashes: bool,
+    pub sampled: Option<Sampled>,
 }
 
 pub struct Input {
@@ -107,7 +108,8 @@ impl Input {
     pub fn convert(self, contents: Contents, out: &mut dyn Write, to_memory: bool) -> Result<()> {
         let Self { path, mut file, member } = self;
         let memory = Memory::now().map_or(u64::MAX, |it| it.free) / if to_memory { 2 } else { 1 };
-        let options = hprof::Options { names: contents.names, hashes: contents.hashes, memory };
+        let Contents { names, hashes, sampled } = contents;
+        let options = hprof::Options { names, hashes, sampled, memory };
         file.rewind()?;
         let converted = match member.layers[..] {
             [] => hprof::convert(file, options, out),

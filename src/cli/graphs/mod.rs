@@ -19,13 +19,17 @@ use super::headroom;
 
 /// A heap dump is converted to a temporary file that has no name, with `names` as for `--names`.
 pub fn open(path: &Path, names: bool) -> Result<GraphFile> {
-    open_with(path, Contents { names, hashes: false })
+    open_with(path, Contents { names, hashes: false, sampled: None })
 }
 
 pub fn open_with(path: &Path, contents: Contents) -> Result<GraphFile> {
     let opened = Input::find(path).and_then(|input| input.graph(contents));
     opened.with_context(|| format!("cannot read {}", path.display()))
 }
+
+/// What is said of a file that was written with `--keys`.
+pub const HAS_KEYS: &str =
+    "With --keys the file has contents of objects, so think before you share it";
 
 /// The advice when there is no memory for an analysis.
 pub const ELSEWHERE: &str = "copy the file to a machine with more, and run the command there";

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use hookspot::agent::control::protocol::{GraphRequest, Request};
 use hookspot::agent::room;
 use hookspot::draft::{Draft, PRIVATE};
+use hookspot::graph::Sampled;
 use hookspot::memory::{Limits, Memory};
 use hookspot::recording::Process;
 
@@ -16,7 +17,7 @@ use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, Watcher};
 use crate::cli::headroom::{self, Disk};
-use crate::cli::output;
+use crate::cli::{graphs, output};
 
 /// The most that is left free on a disk, where the JVM may have its logs.
 const DISK_RESERVE: u64 = 64 << 20;
@@ -35,6 +36,8 @@ pub struct GraphArgs {
     pub allow_pause: bool,
     #[arg(skip)]
     pub hashes: bool,
+    #[arg(skip)]
+    pub sampled: Option<Sampled>,
     #[command(flatten)]
     pub files: options::Files,
     #[arg(skip)]
@@ -64,26 +67,26 @@ pub struct DumpArgs {
     /// Also keep keyed hashes of primitive arrays, from which `waste` finds the equal ones
     #[arg(long)]
     hashes: bool,
+    /// Also keep a sample of the keys of maps, which are contents and may be secret
+    #[arg(long)]
+    keys: bool,
     #[command(flatten)]
     graph_args: GraphArgs,
 }
 
 pub fn dump(args: DumpArgs) -> Result<()> {
     let path = args.output.unwrap_or_else(|| format!("hookspot-{}.hkg", args.pid).into());
-    let context = || format!("cannot write {}", path.display());
-    ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", context());
-    let whole = std::path::absolute(&path)?;
-    let folder = whole.parent().unwrap_or(&whole);
-    let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
-    let bytes = GraphArgs { hashes: args.hashes, ..args.graph_args }.take(
-        args.pid,
-        &mut draft.file,
-        folder,
-    )?;
-    draft.publish(&path).with_context(context)?;
-    let (size, path) = (output::size(bytes), path.display().to_string());
-    let path = output::text(&path);
-    output::print(|out| writeln!(out, "Wrote {size} to {path}; `hookspot why {path}` reads it"))
+    let graph_args = GraphArgs {
+        hashes: args.hashes,
+        sampled: args.keys.then_some(Sampled::Keys),
+        ..args.graph_args
+    };
+    let size = output::size(graph_args.take_to(args.pid, &path)?.metadata()?.len());
+    let path = output::text(&path.display().to_string()).into_owned();
+    output::print(|out| {
+        writeln!(out, "Wrote {size} to {path}; `hookspot why {path}` reads it")?;
+        if args.keys { writeln!(out, "{}", graphs::HAS_KEYS) } else { Ok(()) }
+    })
 }
 
 impl GraphArgs {
@@ -96,6 +99,18 @@ impl GraphArgs {
     pub fn take_temporary(&self, pid: u32) -> Result<File> {
         let (mut file, folder) = headroom::temporary(LEAST_ROOM)?;
         self.take(pid, &mut file, &folder).map(|_| file)
+    }
+
+    /// The graph goes to a file that gets that name once it is whole.
+    pub fn take_to(&self, pid: u32, path: &Path) -> Result<File> {
+        let context = || format!("cannot write {}", path.display());
+        ensure!(!path.exists() || path.is_file(), "{}: it is not a regular file", context());
+        let whole = std::path::absolute(path)?;
+        let folder = whole.parent().unwrap_or(&whole);
+        let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
+        self.take(pid, &mut draft.file, folder)?;
+        draft.publish(path).with_context(context)?;
+        Ok(draft.file)
     }
 
     /// As `take`, but it gives up at the deadline.
@@ -116,9 +131,19 @@ impl GraphArgs {
 
         let Self { names, allow_pause, hashes, is_of_spike, spike_above, tells_process, .. } =
             *self;
+        let [keys, strings] = [Sampled::Keys, Sampled::Strings].map(|it| self.sampled == Some(it));
         let request = Request::Graph(
             setup,
-            GraphRequest { names, allow_pause, hashes, is_of_spike, spike_above, tells_process },
+            GraphRequest {
+                names,
+                allow_pause,
+                hashes,
+                keys,
+                strings,
+                is_of_spike,
+                spike_above,
+                tells_process,
+            },
         );
         let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
         let mut receiver = Receiver {

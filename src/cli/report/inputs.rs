@@ -67,7 +67,7 @@ fn latest_recording(folder: &Path) -> Option<PathBuf> {
 fn of_one_run(paths: Vec<PathBuf>, mut pid: Option<u32>, names: bool) -> Result<Vec<Found>> {
     let mut found = Vec::<Found>::new();
     for path in paths {
-        let file = graphs::open_with(&path, Contents { names, hashes: true })?;
+        let file = graphs::open_with(&path, Contents { names, hashes: true, sampled: None })?;
         pid = pid.or(file.head.pid);
         ensure!(
             file.head.pid.is_none_or(|it| Some(it) == pid),

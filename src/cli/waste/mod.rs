@@ -5,7 +5,7 @@ pub mod text;
 use anyhow::{Context, Result};
 use hookspot::analysis::dominators::{self, Tree};
 use hookspot::analysis::waste::{self, Answer};
-use hookspot::graph::{GraphFile, Head};
+use hookspot::graph::{GraphFile, Head, Sampled};
 use serde::Serialize;
 
 use super::client::Watcher;
@@ -22,6 +22,9 @@ pub struct Args {
     target: Target,
     #[command(flatten)]
     graph_args: GraphArgs,
+    /// Also read a sample of strings, and show the commonest values of the equal ones
+    #[arg(long)]
+    keys: bool,
     /// Only the N largest findings
     #[arg(long, value_name = "N", default_value_t = 20)]
     top: usize,
@@ -39,13 +42,14 @@ struct Json<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let Args { target, graph_args, top, json } = args;
+    let Args { target, graph_args, keys, top, json } = args;
+    let sampled = keys.then_some(Sampled::Strings);
     let file = match &target {
-        &Target::Pid(pid) => {
-            GraphFile::from_file(GraphArgs { hashes: true, ..graph_args }.take_temporary(pid)?)?
-        }
+        &Target::Pid(pid) => GraphFile::from_file(
+            GraphArgs { hashes: true, sampled, ..graph_args }.take_temporary(pid)?,
+        )?,
         Target::File(path) => {
-            graphs::open_with(path, Contents { names: graph_args.names, hashes: true })?
+            graphs::open_with(path, Contents { names: graph_args.names, hashes: true, sampled })?
         }
     };
     let mut progress = Progress::new();
@@ -58,7 +62,10 @@ pub fn run(args: Args) -> Result<()> {
     });
     drop(progress);
     let answer = &analysed.with_context(|| format!("cannot analyse {target}"))?;
-    let notes = Vec::from_iter(file.end.notes.iter().cloned().chain(text::missing(answer)));
+    let mut notes = Vec::from_iter(file.end.notes.iter().cloned().chain(text::missing(answer)));
+    if keys && !file.head.strings {
+        notes.push("this graph has no values of strings; --keys reads them from a running JVM or a heap dump".into());
+    }
     if json {
         return output::print_json(&Json { graph: &file.head, notes: &notes, answer });
     }

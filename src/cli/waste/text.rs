@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::Amount;
-use hookspot::analysis::waste::{Answer, Finding};
+use hookspot::analysis::waste::{Answer, CommonValue, Finding};
 use hookspot::graph::Head;
 
 use crate::cli::output::{count, percent, size, text};
@@ -32,6 +32,10 @@ pub fn write(
         writeln!(out)?;
         row(out, &format!("{rank}."), finding.wasted_bytes, *live, &title)?;
         writeln!(out, "{INDENT}{}", text(&what(finding)))?;
+        for CommonValue { value, count: copies, wasted_bytes, .. } in &finding.commonest {
+            let (bytes, copies) = (size(*wasted_bytes), count(*copies));
+            writeln!(out, "{INDENT}{bytes:>9}  {copies} x \"{}\"", text(value))?;
+        }
         writeln!(out, "{INDENT}{}", finding.cure)?;
     }
     if answer.unlisted_bytes > 0 {

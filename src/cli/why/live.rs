@@ -9,7 +9,7 @@ use hookspot::graph::{GraphFile, Source};
 use hookspot::probes::now_ms;
 use hookspot::recording::Recording;
 
-use super::analysis::Analysis;
+use super::analysis::{Analysis, View};
 use crate::cli::client::{Client, Watcher};
 use crate::cli::live::graph::{GraphArgs, NoGraph};
 use crate::cli::live::progress::Progress;
@@ -21,17 +21,23 @@ const UNREACHED_SHARE: f64 = 0.015;
 const UNREACHED_BYTES: f64 = 256e3;
 const ATTEMPTS: usize = 3;
 
-pub fn analyse(pid: u32, graph_args: &GraphArgs) -> Result<Analysis> {
+/// The graph goes to `output`, where it stays even if its analysis fails.
+pub fn analyse(
+    pid: u32,
+    graph_args: &GraphArgs,
+    output: Option<&Path>,
+    view: &View,
+) -> Result<Analysis> {
     // A JVM that has no room for a graph may be gone by the time that this is known.
     let (recording, mut attempts) = (recording_of(pid), 0);
     loop {
-        let file = graph_args
-            .take_temporary(pid)
+        let file = output
+            .map_or_else(|| graph_args.take_temporary(pid), |path| graph_args.take_to(pid, path))
             .inspect_err(show_process)
             .map_err(|why| with_pointer(why, recording.as_deref()))?;
         let mut progress = Progress::new();
         progress.progress("finding the owners", None);
-        let analysis = giving_way(|| Analysis::new(GraphFile::from_file(file)?))?;
+        let analysis = giving_way(|| Analysis::for_view(GraphFile::from_file(file)?, view))?;
         let GraphFile { head, end, .. } = analysis.graph();
         let (bytes, is_concurrent) = (end.bytes as f64, head.source == Source::ConcurrentCycle);
         // The program has dropped or moved those objects meanwhile, and may do less of that next time.

@@ -6,6 +6,7 @@ use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
 use hookspot::graph::{Head, Occasion};
 
+use super::keys;
 use super::native::{self, Section};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
 use crate::cli::stacks;
@@ -46,7 +47,7 @@ pub fn write(
             writeln!(out, "{INDENT}{margin}")?;
         }
         if is_detailed {
-            details(out, owner)?;
+            details(out, owner, keys::FEW)?;
         }
     }
     writeln!(out)?;
@@ -103,7 +104,7 @@ fn class_owners(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result
         writeln!(out)?;
         row(out, &format!("{rank}."), kept.bytes, all.bytes, &title)?;
         margin(owner).iter().try_for_each(|margin| writeln!(out, "{INDENT}{margin}"))?;
-        details(out, owner)?;
+        details(out, owner, keys::FEW)?;
         rest = Amount { objects: rest.objects - kept.objects, bytes: rest.bytes - kept.bytes };
     }
     writeln!(out)?;
@@ -166,7 +167,7 @@ pub fn title_in_heap(owner: &Owner) -> String {
     title
 }
 
-fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
+pub fn details(out: &mut dyn Write, owner: &Owner, heaviest: usize) -> io::Result<()> {
     let large = owner.mostly.iter().filter(|share| 20 * share.bytes >= owner.retained_bytes);
     let shares = large.map(|it| format!("{} ({})", simple_name(&it.class), size(it.bytes)));
     let shares = shares.collect::<Vec<_>>().join(", ");
@@ -193,6 +194,7 @@ fn details(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
         let bytes = size(owner.inferred_bytes);
         writeln!(out, "{INDENT}with {bytes} in arrays that it seems to have just replaced")?;
     }
+    keys::write(out, INDENT, owner, heaviest)?;
     path(out, INDENT, owner)?;
     if !owner.parts.is_empty() {
         writeln!(out, "{INDENT}its parts:")?;

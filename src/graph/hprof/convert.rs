@@ -5,6 +5,7 @@ use std::io::{Read, Seek, Write};
 use super::classes::{self, Lineage};
 use super::error::Error;
 use super::format::Type;
+use super::keys;
 use super::labels::Labels;
 use super::options::Options;
 use super::places::Places;
@@ -12,8 +13,8 @@ use super::read::Dump;
 use super::sizes::Sizes;
 use super::stacks::Stacks;
 use crate::graph::{
-    Class, Digest, Encoder, Field, Head, Id, Label, Primitive, Root, RootKind, Source, Thread,
-    limits,
+    Class, Digest, Encoder, Field, Head, Id, Label, Primitive, Root, RootKind, Sampled, Source,
+    Thread, limits,
 };
 
 struct Writer<'a> {
@@ -38,6 +39,8 @@ pub fn write(
         array_header: sizes.layout.array_header as u32,
         names: options.names,
         hashes: options.hashes,
+        keys: options.sampled == Some(Sampled::Keys),
+        strings: options.sampled == Some(Sampled::Strings),
         ..Head::default()
     });
     let mut writer = Writer { encoder, out, places: Places::new(dump, &sizes, options.memory)? };
@@ -53,6 +56,10 @@ pub fn write(
         writer.encoder.label(&Label { object: writer.id(address), text });
         writer.drain()
     })?;
+    if let Some(of) = options.sampled {
+        let sample = keys::sample((dump, &sizes, &writer.places), source, of, options.memory)?;
+        writer.encoder.keys(of, &sample);
+    }
     notes(dump).for_each(|note| writer.encoder.note(note));
     writer.encoder.finish().and_then(|bytes| writer.out.write_all(&bytes)).map_err(Error::Write)
 }

@@ -9,7 +9,7 @@ use super::error::Error;
 use super::format::Type;
 use super::options::Options;
 use super::read::Dump;
-use super::store::{References, Stored};
+use super::store::{References, Stored, may_be_name};
 use crate::graph::Text;
 use crate::graph::naming::{self, MAX_NAME_CHARS, MAX_NAMED_INSTANCES};
 
@@ -148,7 +148,7 @@ impl<'a> Labels<'a> {
         let mut arrays = FxHashMap::default();
         find(self.dump, &mut self.wanted, |_, object, _| {
             if let Kind::Array(of) = lineages[object.class as usize].kind
-                && object.text_at != 0
+                && may_be_name(of, object.value)
                 && object.value != 0
             {
                 arrays.insert(object.address, (object, of));

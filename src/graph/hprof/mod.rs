@@ -9,6 +9,7 @@ mod error;
 mod export;
 mod format;
 mod input;
+mod keys;
 mod labels;
 mod options;
 mod places;

@@ -10,12 +10,9 @@ use super::format::{MAGIC, OPENJ9_MAGIC, Type, heap, record};
 use super::input::{CAPACITY, Input, number};
 use super::options::Options;
 use super::roots::Roots;
-use super::store::{Store, Stored};
-use crate::graph::naming::MAX_TITLE_CHARS;
+use super::store::{Store, Stored, may_be_name};
 use crate::graph::{ClassId, Digest, HashKey, limits};
 
-/// The longest name of a thread or a loader is half of this, or all if it is in Latin-1.
-const MAX_TEXT_BYTES: u64 = 2 * MAX_TITLE_CHARS as u64;
 const OPENJ9: &str = "it is a portable heap dump (.phd) of OpenJ9 or IBM Java; open it in Eclipse \
                       MAT with IBM's DTFJ plug-in";
 const ANDROID: &str = "it is one of Android (HPROF 1.0.3); open it in Android Studio, or in Eclipse \
@@ -25,6 +22,7 @@ const ANDROID: &str = "it is one of Android (HPROF 1.0.3); open it in Android St
 #[derive(Default)]
 pub struct Dump {
     pub time_ms: u64,
+    pub id_size: usize,
     pub symbols: Symbols,
     pub classes: Classes,
     pub roots: Roots,
@@ -46,7 +44,7 @@ pub struct Dump {
 struct Reader<'a> {
     input: Input<'a>,
     dump: Dump,
-    memory: u64,
+    options: Options,
     /// By mirror, the symbol of a class's name.
     names: FxHashMap<u64, u64>,
     /// By the tag of their elements.
@@ -58,12 +56,12 @@ struct Reader<'a> {
 
 pub fn read(source: &mut (impl Read + Seek), options: Options) -> Result<Dump, Error> {
     let key = options.hashes.then(HashKey::random).transpose()?;
-    let mut reader = Reader::run(source, Dump::default(), options.memory, key.as_ref())?;
+    let mut reader = Reader::run(source, Dump::default(), options, key.as_ref())?;
     if reader.skips_objects {
         let classes = { reader }.dump.classes;
         source.rewind()?;
         let dump = Dump { classes, is_of_profiler: true, ..Dump::default() };
-        reader = Reader::run(source, dump, options.memory, key.as_ref())?;
+        reader = Reader::run(source, dump, options, key.as_ref())?;
     }
     if reader.dump.objects.objects == 0 {
         return Err(Error::CutShort);
@@ -84,12 +82,12 @@ impl<'a> Reader<'a> {
     fn run(
         source: &'a mut dyn Read,
         dump: Dump,
-        memory: u64,
+        options: Options,
         key: Option<&'a HashKey>,
     ) -> Result<Self, Error> {
         let (input, (names, array_classes, skips_objects)) =
             (Input::new(source), Default::default());
-        let mut reader = Self { input, dump, memory, names, array_classes, key, skips_objects };
+        let mut reader = Self { input, dump, options, names, array_classes, key, skips_objects };
         reader.header()?;
         match reader.records() {
             Err(Error::CutShort) => reader.dump.cut_short_at = Some(reader.input.offset()),
@@ -113,7 +111,7 @@ impl<'a> Reader<'a> {
         if !matches!(self.input.id_size, 4 | 8) {
             return Err(self.input.damaged("its ids have an impossible size"));
         }
-        self.dump.time_ms = self.input.number(8)?;
+        (self.dump.id_size, self.dump.time_ms) = (self.input.id_size, self.input.number(8)?);
         Ok(())
     }
 
@@ -164,7 +162,7 @@ impl<'a> Reader<'a> {
         if self.dump.objects.objects > limits::OBJECTS {
             return Err(Error::PastLimit("more than 2 billion objects"));
         }
-        if self.dump.memory() + 32 * self.names.capacity() as u64 > self.memory {
+        if self.dump.memory() + 32 * self.names.capacity() as u64 > self.options.memory {
             return Err(Error::OutOfMemory);
         }
         Ok(())
@@ -216,9 +214,10 @@ impl<'a> Reader<'a> {
         if len as usize != lineage.len || matches!(lineage.kind, Kind::Array(_)) {
             return Err(self.input.damaged("an object does not fit its class"));
         }
+        let text_at = if self.options.sampled.is_some() { self.input.offset() } else { 0 };
         let fields = self.input.take(lineage.len)?;
         let value = lineage.kept.clone().map_or(0, |place| number(&fields[place]));
-        self.dump.objects.open(Stored { address, class, value, text_at: 0 });
+        self.dump.objects.open(Stored { address, class, value, text_at });
         for (index, slot) in lineage.slots.iter().enumerate() {
             let to = number(&fields[slot.offset as usize..][..id_size]) << id_shift;
             self.dump.objects.reference(index as u32, to);
@@ -251,7 +250,6 @@ impl<'a> Reader<'a> {
             None => self.dump.classes.built_in(&format!("[{}", char::from(of.descriptor())))?,
         };
         self.array_classes[of.tag() as usize] = Some(class);
-        let is_text = matches!(of, Type::BYTE | Type::CHAR) && len <= MAX_TEXT_BYTES;
         if let Some(key) = self.key {
             let mut digester = key.digester(length, of.size(0) as u32);
             for done in (0..len as usize).step_by(CAPACITY) {
@@ -261,7 +259,11 @@ impl<'a> Reader<'a> {
         } else {
             self.input.skip(len)?;
         }
-        let text_at = if is_text { start } else { 0 };
+        let text_at = if self.options.sampled.is_some() || may_be_name(of, length.into()) {
+            start
+        } else {
+            0
+        };
         self.dump.objects.open(Stored { address, class, value: length.into(), text_at });
         self.dump.objects.close();
         Ok(())

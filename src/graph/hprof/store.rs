@@ -6,7 +6,11 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use rustc_hash::FxHashMap;
+
+use super::format::Type;
 use crate::graph::layout::{at_distance, distance};
+use crate::graph::naming::MAX_TITLE_CHARS;
 use crate::graph::objects::number;
 use crate::recording::varint::{self, Input};
 
@@ -21,8 +25,14 @@ pub struct Stored {
     pub class: u32,
     /// The length of an array, or the one primitive field that is kept of a few classes.
     pub value: u64,
-    /// The offset in the dump of the elements of an array that may be a name's, or else 0.
+    /// The offset in the dump of its elements or fields, if they may be a name's or a key's, or else 0.
     pub text_at: u64,
+}
+
+/// Whether an array is short enough for the name of a thread or a loader, even in UTF-16.
+pub fn may_be_name(of: Type, length: u64) -> bool {
+    matches!(of, Type::BYTE | Type::CHAR)
+        && length * of.size(0) as u64 <= 2 * MAX_TITLE_CHARS as u64
 }
 
 /// Addresses are multiples of 8, and below 2^63.
@@ -112,6 +122,18 @@ impl Store {
     pub fn sorted(&self) -> Sorted<'_> {
         Sorted { bytes: &self.bytes, unstarted: &self.runs, waiting: BinaryHeap::new(), open: None }
     }
+
+    /// About what [`lookup`](Self::lookup) takes.
+    pub fn memory_of_lookup(&self) -> u64 {
+        self.objects * size_of::<Position>() as u64 + self.bytes.len() as u64 / 2
+    }
+
+    pub fn lookup(&self) -> Lookup<'_> {
+        let (mut sorted, mut positions) =
+            (self.sorted(), Vec::with_capacity(self.objects as usize));
+        positions.extend(std::iter::from_fn(|| Some(sorted.advance()?.0)));
+        Lookup { bytes: &self.bytes, positions, shortcuts: FxHashMap::default() }
+    }
 }
 
 /// An object of a run that is yet to be read.
@@ -122,6 +144,68 @@ struct Position {
     text_at: u64,
 }
 
+impl Position {
+    #[inline(always)]
+    fn read(self, bytes: &[u8]) -> Option<(Stored, References<'_>)> {
+        let (mut input, address) = (Input(&bytes[self.at..]), self.address);
+        let head = number(&mut input).ok()?;
+        let mut object = Stored { address, class: (head >> 2) as u32, value: 0, text_at: 0 };
+        if head & 2 != 0 {
+            object.value = number(&mut input).ok()?;
+        }
+        if head & 1 != 0 {
+            object.text_at = self.text_at + number(&mut input).ok()?;
+        }
+        Some((object, References { bytes: input.0, base: address >> 3, next_slot: 0 }))
+    }
+}
+
+/// The objects in any order, by their ranks among all addresses.
+pub struct Lookup<'a> {
+    bytes: &'a [u8],
+    positions: Vec<Position>,
+    /// For long arrays, the rest of their references after every [`STRIDE`] of them.
+    shortcuts: FxHashMap<usize, Vec<References<'a>>>,
+}
+
+const STRIDE: usize = 64;
+
+impl<'a> Lookup<'a> {
+    pub fn len(&self) -> usize {
+        self.positions.len()
+    }
+
+    pub fn address(&self, rank: usize) -> u64 {
+        self.positions[rank].address
+    }
+
+    pub fn get(&self, rank: usize) -> (Stored, References<'a>) {
+        self.positions[rank].read(self.bytes).expect("it has been read before")
+    }
+
+    /// The object in that slot of another.
+    pub fn follow(&mut self, rank: usize, slot: u32) -> Option<usize> {
+        let mut references = self.get(rank).1;
+        if slot as usize > 4 * STRIDE {
+            let skip = |rest: &References<'a>| {
+                let mut rest = rest.clone();
+                rest.nth(STRIDE - 1).map(|_| rest)
+            };
+            let make = || std::iter::successors(Some(references), skip).collect();
+            let shortcuts = self.shortcuts.entry(rank).or_insert_with(make);
+            references =
+                shortcuts[shortcuts.partition_point(|it| it.next_slot <= slot) - 1].clone();
+        }
+        let (_, address) = references.find(|it| it.0 >= slot).filter(|it| it.0 == slot)?;
+        // Most objects are near those that refer to them.
+        let near = rank.saturating_sub(STRIDE)..self.len().min(rank + STRIDE);
+        let is_near = (self.address(near.start)..=self.address(near.end - 1)).contains(&address);
+        let among = if is_near { near } else { 0..self.len() };
+        let found = self.positions[among.clone()].binary_search_by_key(&address, |it| it.address);
+        Some(among.start + found.ok()?)
+    }
+}
+
 pub struct Sorted<'a> {
     bytes: &'a [u8],
     unstarted: &'a [(u64, usize)],
@@ -130,7 +214,7 @@ pub struct Sorted<'a> {
     open: Option<Position>,
 }
 
-impl Sorted<'_> {
+impl<'a> Sorted<'a> {
     #[inline(always)]
     fn lowest(&mut self) -> Option<Position> {
         let unstarted = self.unstarted.first().map_or(u64::MAX, |run| run.0);
@@ -145,6 +229,21 @@ impl Sorted<'_> {
         let &(address, at) = self.unstarted.split_off_first()?;
         Some(Position { address, at, text_at: 0 })
     }
+
+    #[inline(always)]
+    fn advance(&mut self) -> Option<(Position, Stored, References<'a>)> {
+        let position = self.lowest()?;
+        let (object, references) = position.read(self.bytes)?;
+        let end = memchr::memchr(END_OF_OBJECT, references.bytes)?;
+        let mut rest = Input(&references.bytes[end + 1..]);
+        let step = number(&mut rest).ok()?;
+        if step != u64::from(END_OF_RUN) {
+            let (at, text_at) =
+                (self.bytes.len() - rest.0.len(), position.text_at.max(object.text_at));
+            self.open = Some(Position { address: object.address + (step << 3), at, text_at });
+        }
+        Some((position, object, references))
+    }
 }
 
 impl<'a> Iterator for Sorted<'a> {
@@ -152,31 +251,14 @@ impl<'a> Iterator for Sorted<'a> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
-        let Position { address, at, mut text_at } = self.lowest()?;
-        let mut input = Input(&self.bytes[at..]);
-        let head = number(&mut input).ok()?;
-        let mut object = Stored { address, class: (head >> 2) as u32, value: 0, text_at: 0 };
-        if head & 2 != 0 {
-            object.value = number(&mut input).ok()?;
-        }
-        if head & 1 != 0 {
-            text_at += number(&mut input).ok()?;
-            object.text_at = text_at;
-        }
-        let (references, rest) = input.0.split_at(memchr::memchr(END_OF_OBJECT, input.0)?);
-        let mut rest = Input(&rest[1..]);
-        let step = number(&mut rest).ok()?;
-        if step != u64::from(END_OF_RUN) {
-            let at = self.bytes.len() - rest.0.len();
-            self.open = Some(Position { address: address + (step << 3), at, text_at });
-        }
-        Some((object, References { bytes: references, base: address >> 3, next_slot: 0 }))
+        self.advance().map(|(_, object, references)| (object, references))
     }
 }
 
 /// The slots of an object that are not null, and the addresses in them.
 #[derive(Clone)]
 pub struct References<'a> {
+    /// They go on past the end of the object.
     bytes: &'a [u8],
     base: u64,
     next_slot: u32,
@@ -187,7 +269,7 @@ impl Iterator for References<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<(u32, u64)> {
-        if self.bytes.is_empty() {
+        if *self.bytes.first()? == END_OF_OBJECT {
             return None;
         }
         let mut input = Input(self.bytes);

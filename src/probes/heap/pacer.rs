@@ -13,6 +13,7 @@ pub enum Stage {
     Writing,
     Checking,
     Hashing,
+    ReadingKeys,
 }
 
 /// The budget for a pause where the JVM's young pauses are shorter, or where it has none.

@@ -99,6 +99,7 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
         tells_process: false,
         names: false,
         hashes: false,
+        sampled: None,
         allow_pause: true,
         files: options::Files::default(),
         is_of_spike: false,

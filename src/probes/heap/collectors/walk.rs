@@ -62,6 +62,7 @@ impl<'a> Walk<'a> {
             Stage::Naming => ("naming classes", Duration::ZERO),
             Stage::Writing => ("writing the graph", self.counting * 20),
             Stage::Checking => ("checking the graph", self.counting * 5),
+            Stage::ReadingKeys => ("reading keys", self.counting * 10),
             Stage::Hashing => ("hashing arrays", self.counting * 10),
         }
     }

@@ -1,10 +1,11 @@
 //! Hashes the primitive arrays of a graph. This is done apart from the writing, and never in its last pause.
 
 use super::layouts::Kind;
+use super::revisit::{self, Written};
 use super::scanner::Scanner;
-use crate::graph::{HashKey, Id};
-use crate::hotspot::{Objects, Oop};
-use crate::probes::heap::live_set::{Handle, LiveSet};
+use crate::graph::HashKey;
+use crate::hotspot::Objects;
+use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::pacer::Stage;
 use crate::probes::heap::stop::Stop;
 use crate::recording::Census;
@@ -31,49 +32,24 @@ impl<'a> Digests<'a> {
         Self { objects, key, work: work.sum(), piece: Box::new([[0; 4]; _]) }
     }
 
-    /// For the copies of the last round. The next young GC takes them away, so they come first.
     pub fn write_moving(&mut self, scanner: &mut Scanner, live: &mut LiveSet) -> Result<(), Stop> {
-        let (mut cursor, epoch) = scanner.unmarked.listing(false);
-        while let Some((id, address)) = scanner.unmarked.next_found(false, &mut cursor) {
-            scanner.output.make_way(live)?;
-            if live.epoch() != epoch {
-                break;
-            }
-            // SAFETY: the round has found an object there in that epoch, and has read it.
-            self.write(scanner, live, id, |live| unsafe { live.found_in(epoch, address) })?;
-        }
-        Ok(())
+        revisit::moving(scanner, live, |scanner, live, it| self.write(scanner, live, it))
     }
 
     pub fn write_others(&mut self, scanner: &mut Scanner, live: &mut LiveSet) -> Result<(), Stop> {
         live.begin(Stage::Hashing, self.work)?;
-        let (mut cursor, _) = scanner.unmarked.listing(true);
-        while let Some((id, address)) = scanner.unmarked.next_found(true, &mut cursor) {
-            scanner.output.make_way(live)?;
-            // SAFETY: only objects that stay are in that listing.
-            let handle = unsafe { Handle::of_staying(address, live) };
-            self.write(scanner, live, id, |live| live.get(handle))?;
-        }
-        live.each(|live, handle| {
-            live.advance(1);
-            self.write(scanner, live, scanner.output.id(handle.address()), |live| live.get(handle))
-        })?;
-        for &array in live.loose_arrays() {
-            self.write(scanner, live, scanner.output.id(array.address), |it| it.get_loose(array))?;
-        }
-        Ok(())
+        revisit::others(scanner, live, |scanner, live, it| self.write(scanner, live, it))
     }
 
-    /// Writes nothing unless `get` gives a primitive array, and does so until all of it has been read.
+    /// Writes nothing unless it is a primitive array, which stays in place until all of it has been read.
     #[inline(always)]
     fn write(
         &mut self,
         scanner: &mut Scanner,
         live: &mut LiveSet,
-        id: Id,
-        get: impl for<'o> Fn(&'o LiveSet) -> Option<Oop<'o>>,
+        written: Written,
     ) -> Result<(), Stop> {
-        let Some(object) = get(live) else { return Ok(()) };
+        let Some(object) = written.get(live) else { return Ok(()) };
         let class = scanner.layouts.of(object, &mut scanner.output.encoder);
         let layout = &scanner.layouts.all[class as usize];
         if layout.kind != Kind::Primitives {
@@ -86,7 +62,7 @@ impl<'a> Digests<'a> {
         let mut digester = self.key.digester(length as u32, element);
         let (mut offset, end) = (header as usize, header as usize + length * element as usize);
         while offset < end {
-            let Some(array) = get(live) else { return Ok(()) };
+            let Some(array) = written.get(live) else { return Ok(()) };
             let len = PIECE.min(end - offset);
             for (index, word) in self.piece[..len.div_ceil(4)].iter_mut().enumerate() {
                 // SAFETY: the elements start at a multiple of 4, and the object ends at one of 8.
@@ -98,7 +74,7 @@ impl<'a> Digests<'a> {
             live.advance(1 + len as u64 / BYTES_A_UNIT);
             scanner.output.make_way(live)?;
         }
-        scanner.output.encoder.digest(digester.finish(id));
+        scanner.output.encoder.digest(digester.finish(written.id));
         Ok(())
     }
 }

@@ -4,12 +4,14 @@ mod bits;
 mod blocks;
 mod classes;
 mod digests;
+mod keys;
 mod labels;
 mod layouts;
 mod native;
 mod order;
 mod output;
 mod pipe;
+mod revisit;
 mod root_ids;
 mod round;
 mod scanner;
@@ -18,6 +20,7 @@ mod writer;
 
 use self::classes::Classes;
 use self::digests::Digests;
+use self::keys::Keys;
 use self::layouts::Layouts;
 use self::native::longs::Longs;
 pub use self::order::GraphOrder;
@@ -29,7 +32,7 @@ use self::writer::Writer;
 use super::live_set::LiveSet;
 use super::pacer::Stage;
 use super::stop::Stop;
-use crate::graph::{Closing, Head, Source};
+use crate::graph::{Closing, Head, Sampled, Source};
 use crate::hotspot::ObjectModel;
 use crate::probes::lock;
 use crate::recording::{Census, GcKind};
@@ -49,8 +52,9 @@ pub fn write(
         .fold((0, 0), |sum, class| (sum.0 + class.instances, sum.1 + class.bytes));
     live.begin(Stage::Writing, instances * (WRITING + u64::from(!live.is_paused())))?;
     let (object_header, array_header) = objects.header_sizes();
-    // A full GC that the JVM runs by itself is not lengthened by hashing, unless the user has allowed a pause.
-    let hash_key = order.hash_key.as_ref().filter(|_| order.allows_pause || !live.is_paused());
+    // A full GC that the JVM runs by itself is not lengthened to read contents, unless the user has allowed a pause.
+    let may_read = order.allows_pause || !live.is_paused();
+    let hash_key = order.hash_key.as_ref().filter(|_| may_read);
     let head = Head {
         time_ms: summary.time_ms,
         source: if summary.kind == GcKind::Full { Source::FullGc } else { Source::ConcurrentCycle },
@@ -62,6 +66,8 @@ pub fn write(
         heap_max: Some(summary.heap_max),
         keeps_classes: order.keeps_classes[usize::from(summary.kind == GcKind::Full)],
         hashes: hash_key.is_some(),
+        keys: order.head.keys && may_read,
+        strings: order.head.strings && may_read,
         ..order.head.clone()
     };
     let longs = order.blocks.filter().map(|filter| Longs::new(filter, bytes));
@@ -74,7 +80,8 @@ pub fn write(
     let roots = RootIds::new(live.roots(), order.spike_above.is_some_and(|it| bytes > it));
     let mut writer = Writer::new(scanner, classes, roots, instances);
     let digests = hash_key.map(|key| Digests::new(objects, key, census));
-    let written = writer.run(live, digests);
+    let mut keys = Sampled::of(head.keys, head.strings).map(|of| Keys::new(model, of, instances));
+    let written = writer.run(live, (keys.as_mut(), digests));
 
     let Scanner { output: Output { encoder, .. }, layouts, .. } = &mut writer.scanner;
     let has_guessed = layouts.has_guessed.get();
@@ -90,6 +97,7 @@ pub fn write(
     let mut finished = written;
     let _ = live.outside(|| {
         finished = written.and_then(|()| {
+            keys.into_iter().for_each(|keys| keys.write(&mut writer.scanner.output.encoder));
             crate::probes::native::write_samples(&mut writer.scanner.output.encoder);
             let Scanner { output, layouts, .. } = { writer }.scanner;
             order.blocks.hand_over(output.into_parts(), layouts.longs)

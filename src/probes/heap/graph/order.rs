@@ -12,7 +12,7 @@ use crate::recording::Process;
 /// It has the readers that only a graph needs, so that a probe's start does not pay for them.
 #[derive(Default)]
 pub struct GraphOrder {
-    /// What the graph is to say of the JVM, and whether it is to have names.
+    /// What the graph is to say of the JVM, and whether it is to have names and keys.
     pub head: Head,
     pub pipe: Pipe,
     /// The latest reading of the process's memory, which the collector's thread cannot take itself.

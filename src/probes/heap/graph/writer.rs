@@ -17,6 +17,7 @@ use super::bits::Bits;
 use super::blocks::Blocks;
 use super::classes::Classes;
 use super::digests::Digests;
+use super::keys::Keys;
 use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
@@ -81,7 +82,11 @@ impl<'a> Writer<'a> {
         Self { scanner, classes, roots, objects, closing: Closing::default() }
     }
 
-    pub fn run(&mut self, live: &mut LiveSet, mut digests: Option<Digests>) -> Result<(), Stop> {
+    pub fn run(
+        &mut self,
+        live: &mut LiveSet,
+        (mut keys, mut digests): (Option<&mut Keys>, Option<Digests>),
+    ) -> Result<(), Stop> {
         let Self { scanner, classes, .. } = self;
         classes.number_all(scanner, live)?;
         for array in live.loose_arrays() {
@@ -109,6 +114,9 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+        if let Some(keys) = &mut keys {
+            keys.sample_moving(&mut self.scanner, live)?;
+        }
         if let Some(digests) = &mut digests {
             digests.write_moving(&mut self.scanner, live)?;
         }
@@ -122,8 +130,10 @@ impl<'a> Writer<'a> {
                 checked => self.closing.is_checked = checked.map(|()| true)?,
             }
         }
-        match digests.map_or(Ok(()), |mut it| it.write_others(&mut self.scanner, live)) {
-            // The reader sees which arrays have no digest.
+        let sampled = keys.map_or(Ok(()), |it| it.sample_others(&mut self.scanner, live));
+        let hash = |()| digests.map_or(Ok(()), |mut it| it.write_others(&mut self.scanner, live));
+        match sampled.and_then(hash) {
+            // The reader sees which arrays have no digest, and for which entries no key stands.
             Err(Stop::Pressure) => Ok(()),
             written => written,
         }
