@@ -48,7 +48,7 @@ struct Map {
 
 /// Fills in what the graph's keys tell of the owners.
 pub fn add_keys(heap: &Heap, bytes: &Weights, owners: &mut [Owner]) {
-    if heap.file.keys.is_empty() {
+    if !heap.file.head.keys {
         return;
     }
     let maps = Maps::new(heap);
