@@ -86,6 +86,11 @@ fn diff_compares_the_ends_of_a_range() {
             sample.json(&["diff", "--from", range[0], "--to", range[1], "--class", "Session"]);
         assert_eq!((&json["from"]["number"], &json["instances_change"]), (&json!(3), &json!(2000)));
     }
+    let over = sample.run(&["diff", "--fail-over", "5M"]);
+    let said = String::from_utf8_lossy(&over.stderr);
+    assert_eq!(over.status.code(), Some(3));
+    assert!(said.contains("byte[] grew by 6.1 MB, and --fail-over allows 5.2 MB"), "{said}");
+    assert_eq!(sample.text(&["diff", "--fail-over", "7M"]), text);
     assert!(sample.error(&["diff", "--from", "7"]).contains("takes two snapshots"));
     assert!(sample.error(&["diff", "--from", "9"]).contains("no snapshot is in that range"));
     assert!(sample.error(&["diff", "--from", "noon"]).contains("expected a snapshot number"));

@@ -4,6 +4,7 @@
 pub mod allocation;
 pub mod calls;
 pub mod census;
+pub mod comparison;
 pub mod deaths;
 pub mod diff;
 pub mod dominators;

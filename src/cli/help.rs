@@ -5,9 +5,9 @@ use std::fmt::Write;
 use clap::Command;
 
 const GROUPS: &[(&str, &[&str])] = &[
-    ("Find what fills the heap", &["why", "hunt", "leaks", "waste", "report", "dump"]),
+    ("Find what fills the heap", &["why", "hunt", "leaks", "waste", "diff", "report", "dump"]),
     ("Get started", &["demo", "ps", "doctor"]),
-    ("Count the objects of each class", &["snapshot", "histo", "diff", "refs", "list", "top"]),
+    ("Count the objects of each class", &["snapshot", "histo", "refs", "list", "top"]),
     ("Keep the agent in a JVM", &["run", "attach", "detach", "status", "enable", "disable"]),
     (
         "Look inside the JVM",

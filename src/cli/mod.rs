@@ -70,7 +70,7 @@ enum Command {
     InlineCaches(jit::inline_caches::Args),
     /// Print the counts of G1's post-write barrier
     Barriers(barriers::Args),
-    /// Show what changed between two snapshots
+    /// Show what changed between two graphs, heap dumps or snapshots
     Diff(diff::Args),
     /// Show who points at a class, what it points at, and which fields hold it
     Refs(refs::Args),
@@ -110,7 +110,7 @@ pub fn main() -> ExitCode {
         Command::Compiles(args) => jit::compiles::run(args),
         Command::InlineCaches(args) => jit::inline_caches::run(args),
         Command::Barriers(args) => barriers::run(args),
-        Command::Diff(args) => diff::run(args),
+        Command::Diff(args) => return diff::run(args).unwrap_or_else(fail),
         Command::Refs(args) => refs::run(args),
         Command::Leaks(args) => return leaks::run(args).unwrap_or_else(fail),
         Command::Report(args) => report::run(args),

@@ -41,6 +41,10 @@ pub struct Range {
 }
 
 impl Range {
+    pub fn is_whole(&self) -> bool {
+        self.from.is_none() && self.to.is_none()
+    }
+
     /// The snapshots in range, of which there is at least one.
     pub fn snapshots<'a>(&self, recording: &'a Recording) -> Result<&'a [Snapshot]> {
         target::snapshot(recording, None)?;

@@ -206,6 +206,10 @@ impl Heap {
     }
 
     pub fn encode(&self) -> Vec<u8> {
+        self.encode_with(|_| {})
+    }
+
+    pub fn encode_with(&self, more: impl FnOnce(&mut Encoder)) -> Vec<u8> {
         let mut encoder = Encoder::new(&Head {
             alignment: 8,
             source: self.source,
@@ -228,6 +232,7 @@ impl Heap {
         self.labels.iter().for_each(|label| encoder.label(label));
         self.parts.iter().for_each(|(reading, part, values)| encoder.part(*reading, *part, values));
         self.closing.iter().for_each(|&closing| encoder.closing(closing));
+        more(&mut encoder);
         encoder.note("a note");
         encoder.finish().unwrap()
     }

@@ -1,5 +1,6 @@
 //! The graph file, dominators and owners, on synthetic graphs.
 
+mod comparison;
 mod dominators;
 mod format;
 mod heap;

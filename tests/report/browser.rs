@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -12,6 +13,20 @@ use tempfile::TempDir;
 use crate::common;
 
 const HELPERS: &str = include_str!("helpers.js");
+
+/// What can be done in any browser.
+pub trait Tab {
+    /// Loads the report afresh, as a link to it with that fragment would.
+    fn open(&mut self, fragment: &str);
+
+    /// Runs the body of an async function, which may use `helpers.js`, once the page is laid out.
+    fn run(&mut self, script: &str) -> Value;
+}
+
+pub fn write_report(folder: &Path, arguments: &[impl AsRef<OsStr>]) {
+    let (mut command, page) = (common::hookspot_command(), folder.join("report.html"));
+    common::run(command.arg("report").args(arguments).arg("-o").arg(page)).success();
+}
 
 pub struct Browser {
     chromium: Child,
@@ -59,35 +74,8 @@ impl Browser {
 
     /// Opens another report in its place.
     pub fn report(&mut self, arguments: &[impl AsRef<OsStr>]) {
-        let (mut command, page) = (common::hookspot_command(), self.dir.path().join("report.html"));
-        common::run(command.arg("report").args(arguments).arg("-o").arg(page)).success();
+        write_report(self.dir.path(), arguments);
         self.open("");
-    }
-
-    /// Loads the report afresh, as a link to it with that fragment would.
-    pub fn open(&mut self, fragment: &str) {
-        let (folder, load) = (self.dir.path().display(), self.calls);
-        let url = format!("file://{folder}/report.html?{load}{fragment}");
-        self.call("Page.navigate", json!({ "url": url }));
-        let ready = format!("location.search === '?{load}' && document.readyState === 'complete'");
-        common::wait_for("the page to load", || {
-            let answer = self.send("Runtime.evaluate", json!({ "expression": ready }));
-            (answer["result"]["result"]["value"] == true).then_some(())
-        });
-    }
-
-    /// Runs the body of an async function, which may use `helpers.js`, once the page is laid out.
-    #[track_caller]
-    pub fn run(&mut self, script: &str) -> Value {
-        let expression = format!(
-            "(async () => {{ await settled(); const result = await (async () => {{ {script} }})(); \
-             return {{ result, errors }}; }})()"
-        );
-        let question =
-            json!({ "expression": expression, "awaitPromise": true, "returnByValue": true });
-        let mut answer = self.call("Runtime.evaluate", question);
-        assert_eq!(answer["result"]["value"]["errors"], json!([]), "{answer:#}");
-        answer["result"]["value"]["result"].take()
     }
 
     #[track_caller]
@@ -158,6 +146,32 @@ impl Browser {
                 return answer;
             }
         }
+    }
+}
+
+impl Tab for Browser {
+    fn open(&mut self, fragment: &str) {
+        let (folder, load) = (self.dir.path().display(), self.calls);
+        let url = format!("file://{folder}/report.html?{load}{fragment}");
+        self.call("Page.navigate", json!({ "url": url }));
+        let ready = format!("location.search === '?{load}' && document.readyState === 'complete'");
+        common::wait_for("the page to load", || {
+            let answer = self.send("Runtime.evaluate", json!({ "expression": ready }));
+            (answer["result"]["result"]["value"] == true).then_some(())
+        });
+    }
+
+    #[track_caller]
+    fn run(&mut self, script: &str) -> Value {
+        let expression = format!(
+            "(async () => {{ await settled(); const result = await (async () => {{ {script} }})(); \
+             return {{ result, errors }}; }})()"
+        );
+        let question =
+            json!({ "expression": expression, "awaitPromise": true, "returnByValue": true });
+        let mut answer = self.call("Runtime.evaluate", question);
+        assert_eq!(answer["result"]["value"]["errors"], json!([]), "{answer:#}");
+        answer["result"]["value"]["result"].take()
     }
 }
 

@@ -3,7 +3,7 @@
 use hookspot::recording::{Batch, Entry, MethodName, Origin, SiteState, Transition, Writer};
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::browser::{Browser, Tab};
 use crate::common::{self, hookspot};
 use crate::synthetic::{self, HOSTILE, Heap, Sample};
 use crate::{SESSIONS, growing_graphs, text};

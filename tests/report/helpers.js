@@ -68,8 +68,8 @@ function illegible() {
     const [node, range] = [walker.currentNode, document.createRange()];
     const parent = node.parentElement;
     if (!parent.checkVisibility() || parent.closest(".icicle .name")) continue;
-    // A size, a number or a word of ordinary length stays on one line, and inside its cell.
-    for (const { 0: word, index } of node.data.matchAll(/\d[\d,.]*( [kMG]?B)?|(?<![A-Za-z])[A-Za-z]{2,16}(?![A-Za-z])/g)) {
+    // A size, a number, a name of ordinary length or a word of a longer one stays on one line, and inside its cell.
+    for (const { 0: word, index } of node.data.matchAll(/\d[\d,.]*( [kMG]?B)?|(?<![A-Za-z])[A-Za-z]{2,24}(?![A-Za-z])|[A-Z][a-z]{1,15}(?![a-z])/g)) {
       range.setStart(node, index);
       range.setEnd(node, index + word.length);
       const edge = parent.closest(".icicle a, td, main").getBoundingClientRect().right;

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
-use crate::browser::Browser;
+use crate::browser::{Browser, Tab};
 use crate::synthetic::{self, Sample};
 use crate::{SESSIONS, contents, growing_graphs, text};
 
@@ -92,7 +92,7 @@ const FAULTS: &str = r##"
         await settled();
         faults.push(...illegible().map((fault) => `${location.hash}: ${fault}`));
         const last = all("main a:not([tabindex]), main button").findLast((it) => it.checkVisibility());
-        for (const node of [last, one("h1")]) {
+        for (const node of [last, one("h1")].filter(Boolean)) {
             node.focus();
             if (!isInSight(node)) faults.push(`${location.hash}: ${textOf(node)} is covered`);
         }
@@ -118,11 +118,12 @@ fn nothing_is_cut_or_covered_on_a_phone_or_a_desk() {
 fn paper_has_every_suspect_and_the_colours() {
     let (_dir, graphs) = growing_graphs();
     let Some(mut browser) = Browser::of(&graphs) else { return };
-    let paths = "all('.leak .blamed').filter((it) => it.checkVisibility()).length";
+    let paths = "['.leak .blamed', '.leak .stack li'].map((it) => all(it).filter((it) => it.checkVisibility()).length)";
     browser.run(&format!("addEventListener('beforeprint', () => (window.printed = {paths}));"));
     let pdf = browser.call("Page.printToPDF", json!({ "printBackground": false }));
     assert!(BASE64_STANDARD.decode(text(&pdf["data"])).unwrap().starts_with(b"%PDF"));
-    assert_eq!(browser.get(&format!("[printed, {paths}]")), json!([5, 1]));
+    let seen = browser.get(&format!("[printed, {paths}, location.hash]"));
+    assert_eq!(seen, json!([[5, 5 * 12], [1, 6], ""]));
 
     let dark = json!([{ "name": "prefers-color-scheme", "value": "dark" }]);
     browser.call("Emulation.setEmulatedMedia", json!({ "media": "print", "features": dark }));
@@ -133,4 +134,5 @@ fn paper_has_every_suspect_and_the_colours() {
         const page = getComputedStyle(document.body).backgroundColor;
         return [new Set(keys.map((it) => it.backgroundColor)).size, inked, page, one("nav").checkVisibility(), illegible()];"##;
     assert_eq!(browser.run(script), json!([4, true, "rgb(255, 255, 255)", false, []]));
+    assert_eq!(browser.run(FAULTS), json!([]));
 }

@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use crate::browser::Browser;
+use crate::browser::{Browser, Tab};
 use crate::common::{self, hookspot};
 use crate::synthetic::{self, Sample};
 use crate::text;

@@ -5,6 +5,7 @@ mod common;
 
 mod command;
 mod death;
+mod diff;
 mod host;
 mod inside;
 mod keys;

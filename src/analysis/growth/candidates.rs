@@ -39,6 +39,14 @@ pub fn find(folded: &Folded, judge: &Judge) -> Vec<Candidate> {
     finder.found
 }
 
+/// Whether a branch has grown from `least` to `most` by the number of objects at its top.
+pub fn accumulates(least: Measure, most: Measure) -> bool {
+    let each = |it: Measure| (it.own.objects > 0).then(|| it.all.weight() / it.own.objects);
+    let each = each(least).into_iter().chain(each(most)).min().unwrap_or(0);
+    let more = most.own.objects - least.own.objects;
+    more >= 2 && 3 * more * each >= (most.all - least.all).weight()
+}
+
 struct Finder<'a> {
     folded: &'a Folded,
     /// Of each branch, those that are large enough to have changed.
@@ -72,10 +80,7 @@ impl Finder<'_> {
         let weight = |it: &Measure| it.all.weight();
         let most = found().max_by_key(weight).unwrap_or(self.folded.branch(branch).measure);
         let least = found().min_by_key(weight).filter(|_| found().count() > 1).unwrap_or_default();
-        let each = |it: Measure| (it.own.objects > 0).then(|| it.all.weight() / it.own.objects);
-        let each = each(least).into_iter().chain(each(most)).min().unwrap_or(0);
-        let more = most.own.objects - least.own.objects;
-        more >= 2 && 3 * more * each >= (most.all - least.all).weight()
+        accumulates(least, most)
     }
 
     /// Finds the candidates below a branch, and gives its sizes without them.

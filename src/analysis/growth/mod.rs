@@ -6,13 +6,13 @@
 //! leak, and describes them by the latest graph.
 
 mod answer;
-mod candidates;
+pub(super) mod candidates;
 pub(super) mod fold;
 mod judge;
-mod size;
+pub(super) mod size;
 pub(super) mod stacks;
-mod summary;
-mod suspects;
+pub(super) mod summary;
+pub(super) mod suspects;
 
 use std::borrow::Cow;
 

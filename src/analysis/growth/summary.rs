@@ -1,6 +1,6 @@
 //! What is remembered of a graph, and how a later graph's branches are found in it.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fold::{BranchId, Folded, Kind, Measure, STRONG, hash, tier_of};
 use super::size::Size;
@@ -39,10 +39,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(heap: &Heap, folded: &Folded) -> Self {
-        let mut keys = Vec::<u64>::with_capacity(folded.branches.len());
-        for branch in &folded.branches {
-            keys.push(hash((branch.parent.map(|it| keys[it as usize]), branch.label)));
-        }
+        let keys = keys(folded);
         let mut weights: Vec<_> =
             folded.branches.iter().map(|it| -it.measure.all.weight()).collect();
         let cutoff = match weights.len() > MOST_REMEMBERED {
@@ -106,10 +103,21 @@ impl Summary {
     }
 
     /// What each branch of a later graph had in this one.
-    ///
+    pub fn measures_of(&self, later: &Folded) -> Vec<Option<&Measure>> {
+        self.keys_of(later).iter().map(|key| self.measures.get(key)).collect()
+    }
+
+    /// Which branch of this graph, `earlier`, each of a later one was. None is taken twice.
+    pub fn pair(mut self, earlier: &Folded, later: &Folded) -> Vec<Option<BranchId>> {
+        let in_place = FxHashSet::from_iter(keys(later));
+        self.largest.retain(|_, key| !in_place.contains(key));
+        let mut ids = FxHashMap::from_iter(keys(earlier).into_iter().zip(0..));
+        self.keys_of(later).iter().map(|key| ids.remove(key)).collect()
+    }
+
     /// An object moves in the tree when a second holder comes or goes. So if the largest branch of
     /// one of the program's classes has no match by its path, it is matched by its class.
-    pub fn measures_of(&self, later: &Folded) -> Vec<Option<&Measure>> {
+    fn keys_of(&self, later: &Folded) -> Vec<u64> {
         let largest = largest_of_each_class(later, self.cutoff);
         let mut keys = Vec::<u64>::with_capacity(later.branches.len());
         for (id, branch) in (0..).zip(&later.branches) {
@@ -118,7 +126,7 @@ impl Summary {
             let class = class.filter(|_| !self.measures.contains_key(&by_path));
             keys.push(class.and_then(|class| self.largest.get(&class).copied()).unwrap_or(by_path));
         }
-        keys.iter().map(|key| self.measures.get(key)).collect()
+        keys
     }
 
     /// The share of its own bytes that each branch of a later graph has gained. One that is not
@@ -142,6 +150,14 @@ impl Summary {
 /// is the very thing in question, and the other graphs tell.
 pub fn without_growth(heap: &Heap, margin: u64) -> u64 {
     margin.saturating_sub(heap.tree.balance.slack_of_growth)
+}
+
+fn keys(folded: &Folded) -> Vec<u64> {
+    let mut keys = Vec::<u64>::with_capacity(folded.branches.len());
+    for branch in &folded.branches {
+        keys.push(hash((branch.parent.map(|it| keys[it as usize]), branch.label)));
+    }
+    keys
 }
 
 fn largest_of_each_class(folded: &Folded, cutoff: i64) -> FxHashMap<u64, BranchId> {

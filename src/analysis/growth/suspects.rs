@@ -54,6 +54,20 @@ pub fn describe(
     all.into_iter().map(|it| it.1).collect()
 }
 
+/// The same without a trend: the indexes of the candidates that have one cause, and their owner.
+/// `before` is what each branch has in the other graph.
+pub fn owners(
+    heap: &Heap,
+    folded: &Folded,
+    candidates: &[Candidate],
+    before: &[Option<&Measure>],
+) -> Vec<(Vec<usize>, Owner)> {
+    let (latest, bytes) = (Latest::new(heap, folded, candidates), Weights::bytes(heap.tree, None));
+    let describer = Describer { heap, weights: &bytes, bytes: &bytes, depth: 1 };
+    let owner = |leak: &[usize]| latest.owner(&describer, leak, latest.lead(leak), before);
+    latest.leaks().into_iter().map(|leak| (leak.clone(), owner(&leak))).collect()
+}
+
 /// The candidates, by their indexes, in the latest graph.
 struct Latest<'a> {
     heap: &'a Heap<'a>,

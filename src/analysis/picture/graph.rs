@@ -6,16 +6,21 @@ use rustc_hash::FxHashMap;
 
 use super::model::{Name, Picture};
 use super::sketch::{Draft, DraftId, Ownership, Sketch, WHOLE};
-use crate::analysis::dominators::{Node, ROOT, Tier, Tree};
+use crate::analysis::dominators::{Node, ROOT, Reference, Tier, Tree};
 use crate::analysis::growth::fold::{BranchId, Folded, Kind, tier_of};
 use crate::analysis::growth::{Series, stacks};
 use crate::analysis::owners::heap::Heap;
-use crate::analysis::owners::steps::wording;
-use crate::analysis::owners::{Amount, Link, Owner};
+use crate::analysis::owners::steps::{identity, wording};
+use crate::analysis::owners::{Amount, Link, Owner, blame, paths};
 use crate::graph::{ClassId, GraphFile};
 
 /// How many classes get their allocation sites, those with the most samples first.
 const MOST_SAMPLED_CLASSES: usize = 300;
+/// How many branches of shared objects are traced to a root as `why` does it, the largest first, and by how
+/// many of their objects. The others go by the way that one was first reached, for so many references.
+const MOST_TRACED: usize = 4000;
+const MEMBERS_TRACED: usize = 3;
+const MOST_CLIMB: usize = 1000;
 
 /// The place of an owner in their list. The one after the last stands for the rest of the heap.
 type Rank = u8;
@@ -97,6 +102,30 @@ fn sampled_classes(heap: &Heap) -> Vec<ClassId> {
     classes
 }
 
+/// Whether it is held in several ways, and by nothing but roots and classes alone.
+fn is_adrift(heap: &Heap, node: Node) -> bool {
+    let (dominator, first) = (heap.tree.dominator(node), heap.tree.first_incoming(node));
+    first.from != dominator
+        && heap.mirrored(node).is_none()
+        && (dominator == ROOT || heap.mirrored(dominator).is_some())
+}
+
+/// The largest branches of such objects, each with its first few and its last.
+fn shared(heap: &Heap, folded: &Folded) -> FxHashMap<BranchId, Vec<Node>> {
+    let branches = (0..).zip(&folded.branches).filter(|it| it.1.example != ROOT);
+    let mut branches = Vec::from_iter(branches.filter(|it| is_adrift(heap, it.1.example)));
+    branches.sort_by_key(|it| Reverse(it.1.measure.all.bytes));
+    let mut members =
+        FxHashMap::from_iter(branches.iter().take(MOST_TRACED).map(|it| (it.0, Vec::new())));
+    for node in (1..heap.tree.nodes()).filter(|&it| is_adrift(heap, it)) {
+        if let Some(some) = members.get_mut(&folded.of_node[node as usize]) {
+            some.truncate(MEMBERS_TRACED - 1);
+            some.push(node);
+        }
+    }
+    members
+}
+
 /// Gives a cell to what one owner has of one branch.
 struct GraphBuilder<'a> {
     heap: &'a Heap<'a>,
@@ -106,6 +135,8 @@ struct GraphBuilder<'a> {
     tops: Vec<DraftId>,
     /// Each with the nearest field or root above it that a programmer would look at.
     cells: FxHashMap<(Rank, BranchId), (DraftId, Name)>,
+    /// Some objects of each branch that is to be traced.
+    members: FxHashMap<BranchId, Vec<Node>>,
 }
 
 impl<'a> GraphBuilder<'a> {
@@ -116,7 +147,14 @@ impl<'a> GraphBuilder<'a> {
         let mut tops: Vec<_> = titles.map(|title| sketch.titled(WHOLE, &title)).collect();
         tops.iter().enumerate().for_each(|(rank, &id)| sketch.drafts[id].rank = Some(rank));
         tops.push(sketch.titled(WHOLE, "the rest"));
-        Self { heap, folded, sketch, tops, cells: FxHashMap::default() }
+        Self {
+            heap,
+            folded,
+            sketch,
+            tops,
+            cells: FxHashMap::default(),
+            members: shared(heap, folded),
+        }
     }
 
     fn is_rest(&self, rank: Rank) -> bool {
@@ -146,23 +184,44 @@ impl<'a> GraphBuilder<'a> {
         let is_direct = first.from == heap.tree.dominator(node);
         let words = wording(heap, first, true);
         let is_class = heap.mirrored(node).is_some();
+        let holder = (is_adrift(heap, node) && self.is_rest(rank)).then(|| self.holder(node));
         let link = match () {
             _ if is_class => heap.class_name(node),
             _ if is_element || words.kind == Link::Unreached => String::new(),
             _ if is_direct => words.link.clone(),
-            _ => "several holders".into(),
+            _ => holder.as_ref().map_or("several holders".into(), |it| format!("shared: {it}")),
         };
         let field = match () {
             _ if above.is_none() && !self.is_rest(rank) => 0,
             _ if is_direct && first.from != ROOT && heap.can_be_blamed(first) => {
                 self.sketch.name(&words.field.unwrap_or(words.link))
             }
-            _ if field != 0 || !self.is_rest(rank) => field,
-            _ if is_direct || is_class => self.sketch.name(&link),
-            _ => self.sketch.name(&format!("a shared {}", heap.class_name(node))),
+            _ if field != 0 && holder.is_none() || !self.is_rest(rank) => field,
+            _ => self.sketch.name(holder.as_ref().unwrap_or(&link)),
         };
         let (link, class) = (self.sketch.name(&link), self.sketch.name(&heap.traits(node).name));
         (self.sketch.add(Draft { parent, link, class, ..Draft::default() }), field)
+    }
+
+    /// The field or root to blame for a shared object and the others of its branch.
+    fn holder(&self, node: Node) -> String {
+        let (heap, id) = (self.heap, self.folded.of_node[node as usize]);
+        let (reference, is_example) = match self.members.get(&id) {
+            Some(members) => {
+                let path = paths::path(heap, node, None);
+                let blame = blame::for_all(heap, &path, members);
+                (path[blame.at], blame.is_example)
+            }
+            None => {
+                let up =
+                    |it: &Reference| (it.from != ROOT).then(|| heap.tree.first_incoming(it.from));
+                let way = std::iter::successors(Some(heap.tree.first_incoming(node)), up);
+                let mut path = Vec::from_iter(way.take(MOST_CLIMB));
+                path.reverse();
+                (path[blame::for_one(heap, &path)], self.folded.branch(id).measure.own.objects > 1)
+            }
+        };
+        identity(heap, reference) + if is_example { " and others" } else { "" }
     }
 
     /// The cell of a parent branch. In the rest, what strong references do not reach stands apart.

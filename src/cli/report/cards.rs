@@ -1,15 +1,17 @@
 //! A suspect or an owner, as the page shows it.
 
+use hookspot::analysis::comparison::OwnerChange;
 use hookspot::analysis::growth::{Allocation, Evidence, Suspect};
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Link, Owner, Step};
 use hookspot::analysis::trend::Trend;
 use serde::Serialize;
 
+use crate::cli::diff::text::facts;
 use crate::cli::leaks::wording;
-use crate::cli::output::{count, size};
+use crate::cli::output::{count, signed, size};
 use crate::cli::why::native::Row;
-use crate::cli::why::text::{in_one_line, margin, title};
+use crate::cli::why::text::{in_one_line, margin, title, title_in_heap};
 
 /// How many allocation sites a card has at most.
 const SITES: usize = 3;
@@ -17,13 +19,13 @@ const SITES: usize = 3;
 #[derive(Default, Serialize)]
 pub struct Card<'a> {
     /// Prose and names in turn.
-    headline: Vec<String>,
+    pub headline: Vec<String>,
     pub is_leak: bool,
     /// Each with its label.
     facts: Vec<(&'static str, String)>,
     path: &'a [Step],
     sites: Vec<SiteRow>,
-    /// Times and bytes.
+    /// Times and bytes, on the side of the heap where it grew.
     series: Vec<(u64, u64)>,
     /// That of its cell in the picture.
     rank: Option<usize>,
@@ -34,6 +36,7 @@ struct SiteRow {
     site: String,
     estimated_bytes: u64,
     samples: u64,
+    is_native: bool,
     stack: Vec<String>,
 }
 
@@ -85,13 +88,30 @@ impl<'a> Card<'a> {
             suspect.classes.iter().map(|it| ("Classes", wording::increase(it, "loaded", ""))),
         );
         facts.push(("Gained", wording::gained(suspect)));
+        // The series of an owner is of its objects alone.
+        let is_telling = !(suspect.is_native() && suspect.from == Evidence::Graphs);
+        let series = suspect.series.iter().filter(|_| is_telling);
         Self {
             headline: vec![String::new(), wording::title(suspect)],
             is_leak,
             sites: suspect.allocations.iter().take(SITES).map(SiteRow::new).collect(),
-            series: suspect.series.iter().map(|it| (it.time_ms, it.bytes)).collect(),
+            series: series.map(|it| (it.time_ms, it.bytes)).collect(),
             rank: owners.iter().position(|it| it.key == owner.key),
             ..Self::with_paths(owner, facts)
+        }
+    }
+
+    /// `owners` are those of the new heap.
+    pub fn of_change(change: &'a OwnerChange, owners: &[Owner]) -> Self {
+        let (owner, mut facts) = (&change.owner, facts(change));
+        facts.insert(0, ("Change", signed(change.all_bytes_change(), size)));
+        facts.extend(owner.other_paths.iter().map(|path| ("Also held by", in_one_line(path))));
+        Self {
+            headline: vec![String::new(), title_in_heap(owner)],
+            facts,
+            path: &owner.path,
+            rank: owners.iter().position(|it| it.key == owner.key),
+            ..Self::default()
         }
     }
 
@@ -112,9 +132,14 @@ impl<'a> Card<'a> {
 }
 
 impl SiteRow {
-    fn new(Allocation { site, estimated_bytes, samples, stack, .. }: &Allocation) -> Self {
-        let stack = stack.iter().map(ToString::to_string).collect();
-        Self { site: site.to_string(), estimated_bytes: *estimated_bytes, samples: *samples, stack }
+    fn new(Allocation { site, estimated_bytes, samples, stack, native, .. }: &Allocation) -> Self {
+        Self {
+            site: site.to_string(),
+            estimated_bytes: *estimated_bytes,
+            samples: *samples,
+            is_native: native.is_some(),
+            stack: stack.iter().map(ToString::to_string).collect(),
+        }
     }
 }
 

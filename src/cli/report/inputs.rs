@@ -1,4 +1,4 @@
-//! Opens what the user named: at most one recording, and the graphs of its run.
+//! Opens what the user named: at most one recording and the graphs of its run, or any two graphs.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,8 @@ pub struct Inputs {
     pub recording: Option<Recording>,
     /// Those in range, oldest first. If none was named, they are the ones beside the recording.
     pub graphs: Beside,
+    /// Of a pair that is not known to be of one run, the first. `graphs` then has only the second.
+    pub baseline: Option<Found>,
 }
 
 impl Inputs {
@@ -37,16 +39,33 @@ impl Inputs {
         let origin = recording.as_ref().and_then(Recording::origin);
         let Beside { mut found, notes } = match recordings.first() {
             Some(path) if named.is_empty() => beside::graphs(path, origin),
-            _ => Beside {
-                found: of_one_run(named, origin.map(|it| it.pid), names)?,
-                notes: Vec::new(),
-            },
+            _ => {
+                let open = |path: PathBuf| {
+                    Ok(Found {
+                        file: graphs::open_with(
+                            &path,
+                            Contents { names, hashes: true, sampled: None },
+                        )?,
+                        path,
+                    })
+                };
+                Beside {
+                    found: named.into_iter().map(open).collect::<Result<_>>()?,
+                    notes: Vec::new(),
+                }
+            }
         };
         let times = range.times(recording.as_ref().map_or(&[], Recording::snapshots));
         found.retain(|graph| times.contains(&graph.file.head.time_ms));
+        let pid = origin.map(|it| it.pid);
+        let is_pair = recording.is_none()
+            && found.len() == 2
+            && (found[0].file.head.pid.is_none() || of_one_run(&found, pid).is_err());
+        let baseline = is_pair.then(|| found.remove(0));
+        of_one_run(&found, pid)?;
         found.sort_by_key(|graph| graph.file.head.time_ms);
         ensure!(recording.is_some() || !found.is_empty(), "no graph is in that range of times");
-        Ok(Self { recording, graphs: Beside { found, notes } })
+        Ok(Self { recording, graphs: Beside { found, notes }, baseline })
     }
 }
 
@@ -64,22 +83,19 @@ fn latest_recording(folder: &Path) -> Option<PathBuf> {
     Some(latest)
 }
 
-fn of_one_run(paths: Vec<PathBuf>, mut pid: Option<u32>, names: bool) -> Result<Vec<Found>> {
-    let mut found = Vec::<Found>::new();
-    for path in paths {
-        let file = graphs::open_with(&path, Contents { names, hashes: true, sampled: None })?;
+fn of_one_run(found: &[Found], mut pid: Option<u32>) -> Result<()> {
+    let is_dump = |it: &Found| it.file.head.source == Source::Hprof;
+    for graph @ Found { path, file } in found {
         pid = pid.or(file.head.pid);
         ensure!(
             file.head.pid.is_none_or(|it| Some(it) == pid),
-            "{} is of another process than the other files; a report is of one run",
+            "{} is of another process than the other files; a report is of one run, or of two heaps alone",
             path.display()
         );
-        let is_dump = file.head.source == Source::Hprof;
         ensure!(
-            found.iter().all(|it| (it.file.head.source == Source::Hprof) == is_dump),
-            "a heap dump and a graph have different roots, and cannot be compared; name one kind"
+            is_dump(graph) == is_dump(&found[0]),
+            "a heap dump and a graph have different roots, and make no trend; name one kind, or two files alone"
         );
-        found.push(Found { path, file });
     }
-    Ok(found)
+    Ok(())
 }

@@ -5,6 +5,7 @@
 
 mod cards;
 mod counts;
+mod diff;
 mod incidents;
 mod inputs;
 mod process;
@@ -39,7 +40,7 @@ const LICENCES: [&str; 4] = [
 const LIBRARIES: [&str; 2] =
     [include_str!("vendor/uPlot.iife.min.js"), include_str!("vendor/d3-hierarchy.min.js")];
 const STYLES: [&str; 2] = [include_str!("vendor/uPlot.min.css"), include_str!("page/style.css")];
-const SCRIPTS: [&str; 13] = [
+const SCRIPTS: [&str; 15] = [
     include_str!("page/elements.js"),
     include_str!("page/address.js"),
     include_str!("page/chart.js"),
@@ -47,9 +48,11 @@ const SCRIPTS: [&str; 13] = [
     include_str!("page/counts.js"),
     include_str!("page/cards.js"),
     include_str!("page/picture.js"),
+    include_str!("page/finder.js"),
     include_str!("page/process.js"),
     include_str!("page/overview.js"),
     include_str!("page/classes.js"),
+    include_str!("page/diff.js"),
     include_str!("page/lists.js"),
     include_str!("page/waste.js"),
     include_str!("page/main.js"),
@@ -59,7 +62,7 @@ const SCRIPTS: [&str; 13] = [
 pub struct Args {
     /// A pid, a recording, a graph, an HPROF heap dump, or the folder of a hunt
     target: Target,
-    /// More graphs or heap dumps of the same run, to compare
+    /// A graph or a heap dump to compare it with, or several of the same run
     #[arg(value_name = "FILE")]
     more: Vec<PathBuf>,
     /// The file to write; '-' is standard output
@@ -84,6 +87,7 @@ struct Data<'a> {
     process: Option<Process<'a>>,
     picture: Option<&'a Picture>,
     waste: Option<&'a waste::Page>,
+    diff: Option<&'a diff::Page>,
     snapshots: Vec<Snapshot>,
     /// What those of their causes mean that hookspot borrows.
     causes: Vec<String>,
@@ -105,7 +109,7 @@ pub fn run(args: Args) -> Result<()> {
         "{} is a graph or a heap dump; choose another name for the output",
         args.output.display()
     );
-    let Inputs { recording, graphs } =
+    let Inputs { recording, graphs, baseline } =
         Inputs::open(&args.target, &args.more, args.names, &args.range)?;
     let (recording, filter) = (recording.as_ref(), args.classes.filter());
     let sections = sections(recording, &args)?;
@@ -117,7 +121,7 @@ pub fn run(args: Args) -> Result<()> {
     };
     let heads = snapshots.iter().map(|snapshot| holdings::head(snapshot, &graphs.found)).collect();
     let (study, counts) = std::thread::scope(|scope| {
-        let study = scope.spawn(|| Study::new(recording, snapshots, graphs, &filter));
+        let study = scope.spawn(|| Study::new(recording, snapshots, graphs, baseline, &filter));
         let counts = recording.map(|recording| Counts::read(recording, snapshots, &filter));
         (study.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
     });
@@ -129,6 +133,7 @@ pub fn run(args: Args) -> Result<()> {
         process: Process::new(recording, study.answer.graph.as_ref()),
         picture: study.picture.as_ref().map(|it| &it.1),
         waste: study.waste.as_ref(),
+        diff: study.diff.as_ref(),
         snapshots: heads,
         causes: recording.map_or(Vec::new(), |it| causes::notes(it, all_causes)),
         counts: counts.transpose()?.unwrap_or_default(),

@@ -1,14 +1,18 @@
-//! Asks the questions of `leaks`, `hunt` and `why`, and draws the picture from their answers.
+//! Asks the questions of `leaks`, `hunt`, `why` and `diff`, and draws the picture from their answers.
 
 use anyhow::{Result, bail, ensure};
+use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::filter::Filter;
+use hookspot::analysis::growth::Series;
 use hookspot::analysis::owners::Question;
 use hookspot::analysis::picture::{self, Picture};
+use hookspot::graph::Occasion;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
-use super::waste::Page;
-use crate::cli::beside::Beside;
+use super::{diff, waste};
+use crate::cli::beside::{Beside, Found};
+use crate::cli::diff::heaps;
 use crate::cli::headroom;
 use crate::cli::leaks::Answer;
 use crate::cli::leaks::graphs::{Graphs, Owners};
@@ -31,7 +35,9 @@ pub struct Study {
     pub answer: Answer,
     pub picture: Option<(Basis, Picture)>,
     /// Of the last graph, unless only some classes are asked for.
-    pub waste: Option<Page>,
+    pub waste: Option<waste::Page>,
+    /// Without a recording, from the first graph or the baseline to the last.
+    pub diff: Option<diff::Page>,
 }
 
 impl Study {
@@ -39,6 +45,7 @@ impl Study {
         recording: Option<&Recording>,
         snapshots: &[Snapshot],
         Beside { found, notes }: Beside,
+        baseline: Option<Found>,
         filter: &Filter,
     ) -> Result<Self> {
         ensure!(
@@ -47,20 +54,47 @@ impl Study {
         );
         let question = Question { classes: filter.classes.clone(), ..Question::default() };
         let (mut graphs, mut owners, mut picture) = (Graphs::default(), None, None);
-        let mut waste = None;
+        let (mut waste, mut diff, mut notes) = (None, None, notes);
         graphs.is_numbering = filter.is_empty();
         let mut incidents =
             recording.map(|it| Incidents::new(it, snapshots, &found)).unwrap_or_default();
-        graphs.update(&found, |latest, tree, series| {
+        let is_spike = |it: &Found| it.file.head.occasion == Some(Occasion::Spike);
+        let mut steady = found.iter().filter(|it| recording.is_none() && !is_spike(it));
+        let first = steady.next().filter(|_| steady.next().is_some());
+        let mut study = |latest: &Found, tree: &Tree, series: &Series| {
             incidents.study(latest, tree);
+            let mut of_baseline = Series::default();
+            let mut compare = |old: &Found| {
+                let old_tree = heaps::tree(&old.path, &old.file)?;
+                let page = diff::Page::new([(old, &old_tree), (latest, tree)], |it| {
+                    filter.admits_class(it)
+                })?;
+                if baseline.is_some() {
+                    of_baseline.add(&old.file, &old_tree);
+                }
+                anyhow::Ok(page)
+            };
+            match baseline.as_ref().or(first).map(&mut compare).transpose() {
+                Err(why) if baseline.is_none() => notes.push(format!("There is no diff: {why:#}.")),
+                page => diff = page?,
+            }
+            let series = if baseline.is_some() { &of_baseline } else { series };
             let advice = "copy the files to a machine with more, and run `hookspot report` there";
             headroom::require(picture::memory_needed(&latest.file), "the analysis", advice)?;
             let owners = &owners.insert(Owners::new(latest, tree, &question)).answer.owners;
             picture =
                 Some((Basis::Graph, picture::of_graph(&latest.file, tree, owners, title, series)));
-            waste = filter.is_empty().then(|| Page::new(&latest.file, tree));
+            waste = filter.is_empty().then(|| waste::Page::new(&latest.file, tree));
             Ok(())
-        });
+        };
+        match found.last() {
+            // A spike is left out of a trend, but it may be all that was asked about.
+            Some(last) if recording.is_none() && found.iter().all(is_spike) => {
+                let tree = graphs.add(&last.file)?;
+                study(last, &tree, &graphs.series)?;
+            }
+            _ => graphs.update(&found, study),
+        }
         // A graph that cannot be used only leaves a note, unless it is all that there is.
         if let (None, [], Some((path, why))) = (&picture, snapshots, graphs.failures.last()) {
             bail!("cannot analyse {}: {why}", path.display());
@@ -74,7 +108,7 @@ impl Study {
         answer.graph_notes.extend(notes);
         answer.explain(incidents, &found);
         answer.narrow(recording, snapshots, filter, SUSPECTS)?;
-        Ok(Self { answer, picture, waste })
+        Ok(Self { answer, picture, waste, diff })
     }
 }
 

@@ -8,6 +8,7 @@ use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
 use super::cards::Card;
+use super::diff;
 use super::incidents::Incident;
 use super::study::{Basis, Study};
 use crate::cli::advice::Advice;
@@ -27,6 +28,9 @@ pub struct Summary<'a> {
     verdict: Option<Verdict>,
     /// How full the heap ended, if that matters.
     ending: Option<String>,
+    /// That the cgroup's limit was reached, and what the whole process has done.
+    limit: Option<String>,
+    outlook: Option<String>,
     /// The `OutOfMemoryError` and the spikes, if there were any.
     error: Option<Incident<'a>>,
     spikes: Option<Incident<'a>>,
@@ -36,8 +40,11 @@ pub struct Summary<'a> {
     /// What grew, and the owners in the last graph.
     growth: Vec<Card<'a>>,
     owners: Vec<Card<'a>>,
+    /// The owners on the page of a diff.
+    changes: Vec<Card<'a>>,
     /// What keeps memory outside the heap.
     native: Vec<Card<'a>>,
+    about_native: Vec<String>,
     /// The name of the list whose first card best explains the verdict.
     lead: &'static str,
     leads: Vec<String>,
@@ -51,7 +58,7 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
-        let Study { answer, picture, .. } = study;
+        let Study { answer, picture, diff, .. } = study;
         let Answer { findings, graph, advice, .. } = answer;
         let mut error = Incident::of_error(answer);
         let headline = error.as_mut().map(|it| it.sentences.remove(0));
@@ -71,6 +78,9 @@ impl<'a> Summary<'a> {
         }
         if !snapshots.is_empty() || findings.graphs > 1 || findings.process.is_some() {
             summary.add_verdict(answer);
+        }
+        if let Some((diff, graph)) = diff.as_ref().zip(graph.as_ref()) {
+            summary.add_changes(diff, graph, *advice);
         }
         if answer.is_only_error() || answer.earlier_graph.is_some_and(|it| it.of_other_heap) {
             summary.lead = if summary.growth.is_empty() { "" } else { "growth" };
@@ -113,16 +123,23 @@ impl<'a> Summary<'a> {
             let share = percent(it.retained_bytes, answer.reachable_bytes);
             format!("The largest owner is {}, with {share} of the live heap. ", title(it))
         });
-        self.summary = format!(
-            "{}One {what} cannot tell what grows; {} can.",
-            largest.unwrap_or_default(),
-            advice.command("hunt")
-        );
+        let cannot_tell =
+            format!("One {what} cannot tell what grows; {} can.", advice.command("hunt"));
+        self.summary = largest.unwrap_or_default() + &cannot_tell;
         let sections = [Section::new(answer, title_in_heap), Section::of_samples(answer)];
         for Section { heading, rows, freed, .. } in sections.into_iter().flatten() {
-            self.notes.push(format!("{heading}."));
+            self.about_native.push(format!("{heading}."));
             self.native.extend(rows.into_iter().map(Card::of_native));
             self.warnings.extend(freed);
+        }
+        // An owner that keeps more outside the heap than all that is in it is the story.
+        let native = answer.native_owners.first().map_or(0, |it| it.native_bytes);
+        if let Some(first) = self.native.first().filter(|_| native > answer.reachable_bytes) {
+            let (title, live) = (&first.headline[1], size(answer.reachable_bytes));
+            self.summary = format!(
+                "More is kept outside the heap than the {live} that are live in it, the most by {title}. {cannot_tell}"
+            );
+            self.lead = "native";
         }
         self.notes.extend(answer.native_note.iter().map(|note| format!("NOTE: {note}")));
         if answer.dangling_references > 0 {
@@ -131,14 +148,33 @@ impl<'a> Summary<'a> {
         }
     }
 
+    /// They lead the report unless there is a verdict.
+    fn add_changes(&mut self, diff: &'a diff::Page, graph: &Owners, advice: Advice) {
+        let changes = &diff.answer.owners;
+        self.changes = changes.iter().map(|it| Card::of_change(it, &graph.answer.owners)).collect();
+        if self.verdict.is_none() {
+            self.summary = diff.summary.clone();
+            self.warnings.retain(|it| !graph.notes.iter().any(|note| it.ends_with(note)));
+            self.warnings.extend(diff.warnings.iter().cloned());
+            let hunt = advice.command("hunt");
+            self.notes.push(format!("Two heaps cannot tell what goes on growing; {hunt} can."));
+            if changes.first().is_some_and(|it| it.all_bytes_change() > 0) {
+                self.lead = "changes";
+            }
+        }
+    }
+
     fn add_verdict(&mut self, answer: &'a Answer) {
         let Answer { findings, graph, .. } = answer;
         (self.verdict, self.summary) = (Some(findings.verdict), wording::verdict(answer));
+        // As in `leaks`, an error says more than such a verdict.
+        if answer.is_explained() || self.error.is_some() && findings.verdict == Verdict::Full {
+            self.summary.clear();
+        }
         let owners = graph.as_ref().map_or(&[][..], |it| &it.answer.owners);
         self.growth = findings.all().map(|it| Card::of_suspect(it, owners)).collect();
-        self.leads =
-            Vec::from_iter(process::ending(findings).into_iter().chain(process::summary(findings)));
-        self.leads.extend(wording::leads(findings));
+        (self.limit, self.outlook) = (process::ending(findings), process::summary(findings));
+        self.leads = wording::leads(findings);
         let parts = process::parts(findings).into_iter();
         self.notes.extend(parts.map(|(bytes, what)| format!("{} in {what}.", signed(bytes, size))));
         // The graph of a heap that ended full shows what filled it, where a census has only classes.

@@ -3,17 +3,30 @@
 
 const chosen = (name) => new URLSearchParams(location.hash.slice(1)).get(name);
 
-// A link to these choices alone, or on top of others. An empty choice is left out.
+// A link to these choices alone, or on top of others. An empty choice is left out, and the latest
+// comes last, which tells a link what to bring into view.
 function href(choices, others = "") {
   const all = new URLSearchParams(others);
   for (const [name, value] of Object.entries(choices)) {
-    if (value === null || value === "") all.delete(name);
-    else all.set(name, value);
+    all.delete(name);
+    if (value !== null && value !== "") all.append(name, value);
   }
   return `#${all}`;
 }
 
 const hrefWith = (choices) => href(choices, location.hash.slice(1));
+
+// A link to a place on a page. On that page it keeps the reader's other choices, but for those that
+// it sets to nothing.
+const placeLink = (choices, attributes, ...text) => html("a", { href: `#${new URLSearchParams(choices)}`, "data-place": "", ...attributes }, text);
+
+function destination(link) {
+  const { page = "", ...choices } = Object.fromEntries(new URLSearchParams(link.getAttribute("href").slice(1)));
+  if (!("place" in link.dataset)) return link.getAttribute("href");
+  if (page !== (chosen("page") ?? "")) return href({ page, ...choices });
+  if (choices.open) choices.open = [...listed("open").filter((it) => it !== choices.open), choices.open].join(" ");
+  return hrefWith(choices);
+}
 
 let watchers = [];
 
@@ -34,10 +47,38 @@ function go(to, { link, typing } = {}) {
   if (typing && history.state?.typing === typing) {
     history.replaceState({ typing }, "", to);
   } else {
-    history.replaceState({ scroll: scrollY, link }, "", location.hash || "#");
+    history.replaceState({ scroll: scrollY, link }, "");
     history.pushState({ typing, isJump: Boolean(link) }, "", to);
   }
   dispatchEvent(new CustomEvent("addresschange", { detail: { isJump: Boolean(link) } }));
+}
+
+const listed = (name) => (chosen(name) ?? "").split(" ").filter(Boolean);
+
+let isPrinting = false;
+
+// What opens on a click. The address lists those that are `open`, and those that are `closed` and
+// usually not. It is no step of the history, so Back finds it as it was left. The id of a fold
+// starts with that of the one around it.
+function fold(id, { open: isUsual = false, ...attributes }, title, ...body) {
+  const isWithin = (other) => other === id || other.startsWith(`${id}-`);
+  const isOpen = () => (isUsual ? !listed("closed").includes(id) : listed("open").some(isWithin));
+  function record() {
+    if (isPrinting || !node.isConnected || node.open === isOpen()) return;
+    const [name, around] = [isUsual ? "closed" : "open", node.parentElement.closest("details")?.id];
+    const others = listed(name).filter((it) => !isWithin(it) && it !== around);
+    history.replaceState(history.state, "", hrefWith({ [name]: [...others, node.open === isUsual ? around : id].filter(Boolean).join(" ") }));
+    watchers.forEach((check) => check());
+  }
+  // The browser's own toggle tells of it too late for a script that goes straight on.
+  function click(event) {
+    event.preventDefault();
+    node.open = !node.open;
+    record();
+  }
+  const node = html("details", { ...attributes, id, toggle: record }, html("summary", { click }, title), body);
+  watch(["open", "closed"], () => (node.open = isOpen()));
+  return node;
 }
 
 // A list to choose from. `options` are [value, text].

@@ -10,25 +10,27 @@ function pathList(steps) {
       html("span", { class: "soft" }, " \u2192 "),
       instances > 1 && `${count(instances)}\u00a0\u00d7\u00a0`,
       isClass ? code(withoutPackages(name)) : classLink(name, withoutPackages(name)),
-      label && ` \u201c${label}\u201d`,
+      label && breakable(` \u201c${label}\u201d`),
     );
   };
   return steps.length > 0 && [html("h4", {}, "Path from a GC root"), html("ol", { class: "path" }, steps.map(step))];
 }
 
-// The first shows the frames around the program's own line, and each opens to its whole stack.
-function siteList(sites, title) {
-  const entry = ({ site, estimated_bytes, samples, stack }, rank) => {
-    const frames = (list) => html("ol", { class: "stack" }, list.map((it) => html("li", { class: it === site && "site" }, code(it))));
+// Shows some `near` frames, and opens to the whole stack.
+function stackView(id, stack, near, site, caption) {
+  const frames = (list) => html("ol", { class: "stack" }, list.map((it) => html("li", { class: it === site && "site" }, code(it))));
+  const title = [caption, html("span", { class: "screen" }, caption && ". ", "The whole stack")];
+  const whole = (caption || near.length < stack.length) && fold(id, { class: "brief" }, title, frames(stack));
+  return html("div", { class: "allocation" }, frames(near), whole);
+}
+
+// The first shows the frames around the program's own line. `id` is that of what they belong to.
+function siteList(id, sites, title) {
+  const entry = ({ site, estimated_bytes, samples, is_native, stack }, rank) => {
     const at = Math.max(stack.indexOf(site), 0);
-    const near = rank === 0 ? stack.slice(Math.max(at - 2, 0), at + 4) : [site];
-    const amount = `About ${size(estimated_bytes)}, by ${several(samples, "sample")}`;
-    return html(
-      "div",
-      { class: "allocation" },
-      frames(near),
-      html("details", { class: "brief" }, html("summary", {}, `${amount}. The whole stack`), frames(stack)),
-    );
+    const near = rank === 0 ? stack.slice(Math.max(at - 2, 0), at + 6) : [site];
+    const amount = `About ${size(estimated_bytes)}${is_native ? " outside the heap" : ""}, by ${several(samples, "sample")}`;
+    return stackView(`${id}-stack-${rank + 1}`, stack, near, site, amount);
   };
   return sites.length > 0 && [title && html("h4", {}, title), sites.map(entry)];
 }
@@ -41,40 +43,43 @@ function namedSites(sites = []) {
 
 const headline = (parts) => parts.map((part, at) => (at % 2 ? code(part) : breakable(part)));
 
-function cardBody({ facts, path, sites, series, rank, is_leak }) {
+// The cards of one of the data's lists, each with its number and the id of its element.
+const cardsOf = (list) => (data[list] ?? []).map((it, at) => ({ ...it, list, number: at + 1, id: `${list}-${at + 1}` }));
+
+function cardBody(subject) {
+  const { id, list, facts, path, sites, series, rank, is_leak } = subject;
   const fact = ([label, text], at) => [html("dt", {}, facts[at - 1]?.[0] === label ? "" : label), html("dd", {}, breakable(text.replaceAll(" -> ", " \u2192 ")))];
-  const line = { name: "Size", colour: is_leak ? LEAK_COLOUR : undefined, values: series.map((point) => point[1]) };
-  const isOwner = series.length === 0;
-  const allocated = isOwner ? namedSites(data.picture.sites[rank]) : sites;
+  const line = { name: "Growth", colour: is_leak ? LEAK_COLOUR : undefined, values: series.map((point) => point[1]) };
+  const allocated = list === "owners" ? namedSites(data.picture.sites[rank]) : sites;
   const all = allocated.reduce((sum, it) => sum + it.estimated_bytes, 0);
   const large = allocated.slice(0, 3).filter((it) => 10 * it.estimated_bytes >= all);
-  const cell = rank === null ? -1 : data.picture.cells.findIndex((it) => it.rank === rank);
+  const cell = cellOf(subject);
   const figures = [html("dl", {}, facts.map(fact)), cell > 0 && html("p", { class: "screen" }, cellLink(cell, "Show it in the picture"))];
-  const trend = series.length > 1 && chart(series.map((point) => point[0]), [line], { height: 120 });
-  const stacks = siteList(large, isOwner ? "Its sampled objects were allocated at" : "What it gained was allocated at");
-  const parts = [figures, trend, pathList(path), stacks].filter(Boolean);
+  const trend = series.length > 1 && chart(series.map((point) => point[0]), [line], { height: 120, growth: true });
+  const about = { owners: "Its sampled objects were allocated at", native: "It was allocated at" }[list] ?? "What it gained was allocated at";
+  const parts = [figures, trend, pathList(path), siteList(id, large, about)].filter(Boolean);
   return html("div", { class: path.length > 0 ? "pair" : "pair wordy" }, parts.map((part) => html("div", {}, part)));
 }
 
-function leadCard(suspect, footnote) {
-  const title = heading(3, data.lead === "owners" ? `The largest owner in ${pictureMoment()}: ` : "1. ", headline(suspect.headline));
-  return html("div", { class: `card suspect${suspect.is_leak ? " leak" : ""}` }, title, cardBody(suspect), html("p", { class: "footnote" }, prose(footnote)));
+function leadCard(subject, footnote) {
+  const start = { owners: () => `The largest owner in ${pictureMoment()}: `, native: () => "The most outside the heap: ", changes: () => "The most growth: " }[subject.list];
+  const title = heading(3, start?.() ?? "1. ", headline(subject.headline));
+  return html("div", { class: `card suspect${subject.is_leak ? " leak" : ""}`, id: subject.id }, title, cardBody(subject), html("p", { class: "footnote" }, prose(footnote)));
 }
 
 // An OutOfMemoryError, or the spikes of the heap.
 function incidentCard(id, { sentences: [first, ...rest], path, stack, series }, stackTitle) {
   const [times, values] = ["time_ms", "bytes"].map((name) => series.map((point) => point[name]));
   const trend = series.length > 1 && chart(times, [{ name: "In use after collections", values }], { height: 120 });
-  const frames = stack.slice(0, 8).map((it, at) => html("li", { class: at === 0 && "site" }, code(it)));
-  const parts = [trend, pathList(path), frames.length > 0 && [html("h4", {}, stackTitle), html("ol", { class: "stack" }, frames)]];
-  const body = html("div", { class: "pair" }, parts.filter(Boolean).map((part) => html("div", {}, part)));
-  return html("div", { class: "card suspect", id }, html("p", {}, prose(first)), body, rest.map((text) => html("p", {}, prose(text))));
+  const frames = stack.length > 0 && [html("h4", {}, stackTitle), stackView(`${id}-stack`, stack, stack.slice(0, 8), stack[0], "")];
+  const body = html("div", { class: "pair" }, [trend, pathList(path), frames].filter(Boolean).map((part) => html("div", {}, part)));
+  return html("div", { class: "card suspect", id }, html("p", { tabindex: -1 }, prose(first)), body, rest.map((text) => html("p", {}, prose(text))));
 }
 
 // It opens on a click, and on paper.
-function foldedCard(suspect, number) {
-  const [, gist] = ["Growth", "Retains"].map((label) => suspect.facts.find((it) => it[0] === label)).find(Boolean) ?? [];
+function foldedCard(subject, open = false) {
+  const [, gist] = ["Change", "Growth", "Retains"].map((label) => subject.facts.find((it) => it[0] === label)).find(Boolean) ?? [];
   const amount = gist && html("span", { class: "soft gist" }, " ", breakable(gist));
-  const title = html("summary", {}, `${number}. `, headline(suspect.headline), amount);
-  return html("details", { class: `card suspect${suspect.is_leak ? " leak" : ""}` }, title, cardBody(suspect));
+  const title = [`${subject.number}. `, headline(subject.headline), amount];
+  return fold(subject.id, { class: `card suspect${subject.is_leak ? " leak" : ""}`, open }, title, cardBody(subject));
 }

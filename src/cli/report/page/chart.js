@@ -13,15 +13,19 @@ const chartSizes = new ResizeObserver((entries) => {
 });
 
 // `lines` are {name, values}, with a value for each of `times`, and may have a colour or be dashed.
-// The legend follows the pointer, and otherwise has the last values.
-function chart(times, lines, { format = size, height = 200, when = (at) => time(times[at]) } = {}) {
+// The legend follows the pointer, and otherwise has the last values. With `growth` it plots the change
+// since the first time, which a large size would hide.
+function chart(times, lines, { format = size, height = 200, growth = false, when = (at) => time(times[at]) } = {}) {
   const colour = (index) => lines[index].colour ?? LINE_COLOURS[index % LINE_COLOURS.length];
   const legend = html("div", { class: "legend" });
   function show(at) {
+    const change = (values) => growth && [signed(format)(values[at] - values[0]), ", to "];
     const entry = ({ name, values }, index) =>
-      html("span", {}, html("i", { style: `background: ${colour(index)}` }), name, " ", html("b", {}, format(values[at])));
+      html("span", {}, html("i", { style: `background: ${colour(index)}` }), name, " ", html("span", { class: "whole" }, change(values), html("b", {}, format(values[at]))));
     refill(legend, lines.map(entry), html("span", { class: "soft" }, when(at)));
   }
+  const plotted = lines.map(({ values }) => (growth ? values.map((it) => it - values[0]) : values));
+  const tick = (value) => (value < 0 ? "\u2212" : growth && value > 0 ? "+" : "") + format(Math.abs(value));
   const axis = { stroke: "#7a8496", font: "11px system-ui, sans-serif", ticks: { show: false }, gap: 4 };
   const grid = { stroke: "#8890a033", width: 1 };
   const wholeSteps = Array.from({ length: 16 }, (_, power) => [1, 2, 5].map((it) => it * 10 ** power)).flat();
@@ -39,17 +43,18 @@ function chart(times, lines, { format = size, height = 200, when = (at) => time(
     tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
     legend: { show: false },
     cursor: { y: false, drag: { x: false } },
-    scales: { y: { range: (_, least, most) => [0, Math.max(most, 1) * 1.08] } },
+    scales: { y: { range: (_, least, most) => [Math.min(least, 0) * 1.08, Math.max(most, 1) * 1.08] } },
     series: [{}, ...lines.map(line)],
     axes: [
       { ...axis, grid: { show: false }, size: 22, space: 96, values: (_, ticks, _axis, _space, step) => timeLabels(ticks, step) },
-      { ...axis, grid, size: format === size ? 58 : 76, space: 28, incrs: wholeSteps, values: (_, ticks) => ticks.map(format) },
+      { ...axis, grid, size: format === size ? 66 : 84, space: 28, incrs: wholeSteps, values: (_, ticks) => ticks.map(tick) },
     ],
     hooks: { setCursor: [({ cursor }) => show(cursor.idx ?? times.length - 1)] },
   };
-  const frame = html("div", { role: "img", "aria-label": "A chart over time, whose last values follow" });
+  // uPlot draws a moment later, which must not move what is below.
+  const frame = html("div", { role: "img", style: `--height: ${height}px`, "aria-label": "A chart over time, whose last values follow" });
   const ruler = html("div", {});
-  ruler.plot = new uPlot(options, [times, ...lines.map((it) => it.values)], frame);
+  ruler.plot = new uPlot(options, [times, ...plotted], frame);
   chartSizes.observe(ruler);
   show(times.length - 1);
   return html("div", { class: "chart" }, ruler, frame, legend);

@@ -1,4 +1,4 @@
-// The table of classes, the difference of two snapshots, and the page of one class.
+// The table of classes, and the page of one class.
 
 const CLASS = { title: "Class", value: (row) => row.name, show: (row) => classLink(row.name) };
 const LOADER = { title: "Loader", value: (row) => counts.loaders[row.loader], extra: true };
@@ -20,9 +20,9 @@ function classTable(choosers, columns, sortBy, contents) {
   function chosenContents() {
     const places = choosers.map((it) => it.value());
     refill(warnings, [...new Set(places)].flatMap((place) => marks(counts.snapshots[place])).map(mark));
-    const { rows, whole } = contents(...places);
+    const { rows, ...more } = contents(...places);
     const wanted = loader.value();
-    return { rows: rows.filter((row) => wanted === "" || row.loader === wanted), whole, rest: "Other classes" };
+    return { rows: rows.filter((row) => wanted === "" || row.loader === wanted), ...more, rest: "Other classes" };
   }
   const controls = [latest > 0 && choosers.map((it) => it.node), counts.loaders.length > 1 && loader.node];
   const [kept, all] = [counts.snapshots.length, data.snapshots.length];
@@ -50,25 +50,6 @@ function classesPage() {
   return [title, explanation(latest > 0 ? "one snapshot" : `snapshot ${counts.snapshots[0].number}`), classTable([snapshot], columns, 1, contents)];
 }
 
-function diffPage() {
-  const columns = [
-    { title: "Instances gained", value: (row) => row.moreInstances, format: signed(count), sum: true },
-    { title: "Size gained", value: (row) => row.moreBytes, format: signed(size), sum: true },
-    { title: "Bytes gained", value: (row) => row.moreBytes, format: signed(count), sum: true, extra: true },
-    { ...INSTANCES, extra: true },
-    byteColumns()[0],
-  ];
-  const change = (from, to) => ({ ...to, moreInstances: to.instances - from.instances, moreBytes: to.bytes - from.bytes });
-  function contents(from, to) {
-    const before = counts.rows(from);
-    const rows = counts.rows(to).map((row, index) => change(before[index], row));
-    const whole = ["The live heap", change(counts.snapshots[from], counts.snapshots[to])];
-    return { rows: rows.filter((row) => row.moreInstances || row.moreBytes), whole };
-  }
-  const choosers = [snapshotChooser("from", "From", 0), snapshotChooser("to", "To", latest)];
-  return [heading(1, "Diff"), note("The classes that changed between two snapshots."), classTable(choosers, columns, 1, contents)];
-}
-
 function classPage() {
   const name = chosen("name") ?? "";
   const indices = [...counts.classes.keys()].filter((index) => family(counts.classes[index][0]) === name);
@@ -80,12 +61,12 @@ function classPage() {
 
 function classTrend(indices) {
   const [{ instances, bytes }] = counts.trends([indices]);
-  const half = (name, values, format) => card(html("h3", {}, name), snapshotChart(counts.snapshots, [{ name, values }], { format, height: 160 }));
+  const half = (name, values, format) => card(html("h3", {}, name), snapshotChart(counts.snapshots, [{ name, values }], { format, height: 160, growth: true }));
   return section("trend", "Trend", html("div", { class: "pair" }, half("Size", bytes, size), half("Instances", instances, count)));
 }
 
 function classOwners(drawn) {
-  if (data.basis.of === "classes") return section("classOwners", "Owners", note(data.notes.find((it) => it.startsWith("No snapshot has holders"))));
+  if (data.basis.of === "classes") return section("classOwners", "Owners", note(data.notes.find((it) => it.startsWith("There is no graph"))));
   if (!drawn) return section("classOwners", "Owners", note(`It has no live instance in ${pictureMoment()}.`));
   const columns = [classOwnerColumn(), INSTANCES, ...byteColumns(() => drawn.bytes)];
   const contents = () => ({ rows: drawn.classOwners, whole: ["All instances", drawn], rest: "Other owners" });
@@ -94,7 +75,7 @@ function classOwners(drawn) {
 
 function classSites(drawn) {
   const sites = namedSites(drawn?.sites);
-  if (sites.length > 0) return section("sites", "Allocation sites", note("Where its live instances were made, since sampling began."), card(siteList(sites)));
+  if (sites.length > 0) return section("sites", "Allocation sites", note("Where its live instances were made, since sampling began."), card(siteList("site", sites)));
   const why = data.picture.is_sampled ? "Too few of its live instances were sampled to tell." : "Allocations were not sampled. A hunt samples them.";
   return section("sites", "Allocation sites", note(why));
 }

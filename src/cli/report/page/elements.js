@@ -30,13 +30,19 @@ function visible(text) {
   return text.replace(unseen, (c) => `\\u{${c.charCodeAt(0).toString(16)}}`);
 }
 
-// Lets a long name break between its words, and keeps a number with its unit.
+// Lets a long name break at its punctuation, and keeps a number with its unit.
 function breakable(text) {
-  const parts = text.split(/(?<=[^\d\s]\.|[/;]|::)(?=\S)|(?<=\w)(?=[$(])|(\d[\d,.]* [kMGT]?B\b)/);
+  const parts = text.split(/(?<=[^\d\s]\.|[/;,]|::)(?=[^\d\s])|(?<=\d\.)(?=[A-Za-z])|(?<=\w)(?=[$(])|(\d[\d,.]* [kMGT]?B\b)/);
   return parts.map((part, at) => {
-    if (at % 2 === 0) return part;
+    if (at % 2 === 0) return part.split(/(\w{25,})/).map((piece, at) => (at % 2 ? longName(piece) : piece));
     return part ? html("span", { class: "whole" }, part) : html("wbr", {});
   });
+}
+
+// It breaks only if it is longer than a line, and then between its words.
+function longName(name) {
+  const words = name.split(/(?<=[a-z\d])(?=[A-Z])|(?<=_)(?!_)/);
+  return html("span", { class: "long" }, words.map((word, at) => [at > 0 && html("wbr", {}), word]));
 }
 
 const code = (name) => html("code", {}, breakable(name));

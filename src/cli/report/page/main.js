@@ -6,7 +6,7 @@ const PAGES = [
   data.picture && { id: "classes", title: "Classes", draw: classesPage },
   data.picture && { id: "class", draw: classPage },
   data.waste && { id: "waste", title: "Waste", draw: wastePage },
-  latest > 0 && { id: "diff", title: "Diff", draw: diffPage },
+  (data.diff || latest > 0) && { id: "diff", title: "Diff", draw: data.diff ? heapDiffPage : snapshotDiffPage },
   latest >= 0 && { id: "snapshots", title: "Snapshots", draw: snapshotsPage },
   ...data.sections.map((it) => ({ id: pageOf(it.title), title: it.title, draw: () => probePage(it) })),
 ].filter(Boolean);
@@ -34,46 +34,72 @@ function render() {
   return true;
 }
 
-// Goes to what a link led to: the picture, or else the top of the page.
-function arrive() {
-  const here = chosen("at") === "picture" && main.querySelector(".here");
-  if (here) {
-    here.focus({ preventScroll: true });
-    const { top, bottom } = here.closest(".card").querySelector(".icicle").getBoundingClientRect();
-    if (here.getBoundingClientRect().top < 0 || top < 0 || bottom > innerHeight) here.closest("section").scrollIntoView();
-  } else {
-    main.querySelector("h1").focus({ preventScroll: true });
-    scrollTo(0, 0);
+// What the latest choice in the address is about: where the focus goes, and what is to be seen.
+function landing() {
+  for (const [name, value] of [...new URLSearchParams(location.hash.slice(1))].reverse()) {
+    const here = (name === "cell" || value === "picture") && main.querySelector(".here");
+    if (here) return [here, [here, main.querySelector(".icicle")], here.closest("section")];
+    const place = ["at", "open"].includes(name) && document.getElementById(listed(name).at(-1));
+    if (place && main.contains(place)) return [place.querySelector("summary, [tabindex]"), [place], place.closest(".suspect") ?? place];
+    const control = [...main.querySelectorAll("[name], [data-choices]")].find((it) => (it.name ?? it.dataset.choices).split(" ").includes(name));
+    const box = control?.closest(".finder, .card");
+    if (box) return [control.name && control, [box], box];
   }
 }
 
-addEventListener("addresschange", ({ detail }) => (render() || detail.isJump) && arrive());
+// Goes to what a link led to, or else to the top of the page. It scrolls no more than it must.
+function arrive(isOther) {
+  const [focus, wanted = [], around] = landing() ?? [];
+  (focus || main.querySelector("h1")).focus({ preventScroll: true });
+  if (isOther || !around) scrollTo(0, 0);
+  const isSeen = (node) => {
+    const { top, bottom } = node.getBoundingClientRect();
+    return top >= 0 && (bottom <= innerHeight || (node === around && top < innerHeight / 3));
+  };
+  for (const node of [around, wanted[0]]) if (!wanted.every(isSeen)) node.scrollIntoView();
+}
 
-// Back and Forward return to the link that was followed, and to where the page was scrolled.
-history.scrollRestoration = "manual";
-addEventListener("popstate", ({ state }) => {
+addEventListener("addresschange", ({ detail }) => {
   const isOther = render();
-  if (state?.scroll === undefined) return (isOther || !state || state.isJump) && arrive();
+  if (isOther || detail.isJump) arrive(isOther);
+});
+
+// Back, Forward and a reload return to the link that was followed, and to where the page was scrolled.
+history.scrollRestoration = "manual";
+function restore(state, isOther) {
+  if (state?.scroll === undefined) return (isOther || !state || state.isJump) && arrive(isOther);
   const links = [...document.querySelectorAll("a:not([tabindex])")];
-  const followed = links.find((it) => it.getAttribute("href") === state.link);
+  const followed = links.find((it) => it.getAttribute("href") === state.link && it.checkVisibility());
   if (followed) followed.focus({ preventScroll: true });
-  else if (isOther || state.link) arrive();
+  else if (isOther || state.link || state.isJump) arrive(isOther);
   scrollTo(0, state.scroll);
+}
+addEventListener("popstate", ({ state }) => restore(state, render()));
+
+// Browsers limit how often the history may be written.
+let scrolling;
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(() => history.replaceState({ ...history.state, scroll: scrollY }, ""), 150);
 });
 
 addEventListener("click", (event) => {
-  const link = event.target.closest("a")?.getAttribute("href");
+  const link = event.target.closest("a[href]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
   event.preventDefault();
-  go(link, { link });
+  go(destination(link), { link: link.getAttribute("href") });
 });
 
-// Paper cannot be clicked, so every card is printed open.
+// Paper cannot be clicked, so every card and stack is printed open.
 addEventListener("beforeprint", () => {
-  const folded = [...document.querySelectorAll("details.card:not([open])")];
-  folded.forEach((it) => (it.open = true));
-  addEventListener("afterprint", () => folded.forEach((it) => (it.open = false)), { once: true });
+  const folded = [...document.querySelectorAll("details:not([open])")];
+  const show = (isOpen) => {
+    isPrinting = isOpen;
+    folded.forEach((it) => (it.open = isOpen));
+  };
+  show(true);
+  addEventListener("afterprint", () => show(false), { once: true });
 });
 
 render();
-if (chosen("at")) arrive();
+if (history.state || landing()) restore(history.state, true);

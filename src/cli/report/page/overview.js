@@ -2,20 +2,23 @@
 
 function overviewPage() {
   const tile = ([label, value, of]) => card(html("span", { class: "soft" }, label), html("b", {}, value), html("small", { class: "soft" }, of));
-  const first = data[data.lead]?.[0];
-  const others = (list, title) => {
-    const cards = data[list].map((it, at) => it !== first && foldedCard(it, at + 1)).filter(Boolean);
-    return cards.length > 0 && section(list, title, cards);
+  const [first] = cardsOf(data.lead);
+  const others = (list, title, remarks = []) => {
+    const cards = cardsOf(list).filter((it) => it.id !== first?.id);
+    return cards.length + remarks.length > 0 && section(list, title, remarks.map(note), cards.map((it) => foldedCard(it)));
   };
   // What qualifies the first card stands in it.
   const qualifier = /^\* marks|^A census /;
   const footnote = first && (data.notes.find((text) => qualifier.test(text)) ?? (first.path.length > 0 ? "* marks the reference to blame." : ""));
   const notes = data.notes.filter((text) => text !== footnote && !data.warnings.includes(text));
   return [
-    html("header", {}, heading(1, data.title), html("span", { class: "soft" }, data.about.join(", "))),
+    html("header", {}, heading(1, breakable(data.title)), html("span", { class: "soft" }, data.about.join(", "))),
+    data.limit && html("p", { class: "verdict full", id: "limit" }, prose(data.limit)),
     data.ending && html("p", { class: "verdict full", id: "ending" }, prose(data.ending)),
     data.error && incidentCard("error", data.error, "It was thrown at"),
     data.summary && html("p", { class: `verdict ${data.verdict}`, id: "verdict" }, prose(data.summary)),
+    data.outlook && html("p", { id: "outlook" }, prose(data.outlook)),
+    data.diff && !data.verdict && html("p", {}, prose(`The old heap is ${data.diff.heaps[0]}. `), html("a", { class: "screen", href: href({ page: "diff" }) }, "All that changed")),
     data.warnings.map(mark),
     filterMark(),
     html("div", { class: "tiles" }, data.tiles.map(tile)),
@@ -26,7 +29,7 @@ function overviewPage() {
     data.picture && pictureSection(),
     others("growth", data.lead === "growth" ? "What else grew" : "What grew"),
     others("owners", data.lead === "owners" ? "The other owners" : "The paths to the owners"),
-    others("native", "Outside the heap"),
+    others("native", "Outside the heap", data.about_native),
     trends(),
     data.process && processChart(data.process),
     !data.picture && data.sections.map(probeSummary),
@@ -58,6 +61,6 @@ function trends() {
     const [name] = counts.classes[grown[at]];
     return { name: classLink(name, withoutPackages(name)), values: bytes };
   });
-  const classes = grown.length > 0 && card(html("h3", {}, "The classes that grew most"), snapshotChart(counts.snapshots, classLines));
+  const classes = grown.length > 0 && card(html("h3", {}, "The classes that grew most"), snapshotChart(counts.snapshots, classLines, { growth: true }));
   return section("trends", "Trends", html("div", { class: "pair" }, heap, classes));
 }

@@ -8,7 +8,20 @@ if (data.picture) {
   data.picture.classes = data.picture.classes.map(unpack);
 }
 
-const cellLink = (cell, ...text) => html("a", { href: href({ cell, at: "picture" }) }, text);
+const cellLink = (cell, ...text) => placeLink({ "parts-rows": "", cell, at: "picture" }, {}, text);
+
+// The cell of what a card is about: that of its owner, or else the one of its name that has gained most.
+function cellOf({ list, rank, path, headline: [, title] }) {
+  const { names, cells } = data.picture ?? { cells: [] };
+  if (rank !== null) return cells.findIndex((it) => it.rank === rank);
+  const blamed = path.find((it) => it.blamed);
+  // A suspect of a census has no cell in the picture of a graph.
+  const isIt = ({ link = 0, class: name = 0 }) =>
+    ({ graph: names[link] === blamed?.link, holders: ` ${names[link]}`.endsWith(` ${title}`), classes: title === `class ${names[name]}` })[data.basis.of];
+  const weight = (index) => cells[index].bytes * (1 + (cells[index].new ?? 0));
+  const found = list === "native" ? [] : [...cells.keys()].filter((index) => isIt(cells[index]));
+  return found.sort((a, b) => weight(b) - weight(a))[0] ?? -1;
+}
 
 // A graph also has what no root reaches.
 const HEAP = data.basis?.of === "graph" ? "heap" : "live heap";
@@ -28,7 +41,7 @@ function topCell(index) {
 
 function pictureSection() {
   const { names, cells, since_ms } = data.picture;
-  const [LEVELS, NARROWEST] = [6, 0.003];
+  const [LEVELS, NARROWEST, PINS] = [6, 0.003, 5];
   const GROWTH = [[30, "30% or more"], [15, "15 to 30%"], [5, "5 to 15%"], [0, "under 5%"]];
   const root = d3.stratify().id((_, index) => index).parentId((cell, index) => (index > 0 ? cell.parent : null))(cells);
   const isRest = (node) => ["the rest", "smaller parts"].includes(names[node.data.link]);
@@ -40,7 +53,7 @@ function pictureSection() {
   const isClass = (cell) => cell.class && !linkOf(cell).startsWith("class ");
   const label = (cell) => [linkOf(cell), isClass(cell) && names[cell.class]].filter(Boolean).join(" \u2192 ");
   const amount = (cell) => (cell.guessed ? "\u2248\u00a0" : "") + size(cell.bytes);
-  const zoom = (node) => hrefWith({ cell: node === root ? "" : node.id, at: "picture", "parts-rows": "" });
+  const zoom = (node, attributes, ...text) => placeLink({ "parts-rows": "", cell: node === root ? "" : node.id, at: "picture" }, attributes, text);
   const zoomed = () => nodes[Number(chosen("cell"))] ?? root;
 
   const hasGrowth = since_ms !== null;
@@ -53,7 +66,21 @@ function pictureSection() {
     return isRest(top) ? "plain" : `hue-${root.children.indexOf(top) % 6}`;
   }
 
-  const [crumbs, icicle, legend] = ["crumbs", "icicle", "legend"].map((name) => html("div", { class: name }));
+  // What grew is named below the picture, since its cell may be too narrow for a name, or too deep to be drawn.
+  const grown = cardsOf(data.verdict ? "growth" : "changes").filter((it) => it.is_leak || (it.number === 1 && it.list === data.lead));
+  const pinned = grown.slice(0, PINS).map((it) => ({ ...it, node: nodes[cellOf(it)] })).filter((it) => it.node);
+  function pin({ node, number, headline: [, title] }, focus, levels) {
+    const [left, right] = [node.x0, node.x1].map((x) => (x - focus.x0) / (focus.x1 - focus.x0 || 1));
+    const share = Math.max((left + right) / 2, right - 0.01);
+    const level = Math.min(node.depth - focus.depth + 0.85, levels - 0.15);
+    const text = zoom(node, {}, `${number}. `, breakable(`${withoutPackages(title)}, ${amount(node.data)}`));
+    return [
+      html("div", { class: "pin", style: `left: ${100 * share}%; --level: ${level}` }),
+      html("div", { class: share < 0.5 ? "left" : "right", style: `--at: ${100 * share}%` }, text),
+    ];
+  }
+
+  const [crumbs, icicle, pins, legend] = ["crumbs", "icicle", "pins", "legend"].map((name) => html("div", { class: name }));
   function draw() {
     const focus = zoomed();
     const [boxes, span] = [[], focus.x1 - focus.x0 || 1];
@@ -74,11 +101,14 @@ function pictureSection() {
         boxes.push(html("div", { class: "narrow", style: place(band.x0, band.x1, level + 1), title: several(narrow.length, "narrow part") }));
       }
     }
-    fill(refill(icicle, boxes), { style: `--levels: ${levels}`, "aria-hidden": true }, []);
+    const within = pinned.filter(({ node }) => node !== focus && node.ancestors().includes(focus));
+    const marks = within.sort((a, b) => a.node.x0 - b.node.x0).map((it) => pin(it, focus, levels));
+    refill(pins, marks.map((it) => it[1]));
+    fill(refill(icicle, boxes, marks.map((it) => it[0])), { style: `--levels: ${levels}`, "aria-hidden": true }, []);
     const crumb = (node) =>
       node === focus
         ? html("b", { class: "here", tabindex: -1 }, breakable(withoutPackages(label(node.data))))
-        : [html("a", { href: zoom(node) }, breakable(withoutPackages(label(node.data)))), html("span", { class: "soft" }, " \u203a ")];
+        : [zoom(node, {}, breakable(withoutPackages(label(node.data)))), html("span", { class: "soft" }, " \u203a ")];
     refill(crumbs, focus.ancestors().reverse().map(crumb));
     const key = ([, text], at) => html("span", {}, html("i", { class: `growth-${at}` }), text);
     refill(legend, isByGrowth() && [html("span", { class: "soft" }, `Share that is new since ${time(since_ms)}:`), GROWTH.map(key)]);
@@ -88,9 +118,9 @@ function pictureSection() {
     const many = cell.instances > 1 && `${count(cell.instances)} instances`;
     const grown = hasGrowth && `about ${cell.new ?? 0}% is new`;
     const title = [label(cell), many, `${amount(cell)}, ${percent(cell.bytes, root.value)} of the ${HEAP}`, grown].filter(Boolean).join("; ");
-    return html(
-      "a",
-      { href: zoom(target), class: paint(node), style, title, tabindex: -1, "data-bytes": cell.bytes },
+    return zoom(
+      target,
+      { class: paint(node), style, title, tabindex: -1, "data-bytes": cell.bytes },
       html("span", { class: "name" }, withoutPackages(label(cell))),
       html("span", { class: "amount" }, html("b", {}, amount(cell)), many && html("span", {}, `, ${many}`)),
     );
@@ -99,7 +129,7 @@ function pictureSection() {
 
   function part(cell) {
     const node = nodes[cell.index];
-    const opener = (text) => (node.children ? html("a", { href: zoom(node) }, text) : text);
+    const opener = (text) => (node.children ? zoom(node, {}, text) : text);
     const [link, name] = [linkOf(cell), isClass(cell) && names[cell.class]];
     if (!name) return opener(code(link));
     const page = html("a", { class: "aside", href: href({ page: "class", name }), "aria-label": `The page of ${name}` }, "class page");
@@ -115,7 +145,7 @@ function pictureSection() {
     const { children = [], data: cell } = zoomed();
     const rows = children.map((node) => ({ ...node.data, index: node.id }));
     const whole = zoomed() === root ? `The ${HEAP}` : "In all";
-    return { rows, whole: [whole, cell], rest: isClass(cell) ? `${several(cell.instances ?? 0, "object")} at its top` : "Its own bytes" };
+    return { rows, whole: [whole, cell], empty: "It has no parts.", rest: isClass(cell) ? `${several(cell.instances ?? 0, "object")} at its top` : "Its own bytes" };
   }
 
   const [title, explanation] = {
@@ -132,57 +162,10 @@ function pictureSection() {
     card(
       html("div", { class: "controls" }, crumbs, colour && colour.node),
       icicle,
+      pins,
       legend,
       table("parts", columns, parts, { after: ["cell", "colour"], page: 12 }),
     ),
     data.basis.of !== "classes" && card(finder(label)),
   );
-}
-
-// Who has how much of a class, with a link to the place in the picture.
-function classOwnerColumn() {
-  const { names } = data.picture;
-  const show = ({ owner, through, cell }) => [
-    cellLink(cell, code(names[owner])),
-    through > 0 && html("div", { class: "soft" }, "most through ", code(names[through])),
-  ];
-  return { title: "Owner", value: (classOwner) => names[classOwner.owner], show };
-}
-
-// Searches the classes that owners hold, and the fields that hold them.
-function finder(label) {
-  const { names, cells, classes } = data.picture;
-  const matching = (list, name) => {
-    const wanted = chosen("find")?.trim();
-    const matches = wanted && classMatcher(wanted);
-    return wanted ? list.filter((it) => matches(name(it))) : [];
-  };
-  const bytes = byteColumns(() => cells[0].bytes);
-  const classOwners = () =>
-    matching(classes, (it) => names[it.name]).flatMap(({ name, classOwners }) => classOwners.map((it) => ({ ...it, name: names[name] })));
-  const places = () => matching(cells.map((cell, index) => ({ ...cell, index })).slice(1), (cell) => names[cell.link ?? 0]);
-  const classColumn = { title: "Class", value: (row) => row.name, show: (row) => classLink(row.name) };
-  const place = (cell) => [
-    cellLink(cell.index, code(label(cell))),
-    cell.parent > 0 && html("div", { class: "soft" }, "in ", code(label(cells[topCell(cell.index)]))),
-  ];
-  const results = [
-    ["classOwners", "Classes that match, and their owners", [classColumn, classOwnerColumn(), INSTANCES, ...bytes], classOwners],
-    ["fields", "Fields that match", [{ title: "Field", value: label, show: place }, ...bytes], places],
-  ].map(([id, title, columns, rows]) => {
-    const node = html("div", { id });
-    const contents = () => {
-      const found = rows().sort((a, b) => b.bytes - a.bytes);
-      node.hidden = found.length === 0;
-      return { rows: found };
-    };
-    return fill(node, {}, [html("h4", {}, title), table(id, columns, contents, { after: ["find"], page: 10 })]);
-  });
-  const nothing = html("p", { class: "soft", role: "status" });
-  const box = searchBox("find", "Find a class or a field, such as long[] or sessions");
-  watch(["find"], () => {
-    const isEmpty = results.every((it) => it.hidden);
-    refill(nothing, isEmpty && chosen("find")?.trim() && "No class, and no field in the picture, has that name.");
-  });
-  return html("div", { class: "finder" }, html("div", { class: "controls" }, box), nothing, results);
 }

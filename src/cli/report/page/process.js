@@ -3,7 +3,7 @@
 function processCard({ headline: title, resident_bytes, rows, advice, notes, is_notable }) {
   const row = ([name, bytes]) => [html("dt", {}, breakable(`${size(bytes)}, ${percent(bytes, resident_bytes)}`)), html("dd", {}, breakable(name))];
   const body = [html("dl", {}, rows.map(row)), notes.map((text) => note(`NOTE: ${text}`)), advice.map(mark)];
-  return title && html("details", { class: "card", id: "process", open: is_notable }, html("summary", {}, breakable(title)), body);
+  return title && fold("process", { class: "card", open: is_notable }, breakable(title), body);
 }
 
 function processChart({ series }) {

@@ -5,8 +5,9 @@
 // draws a cell otherwise, and `extra` leaves the column out on a narrow screen. So does having no
 // value but null.
 //
-// `contents()` gives {rows, whole, rest}, and is asked again when a choice in `after` changes.
+// `contents()` gives {rows, whole, rest, empty}, and is asked again when a choice in `after` changes.
 // `whole` is [label, a row that has the totals], and `rest` labels what the rows lack of it.
+// `empty` is said if there are no rows.
 // `search` is {label, texts(row), matcher}. The table's own choices have `id` before their names.
 function table(id, columns, contents, { after = [], sortBy = null, search = null, controls = [], page = 20 } = {}) {
   const [Q, SORT, ROWS] = ["q", "sort", "rows"].map((name) => (id ? `${id}-${name}` : name));
@@ -45,9 +46,11 @@ function table(id, columns, contents, { after = [], sortBy = null, search = null
     return html("tr", { class: kind }, columns.map((column, at) => cell(column, content(column, at))));
   }
 
+  const nothing = html("p", { class: "nothing", role: "status" });
+  const grid = html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body, foot));
   let current;
   function draw() {
-    const { rows, whole, rest } = current;
+    const { rows, whole, rest, empty = "There is nothing to list." } = current;
     const wanted = search && chosen(Q)?.trim();
     const matches = wanted && (search.matcher ?? matcher)(wanted);
     const found = rows.filter((row) => !wanted || search.texts(row).some(matches));
@@ -60,6 +63,8 @@ function table(id, columns, contents, { after = [], sortBy = null, search = null
     const [drawn, hidden] = [found.slice(0, shown()), found.slice(shown())];
     columns.forEach(({ value }, at) => (heads[at].hidden = at > 0 && rows.length > 0 && rows.every((row) => value(row) === null)));
     refill(body, drawn.map(line));
+    refill(nothing, rows.length === 0 && prose(empty));
+    grid.hidden = rows.length === 0 && !(whole && sums([whole[1]]).some(Boolean));
     if (whole) {
       const [ofFound, ofWhole] = [sums(found), sums([whole[1]])];
       const lacking = ofWhole.map((value, at) => value - ofFound[at]);
@@ -80,9 +85,10 @@ function table(id, columns, contents, { after = [], sortBy = null, search = null
 
   return html(
     "div",
-    { class: "table" },
+    { class: "table", "data-choices": `${SORT} ${ROWS}` },
     (search || controls.length > 0) && html("div", { class: "controls" }, controls, search && searchBox(Q, search.label)),
-    html("div", { class: "scroll" }, html("table", {}, html("thead", {}, html("tr", {}, heads)), body, foot)),
+    nothing,
+    grid,
     html("div", { class: "controls" }, status, more),
   );
 }

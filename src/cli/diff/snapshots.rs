@@ -1,28 +1,18 @@
-//! `hookspot diff`: what changed between two snapshots.
+//! The difference of two snapshots of a recording.
 
 use std::io::{self, Write};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use hookspot::analysis::diff::{Change, diff};
 use hookspot::analysis::histogram::histogram;
+use hookspot::analysis::names::source_name;
 use hookspot::recording::Snapshot;
 use serde::Serialize;
 
-use super::output::{self, count, duration, signed};
-use super::table::Column::{Left, Right};
-use super::table::TextTable;
-use super::target::Target;
-use super::{causes, histo, select};
-
-#[derive(clap::Args)]
-pub struct Args {
-    /// A pid or a recording; the first and the last snapshot in range are compared
-    target: Target,
-    #[command(flatten)]
-    range: select::Range,
-    #[command(flatten)]
-    view: histo::View,
-}
+use super::args::{Args, Changes};
+use super::text::{class_row, class_table};
+use crate::cli::causes;
+use crate::cli::output::{self, duration};
 
 #[derive(Serialize)]
 struct Difference<'a> {
@@ -33,8 +23,13 @@ struct Difference<'a> {
     classes: Vec<Change<'a>>,
 }
 
-pub fn run(args: Args) -> Result<()> {
-    let recording = args.target.open()?;
+pub fn run(args: &Args) -> Result<Changes> {
+    ensure!(
+        args.old.graph().is_none(),
+        "{} is not a recording; name a second graph or heap dump to compare it with",
+        args.old
+    );
+    let recording = args.old.open()?;
     let [from, .., to] = args.range.snapshots(&recording)? else {
         bail!(
             "a diff takes two snapshots, and there is one; `hookspot snapshot PID` takes another"
@@ -47,13 +42,18 @@ pub fn run(args: Args) -> Result<()> {
     classes.retain(|change| (change.instances_change, change.bytes_change) != (0, 0));
     let instances_change = classes.iter().map(|change| change.instances_change).sum();
     let bytes_change = classes.iter().map(|change| change.bytes_change).sum();
+    let changes = classes.iter().map(|it| (source_name(it.line.name).into(), it.bytes_change));
+    let whole = ("the live heap".into(), to.bytes as i64 - from.bytes as i64);
+    let changes = [whole].into_iter().chain(changes).collect();
     classes.truncate(args.view.top.unwrap_or(usize::MAX));
     let difference = Difference { from, to, instances_change, bytes_change, classes };
     if args.view.json {
-        return output::print_json(&difference);
+        output::print_json(&difference)?;
+    } else {
+        let causes = causes::notes(&recording, [from, to].map(|it| &*it.summary.cause));
+        output::print(|out| difference.write(out, &causes, args.view.show_loaders))?;
     }
-    let causes = causes::notes(&recording, [from, to].map(|it| &*it.summary.cause));
-    output::print(|out| difference.write(out, &causes, args.view.show_loaders))
+    Ok(changes)
 }
 
 impl Difference<'_> {
@@ -70,19 +70,19 @@ impl Difference<'_> {
         for mark in output::marks(self.from).chain(output::marks(self.to)) {
             writeln!(out, "{mark}")?;
         }
-        let mut table = TextTable::new(&[Right(15), Right(13), Right(14), Right(12), Left(0)]);
-        table.row(&["bytes +/-", "instances +/-", "bytes", "instances", "class name"]);
+        if self.classes.is_empty() && (self.bytes_change, self.instances_change) == (0, 0) {
+            writeln!(out, "No class has changed.")?;
+        }
+        let mut table = class_table();
         for Change { line, instances_change, bytes_change } in &self.classes {
             let mut name = line.name.to_owned();
             if show_loaders {
                 name += &format!(" ({} {})", line.loader, line.loader_id);
             }
-            let changes = [*bytes_change, *instances_change].map(|change| signed(change, count));
-            let now = [line.bytes, line.instances].map(count);
-            table.row(&[&changes[0], &changes[1], &now[0], &now[1], &name]);
+            let changes = [*bytes_change, *instances_change];
+            class_row(&mut table, changes, Some([line.bytes, line.instances]), &name);
         }
-        let totals = [self.bytes_change, self.instances_change].map(|change| signed(change, count));
-        table.row(&[&totals[0], &totals[1], "", "", "Total"]);
+        class_row(&mut table, [self.bytes_change, self.instances_change], None, "Total");
         table.write(out)
     }
 }
