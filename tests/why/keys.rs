@@ -126,6 +126,24 @@ fn a_file_has_keys_only_on_request_and_says_so() {
     assert!(hookspot(["why", old, "--keys"]).success().contains("NOTE: this graph has no keys"));
 }
 
+/// The graph is from `hookspot dump --keys`, on Debian's ZooKeeper 3.8.0 and JDK 25, after `FillZooKeeper.java`
+/// had made 20,000 nodes. The figures are the server's own.
+#[test]
+fn the_subtree_that_fills_a_zookeeper_is_named() {
+    let answer =
+        of_file(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/zookeeper.hkg.xz"), &[]);
+    let maps = || answer.owners().iter().flat_map(|owner| owner["keys"].as_array()).flatten();
+    let of = |field: &str| {
+        let found = maps().find(|map| map["field"].as_str().unwrap().ends_with(field));
+        found.unwrap_or_else(|| panic!("no keys of {field}: {answer}"))
+    };
+    let nodes = of("NodeHashMapImpl.nodes");
+    assert_eq!(nodes["entries"], 20_010);
+    assert_pattern(nodes, "/jobs/export/*", 14_000.0, 0.7);
+    assert_pattern(of("WatchManager.watchTable"), "/config/*/task-*", 2352.0, 1.0);
+    assert_eq!(of("DataTree.ephemerals")["entries"], 1);
+}
+
 /// Young GCs move entries while they are being read. What the sample has missed is not guessed.
 #[track_caller]
 fn assert_a_changing_map_is_estimated(jvm: &mut Jvm, flags: &[&str]) {

@@ -96,6 +96,14 @@ impl Trie {
                 let mut parts = self.below(keys, &start);
                 match parts.first() {
                     Some(part) if is_nearly_all(part.bytes as f64) => parts.swap_remove(0),
+                    // What nearly all keys have after a star tells none of them from another.
+                    Some(part)
+                        if part.entries as f64 >= NEARLY_ALL * sum.entries
+                            && part.pattern.starts_with(&with_star(&start))
+                            && parts.len() == 1 =>
+                    {
+                        sum.pattern(with_star(&start), self.whole, parts.swap_remove(0).parts)
+                    }
                     _ => sum.pattern(with_star(&start), self.whole, parts),
                 }
             }
@@ -143,7 +151,8 @@ fn split(text: &str, may_be_signed: bool) -> (Token<'_>, &str) {
     let after = unsigned.unwrap_or(text).trim_start_matches(char::is_alphanumeric);
     let word = &text[..text.len() - after.len()];
     let stem = word.trim_end_matches(is_digit);
-    let is_stem = !stem.is_empty() && stem.chars().all(char::is_alphabetic);
+    // One letter before digits is often the start of a hexadecimal id.
+    let is_stem = stem.len() > 1 && stem.chars().all(char::is_alphabetic);
     match text.chars().next() {
         None => (Token::End, text),
         Some(first) if word.is_empty() => {

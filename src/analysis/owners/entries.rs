@@ -10,7 +10,7 @@ use super::contents::Contents;
 use super::heap::Heap;
 use super::steps::{identity, wording};
 use super::weights::Weights;
-use crate::analysis::dominators::{Node, ROOT, Reference, Slot};
+use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
 use crate::analysis::keys::{self, MapKeys};
 use crate::analysis::names::simple_name;
 use crate::graph::keys::Pair;
@@ -46,6 +46,27 @@ struct Map {
     entries: Vec<(Entry, u64)>,
 }
 
+/// What an owner has: all under its tops, but for what is under those of other rows. Both are in order.
+struct Scope<'a> {
+    contents: Contents<'a>,
+    tops: &'a [Node],
+    apart: &'a [Node],
+}
+
+impl Scope<'_> {
+    fn weight(&self, node: Node) -> u64 {
+        self.contents.weight(node)
+    }
+
+    fn has(&self, tree: &Tree, node: Node) -> bool {
+        let is_under = |tops: &[Node]| {
+            let before = tops[..tops.partition_point(|&top| top <= node)].last();
+            before.is_some_and(|&top| tree.retained(top).contains(&node))
+        };
+        is_under(self.tops) && !is_under(self.apart)
+    }
+}
+
 /// Fills in what the graph's keys tell of the owners.
 pub fn add_keys(heap: &Heap, bytes: &Weights, owners: &mut [Owner]) {
     if !heap.file.head.keys {
@@ -55,13 +76,15 @@ pub fn add_keys(heap: &Heap, bytes: &Weights, owners: &mut [Owner]) {
     let mut all_tops = Vec::from_iter(owners.iter().flat_map(|owner| owner.tops.iter().copied()));
     all_tops.sort_unstable();
     for owner in owners {
-        let apart = apart(heap, &owner.tops, &all_tops);
-        let contents = Contents::new(heap, bytes, &apart);
+        let (mut tops, apart) = (owner.tops.clone(), apart(heap, &owner.tops, &all_tops));
+        tops.sort_unstable();
+        let scope =
+            &Scope { contents: Contents::new(heap, bytes, &apart), tops: &tops, apart: &apart };
         if let [top] = owner.tops[..] {
             owner.under_keys = maps.keys_above(top);
         }
         let least = (owner.retained_bytes / LARGE).max(1);
-        maps.describe(&contents, (&owner.tops, None), least, &mut owner.keys);
+        maps.describe(scope, (&tops, None), least, &mut owner.keys);
     }
 }
 
@@ -115,25 +138,37 @@ impl<'a> Maps<'a> {
         self.pair(from)?.contains(&Some(slot.index()?)).then_some([from, ROOT])
     }
 
-    /// The entries that have the node. A cache's own node, which is the value of a map's, is none.
+    /// The entries that have the node. If they are several, each gives way to the outermost entry that has it
+    /// in turn, as the node of a cache does to that of its map.
     fn holders(&self, node: Node, found: &mut Vec<Entry>) {
-        let incoming = |node| self.heap.tree.incoming(node).take(MOST_HOLDERS + 1);
+        let tree = self.heap.tree;
+        let entries =
+            |node| tree.incoming(node).take(MOST_HOLDERS + 1).filter_map(|it| self.entry_of(it));
         found.clear();
-        found.extend(incoming(node).filter_map(|it| self.entry_of(it)));
+        found.extend(entries(node));
         if found.len() > MOST_HOLDERS {
             found.clear();
         } else if found.len() > 1 {
-            found.retain(|entry| !incoming(entry[0]).any(|it| self.entry_of(it).is_some()));
+            let common = tree.dominator(node);
+            for entry in found.iter_mut() {
+                let above = self.dominators(entry[0]).take_while(|&it| it != common);
+                *entry = above.filter_map(|it| entries(it).next()).last().unwrap_or(*entry);
+            }
             found.sort_unstable();
             found.dedup();
         }
     }
 
+    /// The node and its nearest dominators.
+    fn dominators(&self, node: Node) -> impl Iterator<Item = Node> {
+        let above = std::iter::successors(Some(node), |&it| Some(self.heap.tree.dominator(it)));
+        above.take_while(|&it| it != ROOT).take(MOST_STEPS)
+    }
+
     /// The keys under which the object is, the outermost first.
     fn keys_above(&self, top: Node) -> Vec<String> {
-        let (tree, mut holders) = (self.heap.tree, Vec::new());
-        let above = std::iter::successors(Some(top), |&node| Some(tree.dominator(node)));
-        let keys = above.take_while(|&node| node != ROOT).take(MOST_STEPS).filter_map(|node| {
+        let mut holders = Vec::new();
+        let keys = self.dominators(top).filter_map(|node| {
             self.holders(node, &mut holders);
             holders.iter().find_map(|entry| Some(self.keys.get(entry)?.text.clone()))
         });
@@ -147,12 +182,12 @@ impl<'a> Maps<'a> {
     /// Adds the outermost maps under `tops` that have `least` bytes, and those under a key that has most of one.
     fn describe(
         &self,
-        contents: &Contents,
+        scope: &Scope,
         (tops, within): (&[Node], Option<&str>),
         least: u64,
         found: &mut Vec<MapKeys>,
     ) {
-        let mut maps = self.by_field(self.charges(contents, tops));
+        let mut maps = self.by_field(self.charges(scope, tops));
         let bytes = |map: &Map| map.entries.iter().map(|it| it.1).sum::<u64>();
         maps.retain(|map| bytes(map) >= least);
         maps.sort_by_cached_key(|map| (Reverse(bytes(map)), map.name.clone()));
@@ -164,24 +199,24 @@ impl<'a> Maps<'a> {
             let most = entries.iter().find(|it| 2 * it.1 > summary.bytes && it.1 >= least);
             found.push(MapKeys { within: within.map(str::to_owned), ..summary });
             if let Some((entry, key)) = most.and_then(|it| Some((it.0, key(&it.0)?)))
-                && let Some(value) = self.value(contents, entry)
+                && let Some(value) = self.value(scope, entry)
             {
-                self.describe(contents, (&[value], Some(&key.text)), least, found);
+                self.describe(scope, (&[value], Some(&key.text)), least, found);
             }
         }
     }
 
     /// The heaviest object that only the entry has.
-    fn value(&self, contents: &Contents, [holder, element]: Entry) -> Option<Node> {
+    fn value(&self, scope: &Scope, [holder, element]: Entry) -> Option<Node> {
         let tree = self.heap.tree;
         let is_held = |&node: &Node| self.entry_of(tree.first_incoming(node)).is_some();
-        let held = tree.children(holder).filter(is_held).filter(|&it| contents.weight(it) > 0);
-        if element == ROOT { held.max_by_key(|&it| contents.weight(it)) } else { Some(element) }
+        let held = tree.children(holder).filter(is_held).filter(|&it| scope.weight(it) > 0);
+        if element == ROOT { held.max_by_key(|&it| scope.weight(it)) } else { Some(element) }
     }
 
     /// The outermost entries that have anything under `tops`, in order, with how much. An only top is
     /// looked into, whatever has it.
-    fn charges(&self, contents: &Contents, tops: &[Node]) -> Vec<(Entry, u64)> {
+    fn charges(&self, scope: &Scope, tops: &[Node]) -> Vec<(Entry, u64)> {
         let tree = self.heap.tree;
         let (mut charges, mut holders) = (Vec::<(Entry, u64)>::new(), Vec::new());
         let mut charge = |entry, bytes| match charges.last_mut() {
@@ -192,7 +227,7 @@ impl<'a> Maps<'a> {
             let mut nodes = tree.retained(top);
             nodes.start += Node::from(tops.len() == 1);
             while let Some(node) = nodes.next() {
-                let weight = contents.weight(node);
+                let weight = scope.weight(node);
                 if weight == 0 {
                     nodes.start = tree.retained(node).end;
                     continue;
@@ -201,6 +236,10 @@ impl<'a> Maps<'a> {
                 if holders.is_empty() {
                     self.pair(node).inspect(|_| charge([node, ROOT], tree.bytes(node)));
                     continue;
+                }
+                // Another row's map does not explain what one of this row's own does.
+                if holders.len() > 1 && holders.iter().any(|it| scope.has(tree, it[0])) {
+                    holders.retain(|it| scope.has(tree, it[0]));
                 }
                 // Each map has all of it, and the entries of one map share it.
                 let is_shared = holders.len() > 1;
@@ -245,9 +284,7 @@ impl<'a> Maps<'a> {
     fn field(&self, entry: Node) -> (Field, Reference) {
         let (heap, tree) = (self.heap, self.heap.tree);
         let is_inside = |node| self.pair(node).is_some() || heap.shape(node).is_array();
-        let above = std::iter::successors(Some(entry), |&node| Some(tree.dominator(node)));
-        let mut above = above.take_while(|&node| node != ROOT).take(MOST_STEPS);
-        let map = above.find(|&node| !is_inside(node)).unwrap_or(entry);
+        let map = self.dominators(entry).find(|&node| !is_inside(node)).unwrap_or(entry);
         // Linked nodes that another index reaches too hang from whatever has both.
         let is_map = |node| heap.traits(node).is_collection || self.tables.contains(&node);
         let start = if is_map(map) { map } else { entry };

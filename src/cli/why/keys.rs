@@ -32,6 +32,7 @@ pub fn write(out: &mut dyn Write, indent: &str, owner: &Owner, heaviest: usize) 
         for (at, HeavyKey { key, bytes, .. }) in map.heaviest.iter().take(shown).enumerate() {
             let key = key.as_deref().map_or("a key that the sample lacks".into(), quoted);
             let remark = match at {
+                _ if map.entries == 1 => "",
                 0 if map.heaviest_is_exact || 50 * bytes >= map.bytes => ", the heaviest key",
                 0 => ", the heaviest key in the sample",
                 _ => "",
@@ -47,7 +48,7 @@ fn heading(map: &MapKeys) -> String {
     let within =
         map.within.as_ref().map(|key| format!(" under {}", quoted(key))).unwrap_or_default();
     let sample = match map.is_estimate {
-        true => format!(", estimated from {}", count(map.sampled)),
+        true => format!(", estimated from a sample of {}", count(map.sampled)),
         false => String::new(),
     };
     let noun = if map.entries == 1 { "key" } else { "keys" };
