@@ -56,11 +56,11 @@ pub fn write(
         writer.encoder.label(&Label { object: writer.id(address), text });
         writer.drain()
     })?;
+    notes(dump).for_each(|note| writer.encoder.note(note));
     if let Some(of) = options.sampled {
         let sample = keys::sample((dump, &sizes, &writer.places), source, of, options.memory)?;
         writer.encoder.keys(of, &sample);
     }
-    notes(dump).for_each(|note| writer.encoder.note(note));
     writer.encoder.finish().and_then(|bytes| writer.out.write_all(&bytes)).map_err(Error::Write)
 }
 
