@@ -15,6 +15,7 @@ pub use code::eden_paths::EdenPaths;
 pub use code::method::{Method, Methods};
 pub use error::Error;
 pub use gc::bitmap::Bitmap;
+pub use gc::cards::CardTable;
 pub use gc::cms::CmsOld;
 pub use gc::collected_heap::CollectedHeap;
 pub use gc::g1::marker::{G1Marker, MarkedBytes, RootRegionList};

@@ -58,6 +58,7 @@ impl FromStr for Detail {
 }
 
 /// The VM, the rows for it, and the options that concern probes.
+#[derive(Clone)]
 pub struct Context {
     pub vm: &'static Vm,
     /// The rows for this VM.

@@ -17,6 +17,10 @@ unsafe impl Zeroable for usize {}
 unsafe impl Zeroable for u32 {}
 // SAFETY: an integer.
 unsafe impl Zeroable for std::sync::atomic::AtomicU8 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for std::sync::atomic::AtomicU32 {}
+// SAFETY: an integer.
+unsafe impl Zeroable for std::sync::atomic::AtomicU64 {}
 
 #[cfg(test)]
 thread_local! {

@@ -46,10 +46,6 @@ impl Growth {
 
     /// Takes note of the latest collections. If it `may_ask`, it has a cycle asked for when one is due.
     pub fn follow(&mut self, taker: Arc<dyn CensusTaker>, graphs: &mut Graphs, may_ask: bool) {
-        // There a graph would cause a full GC, or lengthen one.
-        if taker.needs_pause() {
-            return;
-        }
         // This comes first, so that the reading has the census of a request that has ended.
         let ended =
             self.request.take_if(|(_, end)| end.try_recv() != Err(mpsc::TryRecvError::Empty));
@@ -72,6 +68,7 @@ impl Growth {
         if may_ask
             && self.request.is_none()
             && let Some(bar) = rule.bar_if_due(now, heap.used)
+            && !taker.needs_pause()
         {
             match ask(taker, graphs, bar) {
                 Ok(request) => self.request = Some(request),

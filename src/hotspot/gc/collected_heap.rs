@@ -64,6 +64,12 @@ impl CollectedHeap {
         Some(unsafe { read(address) })
     }
 
+    /// The same, once there is a heap.
+    pub fn count(&self) -> u32 {
+        // SAFETY: a field of the heap object, which lives as long as the VM.
+        unsafe { read(self.collections) }
+    }
+
     /// The collector's own figure for the bytes in use.
     pub fn used(&self) -> u64 {
         (self.used)(self.address)

@@ -1,6 +1,7 @@
 //! The collectors' spaces and marks.
 
 pub mod bitmap;
+pub mod cards;
 pub mod cms;
 pub mod collected_heap;
 pub mod g1;

@@ -27,10 +27,27 @@ fn young_generation(vm: &Vm, heap: usize) -> Result<usize, Error> {
 impl Space {
     /// The space `name`, such as `from`, of the young generation of Serial or CMS.
     pub fn young(vm: &Vm, heap: usize, name: &str) -> Result<Self, Error> {
+        let space = vm.structs.field(&format!("DefNewGeneration::_{name}_space"))?;
+        Self::contiguous(vm, young_generation(vm, heap)? + space)
+    }
+
+    /// The old space of Serial.
+    pub fn tenured(vm: &Vm, heap: usize) -> Result<Self, Error> {
+        let field = |names| vm.structs.field(names);
+        let generation =
+            field("SerialHeap::_old_gen|GenCollectedHeap::_old_gen").or_else(|_| {
+                field("GenCollectedHeap::_gens").map(|first| first + size_of::<usize>())
+            })?;
+        let space =
+            field("TenuredGeneration::_the_space|OneContigSpaceCardGeneration::_the_space")?;
+        // SAFETY: a pointer in the heap object, which is final once the heap exists.
+        Self::contiguous(vm, unsafe { read::<usize>(heap + generation) } + space)
+    }
+
+    fn contiguous(vm: &Vm, pointer: usize) -> Result<Self, Error> {
         let field = |names: &str| vm.structs.field(names);
         Ok(Self {
-            pointer: young_generation(vm, heap)?
-                + field(&format!("DefNewGeneration::_{name}_space"))?,
+            pointer,
             bottom: field("ContiguousSpace::_bottom|Space::_bottom")?,
             top: field("ContiguousSpace::_top")?,
             end: field("ContiguousSpace::_end|Space::_end")?,

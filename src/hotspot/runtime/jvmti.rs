@@ -156,21 +156,34 @@ impl Jvmti {
     /// The calling thread must not belong to the JVM, and needs a stack of 512 kB. It is a daemon
     /// thread of the JVM during the call, so if the JVM exits meanwhile the call may never return.
     pub fn force_gc(&self, stand_in: &StandIn) -> Result<(), Refusal> {
-        if stand_in.has_vm_died() {
-            return Err(Refusal::Exiting);
-        }
-        self.attach()?;
-        // SAFETY: the function takes the environment alone and keeps nothing in it. This thread is
-        // attached and has no Java frames. HotSpot blocks it as it detaches if the VM has exited.
-        let status = unsafe {
-            let status = call!(stand_in.env(), FORCE_GARBAGE_COLLECTION);
-            call!(self.vm, DETACH_CURRENT_THREAD);
-            status
-        };
+        // SAFETY: the function takes the environment alone and keeps nothing in it. This thread is attached.
+        let status = self.while_attached(stand_in, || unsafe {
+            call!(stand_in.env(), FORCE_GARBAGE_COLLECTION)
+        })?;
         match status {
             JVMTI_ERROR_WRONG_PHASE if stand_in.has_vm_died() => Err(Refusal::Exiting),
             _ => check("ForceGarbageCollection", status).map_err(Refusal::Other),
         }
+    }
+
+    /// Runs `work` with the calling thread in the JVM, on the terms of [`force_gc`](Self::force_gc).
+    pub fn while_attached<T>(
+        &self,
+        stand_in: &StandIn,
+        work: impl FnOnce() -> T,
+    ) -> Result<T, Refusal> {
+        struct Attached(usize);
+        impl Drop for Attached {
+            fn drop(&mut self) {
+                // SAFETY: this thread is attached and has no Java frames. HotSpot blocks it here if the VM has exited.
+                unsafe { call!(self.0, DETACH_CURRENT_THREAD) };
+            }
+        }
+        if stand_in.has_vm_died() {
+            return Err(Refusal::Exiting);
+        }
+        let _attached = self.attach().map(|_| Attached(self.vm))?;
+        Ok(work())
     }
 
     /// Has the VM walk its loaded classes, for the sake of a hook on that walk.

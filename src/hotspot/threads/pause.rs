@@ -57,8 +57,8 @@ impl Pauses {
     /// Has the VM thread run `work` while the program stands still, and waits for that.
     ///
     /// # Safety
-    /// The caller must be a concurrent thread of the collector, which keeps no safepoint out and holds
-    /// no lock of the VM. `work` must be sound on another thread while this one waits.
+    /// The caller must be a concurrent thread of the collector that keeps no safepoint out, or a Java thread
+    /// inside the VM, and hold no lock of the VM. `work` must be sound on another thread while this one waits.
     pub unsafe fn run(&self, work: &mut dyn FnMut()) {
         let vtable = self.vtable[VTABLE_HEAD..].as_ptr();
         let mut operation = Operation { vtable, inherited: [0; _], work, panic: None };

@@ -29,6 +29,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
+use super::cards::Cards;
 use super::pacer::{InPause, Pacer, Pause, Stage};
 use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
@@ -75,6 +76,10 @@ pub struct Others<'a> {
     /// Whether one of those, or just such an array, is at its address until the next safepoint.
     pub is_in_place: &'a dyn Fn(LooseArray) -> bool,
     pub tenure: &'a dyn Fn(Oop) -> Tenure,
+    /// Whether marking has passed it over, where that has cleared no weak reference.
+    pub is_dead: &'a dyn Fn(Oop) -> bool,
+    /// Where the program has stored to the objects that stay, if that is known.
+    pub cards: Option<&'a Cards>,
 }
 
 impl Others<'_> {
@@ -86,7 +91,13 @@ impl Others<'_> {
 
 impl Default for Others<'_> {
     fn default() -> Self {
-        Self { loose_arrays: &[], is_in_place: &|_| false, tenure: &|_| Tenure::Moves }
+        Self {
+            loose_arrays: &[],
+            is_in_place: &|_| false,
+            tenure: &|_| Tenure::Moves,
+            is_dead: &|_| false,
+            cards: None,
+        }
     }
 }
 
@@ -208,6 +219,14 @@ impl<'a> LiveSet<'a> {
         let tenure = (self.others.tenure)(object);
         let epoch = if tenure == Tenure::Moves { self.epoch } else { STAYS + self.epoch };
         (tenure, Handle { address: object.address(), epoch })
+    }
+
+    pub fn is_dead(&self, object: Oop) -> bool {
+        (self.others.is_dead)(object)
+    }
+
+    pub fn cards(&self) -> Option<&'a Cards> {
+        self.others.cards
     }
 
     /// Whether the program stands still.

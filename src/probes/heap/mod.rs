@@ -4,7 +4,9 @@
 //! which waits in the outbox for the writer thread. `docs/heap-internals.md` says where each
 //! collector is hooked, and why that is exact.
 
+mod bits;
 mod budget;
+mod cards;
 mod census;
 mod clock;
 mod collectors;
@@ -14,9 +16,11 @@ mod floor;
 mod graph;
 mod levels;
 mod live_set;
+mod marker;
 mod orders;
 mod outbox;
 mod pacer;
+mod queue;
 mod request;
 mod roots;
 mod stop;
@@ -193,7 +197,8 @@ impl Probe for HeapProbe {
             std::thread::sleep(Duration::from_millis(1));
         }
         self.disable();
-        self.errors.remove().and(self.hooks().remove())
+        let own = self.adapter.own_cycles().map_or(Ok(()), |it| it.remove());
+        self.errors.remove().and(own).and(self.hooks().remove())
     }
 
     fn drain(&mut self, entries: &mut Vec<Entry>) {

@@ -8,6 +8,7 @@ use super::stop::Stop;
 /// What a consumer is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    Marking,
     Counting,
     Naming,
     Writing,

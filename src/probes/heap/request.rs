@@ -3,6 +3,7 @@
 //! Only a Java thread inside the VM may ask for a collection. JVMTI's `ForceGarbageCollection` gets
 //! there, and asks for a full GC. Where the collector has a concurrent cycle, a hook changes the
 //! cause of that one call to the one that the adapter chooses, whatever the flags say of `System.gc()`.
+//! Where it has none, the asking thread runs the agent's own.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -32,7 +33,6 @@ const ATTEMPTS: u32 = 5;
 const INSIST_FOR: Duration = Duration::from_secs(10);
 /// How long the program must run without a full GC to be found not to thrash.
 const THRASHING_WATCH: Duration = Duration::from_secs(3);
-const NEEDS_PAUSE: &str = "on this collector a census needs a full GC, which stops the application";
 
 thread_local! {
     /// What this thread is asking for.
@@ -113,7 +113,11 @@ impl Requests {
         }
         let jvmti = Jvmti::get().ok_or_else(|| Error::Refused("the JVM offers no JVMTI".into()))?;
         let (mut collected, _redirecting) = (Ok(()), lock(&self.redirecting));
-        self.call(kind, &mut || collected = jvmti.force_gc(&self.stand_in))?;
+        let own = self.adapter.own_cycles().filter(|_| kind == GcKind::Concurrent);
+        self.call(kind, &mut || {
+            collected = own
+                .map_or_else(|| jvmti.force_gc(&self.stand_in), |it| it.run(jvmti, &self.stand_in))
+        })?;
         match collected {
             Ok(()) => Ok(true),
             Err(Refusal::NoRoom) => Ok(false),
@@ -146,6 +150,22 @@ impl Requests {
         ASKING.set(None);
         redirect.map(Hooks::disarm);
         asked
+    }
+
+    /// Whether the collector itself has a concurrent cycle.
+    pub(super) fn has_cycles(&self) -> bool {
+        self.redirect.is_some()
+    }
+
+    /// Why a census needs a full GC, if it does.
+    fn refusal(&self) -> Option<NoCensus> {
+        let why = self.adapter.own_cycles()?.obstacle()?;
+        Some(
+            Error::Refused(format!(
+                "on this JVM a census needs a full GC, which stops the application: {why}"
+            ))
+            .into(),
+        )
     }
 
     /// Whether the calling thread is in the middle of a request.
@@ -193,9 +213,9 @@ impl Requests {
                 || concurrent.is_some_and(|it| it.progress().is_some())
             {
                 (busy_at, asked_at) = (Instant::now(), Instant::now());
-            } else if self.needs_pause() && !request.allow_pause {
+            } else if let Some(refusal) = self.refusal().filter(|_| !request.allow_pause) {
                 if !timeline.is_thrashing() && !timeline.is_at_work() {
-                    return Err(Error::Refused(NEEDS_PAUSE.into()).into());
+                    return Err(refusal);
                 }
             } else if ask_at <= Instant::now() && concurrent.is_none_or(|it| it.is_ready()) {
                 if self.collect(kind)? {
@@ -264,8 +284,8 @@ impl Requests {
 impl CensusTaker for Requests {
     fn take(&self, request: &CensusRequest) -> Result<u64, NoCensus> {
         let may_share = request.is_for_graph && self.parts.timeline.is_thrashing();
-        if self.needs_pause() && !request.allow_pause && !may_share {
-            return Err(Error::Refused(NEEDS_PAUSE.into()).into());
+        if let Some(refusal) = self.refusal().filter(|_| !request.allow_pause && !may_share) {
+            return Err(refusal);
         }
         if let Some(concurrent) = self.adapter.concurrent().filter(|_| request.graph.is_some()) {
             concurrent.accept_graph(self.parts.timeline.hooks())?;
@@ -323,7 +343,7 @@ impl CensusTaker for Requests {
     }
 
     fn needs_pause(&self) -> bool {
-        self.redirect.is_none()
+        self.refusal().is_some()
     }
 
     fn can_pause(&self) -> bool {
@@ -335,7 +355,11 @@ impl CensusTaker for Requests {
             _ if self.is_reading_blocks.load(SeqCst) => ("reading native blocks", None),
             _ if self.adapter.is_in_full_gc() => ("collecting", None),
             Some(concurrent) => concurrent.progress().unwrap_or(("starting a cycle", None)),
-            None => ("collecting", None),
+            None => self
+                .adapter
+                .own_cycles()
+                .and_then(|it| it.progress())
+                .unwrap_or(("starting a cycle", None)),
         }
     }
 }

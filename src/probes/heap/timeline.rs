@@ -41,6 +41,8 @@ pub struct Timeline {
     pub lowest: AtomicU64,
     /// When the young GC in progress began, and how long the last few took.
     young_gcs: Mutex<(Option<Instant>, [Duration; 4])>,
+    /// What one is taken to last until one has been seen.
+    assumed_young_gc: OnceLock<Duration>,
     /// How many censuses are on their way to the outbox.
     at_work: AtomicUsize,
     /// Set when the VM begins to wait for its marking thread to end.
@@ -91,6 +93,7 @@ impl Timeline {
             rise: 0.into(),
             lowest: u64::MAX.into(),
             young_gcs: Mutex::default(),
+            assumed_young_gc: OnceLock::new(),
             at_work: 0.into(),
             is_exiting: false.into(),
             is_detaching: false.into(),
@@ -186,7 +189,13 @@ impl Timeline {
 
     /// Of the last few. It is zero on a collector that has none.
     pub fn longest_young_gc(&self) -> Duration {
-        lock(&self.young_gcs).1.into_iter().max().unwrap_or_default()
+        let seen = lock(&self.young_gcs).1.into_iter().max().filter(|it| !it.is_zero());
+        seen.or(self.assumed_young_gc.get().copied()).unwrap_or_default()
+    }
+
+    /// For a collector whose cycles do not begin with a young GC.
+    pub fn assume_young_gc(&self, length: Duration) {
+        self.assumed_young_gc.get_or_init(|| length);
     }
 
     pub fn latest(&self) -> Option<Aftermath> {

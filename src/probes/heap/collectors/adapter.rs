@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::hotspot::{CollectedHeap, ObjectModel};
+use crate::hotspot::{CollectedHeap, Jvmti, ObjectModel, Refusal, StandIn};
 use crate::patch::{Action, Call};
 use crate::probes::collections::Event;
 use crate::probes::heap::consumers::Consumers;
@@ -51,6 +51,11 @@ pub trait Adapter: Send + Sync {
     fn concurrent(&self) -> Option<&dyn Concurrent> {
         None
     }
+
+    /// The agent's own cycle, where the collector has none.
+    fn own_cycles(&self) -> Option<&dyn OwnCycle> {
+        None
+    }
 }
 
 /// What the user is told of the work in progress, with how many percent of it are done.
@@ -91,6 +96,21 @@ pub trait Concurrent {
     fn has_full_gc_on_demand(&self) -> bool {
         true
     }
+}
+
+pub trait OwnCycle {
+    /// Why this JVM cannot have one, if it cannot. The first call takes milliseconds.
+    fn obstacle(&self) -> Option<&str>;
+
+    /// As [`Concurrent::progress`].
+    fn progress(&self) -> Option<Progress>;
+
+    /// Runs a whole cycle, whose outcome goes to the outbox. The calling thread is in the JVM meanwhile, as
+    /// for [`Jvmti::force_gc`].
+    fn run(&self, jvmti: &Jvmti, stand_in: &StandIn) -> Result<(), Refusal>;
+
+    /// Restores the entries of the functions that it hooks. A cycle that is in progress does that as it ends.
+    fn remove(&self) -> Result<(), Error>;
 }
 
 /// Fails unless some hook with that action has resolved.

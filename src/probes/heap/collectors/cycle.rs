@@ -4,11 +4,11 @@
 use std::sync::Mutex;
 
 use super::adapter::{Parts, Progress};
-use super::last_pause;
+use super::last_pause::{self, Enter};
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
 use crate::arch;
-use crate::hotspot::{Marks, ObjectModel, RootAddresses, SafepointPoll, SuspendibleSet};
+use crate::hotspot::{Marks, ObjectModel, Objects, RootAddresses, SafepointPoll, SuspendibleSet};
 use crate::probes::heap::census::Counts;
 use crate::probes::heap::consumers::Account;
 use crate::probes::heap::live_set::{LiveSet, Members, Others};
@@ -78,8 +78,12 @@ impl<S> Cycles<S> {
                 poll: SafepointPoll::new(flag, mask),
             }
         };
+        Ok(Self::with_gate(parts, suspendible))
+    }
+
+    pub fn with_gate(parts: &Parts, suspendible: SuspendibleSet) -> Self {
         let (open, progress) = (Mutex::new(None), Mutex::new(None));
-        Ok(Self { parts: parts.clone(), suspendible, open, progress })
+        Self { parts: parts.clone(), suspendible, open, progress }
     }
 
     pub fn progress(&self) -> Option<Progress> {
@@ -87,7 +91,7 @@ impl<S> Cycles<S> {
         (generation == self.parts.timeline.hooks().generation()).then_some(progress)
     }
 
-    fn report(&self, progress: Progress) {
+    pub fn report(&self, progress: Progress) {
         lock(&self.progress).iter_mut().for_each(|(known, _)| *known = progress);
     }
 
@@ -151,6 +155,13 @@ impl<S> Cycles<S> {
         (cycle.full_gc_edges == timeline.full_gc_edges()).then_some(()).ok_or(Stop::Aborted)
     }
 
+    /// The young GCs since the cycle's moment. It fails if the cycle has been disturbed, or no longer `holds`.
+    pub fn epoch(&self, cycle: &Cycle<S>, holds: &dyn Fn() -> bool) -> Result<u32, Stop> {
+        self.undisturbed(cycle)?;
+        let young_gcs = u32::try_from(self.parts.timeline.pause() - cycle.pause).ok();
+        young_gcs.filter(|_| holds()).ok_or(Stop::Aborted)
+    }
+
     /// Calls `update` with the cycle in progress, unless that has been disturbed.
     pub fn update(&self, update: impl FnOnce(&mut Cycle<S>)) {
         lock(&self.open).as_mut().filter(|cycle| self.undisturbed(cycle).is_ok()).map(update);
@@ -191,7 +202,22 @@ impl<S> Cycles<S> {
     pub unsafe fn walk(&self, cycle: &Cycle<S>, marked: Marked) -> Result<Taken, Stop> {
         let roots = self.parts.roots.take(cycle.pause);
         // SAFETY: the caller's contract.
-        unsafe { self.run(&self.parts.model, &roots, cycle, marked) }
+        unsafe { self.walk_from(&roots, cycle, marked, &|work| work()) }
+    }
+
+    /// As [`walk`](Self::walk), with the roots of the cycle's moment, for any thread.
+    ///
+    /// # Safety
+    /// The same. `enter` must run its work where it may ask for a pause.
+    pub unsafe fn walk_from(
+        &self,
+        roots: &RootSet,
+        cycle: &Cycle<S>,
+        marked: Marked,
+        enter: Enter,
+    ) -> Result<Taken, Stop> {
+        // SAFETY: the caller's contract.
+        unsafe { self.run(&self.parts.model, roots, (cycle, marked), enter) }
     }
 
     /// As [`walk`](Self::walk), for a collector that has found its roots beside the program.
@@ -214,7 +240,7 @@ impl<S> Cycles<S> {
         let mut roots = roots.take(cycle.pause);
         roots.follow_moves(objects);
         // SAFETY: the caller's contract.
-        unsafe { self.run(model, &roots, cycle, marked) }
+        unsafe { self.run(model, &roots, (cycle, marked), &|work| work()) }
     }
 
     /// # Safety
@@ -223,8 +249,8 @@ impl<S> Cycles<S> {
         &self,
         model: &ObjectModel,
         roots: &RootSet,
-        cycle: &Cycle<S>,
-        marked: Marked,
+        (cycle, marked): (&Cycle<S>, Marked),
+        enter: Enter,
     ) -> Result<Taken, Stop> {
         let Parts { timeline, heap, consumers, .. } = &self.parts;
         let (others, used) = (marked.counted.total().bytes, cycle.heap_used);
@@ -243,18 +269,21 @@ impl<S> Cycles<S> {
             obstacle: (!arch::await_stores(|| true)).then_some(Stop::NoBarrier),
             audit: &audit,
         };
-        let epoch = || {
-            self.undisturbed(cycle)?;
-            let young_gcs = u32::try_from(timeline.pause() - cycle.pause).ok();
-            young_gcs.filter(|_| (marked.holds)()).ok_or(Stop::Aborted)
-        };
+        let epoch = || self.epoch(cycle, marked.holds);
         let report = |progress| self.report(progress);
         let pause = |work: &mut dyn FnMut(Pause)| {
             let Some(order) = cycle.gc.order.graph() else { return };
             // Either set of roots may be the one that counts, and an owner must keep its name.
             let with_frames = !roots.methods.is_empty() || order.head.occasion.is_some();
             // SAFETY: the walk calls this while it has stepped aside, and else by the caller's contract.
-            unsafe { last_pause::run((order, timeline, &model.objects), &epoch, with_frames, work) }
+            unsafe {
+                last_pause::run(
+                    (order, timeline, &model.objects),
+                    (&epoch, enter),
+                    with_frames,
+                    work,
+                )
+            }
         };
         let watch = Watch {
             pause: &pause,
@@ -264,20 +293,31 @@ impl<S> Cycles<S> {
             report: &report,
             pressure: cycle.pressure,
         };
+        let consume = |live: &mut LiveSet| consumers.run(model, &cycle.gc, live, &account);
+        // SAFETY: the caller's contract. `epoch` fails when the marks do, and the roots are those of the pause
+        // from which it counts.
+        unsafe {
+            self.with_live_set((&model.objects, marked.marks, marked.others), roots, watch, consume)
+        }
+    }
+
+    /// Runs `work` beside the application, keeping safepoints out but where it makes way.
+    ///
+    /// # Safety
+    /// As for [`LiveSet::new`], by the epoch of `watch`. The caller must be the cycle's thread, and hold no lock.
+    pub unsafe fn with_live_set<T>(
+        &self,
+        (objects, marks, others): (&Objects, &Marks, Others),
+        roots: &RootSet,
+        watch: Watch,
+        work: impl FnOnce(&mut LiveSet) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        let epoch = watch.epoch;
         // SAFETY: the caller's contract.
-        let mut walk = Walk::new(unsafe { self.suspendible.enter() }, timeline, watch);
-        let pace = (self.suspendible.poll, &mut walk as _);
-        // SAFETY: the walk has joined the set, and `epoch` fails when the marks do. The roots are those
-        // of the pause from which it counts.
-        let mut live = unsafe {
-            LiveSet::new(
-                &model.objects,
-                (Members::Marked(marked.marks), marked.others),
-                roots,
-                pace,
-                epoch()?,
-            )
-        };
-        consumers.run(model, &cycle.gc, &mut live, &account)
+        let mut walk = Walk::new(unsafe { self.suspendible.enter() }, &self.parts.timeline, watch);
+        let (members, pace) =
+            ((Members::Marked(marks), others), (self.suspendible.poll, &mut walk as _));
+        // SAFETY: the caller's contract, and the walk has joined the set.
+        work(&mut unsafe { LiveSet::new(objects, members, roots, pace, epoch()?) })
     }
 }

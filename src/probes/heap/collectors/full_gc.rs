@@ -64,11 +64,6 @@ impl FullGcs {
         lock(&self.open).as_ref().is_some_and(|gc| self.parts.timeline.unswitched(gc).is_ok())
     }
 
-    /// For a collector whose young GCs are not followed otherwise.
-    pub fn end_young_gc(&self) {
-        self.parts.timeline.note_level(self.parts.heap.used());
-    }
-
     pub fn start(&self, cause: &'static str) {
         // SAFETY: this GC has not begun to adjust pointers, and the one before has ended.
         drop(unsafe { self.visits.take() });

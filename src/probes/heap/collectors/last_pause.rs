@@ -14,6 +14,9 @@ const PARTS_FOR_ROOTS: u32 = 3;
 /// How many pauses they may take, where those are that short.
 const MOST_PAUSES: u32 = 50;
 
+/// Runs its argument where the calling thread may ask for a pause.
+pub type Enter<'a> = &'a dyn Fn(&mut dyn FnMut());
+
 /// `None` if the user has permitted a long pause.
 pub fn budget(order: &GraphOrder, timeline: &Timeline) -> Option<Duration> {
     (!order.allows_pause).then(|| timeline.longest_young_gc().max(SHORTEST_BUDGET))
@@ -26,10 +29,10 @@ pub fn budget(order: &GraphOrder, timeline: &Timeline) -> Option<Duration> {
 /// fit into the shortest budget then, further such pauses come first.
 ///
 /// # Safety
-/// As for [`Pauses::run`](crate::hotspot::Pauses::run). `objects` must be right for the heap as it is.
+/// As for [`Pauses::run`](crate::hotspot::Pauses::run), within `enter`. `objects` must be right for the heap as it is.
 pub unsafe fn run(
     (order, timeline, objects): (&GraphOrder, &Timeline, &Objects),
-    epoch: &dyn Fn() -> Result<u32, Stop>,
+    (epoch, enter): (&dyn Fn() -> Result<u32, Stop>, Enter),
     with_frames: bool,
     work: &mut dyn FnMut(Pause),
 ) {
@@ -60,7 +63,7 @@ pub unsafe fn run(
             }
         };
         // SAFETY: the caller's contract.
-        unsafe { pauses.run(in_pause) };
+        enter(&mut || unsafe { pauses.run(in_pause) });
         if earlier.is_none() {
             break;
         }

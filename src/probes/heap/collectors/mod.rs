@@ -7,6 +7,7 @@ mod cycle;
 mod full_gc;
 mod g1;
 mod last_pause;
+mod own;
 mod parallel;
 mod paused;
 mod pressure;

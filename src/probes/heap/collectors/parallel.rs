@@ -3,8 +3,9 @@
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
-use super::adapter::{Adapter, Parts, weakly};
+use super::adapter::{Adapter, OwnCycle, Parts, weakly};
 use super::full_gc::{FullGcs, Usage};
+use super::own::OwnCycles;
 use crate::hotspot::{Marks, NoGc, Objects, ParallelCompact, Piece, Scratch, Space};
 use crate::patch::Action;
 use crate::probes::actions::on_entry;
@@ -26,6 +27,7 @@ struct Parallel {
     walk: Mutex<Walk>,
     finished: Condvar,
     totals: Totals,
+    own: OwnCycles,
 }
 
 #[derive(Default)]
@@ -46,11 +48,13 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
     // SAFETY: the rows name the bitmap, and that word of the old space's entry.
     let compact =
         unsafe { ParallelCompact::new(context.symbol("parallel-bitmap")?, dense_prefix, objects) }?;
+    let spaces = Space::parallel(context.vm, parts.heap.address)?;
     Ok(Arc::new(Parallel {
         full_gcs: FullGcs::new(context, &parts)?,
         objects: objects.clone(),
         compact,
-        spaces: Space::parallel(context.vm, parts.heap.address)?,
+        spaces,
+        own: OwnCycles::new(context, &parts, spaces[0]),
         walk: Mutex::default(),
         finished: Condvar::new(),
         totals: Totals::default(),
@@ -164,8 +168,7 @@ impl Adapter for Parallel {
             }
             // SAFETY: that is when and where this event comes.
             Event::FullEnd => unsafe { self.full_gcs.end(|counts, _| self.finish(counts)) },
-            Event::YoungEnd => self.full_gcs.end_young_gc(),
-            _ => {}
+            _ => self.own.follow(event),
         }
     }
 
@@ -180,5 +183,9 @@ impl Adapter for Parallel {
 
     fn release(&self) {
         self.full_gcs.release();
+    }
+
+    fn own_cycles(&self) -> Option<&dyn OwnCycle> {
+        Some(&self.own)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::adapter::{Adapter, Parts};
+use super::adapter::{Adapter, OwnCycle, Parts};
 use super::full_gc::{FullGcs, Usage};
+use super::own::OwnCycles;
 use crate::hotspot::{CollectedHeap, Space};
 use crate::patch::Action;
 use crate::probes::collections::Event;
@@ -17,16 +18,25 @@ pub struct Serial {
     to: Space,
     /// The most by which the old generation rounds up an object.
     rounding: u64,
+    /// Absent where this is the full GC of CMS.
+    own: Option<OwnCycles>,
 }
 
 pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
-    Ok(Arc::new(Serial::new(context, &parts, 0)?))
+    let own = OwnCycles::new(context, &parts, Space::tenured(context.vm, parts.heap.address)?);
+    Ok(Arc::new(Serial { own: Some(own), ..Serial::new(context, &parts, 0)? }))
 }
 
 impl Serial {
     pub fn new(context: &Context, parts: &Parts, rounding: u64) -> Result<Self, Error> {
         let to = Space::young(context.vm, parts.heap.address, "to")?;
-        Ok(Self { full_gcs: FullGcs::new(context, parts)?, heap: parts.heap, to, rounding })
+        Ok(Self {
+            full_gcs: FullGcs::new(context, parts)?,
+            heap: parts.heap,
+            to,
+            rounding,
+            own: None,
+        })
     }
 
     pub fn has_failed_to_promote(&self) -> bool {
@@ -50,8 +60,7 @@ impl Adapter for Serial {
                     Ok(Usage { used, dead_space, unusable: self.to.capacity(), ..Usage::default() })
                 })
             },
-            Event::YoungEnd => self.full_gcs.end_young_gc(),
-            _ => {}
+            _ => self.own.iter().for_each(|own| own.follow(event)),
         }
     }
 
@@ -61,5 +70,9 @@ impl Adapter for Serial {
 
     fn release(&self) {
         self.full_gcs.release();
+    }
+
+    fn own_cycles(&self) -> Option<&dyn OwnCycle> {
+        self.own.as_ref().map(|it| it as _)
     }
 }

@@ -21,7 +21,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(1);
 const TRUST: f64 = 0.1;
 
 /// What is to be done in a pause.
-type Work<'a> = &'a mut dyn FnMut(Pause);
+pub type Work<'a> = &'a mut dyn FnMut(Pause);
 
 /// What a walk needs to know of its cycle.
 pub struct Watch<'a> {
@@ -58,6 +58,7 @@ impl<'a> Walk<'a> {
     /// objects on the same machine, which makes it the best measure for the rest.
     fn describe(&self, stage: Stage) -> (&'static str, Duration) {
         match stage {
+            Stage::Marking => ("marking", Duration::ZERO),
             Stage::Counting => ("counting", self.marking / 20),
             Stage::Naming => ("naming classes", Duration::ZERO),
             Stage::Writing => ("writing the graph", self.counting * 20),
@@ -105,7 +106,7 @@ impl Pacer for Walk<'_> {
         }
 
         let (name, estimate) = self.describe(stage);
-        (self.watch.report)((name, Some((done * 100.0) as u8)));
+        (self.watch.report)((name, (stage != Stage::Marking).then_some((done * 100.0) as u8)));
         let pace = (now - began + estimate.mul_f64(TRUST)).div_f64(done + TRUST);
         let (occupied, left) = ((self.watch.occupied)(), pace.mul_f64((1.0 - done).max(0.02)));
         match self.watch.pressure.is_too_high(now, occupied, self.marking, left) {

@@ -262,7 +262,7 @@ impl Witness {
 
     /// The kind of collection that is to give the graph, if a graph can explain the error.
     fn collection_for(&self, resource: Resource) -> Option<GcKind> {
-        let has_cycles = !self.requests.needs_pause();
+        let has_cycles = self.requests.has_cycles();
         match resource {
             // The JVM has just run full GCs, and a cycle would find no room to work in.
             Resource::Heap | Resource::Metaspace if self.requests.can_pause() => Some(GcKind::Full),

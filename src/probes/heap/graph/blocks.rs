@@ -5,9 +5,9 @@
 
 use std::ops::Range;
 
-use super::bits::Bits;
 use super::layouts::SLICE;
 use crate::hotspot::Objects;
+use crate::probes::heap::bits::Bits;
 use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 

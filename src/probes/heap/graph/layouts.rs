@@ -26,6 +26,8 @@ pub enum Kind {
     Primitives,
     Mirror,
     StackChunk,
+    /// A weak or phantom reference, with the slot of its referent.
+    Weak(u8),
     /// It only pads the heap.
     Filler,
 }
@@ -105,7 +107,11 @@ impl<'a> Layouts<'a> {
         }
         let (model @ ObjectModel { objects, klasses, .. }, first) =
             (self.model, self.offsets.len());
-        self.offsets.extend(model.reference_fields(klass, no_gc).iter().map(|it| it.1.offset));
+        let references = model.reference_fields(klass, no_gc);
+        self.offsets.extend(references.iter().map(|it| it.1.offset));
+        let weak = references
+            .iter()
+            .position(|it| matches!(it.2, Some(Referent::Weak | Referent::Phantom)));
         let (sizing, slots) = (objects.sizing(klass), (self.offsets.len() - first) as u32);
         let (kind, shape) = match objects.array_layout(klass) {
             Some((header, element)) if objects.reference_elements(klass).is_some() => {
@@ -121,7 +127,9 @@ impl<'a> Layouts<'a> {
                 (Kind::StackChunk, Shape::StackChunk { slots })
             }
             None => {
-                (Kind::Instance, Shape::Instance { size: objects.instance_size(sizing), slots })
+                let kind =
+                    weak.and_then(|it| it.try_into().ok()).map_or(Kind::Instance, Kind::Weak);
+                (kind, Shape::Instance { size: objects.instance_size(sizing), slots })
             }
         };
         let fields = first as u32..self.offsets.len() as u32;
@@ -195,7 +203,7 @@ impl<'a> Layouts<'a> {
     pub fn extent(&self, class: ClassId, object: Oop) -> u64 {
         let layout = &self.all[class as usize];
         match layout.kind {
-            Kind::Instance | Kind::Filler => 0,
+            Kind::Instance | Kind::Weak(_) | Kind::Filler => 0,
             Kind::References | Kind::Primitives => self.model.objects.length(object) as u64,
             Kind::Mirror | Kind::StackChunk => self.model.objects.size_by(object, layout.sizing),
         }
@@ -218,6 +226,9 @@ impl<'a> Layouts<'a> {
                 .zip(elements)
                 .for_each(|(slot, it)| it.into_iter().for_each(|it| visit(slot, it)));
             return Some(first + SLICE).filter(|&next| (next as usize) < objects.length(object));
+        } else if let Kind::Weak(referent) = layout.kind {
+            self.weak_fields(live, (layout, object), referent.into(), &mut visit);
+            return None;
         }
         self.fields_of(object, &layout.fields, 0, &mut visit);
         match layout.kind {
@@ -226,6 +237,22 @@ impl<'a> Layouts<'a> {
             _ => {}
         }
         None
+    }
+
+    /// As [`references`](Self::references), without a referent that a collection would have cleared.
+    #[cold]
+    fn weak_fields<'o>(
+        &self,
+        live: &LiveSet,
+        (layout, object): (&Layout, Oop<'o>),
+        referent: u32,
+        visit: &mut dyn FnMut(u32, Oop<'o>),
+    ) {
+        self.fields_of(object, &layout.fields, 0, |slot, target| {
+            if slot != referent || !live.is_dead(target) {
+                visit(slot, target);
+            }
+        });
     }
 
     /// As [`references`](Self::references), for the static fields and then the constants of the class

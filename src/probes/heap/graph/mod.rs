@@ -1,6 +1,5 @@
 //! The object graph: each object of a live set with its references, streamed in bounded memory.
 
-mod bits;
 mod blocks;
 mod classes;
 mod digests;
@@ -23,7 +22,7 @@ use self::digests::Digests;
 use self::keys::Keys;
 use self::layouts::Layouts;
 use self::native::longs::Longs;
-pub use self::order::GraphOrder;
+pub use self::order::{GraphOrder, stack_chunks};
 use self::output::Output;
 pub use self::pipe::{Chunk, Pipe, Start};
 use self::root_ids::RootIds;

@@ -36,18 +36,22 @@ pub struct GraphOrder {
     pub(super) stack_chunks: Option<StackChunks>,
 }
 
+/// The reader for the frames of virtual threads, from JDK 19.
+pub fn stack_chunks(context: &Context) -> Result<Option<StackChunks>, Error> {
+    if context.optional_symbol_name("stack-chunk-stack-offset")?.is_none() {
+        return Ok(None);
+    }
+    let variable = |name| context.symbol(&format!("stack-chunk-{name}-offset"));
+    let variables = [variable("stack")?, variable("size")?, variable("sp")?, variable("flags")?];
+    // SAFETY: the rows name those variables.
+    Ok(Some(unsafe { StackChunks::new(variables) }))
+}
+
 impl GraphOrder {
     /// `names` is as for `--names`.
     pub fn new(context: &Context, names: bool, pipe: Pipe) -> Result<Self, Error> {
         let collector = context.vm.collector().map(|it| it.to_string()).unwrap_or_default();
         let (pid, jvm_version) = (Some(std::process::id()), context.vm.version.clone());
-        let variable = |name| context.symbol(&format!("stack-chunk-{name}-offset"));
-        let stack_chunks = match context.optional_symbol_name("stack-chunk-stack-offset")? {
-            Some(_) => {
-                Some([variable("stack")?, variable("size")?, variable("sp")?, variable("flags")?])
-            }
-            None => None,
-        };
         // A graph may be written in a pause, which is no time to read symbols.
         crate::probes::native::name_frames();
         let (vm, table) = (context.vm, &context.table);
@@ -74,8 +78,7 @@ impl GraphOrder {
             spike_above: None,
             hash_key: None,
             keeps_classes: [!(in_full_gc && in_cycle), !in_full_gc],
-            // SAFETY: the rows name those variables.
-            stack_chunks: stack_chunks.map(|variables| unsafe { StackChunks::new(variables) }),
+            stack_chunks: stack_chunks(context)?,
         })
     }
 

@@ -3,11 +3,11 @@
 
 use std::time::Instant;
 
-use super::bits::{Bits, Cursor};
 use super::blocks::Blocks;
 use super::classes::Classes;
 use super::root_ids::RootIds;
 use super::scanner::{Pass, Scanner, Sort};
+use crate::probes::heap::bits::{Bits, Cursor};
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::stop::Stop;
 
@@ -86,7 +86,7 @@ impl Round {
                 scanner.make_way(live)?;
                 if self.is_done() || limit.at_young_gc && self.is_interrupted(live) {
                     return Ok(());
-                } else if let Some(task) = scanner.unmarked.next_task(live) {
+                } else if let Some(task) = scanner.unmarked.tasks.next(|_| !live.is_paused()) {
                     scanner.write_task(live, task);
                 } else if !self.step((scanner, classes, roots), live)? {
                     if self.phase <= Phase::Classes {

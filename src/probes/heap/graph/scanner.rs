@@ -1,12 +1,13 @@
 //! Writes objects, and writes their references again where the program has changed them.
 
-use super::bits::Bits;
 use super::blocks::{Blocks, checksum};
 use super::layouts::{Kind, Layouts, SLICE};
 use super::output::Output;
 use super::unmarked::{Task, Unmarked, moves};
 use crate::graph::{ClassId, Id, Part, Reading, Value};
 use crate::hotspot::{ObjectModel, Oop, Strings};
+use crate::probes::heap::bits::Bits;
+use crate::probes::heap::cards::{CARD, Cards};
 use crate::probes::heap::live_set::{Handle, LiveSet};
 use crate::probes::heap::stop::Stop;
 
@@ -233,9 +234,9 @@ impl<'a> Scanner<'a> {
         let (class, first) =
             (self.layouts.of(object, &mut self.output.encoder), task.slice.unwrap_or(0));
         let is_written = self.pass != Pass::Rehearsal || !moves(task.id);
-        let waiting = self.unmarked.waiting();
+        let waiting = self.unmarked.tasks.waiting();
         if is_written && let Some(next) = self.layouts.read_longs(task.id, (class, object), first) {
-            self.unmarked.go_on_with(Task { slice: Some(next), ..task }, waiting);
+            self.unmarked.tasks.go_on_with(Task { slice: Some(next), ..task }, waiting);
         }
         if task.slice.is_some() && self.layouts.all[class as usize].kind == Kind::Primitives {
             return;
@@ -249,7 +250,7 @@ impl<'a> Scanner<'a> {
             let part = self.part(task.id, class, first);
             self.output.encoder.part(Reading::Revision, part, &self.values);
         }
-        next.inspect(|_| self.unmarked.go_on_with(Task { slice: next, ..task }, waiting));
+        next.inspect(|_| self.unmarked.tasks.go_on_with(Task { slice: next, ..task }, waiting));
         if moves(task.id) || has_moving {
             self.digest = self.digest.wrapping_add(sum.into());
         }
@@ -336,6 +337,40 @@ impl<'a> Scanner<'a> {
         for &(part, end) in &self.parts {
             self.output.encoder.part(reading, part, &self.values[start..end]);
             start = end;
+        }
+    }
+
+    /// Makes each block hot that may have changed, by the program's stores to the card at `card`.
+    pub fn suspect_card(&mut self, live: &LiveSet, cards: &Cards, card: usize) {
+        let [fixed, adopted] = &mut self.blocks;
+        let (objects, last) = (&self.model.objects, fixed.of(card, 0));
+        let bytes = SLICE as usize * objects.reference_size;
+        let earlier = last.saturating_sub(bytes / CARD + 1)..=last;
+        earlier.filter(|&it| self.adopted_blocks.has(it)).for_each(|it| adopted.hot.add(it));
+
+        // The object that reaches into a block, with where its elements start if it is an array.
+        let overlap = |address| {
+            // SAFETY: that is a marked object.
+            let object = live.get(unsafe { Handle::of_fixed(cards.overlap(address)?) })?;
+            Some((object, objects.reference_elements(objects.klass(object))))
+        };
+        let first = overlap(card).map_or(last, |(object, header)| {
+            let slices = header.map_or(0, |it| card.saturating_sub(object.address() + it) / bytes);
+            fixed.of(object.address(), slices as u32 * SLICE)
+        });
+        for block in first..=last {
+            let start = fixed.addresses(block).start;
+            if !fixed.hot.has(block)
+                && let Some((array, Some(_))) = overlap(start)
+            {
+                let slice = (start - array.address()).div_ceil(bytes) as u32 * SLICE;
+                if fixed.of(array.address(), slice) == block
+                    && (slice as usize) < objects.length(array)
+                {
+                    fixed.note_slice(array.address(), slice);
+                }
+            }
+            fixed.hot.add(block);
         }
     }
 

@@ -4,19 +4,13 @@
 //! stays in place is written once. One that moves is written anew in each round and after each young GC,
 //! as another *copy*. So nothing has to follow it, and the collector's pauses are as they were.
 
-use std::collections::VecDeque;
-
-use super::bits::{Bits, Cursor};
 use crate::arch;
 use crate::graph::{BRIDGE, COPY, Id, UNMARKED};
 use crate::hotspot::{Objects, Oop};
+use crate::probes::heap::bits::{Bits, Cursor};
 use crate::probes::heap::live_set::{Handle, LiveSet, Tenure};
+use crate::probes::heap::queue::Queue;
 use crate::probes::heap::stop::Stop;
-
-/// Up to so many tasks wait in line, which gives their objects time to come into the cache. Beyond that
-/// the newest goes first, so that a tree needs no more than its depth.
-const IN_LINE: usize = 512;
-const MAX_TASKS: usize = 1 << 18;
 
 /// An object that is yet to be written, or a slice of an array that is.
 #[derive(Clone, Copy)]
@@ -36,9 +30,7 @@ pub struct Unmarked {
     /// The first id of the present copies, and the epoch in which their addresses hold.
     copies: Id,
     epoch: u32,
-    tasks: VecDeque<Task>,
-    /// How many tasks at the front are of objects whose making this thread is sure to see.
-    visible: usize,
+    pub tasks: Queue<Task>,
     /// How many more objects the round may find. A program can make them faster than they are written.
     left: u64,
     adopts_none: bool,
@@ -56,8 +48,7 @@ pub fn moves(id: Id) -> bool {
 
 impl Unmarked {
     pub fn new(objects: &Objects, epoch: u32) -> Result<Self, Stop> {
-        let (words, mut tasks) = (objects.heap.len() / 8 + 64, VecDeque::new());
-        tasks.try_reserve_exact(MAX_TASKS + 1).or(Err(Stop::NoMemory))?;
+        let words = objects.heap.len() / 8 + 64;
         Ok(Self {
             start: objects.heap.start,
             alignment_shift: objects.alignment_shift,
@@ -65,8 +56,7 @@ impl Unmarked {
             staying: Bits::new(words)?,
             copies: UNMARKED + COPY,
             epoch,
-            tasks,
-            visible: 0,
+            tasks: Queue::new()?,
             left: 0,
             adopts_none: false,
             copied: 0,
@@ -118,7 +108,7 @@ impl Unmarked {
         self.known(address).unwrap_or_else(|| {
             let (offset, (tenure, handle)) = (address - self.start, live.lasting_handle(object));
             let place = (offset >> self.alignment_shift) as Id;
-            if self.left == 0 || self.tasks.len() >= MAX_TASKS {
+            if self.left == 0 || self.tasks.is_full() {
                 self.has_given_up = true;
                 return self.copies + place;
             }
@@ -130,32 +120,9 @@ impl Unmarked {
             };
             bits.add(offset / 8);
             (self.left, self.copied) = (self.left - 1, self.copied.saturating_add((!stays).into()));
-            self.tasks.push_back(Task { object: handle, slice: None, id: first + place });
+            self.tasks.push(Task { object: handle, slice: None, id: first + place });
             first + place
         })
-    }
-
-    /// How many tasks wait.
-    #[inline(always)]
-    pub fn waiting(&self) -> usize {
-        self.tasks.len()
-    }
-
-    /// For the next slice of an array. It goes behind the tasks that were `waiting` before the last was
-    /// read, and so comes after the elements of that whenever the line is long.
-    pub fn go_on_with(&mut self, task: Task, waiting: usize) {
-        self.tasks.insert(waiting, task);
-    }
-
-    #[inline(always)]
-    pub fn next_task(&mut self, live: &LiveSet) -> Option<Task> {
-        let is_in_line = self.tasks.len() <= IN_LINE;
-        let task = if is_in_line { self.tasks.pop_front() } else { self.tasks.pop_back() }?;
-        let is_visible =
-            if is_in_line { self.visible > 0 } else { self.visible > self.tasks.len() };
-        arch::await_stores(|| !is_visible && !live.is_paused());
-        self.visible = if is_visible { self.visible - 1 } else { self.tasks.len() };
-        Some(task)
     }
 
     /// The start of a listing of those found so far that stay, or of those that move, and the epoch of the latter.

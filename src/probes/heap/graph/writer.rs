@@ -9,11 +9,11 @@
 //!    was read in the pause is right. So is one that was the same before and after it, unless the program
 //!    has changed it and changed it back.
 //!
+//! Where the collector's cards tell what the program has stored to, they take the place of a search in the pause.
 //! After a full GC the program stands still throughout, so the first scan and one round do.
 
 use std::time::{Duration, Instant};
 
-use super::bits::Bits;
 use super::blocks::Blocks;
 use super::classes::Classes;
 use super::digests::Digests;
@@ -22,6 +22,8 @@ use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
 use super::scanner::{Pass, Scanner};
 use crate::graph::Closing;
+use crate::probes::heap::bits::Bits;
+use crate::probes::heap::cards::{CardCursor, Listing};
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::pacer::{Pause, Stage};
@@ -32,6 +34,8 @@ const SPARE_OBJECTS: u64 = 1 << 22;
 /// The least that a round takes for a hot block, and for an object that moves.
 const BLOCK_TIME: Duration = Duration::from_nanos(300);
 const OBJECT_TIME: Duration = Duration::from_nanos(20);
+/// The cards between two looks at the clock.
+const CARDS_AT_ONCE: u32 = 256;
 /// How often the final round may be begun.
 const ATTEMPTS: u32 = 3;
 
@@ -162,7 +166,35 @@ impl<'a> Writer<'a> {
         self.scanner.search(live)
     }
 
+    /// Makes the blocks of the cards in that listing hot. False if there are no cards, or if the time runs out.
+    fn suspect_cards(
+        &mut self,
+        live: &mut LiveSet,
+        listing: Listing,
+        until: Option<Instant>,
+    ) -> Result<bool, Stop> {
+        let (Some(cards), mut cursor) = (live.cards(), CardCursor::default()) else {
+            return Ok(false);
+        };
+        while until.is_none_or(|until| Instant::now() < until) {
+            for _ in 0..CARDS_AT_ONCE {
+                live.make_way()?;
+                let Some(card) = cards.next(&mut cursor, listing) else { return Ok(true) };
+                card.into_iter().for_each(|card| self.scanner.suspect_card(live, cards, card));
+            }
+        }
+        Ok(false)
+    }
+
     fn rehearse(&mut self, live: &mut LiveSet) -> Result<Rehearsed, Stop> {
+        // The search finds what was stored to until now. A card that is dirty will be hot in any case.
+        if let Some(cards) = live.cards() {
+            let mut cursor = CardCursor::default();
+            while cards.next(&mut cursor, Listing::Noted).is_some() {
+                live.make_way()?;
+            }
+        }
+        self.suspect_cards(live, Listing::Changed, None)?;
         let before = thread_time();
         let mut digest = self.whole_round(live, (Pass::Rehearsal, hot))?;
         let mut round = thread_time() - before;
@@ -202,9 +234,10 @@ impl<'a> Writer<'a> {
             begun
         })?;
         // Among many hot blocks others will have changed too, which no longer pause would read.
+        let has_cards = live.cards().is_some();
         let may_fit = paused.is_some()
             && !rehearsed.is_hopeless
-            && self.scanner.count(hot) < Closing::MANY_BLOCKS;
+            && (has_cards || self.scanner.count(hot) < Closing::MANY_BLOCKS);
         let before = thread_time();
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
             self.roots.start_round(None);
@@ -225,7 +258,11 @@ impl<'a> Writer<'a> {
         let would_fit = may_fit && live.budget().is_some_and(|budget| needed < 2 * budget);
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
-            true if would_fit && !closing.is_settled => Attempt::JustLate,
+            true if would_fit
+                && !(if has_cards { closing.is_exact } else { closing.is_settled }) =>
+            {
+                Attempt::JustLate
+            }
             true => Attempt::Done,
         })
     }
@@ -239,11 +276,12 @@ impl<'a> Writer<'a> {
     ) -> Result<(Round, bool), Stop> {
         self.roots.start_round(roots);
         let until = until.map(|until| if rehearsed.is_hopeless { Instant::now() } else { until });
-        let is_searched = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
-        if is_searched {
+        let has_time = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
+        if has_time {
             self.search(live)?;
             self.classes.forget_handles();
         }
+        let is_searched = has_time || self.suspect_cards(live, Listing::Changed, until)?;
         let mut round = self.start(live, (Pass::Final, hot));
         self.scanner.output.is_hurried = until.is_some();
         self.go_on(&mut round, live, Limit { until, at_young_gc: false })?;

@@ -279,6 +279,7 @@ impl G1 {
                     marks::is_in_place((&self.regions, &self.parts.model.objects), it)
                 },
                 tenure: &|it| self.staying.of((&self.regions, &self.parts.model.objects), it),
+                ..Others::default()
             },
             counted: &visited.counts,
             cpu: visited.cpu,
