@@ -142,13 +142,10 @@ fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
 }
 
 #[test]
-fn the_commands_that_leaks_advises_work_on_the_recording_s_collector() {
-    for (collector, pauses) in [("G1", false), ("Serial", true), ("Parallel", true)] {
+fn the_commands_that_leaks_advises_stop_no_program() {
+    for collector in ["G1", "Serial", "Parallel"] {
         let text = collections(collector, &[(0, "System.gc()", 100)]).text(&["leaks"]);
-        assert!(text.contains("`hookspot hunt PID"), "{text}");
-        for advice in ["`hookspot hunt PID --allow-pause`", "interval=5m,allow-pause=true"] {
-            assert_eq!(text.contains(advice), pauses, "{text}");
-        }
+        assert!(text.contains("`hookspot hunt PID`") && !text.contains("allow-pause"), "{text}");
     }
 }
 

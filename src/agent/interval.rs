@@ -39,7 +39,7 @@ pub fn run(timer: Timer, stop: &Receiver<()>) {
         let Some(taker) = lock(&roster).census_taker() else { continue };
         if taker.needs_pause() && !allow_pause {
             return faults::report(format_args!(
-                "{option} is ignored: on this collector a census needs a full GC, which stops \
+                "{option} is ignored: on this JVM a census needs a full GC, which stops \
                  the program; add {} to permit that",
                 spelling::setting("allow-pause", "true")
             ));

@@ -1,6 +1,5 @@
 //! Commands, the attach client, reports and exports.
 
-mod advice;
 mod barriers;
 mod beside;
 mod blocks;

@@ -104,3 +104,6 @@ pub fn gc_failures(log: &str) -> usize {
         ["Full", "to-space", "To-space", "Evacuation Failure", "promotion failed", "mode failure"];
     log.lines().filter(|line| marks.iter().any(|it| line.contains(it))).count()
 }
+
+/// From JDK 18, the agent cannot mark the heap of Serial or Parallel with this flag, and so needs a full GC.
+pub const NO_MARKING: &str = "-XX:GCCardSizeInBytes=1024";

@@ -79,7 +79,7 @@ fn demo_shows_why_and_hunt_and_names_its_leak() {
     let dir = tempfile::tempdir().unwrap();
     std::thread::scope(|scope| {
         for jdk in old_and_new() {
-            for (collector, kind) in [("Serial", "a full GC"), ("G1", "a concurrent cycle")] {
+            for collector in ["Serial", "G1"] {
                 let file = format!("{}/{}-{collector}.hks", dir.path().display(), jdk.release);
                 let (home, flag) = (jdk.home.clone(), format!("-XX:+Use{collector}GC"));
                 scope.spawn(move || {
@@ -89,7 +89,7 @@ fn demo_shows_why_and_hunt_and_names_its_leak() {
                     let (why, hunt) = output.stdout.split_once("$ hookspot hunt ").unwrap();
                     for part in [
                         "$ hookspot why ",
-                        kind,
+                        "a concurrent cycle",
                         "* static Shop.catalogue",
                         "20,000 x Shop$Session",
                     ] {
@@ -98,7 +98,7 @@ fn demo_shows_why_and_hunt_and_names_its_leak() {
                     assert_has(hunt, "* static Shop.sessions");
                     assert_has(hunt, "(Shop.java:");
                     assert!(!hunt.contains("Shop.catalogue"), "{output}");
-                    assert_eq!(hunt.contains("--allow-pause"), collector == "Serial");
+                    assert!(!hunt.contains("--allow-pause"), "{output}");
                     assert_has(hookspot(["leaks", &file]).success(), "Shop.sessions");
                 });
             }

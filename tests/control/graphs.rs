@@ -85,8 +85,11 @@ fn an_agent_that_is_running_keeps_its_state() {
 #[test]
 fn a_graph_of_a_full_gc_needs_leave() {
     let mut jvm = ready(planted_on(&any_jdk(), "Serial").flag("-verbose:gc"));
-    assert_has(hookspot(["why", &jvm.pid()]).failure(), "add --allow-pause to permit that");
-    assert_has(&command("why", &jvm, &["--allow-pause"]), "Planted.");
+    for (flags, source) in [(&[][..], "a concurrent cycle"), (&["--allow-pause"], "a full GC")] {
+        let answer = command("why", &jvm, flags);
+        assert_has(&answer, "Planted.");
+        assert_has(&answer, source);
+    }
     assert_eq!(jvm.finish().stdout.matches("Full").count(), 1);
 }
 

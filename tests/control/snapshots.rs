@@ -61,7 +61,8 @@ fn snapshot_prints_the_holders_or_references_that_it_was_asked_for() {
 
 #[test]
 fn an_option_is_named_as_it_was_typed() {
-    let serial = || planted_on(&any_jdk(), "Serial");
+    let Some(jdk) = common::jdk(21) else { return };
+    let serial = || planted_on(&jdk, "Serial").flag(common::NO_MARKING);
     let run = [env!("CARGO_BIN_EXE_hookspot"), "run", "--interval", "100ms", "--"];
     let attached = ready(serial());
     let refusal = hookspot(["attach", &attached.pid(), "--file", "/proc/none/a.hks"]);
@@ -78,8 +79,12 @@ fn an_option_is_named_as_it_was_typed() {
 
 #[test]
 fn a_full_gc_needs_leave() {
-    for (jdk, collector) in old_and_new().into_iter().zip(["Parallel", "Serial"]) {
-        let mut jvm = ready(planted_on(&jdk, collector).flag("-verbose:gc").agent("file=a.hks"));
+    for (jdk, collector) in common::releases(&[21, 25]).into_iter().zip(["Parallel", "Serial"]) {
+        let mut jvm = ready(
+            planted_on(&jdk, collector)
+                .flags(["-verbose:gc", common::NO_MARKING])
+                .agent("file=a.hks"),
+        );
         let refusal = || hookspot(["snapshot", &jvm.pid()]).failure().to_owned();
         assert_has(&refusal(), "--allow-pause to permit that. There is no census yet");
         assert_has(&command("snapshot", &jvm, &["--allow-pause"]), "full GC");
@@ -92,11 +97,15 @@ fn a_full_gc_needs_leave() {
 
 #[test]
 fn interval_asks_for_censuses_and_pauses_only_with_leave() {
-    let jdk = any_jdk();
-    for (collector, options, kind) in
-        [("G1", "", GcKind::Concurrent), ("Serial", ",allow-pause", GcKind::Full)]
-    {
-        let mut jvm = ready(planted_on(&jdk, collector));
+    let Some(jdk) = common::jdk(21) else { return };
+    for (collector, options, kind) in [
+        ("G1", "", GcKind::Concurrent),
+        ("Serial", ",allow-pause", GcKind::Concurrent),
+        ("Serial", ",allow-pause", GcKind::Full),
+    ] {
+        let mut jvm = ready(
+            planted_on(&jdk, collector).flags((kind == GcKind::Full).then_some(common::NO_MARKING)),
+        );
         let load = format!("\"file=a.hks,interval=100ms{options}\"");
         jvm.jcmd(&format!("JVMTI.agent_load {} {load}", common::agent_path().display()));
         let file = jvm.file("a.hks");
@@ -112,7 +121,11 @@ fn interval_asks_for_censuses_and_pauses_only_with_leave() {
         jvm.finish().assert_quiet();
     }
 
-    let mut jvm = ready(planted_on(&jdk, "Serial").flag("-verbose:gc").agent("interval=100ms"));
+    let mut jvm = ready(
+        planted_on(&jdk, "Serial")
+            .flags(["-verbose:gc", common::NO_MARKING])
+            .agent("interval=100ms"),
+    );
     common::wait_for("the refusal", || jvm.stderr().find("add allow-pause=true"));
     assert_eq!((full_gcs(&mut jvm), jvm.stderr().lines().count()), (0, 1));
 }

@@ -46,7 +46,7 @@ fn an_error_in_a_jni_critical_region_does_not_wait_for_a_collection() {
         let folder = native::scratch();
         let library = folder.path().join("libcritical.so");
         let library = native::compile_for_jdk("tests/native/critical.cpp", library, &jdk.home);
-        let java = || jdk.java("Critical").flags(["-XX:+UseG1GC", "-Xmx32m"]).args([&library]);
+        let java = || jdk.java("Critical").flags(["-XX:+UseSerialGC", "-Xmx32m"]).args([&library]);
         let alone = fate(java());
         assert!(alone.0 == Some(0) && alone.1.contains("caught"), "{alone:?}");
         assert_eq!(fate(java().agent("")), alone, "{jdk}");

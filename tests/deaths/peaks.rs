@@ -57,15 +57,16 @@ fn why_needs_no_flag_while_the_jvm_runs_full_gcs_of_its_own() {
             let jvm = started(java, &[kept, "thrash"]);
             let answer = hookspot(["why", &jvm.pid(), "--json"]).json();
             assert_eq!(answer["owners"][0]["holder"], "Deaths.hoard");
-            assert!(collector == "G1" || answer["graph"]["source"] == "full_gc", "{answer:#}");
         }
     }
 }
 
 #[test]
 fn why_points_to_the_agent_s_graph_if_it_can_take_none() {
-    for jdk in common::sample(&[21]) {
-        let java = program(&plain(&jdk, "Serial"), "obey").agent("file=a.hks,graph-at=10");
+    for jdk in common::releases(&[21]) {
+        let java = program(&plain(&jdk, "Serial"), "obey")
+            .flag(common::NO_MARKING)
+            .agent("file=a.hks,graph-at=10");
         let jvm = started(java, &["gc"]);
         wait_for("the graph", || largest_owner(&jvm));
         let output = hookspot(["why", &jvm.pid()]);

@@ -24,7 +24,12 @@ pub fn cycle(jvm: &mut Jvm) -> Census {
 }
 
 fn is_exact_on_an_idle_heap(jdk: &Jdk, collector: &str, flags: &[&str]) {
-    let mut jvm = zoo(jdk, collector, "detail=classes", &[&[EXPLICIT], flags].concat());
+    is_exact_by(cycle, zoo(jdk, collector, "detail=classes", &[&[EXPLICIT], flags].concat()));
+}
+
+/// `cycle` takes a census of the `Zoo`.
+pub fn is_exact_by(cycle: impl Fn(&mut Jvm) -> Census, mut jvm: Jvm) {
+    let jdk = jvm.jdk.clone();
     assert_zoo(&cycle(&mut jvm), jdk.release);
 
     // The full GC makes everything old.

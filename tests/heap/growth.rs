@@ -19,7 +19,9 @@ fn rising(jdk: &Jdk, collector: &str) -> Java {
     let log = if jdk.release == 8 { "-Xloggc:gc.log" } else { "-Xlog:gc:gc.log" };
     let heap = ["-Xms", "-Xmx"].map(|flag| format!("{flag}{MEGABYTES}m"));
     // With its default reserve, G1 of JDK 21 fails to evacuate this program, even with no agent.
-    jdk.java("Rising").flags([collector, log, "-XX:G1ReservePercent=20"]).flags(heap)
+    let java = jdk.java("Rising").flags([collector, log, "-XX:G1ReservePercent=20"]).flags(heap);
+    // Then the old generation has room for all that is promoted, so the JVM needs no full GC of its own.
+    java.flags([SERIAL, PARALLEL].contains(&collector).then_some("-Xmn32m"))
 }
 
 fn start_alone(java: Java) -> Jvm {
@@ -30,9 +32,14 @@ fn start(java: Java, options: &str) -> Jvm {
     start_alone(java.agent(&format!("file=a.hks,strict,{options}")))
 }
 
-/// One JVM on each collector that has a concurrent cycle, with its name.
-fn on_concurrent_collectors() -> Vec<(String, Jvm)> {
-    let others = [(G1, sample(&[8, 21])), (CMS, releases(&[8]))];
+/// One JVM on each collector, with its name.
+fn on_each_collector() -> Vec<(String, Jvm)> {
+    let others = [
+        (G1, sample(&[8, 21])),
+        (CMS, releases(&[8])),
+        (SERIAL, sample(&[21])),
+        (PARALLEL, sample(&[8])),
+    ];
     let others = others.iter().flat_map(|(collector, jdks)| {
         jdks.iter().map(move |jdk| (format!("{collector} on {jdk}"), rising(jdk, collector)))
     });
@@ -58,7 +65,7 @@ fn full_gcs(jvm: &Jvm) -> usize {
 
 #[test]
 fn a_leak_to_half_of_the_heap_has_graphs_spread_over_its_growth() {
-    let mut jvms = on_concurrent_collectors();
+    let mut jvms = on_each_collector();
     std::thread::sleep(WARM_UP);
     leak(jvms.iter_mut().map(|it| &mut it.1), 122);
     for (_, jvm) in &mut jvms {
@@ -120,7 +127,7 @@ fn graphs_do_not_make_a_struggling_g1_fail_more_often() {
 
 #[test]
 fn a_steady_heap_has_no_graph_and_a_sawtooth_only_those_of_its_height() {
-    let (mut steady, jdks) = (on_concurrent_collectors(), sample(&[21]));
+    let (mut steady, jdks) = (on_each_collector(), sample(&[21]));
     let mut sawtooths = Vec::from_iter(jdks.iter().map(|jdk| start(rising(jdk, G1), "")));
     sawtooths.iter_mut().for_each(|jvm| drop(jvm.ask("tooth 25")));
     std::thread::sleep(4 * WARM_UP);
@@ -140,19 +147,16 @@ fn a_steady_heap_has_no_graph_and_a_sawtooth_only_those_of_its_height() {
 
 #[test]
 fn there_is_none_before_the_heap_is_nearly_full_if_it_would_take_a_full_gc_or_is_turned_off() {
-    for jdk in sample(&[21]) {
+    for jdk in releases(&[21]) {
         let small = |collector| rising(&jdk, collector).flags(["-Xms96m", "-Xmx96m", "-Xmn8m"]);
-        let mut jvms = [
-            start(small(SERIAL), ""),
-            start(small(PARALLEL), ""),
-            start(small(G1), "graph-at=off"),
-        ];
+        let mut jvms =
+            [start(small(SERIAL).flag(common::NO_MARKING), ""), start(small(G1), "graph-at=off")];
         std::thread::sleep(WARM_UP);
         leak(&mut jvms, 40);
         let is_full = |jvm: &Jvm| Path::new(&jvm.file("a.hkg")).exists();
         assert!(jvms.iter().all(|jvm| numbered_graphs(jvm).is_empty() && !is_full(jvm)));
         assert!(jvms.iter().all(|jvm| !gc_log(jvm).contains("Jvmti")));
-        assert!(!gc_log(&jvms[2]).contains("Periodic"));
+        assert!(!gc_log(&jvms[1]).contains("Periodic"));
 
         let serial = &mut jvms[0];
         serial.ask("leak 1000");

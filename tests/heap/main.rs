@@ -14,6 +14,7 @@ mod growth;
 mod host;
 mod low_pause;
 mod low_pause_host;
+mod marker;
 mod marking;
 mod oracle;
 mod traces;

@@ -94,8 +94,10 @@ fn a_hunt_that_is_killed_leaves_neither_a_probe_nor_half_a_file() {
 
 #[test]
 fn a_full_gc_needs_permission() {
-    for jdk in common::sample(&[21]) {
-        let jvm = started(jdk.java("tests/java/why/Growing.java").flag("-XX:+UseSerialGC"));
+    for jdk in common::releases(&[21]) {
+        let jvm = started(
+            jdk.java("tests/java/why/Growing.java").flags(["-XX:+UseSerialGC", common::NO_MARKING]),
+        );
         assert!(hunt(&jvm, &[]).failure().contains("--allow-pause"));
         assert!(hookspot(["status", &jvm.pid()]).failure().contains("no hookspot agent"));
         let output = hunt(&jvm, &["--allow-pause", "--for", "2s"]);

@@ -134,7 +134,8 @@ fn a_heap_that_garbage_has_touched_is_too_large_and_a_live_one_gets_two_lines() 
 #[test]
 fn the_rows_come_even_if_the_graph_is_refused() {
     let Some(jdk) = common::jdk(21) else { return };
-    let mut jvm = ready(resident(&jdk).flags(["-XX:-UseG1GC", "-XX:+UseSerialGC"]));
+    let mut jvm =
+        ready(resident(&jdk).flags(["-XX:-UseG1GC", "-XX:+UseSerialGC", common::NO_MARKING]));
     jvm.ask("direct 100");
     let output = hookspot(["why", &jvm.pid()]);
     assert!(output.failure().contains("--allow-pause"), "{output}");

@@ -164,12 +164,12 @@ fn one_snapshot_has_no_trend_and_advice_that_suits_its_collector() {
     let serial = browser.run(script);
     assert_eq!(browser.get("addUpPicture()"), 240);
 
-    for (seen, pauses) in [(empty, false), (serial, true)] {
+    for seen in [empty, serial] {
         assert_eq!(seen[0], json!(["Overview", "Classes", "Snapshots"]));
         assert_eq!(seen[1], json!(["What fills the heap", "Notes"]));
         let commands = seen[2].as_array().unwrap();
         assert!(commands.len() >= 2, "{seen}");
-        assert!(commands.iter().all(|it| text(it).contains("--allow-pause") == pauses), "{seen}");
+        assert!(commands.iter().all(|it| !text(it).contains("--allow-pause")), "{seen}");
         let all = text(&seen[3]);
         assert!(all.contains("Too short to tell") && all.contains("There is no graph"));
         assert!(["NaN", "undefined", "`"].iter().all(|it| !all.contains(it)), "{all}");

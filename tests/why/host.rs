@@ -17,7 +17,7 @@ const NEARLY_FULL: Program =
     ("-Xms256m -Xmx256m -Dlasting=231 -Dyoung=100 -Dnodes=20 -Dgarbage=30", "chain");
 const CHAIN: Program =
     ("-Xms256m -Xmx256m -Dlasting=216 -Dyoung=100 -Dnodes=40 -Dgarbage=60", "chain");
-const CHAIN_ON_CMS: Program =
+const CHAIN_BY_GENERATIONS: Program =
     ("-Xms256m -Xmx256m -Xmn24m -Dlasting=200 -Dyoung=100 -Dnodes=40 -Dgarbage=60", "chain");
 /// The old generation has no room for the survivors.
 const RING: Program = (
@@ -149,7 +149,7 @@ fn a_chain_of_young_nodes_is_not_dragged_into_old_space() {
         );
     }
     for jdk in common::releases(&[8]) {
-        assert_harmless((&jdk, CMS), CHAIN_ON_CMS, &[Taker::Why], Duration::ZERO);
+        assert_harmless((&jdk, CMS), CHAIN_BY_GENERATIONS, &[Taker::Why], Duration::ZERO);
     }
 }
 
@@ -157,6 +157,20 @@ fn a_chain_of_young_nodes_is_not_dragged_into_old_space() {
 fn survivors_stay_young_when_old_space_has_no_room_for_them() {
     for jdk in common::sample(&[21]) {
         assert_harmless((&jdk, G1), RING, &[Taker::Why, Taker::Keys], Duration::ZERO);
+    }
+}
+
+#[test]
+fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
+    for (jdk, collector) in
+        common::releases(&[8, 21]).iter().zip(["-XX:+UseParallelGC", "-XX:+UseSerialGC"])
+    {
+        assert_harmless(
+            (jdk, collector),
+            CHAIN_BY_GENERATIONS,
+            &[Taker::Why, Taker::Waste],
+            Duration::ZERO,
+        );
     }
 }
 

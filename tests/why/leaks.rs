@@ -136,42 +136,16 @@ fn every_collector_gives_the_same_owners() {
         else {
             continue;
         };
-        let pauses = flags.iter().any(|flag| flag.contains("Parallel") || flag.contains("Serial"));
-        let answer = why(&jvm, &["--top", "20", "--allow-pause"][..2 + usize::from(pauses)]);
-        assert_eq!(
-            answer.json["graph"]["source"],
-            if pauses { "full_gc" } else { "concurrent_cycle" }
-        );
-        LEAKS.iter().for_each(|leak| leak.check(&answer));
-    }
-}
-
-#[test]
-fn zgc_and_shenandoah_give_the_same_owners_and_keep_soft_references() {
-    for collector in LowPause::sample() {
-        let explicit = [
-            "-XX:+DisableExplicitGC",
-            "-XX:-ExplicitGCInvokesConcurrent",
-            "-Xlog:gc:gc.log",
-            "-Xmx3g",
-        ];
-        let (names, flags) =
-            (LEAKS.map(|leak| leak.name), [collector.flags(), explicit.into()].concat());
-        let Some(jvm) = leaking_with(&collector.jdk, &names, true, &flags) else { return };
-        for _ in 0..2 {
-            let answer = why(&jvm, &["--top", "20"]);
-            // To learn a frame's method would lengthen a pause.
-            let holder = |leak: &Leak| match leak.holder {
-                LOCAL => "a local variable in thread \"importer\"",
-                other => other,
-            };
-            let saving = if collector.has_compact_headers { COMPACT_SAVING } else { 0 };
-            for leak in &LEAKS {
-                Leak { holder: holder(leak), each: leak.each - saving, ..*leak }.check(&answer);
-            }
+        let has_full_gc =
+            flags.iter().any(|flag| flag.contains("Parallel") || flag.contains("Serial"));
+        for pauses in [false].into_iter().chain(has_full_gc.then_some(true)) {
+            let answer = why(&jvm, &["--top", "20", "--allow-pause"][..2 + usize::from(pauses)]);
+            assert_eq!(
+                answer.json["graph"]["source"],
+                if pauses { "full_gc" } else { "concurrent_cycle" }
+            );
+            LEAKS.iter().for_each(|leak| leak.check(&answer));
         }
-        let log = std::fs::read_to_string(jvm.file("gc.log")).unwrap();
-        assert!(!log.contains("Pause Full"), "{collector}");
     }
 }
 

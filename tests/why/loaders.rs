@@ -8,11 +8,12 @@ use crate::{Answer, bytes, path, started, why};
 const PLUGINS: &str = "tests/java/why/Plugins.java";
 const DATA: u64 = 6_000_000;
 
-/// Each collector, with the flags that `why` needs on it.
+/// Each collector, with the flags for `why` that choose between a cycle and a full GC.
 fn collectors() -> Vec<(Java, &'static [&'static str])> {
     let mut all: Vec<(Java, &[&str])> = Vec::new();
     for jdk in common::sample(&[8, 21]).into_iter().chain(common::exactly(27)) {
         all.push((jdk.java(PLUGINS).flag("-XX:+UseG1GC"), &[]));
+        all.push((jdk.java(PLUGINS).flag("-XX:+UseSerialGC"), &[]));
         all.push((jdk.java(PLUGINS).flag("-XX:+UseSerialGC"), &["--allow-pause"]));
         all.push((jdk.java(PLUGINS).flag("-XX:+UseParallelGC"), &["--allow-pause"]));
     }

@@ -77,7 +77,7 @@ pub(super) fn send(session: &Session, request: &GraphRequest, client: &Client) -
     };
     if taker.needs_pause() && !allow_pause && !taker.is_thrashing(&wait) {
         return Err(format!(
-            "with the {} collector a graph needs a full GC, which stops the program; add \
+            "with the {} collector of this JVM a graph needs a full GC, which stops the program; add \
              --allow-pause to permit that",
             order.head.collector
         ));

@@ -38,6 +38,7 @@ pub fn status(session: &Session) -> Result<Status> {
         last_census: progress.censuses.back().map(last),
         needs_pause: roster.census_taker().is_some_and(|taker| taker.needs_pause()),
         allow_pause: session.options.allow_pause,
+        has_cycles: roster.census_taker().is_some_and(|taker| taker.has_cycles()),
         probes: roster.members.iter().map(probe).collect(),
     })
 }

@@ -177,6 +177,9 @@ pub struct Status {
     pub needs_pause: bool,
     /// Whether the options permit one.
     pub allow_pause: bool,
+    /// Whether the collector has a concurrent cycle. If not, a request that permits a full GC gets one.
+    #[serde(default)]
+    pub has_cycles: bool,
     pub probes: Vec<ProbeStatus>,
 }
 

@@ -62,7 +62,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let files = Files::new(&args.output, args.pid)?;
     let visit = Visit::begin(args.pid, &args.graph_args)?;
     let mut hunt = Hunt {
-        pace: Pace::new(args.time, visit.needs_pause),
+        pace: Pace::new(args.time, visit.pauses),
         warnings: visit.warnings.clone(),
         start: Instant::now(),
         lookout: Lookout::new(),
@@ -175,7 +175,7 @@ impl Hunt<'_> {
     /// A cycle that began in a spike frees none of it, and its graph has kept the next cycle waiting. So one
     /// is asked for at once, before the next spike needs the room.
     fn free_spike(&mut self) {
-        if !self.visit.needs_pause {
+        if !self.visit.pauses {
             self.visit.census();
         }
     }
@@ -194,7 +194,7 @@ impl Hunt<'_> {
             Some(answer) => answer,
             None => Answer::new(None, &[], &self.graphs)?,
         };
-        answer.advice.is_of_hunt = true;
+        answer.is_of_hunt = true;
         let (warnings, graph_files) = (self.warnings, self.files.graphs());
         Ok(Outcome { answer, stopped, warnings, recording, graph_files })
     }

@@ -39,7 +39,7 @@ pub struct Pace {
     limit: Duration,
     /// How many times as long as a graph took the JVM is then left alone: as a rule, and at least.
     rests: (u32, u32),
-    needs_pause: bool,
+    pauses: bool,
     /// When the next is due. There is no next graph once the last is taken.
     graph_at: Option<Duration>,
     census_at: Duration,
@@ -51,11 +51,11 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn new(limit: Duration, needs_pause: bool) -> Self {
+    pub fn new(limit: Duration, pauses: bool) -> Self {
         Self {
             limit,
-            rests: if needs_pause { (19, 4) } else { (4, 1) },
-            needs_pause,
+            rests: if pauses { (19, 4) } else { (4, 1) },
+            pauses,
             graph_at: Some(Duration::ZERO),
             census_at: Duration::MAX,
             rested_at: Duration::ZERO,
@@ -108,7 +108,7 @@ impl Pace {
     }
 
     fn plan_census(&mut self, now: Duration, cost: Duration) {
-        if !self.needs_pause {
+        if !self.pauses {
             self.census_at = now + (cost * 20).max(self.limit / CENSUS_STEPS).max(LEAST_CENSUS_GAP);
         }
     }
@@ -128,8 +128,8 @@ mod tests {
     use super::*;
 
     /// How many graphs a hunt takes, the share of its time that the JVM works for it, and its end.
-    fn play(limit: u64, cost_ms: u64, needs_pause: bool) -> (usize, f64, f64) {
-        let mut pace = Pace::new(Duration::from_secs(limit), needs_pause);
+    fn play(limit: u64, cost_ms: u64, pauses: bool) -> (usize, f64, f64) {
+        let mut pace = Pace::new(Duration::from_secs(limit), pauses);
         let (cost, mut now, mut busy, mut graphs) =
             (Duration::from_millis(cost_ms), Duration::ZERO, Duration::ZERO, 0);
         loop {
@@ -151,7 +151,7 @@ mod tests {
 
     #[test]
     fn a_hunt_has_enough_graphs_keeps_its_time_and_spares_the_jvm() {
-        for (limit, cost_ms, needs_pause, most_share) in [
+        for (limit, cost_ms, pauses, most_share) in [
             (10, 100, false, 0.1),
             (30, 300, false, 0.1),
             (30, 3000, false, 0.5),
@@ -159,7 +159,7 @@ mod tests {
             (300, 1000, true, 0.06),
             (3600, 30_000, false, 0.25),
         ] {
-            let (graphs, share, end) = play(limit, cost_ms, needs_pause);
+            let (graphs, share, end) = play(limit, cost_ms, pauses);
             let case = format!("{limit} s, {cost_ms} ms: {graphs} graphs, {share}, until {end}");
             assert!((4..=30).contains(&graphs) && share <= most_share, "{case}");
             assert!((0.9..1.1).contains(&(end / limit as f64)), "{case}");

@@ -22,7 +22,8 @@ pub struct Visit {
     is_attached: bool,
     /// Where the JVM records, and that file as it last was, which outlives a container.
     recording: Option<(PathBuf, File)>,
-    pub needs_pause: bool,
+    /// Whether each graph takes a full GC.
+    pub pauses: bool,
     pub warnings: Vec<String>,
 }
 
@@ -45,19 +46,22 @@ impl Visit {
             stay: Some(stay),
             is_attached: *fresh,
             recording: None,
-            needs_pause: status.needs_pause,
+            pauses: false,
             warnings: Vec::new(),
         };
         attach::require_a_probe(&loading, &started)?;
         let is_on = |name| status.probes.iter().any(|probe| probe.name == name && probe.on);
+        let mut abilities = (status.needs_pause, status.has_cycles);
         if !is_on("heap") {
             visit.switch_on("heap")?;
             let status: Status = visit.client.ask(&Request::Status)?;
-            visit.needs_pause = status.needs_pause;
+            abilities = (status.needs_pause, status.has_cycles);
         }
+        let (needs_pause, has_cycles) = abilities;
+        visit.pauses = needs_pause || graph_args.allow_pause && !has_cycles;
         ensure!(
-            !visit.needs_pause || graph_args.allow_pause || status.allow_pause,
-            "with the {} collector each graph needs a full GC, which stops the program; add \
+            !needs_pause || graph_args.allow_pause || status.allow_pause,
+            "with the {} collector of this JVM each graph needs a full GC, which stops the program; add \
              --allow-pause to permit that",
             status.jvm.collector
         );

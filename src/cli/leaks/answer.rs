@@ -16,7 +16,6 @@ use serde::Serialize;
 
 use super::graphs::{Graphs, Owners};
 use super::incidents::Incidents;
-use crate::cli::advice::Advice;
 use crate::cli::beside::{self, Beside, Found};
 use crate::cli::{graphs, select};
 
@@ -63,7 +62,7 @@ pub struct Answer {
     /// Why a graph was not used.
     pub graph_notes: Vec<String>,
     #[serde(skip)]
-    pub advice: Advice,
+    pub is_of_hunt: bool,
     /// Whether a filter has chosen among the suspects.
     #[serde(skip)]
     pub is_filtered: bool,
@@ -87,6 +86,11 @@ pub fn progress(recording: &Recording) -> [u64; 3] {
 }
 
 impl Answer {
+    /// What to advise where a hunt would tell more.
+    pub fn hunt(&self) -> &'static str {
+        if self.is_of_hunt { "a longer hunt" } else { "`hookspot hunt PID`" }
+    }
+
     /// Judges some `snapshots` of a recording, and the graphs of its run. Each command comes here.
     pub fn new(
         recording: Option<&Recording>,
@@ -96,7 +100,6 @@ impl Answer {
         let censuses = recording.map(|it| Censuses::read(it, snapshots, graphs.series.min_growth));
         let findings =
             leaks::judge(&censuses.transpose()?.unwrap_or_default(), graphs.series.growth());
-        let collector = recording.and_then(Recording::origin).map_or("", |it| &it.collector);
         let latest = findings.ending.zip(graphs.series.growth().series.last());
         let earlier = latest.filter(|(ending, graph)| graph.time_ms < ending.time_ms);
         Ok(Self {
@@ -107,7 +110,6 @@ impl Answer {
             age_seconds: now_ms().saturating_sub(findings.time_ms) as f64 / 1000.0,
             findings,
             graph_notes: graphs.notes().collect(),
-            advice: Advice::new(collector),
             ..Self::default()
         })
     }

@@ -11,7 +11,6 @@ use hookspot::recording::{OutOfMemory, Resource};
 
 use super::answer::Answer;
 use super::incidents::Incidents;
-use crate::cli::advice::Advice;
 use crate::cli::output::{count, duration, percent, size, text, time};
 use crate::cli::stacks;
 use crate::cli::why::text as why;
@@ -195,11 +194,11 @@ pub fn spike_owner(SpikeOwner { owner, live_bytes, .. }: &SpikeOwner, graph: &st
 }
 
 /// What to do about spikes that no graph has caught.
-pub fn uncaught(advice: Advice) -> String {
+pub fn uncaught(is_of_hunt: bool) -> String {
     let what = "No graph shows one, and a young collection leaves old garbage in use";
-    match advice.is_of_hunt {
+    match is_of_hunt {
         true => format!("{what}; a longer hunt may catch one."),
-        false => format!("{what}; {} tries to catch one.", advice.command("hunt")),
+        false => format!("{what}; `hookspot hunt PID` tries to catch one."),
     }
 }
 
@@ -210,7 +209,7 @@ pub fn write_spikes(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let Some(line) = spikes(peaks) else { return Ok(()) };
     writeln!(out, "\n{line}")?;
     let Some((caught, graph)) = peaks.caught.as_ref().zip(spike_graph.as_ref()) else {
-        return writeln!(out, "{}", uncaught(answer.advice));
+        return writeln!(out, "{}", uncaught(answer.is_of_hunt));
     };
     writeln!(out, "{}", text(&spike_owner(caught, graph)))?;
     if caught.owner.kind != Link::Unreached {

@@ -11,7 +11,7 @@ use crate::cli::output::{self, count, duration, signed, size};
 use crate::cli::why;
 
 /// What was found, in a sentence or two. It follows the [`ending`], if there is one.
-pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
+pub fn verdict(answer @ Answer { findings, .. }: &Answer) -> String {
     let all = findings.suspects.len() + findings.suspects_not_shown;
     let lead = findings.lead();
     match (findings.verdict, lead) {
@@ -32,13 +32,12 @@ pub fn verdict(Answer { findings, advice, .. }: &Answer) -> String {
         ),
         (Verdict::TooFewSnapshots, _) => format!(
             "Too short to tell: a trend takes {LEAST_POINTS} snapshots or graphs, and there {}. Run {}, \
-             or record with {}.",
+             or record with --interval 5m (interval=5m in -agentpath).",
             match findings.series.len() {
                 1 => "is 1".into(),
                 points => format!("are {points}"),
             },
-            advice.command("hunt"),
-            advice.interval()
+            answer.hunt()
         ),
         (_, Some(first)) => format!("Cannot tell yet: {} {}.", title(first), course(first)),
         (Verdict::Full, _) if findings.nearly_full => "Nothing was seen to fill it.".into(),
@@ -226,7 +225,7 @@ pub fn leads(findings: &Findings) -> Vec<String> {
 
 /// What limits the findings, and what to do about it.
 pub fn notes(answer: &Answer) -> Vec<String> {
-    let Answer { findings, advice, .. } = answer;
+    let Answer { findings, .. } = answer;
     let mut notes: Vec<String> = findings.marked.iter().flat_map(output::marks).collect();
     notes.extend(findings.notes.iter().map(|note| format!("NOTE: {note}")));
     notes.extend(answer.graph_notes.iter().chain(&findings.advice).cloned());
@@ -258,7 +257,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
     let lead = findings.lead();
     let seconds =
         lead.filter(|it| it.from == Evidence::Process).map_or(findings.seconds, |it| it.seconds);
-    let (hunt, time) = (advice.command("hunt"), duration(seconds));
+    let (hunt, time) = (answer.hunt(), duration(seconds));
     notes.extend(match lead.filter(|_| findings.verdict != Verdict::NoLeak).map(|it| it.from) {
         Some(Evidence::Classes) if !answer.is_explained() => Some(format!("A census knows only classes; {hunt} names the field.")),
         Some(Evidence::Holders) => Some(format!(
@@ -272,7 +271,7 @@ pub fn notes(answer: &Answer) -> Vec<String> {
         Some(Evidence::Process) if !findings.sampled && !findings.exited => {
             Some(format!("These are figures of the whole process; {hunt} finds the owner and the line."))
         }
-        Some(Evidence::Graphs) if !findings.sampled && !advice.is_of_hunt => {
+        Some(Evidence::Graphs) if !findings.sampled && !answer.is_of_hunt => {
             Some(format!("Allocations were not sampled, so there are no stacks; {hunt} samples them."))
         }
         _ => None,

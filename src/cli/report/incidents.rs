@@ -32,7 +32,7 @@ impl<'a> Incident<'a> {
         })
     }
 
-    pub fn of_spikes(Answer { incidents, advice, .. }: &'a Answer) -> Option<Self> {
+    pub fn of_spikes(Answer { incidents, is_of_hunt, .. }: &'a Answer) -> Option<Self> {
         let peaks = incidents.peaks.as_ref()?;
         let (line, series) = (death::spikes(peaks)?, &peaks.series[..]);
         Some(match peaks.caught.as_ref().zip(incidents.spike_graph.as_ref()) {
@@ -42,9 +42,11 @@ impl<'a> Incident<'a> {
                 stack: caught.allocations.first().map_or(Vec::new(), |it| frames(&it.stack)),
                 series,
             },
-            None => {
-                Self { sentences: vec![line, death::uncaught(*advice)], series, ..Self::default() }
-            }
+            None => Self {
+                sentences: vec![line, death::uncaught(*is_of_hunt)],
+                series,
+                ..Self::default()
+            },
         })
     }
 }

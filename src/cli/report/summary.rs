@@ -11,7 +11,6 @@ use super::cards::Card;
 use super::diff;
 use super::incidents::Incident;
 use super::study::{Basis, Study};
-use crate::cli::advice::Advice;
 use crate::cli::leaks::graphs::Owners;
 use crate::cli::leaks::{Answer, process, wording};
 use crate::cli::output::{self, count, duration, percent, signed, size};
@@ -59,7 +58,7 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
         let Study { answer, picture, diff, .. } = study;
-        let Answer { findings, graph, advice, .. } = answer;
+        let Answer { findings, graph, .. } = answer;
         let mut error = Incident::of_error(answer);
         let headline = error.as_mut().map(|it| it.sentences.remove(0));
         let mut summary = Self {
@@ -74,7 +73,7 @@ impl<'a> Summary<'a> {
         };
         summary.introduce(recording, graph.as_ref());
         if let Some(graph) = graph {
-            summary.add_owners(graph, *advice);
+            summary.add_owners(graph, answer.hunt());
         }
         if !snapshots.is_empty() || findings.graphs > 1 || findings.process.is_some() {
             summary.add_verdict(answer);
@@ -89,10 +88,8 @@ impl<'a> Summary<'a> {
         summary.notes.extend(Vec::from_iter(notes));
         summary.add_tiles(answer, snapshots);
         if let Some(Basis::Classes { .. }) = summary.basis {
-            let why = advice.command("why");
-            summary.notes.push(format!(
-                "There is no graph, so nothing here says who keeps the objects; {why} does."
-            ));
+            let note = "There is no graph, so nothing here says who keeps the objects; `hookspot why PID` does.";
+            summary.notes.push(note.into());
         }
         summary
     }
@@ -113,7 +110,7 @@ impl<'a> Summary<'a> {
         self.about.extend((!collector.is_empty()).then(|| collector.into()));
     }
 
-    fn add_owners(&mut self, Owners { head, notes, answer, .. }: &'a Owners, advice: Advice) {
+    fn add_owners(&mut self, Owners { head, notes, answer, .. }: &'a Owners, hunt: &str) {
         self.owners = (0..).zip(&answer.owners).map(|(at, it)| Card::of_owner(at, it)).collect();
         (self.lead, self.graph_objects) = ("owners", answer.live_objects);
         self.warnings.extend(notes.iter().map(|note| format!("NOTE: {note}")));
@@ -123,8 +120,7 @@ impl<'a> Summary<'a> {
             let share = percent(it.retained_bytes, answer.reachable_bytes);
             format!("The largest owner is {}, with {share} of the live heap. ", title(it))
         });
-        let cannot_tell =
-            format!("One {what} cannot tell what grows; {} can.", advice.command("hunt"));
+        let cannot_tell = format!("One {what} cannot tell what grows; {hunt} can.");
         self.summary = largest.unwrap_or_default() + &cannot_tell;
         let sections = [Section::new(answer, title_in_heap), Section::of_samples(answer)];
         for Section { heading, rows, freed, .. } in sections.into_iter().flatten() {

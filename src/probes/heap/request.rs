@@ -152,11 +152,6 @@ impl Requests {
         asked
     }
 
-    /// Whether the collector itself has a concurrent cycle.
-    pub(super) fn has_cycles(&self) -> bool {
-        self.redirect.is_some()
-    }
-
     /// Why a census needs a full GC, if it does.
     fn refusal(&self) -> Option<NoCensus> {
         let why = self.adapter.own_cycles()?.obstacle()?;
@@ -239,7 +234,7 @@ impl Requests {
                 Order { graph: graph.clone(), graph_above, ..Order::default() }
             }
         };
-        let is_full = self.needs_pause() && request.allow_pause;
+        let is_full = !self.has_cycles() && request.allow_pause;
         let mut kind = if is_full { GcKind::Full } else { GcKind::Concurrent };
         let (start, mut attempts) = (Instant::now(), 0);
         loop {
@@ -344,6 +339,10 @@ impl CensusTaker for Requests {
 
     fn needs_pause(&self) -> bool {
         self.refusal().is_some()
+    }
+
+    fn has_cycles(&self) -> bool {
+        self.redirect.is_some()
     }
 
     fn can_pause(&self) -> bool {

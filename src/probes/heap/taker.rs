@@ -22,7 +22,7 @@ pub struct CensusRequest {
     pub graph_above: u64,
     /// Whether the census is of no use without it.
     pub is_for_graph: bool,
-    /// Permits a full GC: where there is no concurrent cycle, or when cycles keep falling short.
+    /// Permits a full GC: where the collector has no concurrent cycle, or when cycles keep falling short.
     pub allow_pause: bool,
     /// While this is set, a collection that falls short is followed by another.
     pub is_awaited: AtomicBool,
@@ -68,6 +68,9 @@ pub trait CensusTaker: Send + Sync {
 
     /// Whether `take` would be refused without `allow_pause`.
     fn needs_pause(&self) -> bool;
+
+    /// Whether the collector itself has a concurrent cycle. If not, `allow_pause` means a full GC.
+    fn has_cycles(&self) -> bool;
 
     /// Whether `allow_pause` makes any difference.
     fn can_pause(&self) -> bool;

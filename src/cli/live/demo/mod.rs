@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hookspot::agent::Options;
-use hookspot::agent::control::protocol::{FLAGS, Request, Status};
+use hookspot::agent::control::protocol::{FLAGS, Request};
 use hookspot::probes::Detail;
 
 use super::progress::{Interrupts, Progress};
@@ -54,21 +54,19 @@ pub fn run(args: Args) -> Result<()> {
     for _ in 1..FIRST_BATCHES {
         // These let `leaks` and `refs` name the fields in a recording that is kept.
         if args.file.is_some() {
-            let request = Request::Snapshot { detail: Some(Detail::Holders), allow_pause: true };
+            let request = Request::Snapshot { detail: Some(Detail::Holders), allow_pause: false };
             client.watch::<u64>(&request, &mut Progress::new())?;
         }
         shop.serve()?;
     }
     say(&format!("A small shop is running as process {pid}, and it has a leak."))?;
-    let needs_pause = client.ask::<Status>(&Request::Status)?.needs_pause;
-    let pause = if needs_pause { " --allow-pause" } else { "" };
 
     say("\nWho owns its heap now?")?;
-    let why = start(&format!("why {pid} --top 2{pause}"), folder.path())?.wait()?;
+    let why = start(&format!("why {pid} --top 2"), folder.path())?.wait()?;
     ensure!(why.success(), "the demo has stopped, as `hookspot why` failed");
 
     say("\nThe largest owner need not be the leak. What grows while visitors keep coming?")?;
-    let mut hunt = start(&format!("hunt {pid} --for {HUNT}{pause}"), folder.path())?;
+    let mut hunt = start(&format!("hunt {pid} --for {HUNT}"), folder.path())?;
     while hunt.try_wait()?.is_none() && shop.serve().is_ok() {
         std::thread::sleep(PACE);
     }
