@@ -115,19 +115,20 @@ impl Rule {
         });
         let variance: f64 = passing.sum();
         let doubt = (variance.max(0.0) / (sizes.len() - settled) as f64 / spread).sqrt();
-        let is_turnover = change < -(rate / 2.0).max(ERRORS * doubt) || by_sizes.bound < rate / 2.0;
         let is_kept = change + rate > (rate / 2.0).max(ERRORS_OF_KEPT * doubt);
         let is_from_all = old.clone().all(|it| it >= gain / old.len() as f64 / 3.0);
+        let is_turnover = change < -(rate / 2.0).max(ERRORS * doubt) || by_sizes.bound < rate / 2.0;
         let bound = (gain + error) / seconds;
-        if is_turnover {
-            by_sizes
-        } else if is_kept && is_from_all {
+        // A few sizes can miss a leak, if each comes a little earlier in its tooth than the one before.
+        if is_kept && is_from_all {
             Judgement {
                 trend: Trend::Growing,
                 gain: rate * (end - since),
                 seconds: end - since,
                 bound,
             }
+        } else if is_turnover {
+            by_sizes
         } else {
             Judgement { trend: Trend::Uneven, gain, seconds, bound }
         }
