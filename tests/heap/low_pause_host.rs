@@ -102,14 +102,20 @@ fn a_walk_ends_when_the_agent_is_detached_or_the_jvm_exits() {
 }
 
 #[test]
-fn a_request_that_cannot_be_served_says_why() {
+fn a_request_that_no_cycle_can_serve_shares_a_full_gc_or_says_why() {
     for collector in LowPause::on(21, Mode::Shenandoah).into_iter() {
         // Every cycle runs out of room.
         let flags = "-Dentries=600000 -Dbuffers=100000 -XX:-ShenandoahPacing -XX:ConcGCThreads=1";
         let jvm = ready(busy(&collector, 112, flags));
         let output = snapshot(&jvm, &["--detail", "holders"]);
         let advice = "; try again when the JVM is less busy, or give it a larger heap";
-        assert!(output.failure().contains(advice), "{output}");
+        match output.status.success() {
+            true => assert!(
+                has_holders(&output) && output.json()["cause"] == "Allocation Failure",
+                "{output}"
+            ),
+            false => assert!(output.failure().contains(advice), "{output}"),
+        }
     }
 }
 

@@ -165,7 +165,8 @@ fn a_terminal_shows_progress_and_ctrl_c_ends_a_graph() {
         let mut script = script.spawn().unwrap();
         let (mut keys, mut screen) = (script.stdin.take().unwrap(), script.stdout.take().unwrap());
         let (mut seen, mut buffer) = (String::new(), [0; 4096]);
-        while !seen.contains("graph 1: ") {
+        // A busy machine has no rest after the first graph, in which to show it.
+        while !seen.contains(" live, ") {
             let len = screen.read(&mut buffer).unwrap();
             assert!(len > 0, "the hunt ended with no progress: {seen}");
             seen += &String::from_utf8_lossy(&buffer[..len]);

@@ -10,7 +10,8 @@ use crate::cli::output::{signed, size, text};
 
 pub fn progress(findings: &Findings) -> String {
     let Findings { graphs, live_bytes, growth_bytes, .. } = findings;
-    let rising = findings.suspects.iter().chain(&findings.undecided).next();
+    let rising =
+        findings.suspects.iter().chain(&findings.undecided).find(|it| !it.owner.holder.is_empty());
     let rising = rising.map(|it| format!(", most in {:.20}", simple_field(&it.owner.holder)));
     let (live, growth) = (size(*live_bytes), signed(*growth_bytes, size));
     format!("graph {graphs}: {live} live, {growth}{};", rising.unwrap_or_default())
