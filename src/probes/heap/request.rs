@@ -88,7 +88,9 @@ impl Requests {
     /// Whether the heap may have no room for the `Thread` object that asking takes. The program
     /// would then get the full GCs, and with `-XX:+ExitOnOutOfMemoryError` its end.
     fn is_heap_full(&self) -> bool {
-        let (max, latest) = (self.parts.heap.max, self.parts.timeline.latest());
+        let unusable = self.adapter.own_cycles().map_or(0, |it| it.unusable());
+        let (max, latest) =
+            (self.parts.heap.max.saturating_sub(unusable), self.parts.timeline.latest());
         let used = self.parts.heap.used().min(latest.map_or(max, |it| it.used));
         // The spaces of a heap that is running out do not all fill up.
         let is_thrashing = latest.is_some_and(|it| it.was_full && it.at.elapsed() < SLOWEST_RETRY);

@@ -102,6 +102,9 @@ pub trait OwnCycle {
     /// Why this JVM cannot have one, if it cannot. The first call takes milliseconds.
     fn obstacle(&self) -> Option<&str>;
 
+    /// The bytes of the heap that may stay empty however full the rest is.
+    fn unusable(&self) -> u64;
+
     /// As [`Concurrent::progress`].
     fn progress(&self) -> Option<Progress>;
 

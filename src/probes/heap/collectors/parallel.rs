@@ -54,7 +54,7 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
         objects: objects.clone(),
         compact,
         spaces,
-        own: OwnCycles::new(context, &parts, spaces[0]),
+        own: OwnCycles::new(context, &parts, [spaces[0], spaces[2]]),
         walk: Mutex::default(),
         finished: Condvar::new(),
         totals: Totals::default(),

@@ -23,8 +23,9 @@ pub struct Serial {
 }
 
 pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
-    let own = OwnCycles::new(context, &parts, Space::tenured(context.vm, parts.heap.address)?);
-    Ok(Arc::new(Serial { own: Some(own), ..Serial::new(context, &parts, 0)? }))
+    let serial = Serial::new(context, &parts, 0)?;
+    let spaces = [Space::tenured(context.vm, parts.heap.address)?, serial.to];
+    Ok(Arc::new(Serial { own: Some(OwnCycles::new(context, &parts, spaces)), ..serial }))
 }
 
 impl Serial {

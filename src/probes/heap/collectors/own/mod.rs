@@ -49,6 +49,7 @@ pub struct OwnCycles {
     parts: Parts,
     context: Context,
     old: Space,
+    survivors: Space,
     cycles: Cycles<()>,
     tools: OnceLock<Result<Tools, String>>,
     /// Those of the cycle in progress.
@@ -121,7 +122,7 @@ impl Tools {
 }
 
 impl OwnCycles {
-    pub fn new(context: &Context, parts: &Parts, old: Space) -> Self {
+    pub fn new(context: &Context, parts: &Parts, [old, survivors]: [Space; 2]) -> Self {
         parts.timeline.assume_young_gc(USUAL_YOUNG_GC);
         let (cycles, (tools, cards, is_hooked)) =
             (Cycles::with_gate(parts, gate::suspendible_set()), Default::default());
@@ -129,6 +130,7 @@ impl OwnCycles {
             parts: parts.clone(),
             context: context.clone(),
             old,
+            survivors,
             cycles,
             tools,
             cards,
@@ -295,6 +297,10 @@ impl OwnCycles {
 impl OwnCycle for OwnCycles {
     fn obstacle(&self) -> Option<&str> {
         self.tools().err()
+    }
+
+    fn unusable(&self) -> u64 {
+        self.survivors.capacity()
     }
 
     fn progress(&self) -> Option<Progress> {
