@@ -127,44 +127,22 @@ fn on_serial_and_parallel(jdks: Vec<Jdk>) -> Vec<Java> {
     jdks.iter().flat_map(|jdk| collectors.map(|it| jdk.java(RESTLESS).flag(it))).collect()
 }
 
-/// The truth is from a full GC of the idle heap.
-fn assert_within_one_percent(programs: Vec<Java>, kinds: &str, items: u64) {
-    let mut misses = Vec::new();
-    for java in programs {
-        let mut program = Restless::start(java, items);
-        for kind in kinds.split(' ') {
-            program.change(kind, 0);
-            let exact = program.trial(&["--allow-pause"]);
-            assert!(exact.is_within(0), "{kind} on {}: {exact:?}", program.jvm.jdk);
-            program.jvm.ask(&format!("rate {FLAT_OUT}"));
-            let (trial, name) = (program.trial(&[]), format!("{kind} on {}", program.jvm.jdk));
-            println!("{name}: {trial:?}");
-            assert!(trial.is_close_or_marked(), "{name}: {trial:?}");
-            misses.extend(
-                (!trial.is_within(1) && trial.margin == 0).then(|| format!("{name}: {trial:?}")),
-            );
-        }
-    }
-    assert!(misses.is_empty(), "{misses:#?}");
-}
-
+/// With `--allow-pause` these give a full GC, which is the oracle.
 #[test]
-fn the_cards_of_serial_and_parallel_tell_what_has_changed() {
-    assert_within_one_percent(
+fn so_it_is_where_the_agent_marks_the_heap() {
+    assert_close_or_marked(
         on_serial_and_parallel(common::sample(&[21])),
-        "shuffle batch replace move",
+        "batch replace",
         50_000,
+        1,
     );
 }
 
 #[test]
-#[ignore = "takes 10 minutes"]
-fn full_size_programs_on_serial_and_parallel_are_within_one_percent_or_marked() {
-    assert_within_one_percent(
-        on_serial_and_parallel(common::releases(&[8, 17, 21, 25, 27])),
-        KINDS,
-        400_000,
-    );
+#[ignore = "takes 20 minutes"]
+fn full_size_programs_on_serial_and_parallel_are_close_or_marked() {
+    let programs = on_serial_and_parallel(common::releases(&[8, 17, 21, 25, 27]));
+    assert_close_or_marked(programs, KINDS, 400_000, setting("RUNS", 2));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The card table of Serial and Parallel.
 //!
-//! It has a byte for each *card* of the heap. Storing a reference dirties the card of the array's element, or that
+//! It has a byte for each *card* of the heap. Storing a reference that is not null dirties the card of the array's element, or that
 //! of the field or the header of any other object. A young GC cleans the cards that have no reference to a young object.
 
 use crate::hotspot::error::Error;

@@ -1,7 +1,7 @@
 //! Where the program has stored references in the old generation of Serial or Parallel.
 //!
 //! The collector's card table says so only until the next young GC. So the dirty cards are *noted* before
-//! each. A card that is neither dirty nor noted has had no store since its note was last taken.
+//! each. A card that is neither dirty nor noted has had no store, but for nulls, since its note was last taken.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};

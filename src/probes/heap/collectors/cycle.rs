@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 
 use super::adapter::{Parts, Progress};
-use super::last_pause::{self, Enter};
+use super::last_pause::{self, Enter, Plan};
 use super::pressure::Pressure;
 use super::walk::{Walk, Watch};
 use crate::arch;
@@ -271,23 +271,21 @@ impl<S> Cycles<S> {
         };
         let epoch = || self.epoch(cycle, marked.holds);
         let report = |progress| self.report(progress);
+        let budget = || last_pause::budget(cycle.gc.order.graph()?, timeline);
         let pause = |work: &mut dyn FnMut(Pause)| {
             let Some(order) = cycle.gc.order.graph() else { return };
+            let Some(pauses) = &order.pauses else { return };
             // Either set of roots may be the one that counts, and an owner must keep its name.
             let with_frames = !roots.methods.is_empty() || order.head.occasion.is_some();
+            let readers = order.root_places.as_ref().zip(order.slots.as_ref());
+            let budget = &|| last_pause::budget(order, timeline);
+            let plan = Plan { pauses, enter, readers, budget, with_frames, has_first_roots: true };
             // SAFETY: the walk calls this while it has stepped aside, and else by the caller's contract.
-            unsafe {
-                last_pause::run(
-                    (order, timeline, &model.objects),
-                    (&epoch, enter),
-                    with_frames,
-                    work,
-                )
-            }
+            unsafe { last_pause::run(plan, &model.objects, &epoch, work) }
         };
         let watch = Watch {
             pause: &pause,
-            budget: &|| last_pause::budget(cycle.gc.order.graph()?, timeline),
+            budget: &budget,
             epoch: &epoch,
             occupied: if cycle.gc.order.is_urgent { &|| 0 } else { marked.occupied },
             report: &report,

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::hotspot::Objects;
+use crate::hotspot::{Objects, Pauses, RootPlaces, Slots};
 use crate::probes::heap::graph::GraphOrder;
 use crate::probes::heap::pacer::{Pause, SHORTEST_BUDGET};
 use crate::probes::heap::roots::Rereading;
@@ -17,32 +17,42 @@ const MOST_PAUSES: u32 = 50;
 /// Runs its argument where the calling thread may ask for a pause.
 pub type Enter<'a> = &'a dyn Fn(&mut dyn FnMut());
 
+/// How to make a pause, and read the roots in it.
+pub struct Plan<'a> {
+    pub pauses: &'a Pauses,
+    pub enter: Enter<'a>,
+    pub readers: Option<(&'a RootPlaces, &'a Slots)>,
+    pub budget: &'a dyn Fn() -> Option<Duration>,
+    /// Whether the methods of local variables are named.
+    pub with_frames: bool,
+    /// Whether the collector has shown all roots in the pause that began epoch 0.
+    pub has_first_roots: bool,
+}
+
 /// `None` if the user has permitted a long pause.
 pub fn budget(order: &GraphOrder, timeline: &Timeline) -> Option<Duration> {
     (!order.allows_pause).then(|| timeline.longest_young_gc().max(SHORTEST_BUDGET))
 }
 
-/// Runs `work` in a pause, unless this build cannot make one or `epoch` fails in it. The methods of
-/// local variables are named only `with_frames`.
+/// Runs `work` in a pause, unless `epoch` fails in it.
 ///
 /// Once young objects have moved, the roots of the first pause no longer lead to them. If the roots do not
-/// fit into the shortest budget then, further such pauses come first.
+/// fit into the shortest budget then, or into any where there are no first ones, further such pauses come first.
 ///
 /// # Safety
-/// As for [`Pauses::run`](crate::hotspot::Pauses::run), within `enter`. `objects` must be right for the heap as it is.
+/// As for [`Pauses::run`], within `plan.enter`. `objects` must be right for the heap as it is.
 pub unsafe fn run(
-    (order, timeline, objects): (&GraphOrder, &Timeline, &Objects),
-    (epoch, enter): (&dyn Fn() -> Result<u32, Stop>, Enter),
-    with_frames: bool,
+    plan: Plan,
+    objects: &Objects,
+    epoch: &dyn Fn() -> Result<u32, Stop>,
     work: &mut dyn FnMut(Pause),
 ) {
-    let Some(pauses) = &order.pauses else { return };
-    let readers = order.root_places.as_ref().zip(order.slots.as_ref());
+    let Plan { pauses, enter, readers, budget, with_frames, has_first_roots } = plan;
     let mut earlier: Option<Rereading> = None;
     for left in (0..MOST_PAUSES).rev() {
         let in_pause = &mut || {
             let (before, Ok(epoch)) = (earlier.take(), epoch()) else { return };
-            let (start, budget) = (Instant::now(), budget(order, timeline));
+            let (start, budget) = (Instant::now(), budget());
             let after = |parts| budget.map(|budget| start + budget * parts / PARTS_FOR_ROOTS);
             let until = after(PARTS_FOR_ROOTS);
             let Some((places, slots)) = readers else {
@@ -54,7 +64,8 @@ pub unsafe fn run(
             unsafe {
                 let objects = &objects.for_roots();
                 let has_all = roots.go_on((objects, places, slots), with_frames, [1, 2].map(after));
-                match !has_all && epoch > 0 && budget == Some(SHORTEST_BUDGET) && left > 0 {
+                let needs_all = !has_first_roots || epoch > 0 && budget == Some(SHORTEST_BUDGET);
+                match !has_all && needs_all && left > 0 {
                     true => earlier = Some(roots),
                     false => {
                         work(Pause { epoch, roots: Some(roots.finish(objects, has_all)), until })

@@ -9,7 +9,8 @@
 //!    was read in the pause is right. So is one that was the same before and after it, unless the program
 //!    has changed it and changed it back.
 //!
-//! Where the collector's cards tell what the program has stored to, they take the place of a search in the pause.
+//! Where the collector's cards tell what the program has stored to, the pause reads their blocks too. That does not make
+//! the graph exact, since storing a null may dirty no card.
 //! After a full GC the program stands still throughout, so the first scan and one round do.
 
 use std::time::{Duration, Instant};
@@ -166,24 +167,19 @@ impl<'a> Writer<'a> {
         self.scanner.search(live)
     }
 
-    /// Makes the blocks of the cards in that listing hot. False if there are no cards, or if the time runs out.
-    fn suspect_cards(
-        &mut self,
-        live: &mut LiveSet,
-        listing: Listing,
-        until: Option<Instant>,
-    ) -> Result<bool, Stop> {
+    /// Makes the blocks of the cards that have changed hot, as far as there is time.
+    fn suspect_cards(&mut self, live: &mut LiveSet, until: Option<Instant>) -> Result<(), Stop> {
         let (Some(cards), mut cursor) = (live.cards(), CardCursor::default()) else {
-            return Ok(false);
+            return Ok(());
         };
         while until.is_none_or(|until| Instant::now() < until) {
             for _ in 0..CARDS_AT_ONCE {
                 live.make_way()?;
-                let Some(card) = cards.next(&mut cursor, listing) else { return Ok(true) };
+                let Some(card) = cards.next(&mut cursor, Listing::Changed) else { return Ok(()) };
                 card.into_iter().for_each(|card| self.scanner.suspect_card(live, cards, card));
             }
         }
-        Ok(false)
+        Ok(())
     }
 
     fn rehearse(&mut self, live: &mut LiveSet) -> Result<Rehearsed, Stop> {
@@ -194,7 +190,7 @@ impl<'a> Writer<'a> {
                 live.make_way()?;
             }
         }
-        self.suspect_cards(live, Listing::Changed, None)?;
+        self.suspect_cards(live, None)?;
         let before = thread_time();
         let mut digest = self.whole_round(live, (Pass::Rehearsal, hot))?;
         let mut round = thread_time() - before;
@@ -233,11 +229,10 @@ impl<'a> Writer<'a> {
             spent = thread_time() - before;
             begun
         })?;
-        // Among many hot blocks others will have changed too, which no longer pause would read.
-        let has_cards = live.cards().is_some();
+        // Among many hot blocks others will have changed too, which no longer pause would read without cards.
         let may_fit = paused.is_some()
             && !rehearsed.is_hopeless
-            && (has_cards || self.scanner.count(hot) < Closing::MANY_BLOCKS);
+            && (live.cards().is_some() || self.scanner.count(hot) < Closing::MANY_BLOCKS);
         let before = thread_time();
         let (mut round, is_searched) = paused.unwrap_or_else(|| {
             self.roots.start_round(None);
@@ -258,11 +253,7 @@ impl<'a> Writer<'a> {
         let would_fit = may_fit && live.budget().is_some_and(|budget| needed < 2 * budget);
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
-            true if would_fit
-                && !(if has_cards { closing.is_exact } else { closing.is_settled }) =>
-            {
-                Attempt::JustLate
-            }
+            true if would_fit && !closing.is_settled => Attempt::JustLate,
             true => Attempt::Done,
         })
     }
@@ -276,12 +267,13 @@ impl<'a> Writer<'a> {
     ) -> Result<(Round, bool), Stop> {
         self.roots.start_round(roots);
         let until = until.map(|until| if rehearsed.is_hopeless { Instant::now() } else { until });
-        let has_time = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
-        if has_time {
+        let is_searched = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
+        if is_searched {
             self.search(live)?;
             self.classes.forget_handles();
+        } else {
+            self.suspect_cards(live, until)?;
         }
-        let is_searched = has_time || self.suspect_cards(live, Listing::Changed, until)?;
         let mut round = self.start(live, (Pass::Final, hot));
         self.scanner.output.is_hurried = until.is_some();
         self.go_on(&mut round, live, Limit { until, at_young_gc: false })?;

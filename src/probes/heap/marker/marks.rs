@@ -31,6 +31,8 @@ pub struct Marking<'a> {
     /// Whether one has been left to its cards, and whether one has been left unmarked.
     pub has_spilled: bool,
     pub has_given_up: bool,
+    /// Whether that was an old one, which no later pass need find again.
+    pub has_lost: bool,
 }
 
 impl<'a> Marking<'a> {
@@ -44,6 +46,7 @@ impl<'a> Marking<'a> {
             count: 0,
             has_spilled: false,
             has_given_up: false,
+            has_lost: false,
         })
     }
 
@@ -69,20 +72,19 @@ impl<'a> Marking<'a> {
     /// Marks `object`, and returns whether it is young. The young objects' bits must be of the set's epoch.
     #[inline(always)]
     pub fn mark<'o>(&mut self, live: &'o LiveSet, object: Oop<'o>) -> bool {
-        let (address, old) = (object.address(), self.cards.old());
-        let is_old = old.contains(&address);
+        let address = object.address();
+        let is_old = self.cards.old().contains(&address);
         if self.has(object) {
             return !is_old;
+        } else if is_old && self.queue.is_half_full() && self.spill(object) {
+            self.set_old(address);
+            return false;
         } else if self.queue.is_full() {
-            self.has_given_up = true;
+            (self.has_given_up, self.has_lost) = (true, self.has_lost || is_old);
             return !is_old;
         }
         let handle = if is_old {
-            self.old[(address - old.start) / CARD] |= 1 << (address / 8 % 64);
-            self.count += 1;
-            if self.queue.is_half_full() && self.spill(object) {
-                return false;
-            }
+            self.set_old(address);
             // SAFETY: that is the tenure of all in this range.
             unsafe { Handle::of_staying(address, live) }
         } else {
@@ -92,6 +94,12 @@ impl<'a> Marking<'a> {
         arch::prefetch(address);
         self.queue.push(Task { object: handle, first: 0 });
         !is_old
+    }
+
+    #[inline(always)]
+    fn set_old(&mut self, address: usize) {
+        self.old[(address - self.cards.old().start) / CARD] |= 1 << (address / 8 % 64);
+        self.count += 1;
     }
 
     /// Has a small old object read with the cards that have changed, so that it needs no room in the queue.

@@ -6,7 +6,7 @@
 //! last for that pass alone, and through the old objects that have no mark yet.
 //!
 //! The first pass leaves its pause at once, and does nearly all the work beside the program. A later one that
-//! ends within its pause has missed nothing: a path to an unmarked object would have to leave a root, or a
+//! ends within its pause has missed nothing that roots or objects refer to: a path to an unmarked object would have to leave a root, or a
 //! marked object by a slot that was stored to after it was read. That costs about as much as a young GC,
 //! which reads the same roots, cards and young objects. If it takes longer, it too goes on beside the program.
 
@@ -88,7 +88,7 @@ struct Pass {
 
 /// # Safety
 /// `live` must give the tenure of all in `cards.old()` as staying, and of the rest as moving. Each of its pauses
-/// must have all roots and must [settle](Cards::settle) the cards, which must be noted before each young GC.
+/// must have the roots, and must [settle](Cards::settle) the cards, which must be noted before each young GC.
 pub unsafe fn mark(tools: Tools, cards: &Cards, live: &mut LiveSet) -> Result<Found, Stop> {
     let Tools { model, slots, stack_chunks, keeps_classes } = tools;
     let (classes, marking) = (Classes::new(model), Marking::new(&model.objects, cards)?);
@@ -103,17 +103,20 @@ pub unsafe fn mark(tools: Tools, cards: &Cards, live: &mut LiveSet) -> Result<Fo
     }
     let (bitmap, Marking { old: _bits, young: young_bits, queue, .. }) =
         (marking.bitmap(), marking);
-    let found = found.map(|(roots, is_whole)| {
-        let doubt = match (is_whole, has_guessed) {
-            (false, _) => Some(
-                "the program changed the heap faster than it could be marked within a short pause",
-            ),
-            (_, true) => Some("what only the stacks of some virtual threads refer to is missing"),
-            _ => None,
-        };
-        Found { bitmap, _bits, young, roots, doubt }
-    });
-    live.outside(|| drop((young_bits, queue, classes))).and(found)
+    let doubt = match (found.as_ref().is_ok_and(|it| it.1), has_guessed) {
+        (false, _) => {
+            Some("the program changed the heap faster than it could be marked within a short pause")
+        }
+        (_, true) => Some("what only the stacks of some virtual threads refer to is missing"),
+        _ => None,
+    };
+    // Giving back the tables takes as long as the heap is large.
+    let mut outcome = Err(Stop::Aborted);
+    live.outside(|| {
+        drop((young_bits, queue, classes));
+        outcome = found.map(move |(roots, _)| Found { bitmap, _bits, young, roots, doubt });
+    })?;
+    outcome
 }
 
 impl Marker<'_> {
@@ -126,10 +129,12 @@ impl Marker<'_> {
             self.forget_young(live)?;
             (self.tracer.marking.has_given_up, self.tracer.has_guessed) = (false, false);
             let (marked, budget) = (self.tracer.marking.count, live.budget());
-            let paused = live
-                .pause(|live, pause| self.begin_pass(live, pause, budget.map(|it| it * budgets)))?;
+            let extra = |until: Instant| budget.map(|budget| until + budget * budgets - budget);
+            let paused = live.pause(|live, pause| {
+                self.begin_pass(live, Pause { until: pause.until.and_then(extra), ..pause })
+            })?;
             let (mut pass, is_done, spent) = paused.ok_or(Stop::Aborted)?;
-            if is_done && !self.tracer.marking.has_given_up {
+            if is_done && !self.tracer.marking.has_given_up && !pass.roots.is_pieced {
                 return Ok((pass.roots, true));
             }
             let before = thread_time();
@@ -155,18 +160,17 @@ impl Marker<'_> {
         unreachable!("the last pass returns")
     }
 
-    /// In a pause, for `time` at most. Says whether the pass is done, and how long it took.
+    /// Says whether the pass is done, and how long it took.
     fn begin_pass(
         &mut self,
         live: &mut LiveSet,
         pause: Pause,
-        time: Option<Duration>,
     ) -> Result<(Pass, bool, Duration), Stop> {
         let (start, roots) = (Instant::now(), pause.roots.ok_or(Stop::Unprepared)?);
         self.epoch = pause.epoch;
-        self.tracer.marking.has_given_up = roots.are_incomplete;
+        self.tracer.marking.has_given_up = roots.are_incomplete || self.tracer.marking.has_lost;
         let mut pass = Pass { roots, old: self.tracer.cards.old(), ..Pass::default() };
-        let is_done = self.go_on(&mut pass, live, time.map(|time| start + time))?;
+        let is_done = self.go_on(&mut pass, live, pause.until)?;
         Ok((pass, is_done, start.elapsed()))
     }
 

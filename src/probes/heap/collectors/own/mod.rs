@@ -14,12 +14,14 @@ use std::time::{Duration, Instant};
 use self::entry::Entry;
 use super::adapter::{OwnCycle, Parts, Progress, require};
 use super::cycle::{Cycle, Cycles, Marked};
+use super::last_pause::{self, Plan};
 use super::pressure::Pressure;
 use super::walk::Watch;
 use crate::arch;
 use crate::hotspot::{
     CardTable, Jvmti, Marks, Oop, Pauses, Refusal, RootPlaces, Slots, Space, StackChunks, StandIn,
 };
+use crate::memory::Memory;
 use crate::probes::actions::on_entry;
 use crate::probes::collections::Event;
 use crate::probes::heap::cards::Cards;
@@ -29,7 +31,7 @@ use crate::probes::heap::live_set::{Others, Tenure};
 use crate::probes::heap::marker::{self, Found};
 use crate::probes::heap::outbox::Taken;
 use crate::probes::heap::pacer::{Pause, SHORTEST_BUDGET};
-use crate::probes::heap::roots::{Rereading, RootSet};
+use crate::probes::heap::roots::RootSet;
 use crate::probes::heap::stop::Stop;
 use crate::probes::{Context, Error, Hooks, lock};
 
@@ -39,6 +41,9 @@ const ROWS: &str = "marker";
 const CAUSE: &str = "Marked by hookspot";
 /// What a young GC is taken to last until one has been seen. A JVM that has none allocates little.
 const USUAL_YOUNG_GC: Duration = Duration::from_millis(10);
+/// Marking takes one byte for so many of the old generation, and so many besides.
+const TABLES_SHARE: u64 = 32;
+const FIXED_BYTES: u64 = 4 << 20;
 /// How long the gate may stay closed after the first pause, which a collection may have shared.
 const GATE_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -99,23 +104,18 @@ impl Tools {
         })
     }
 
-    /// # Safety
-    /// The calling thread must be that of the cycle, and outside the gate.
-    unsafe fn pause(&self, work: &mut dyn FnMut()) {
-        // SAFETY: the caller's contract. Inside the VM the thread holds no lock, and `work` is sound in a pause.
-        unsafe { self.entry.run(&mut || self.pauses.run(work)) }
-    }
-
     /// Whether a safepoint is seen to close the gate and to open it. Any later one then does, whereas the first
     /// pause may share one that began before the hooks were on.
     ///
     /// # Safety
-    /// As for [`pause`](Self::pause).
+    /// The calling thread must be that of the cycle, and outside the gate.
     unsafe fn has_gate(&self) -> bool {
         (0..2).any(|_| {
             let mut was_closed = false;
-            // SAFETY: the caller's contract.
-            unsafe { self.pause(&mut || was_closed = gate::is_closed()) };
+            // SAFETY: the caller's contract. Inside the VM the thread holds no lock.
+            unsafe {
+                self.entry.run(&mut || self.pauses.run(&mut || was_closed = gate::is_closed()))
+            };
             was_closed && gate::opens_within(GATE_PATIENCE)
         })
     }
@@ -246,20 +246,28 @@ impl OwnCycles {
         (cards, others): (&Cards, Others),
     ) -> Result<(Found, u64), Stop> {
         let (Parts { model, heap, timeline, .. }, used) = (&self.parts, std::cell::Cell::new(0));
-        let with_frames = cycle.gc.order.graph().is_some();
-        let epoch = || self.cycles.epoch(cycle, holds);
+        let graph = cycle.gc.order.graph.as_deref();
+        let epoch = || match graph.is_some_and(|it| it.pipe.is_closed()) {
+            true => Err(Stop::Cancelled),
+            false => self.cycles.epoch(cycle, holds),
+        };
+        let budget = || Some(timeline.longest_young_gc().max(SHORTEST_BUDGET));
         let pause = |work: &mut dyn FnMut(Pause)| {
-            // SAFETY: a walk asks for a pause only when it has stepped aside. This then runs on the VM thread,
-            // and no full GC has come if there is an epoch.
+            // SAFETY: a walk asks for a pause only when it has stepped aside. The work then runs on the VM
+            // thread, and no full GC has come if there is an epoch.
             unsafe {
-                tools.pause(&mut || {
-                    let Ok(epoch) = epoch() else { return };
+                let plan = Plan {
+                    pauses: &tools.pauses,
+                    enter: &|work| tools.entry.run(work),
+                    readers: Some((&tools.places, &tools.slots)),
+                    budget: &budget,
+                    with_frames: graph.is_some(),
+                    has_first_roots: false,
+                };
+                last_pause::run(plan, &model.objects, &epoch, &mut |pause| {
                     cards.settle(self.old.used().end);
                     used.set(used.get().max(heap.used()));
-                    let (objects, mut roots) = (&model.objects.for_roots(), Rereading::new(epoch));
-                    let has_all =
-                        roots.go_on((objects, &tools.places, &tools.slots), with_frames, [None; 2]);
-                    work(Pause { epoch, roots: Some(roots.finish(objects, has_all)), until: None });
+                    work(pause);
                 })
             }
         };
@@ -270,7 +278,6 @@ impl OwnCycles {
             stack_chunks: stack_chunks.as_ref(),
             keeps_classes: *keeps_classes,
         };
-        let budget = || Some(timeline.longest_young_gc().max(SHORTEST_BUDGET));
         let report = |progress| self.cycles.report(progress);
         let watch = Watch {
             epoch: &epoch,
@@ -310,6 +317,10 @@ impl OwnCycle for OwnCycles {
     fn run(&self, jvmti: &Jvmti, stand_in: &StandIn) -> Result<(), Refusal> {
         let (tools, _running) =
             (self.tools().map_err(|why| Refusal::Other(why.into()))?, lock(&RUNNING));
+        let needed = self.old.used().len() as u64 / TABLES_SHARE + FIXED_BYTES;
+        let room = Memory::now()
+            .map(|it| it.check(needed, "marking the heap", "give the JVM's container more memory"));
+        room.transpose().map_err(Refusal::Other)?;
         // The hooks may have gone off in a safepoint.
         gate::open();
         let _hooked = self.hook(tools).map_err(|error| Refusal::Other(error.to_string()))?;
