@@ -39,6 +39,9 @@ fn main() {
             if is_wanted("why") {
                 why::against_a_heap_dump(&jdk, objects, order);
             }
+            if is_wanted("marker") {
+                why::with_own_marking(&jdk, objects, order);
+            }
             let mut collectors = Vec::from_iter(is_wanted("full-gc").then_some(G1));
             if is_wanted("collectors") {
                 collectors.extend(["-XX:+UseSerialGC", "-XX:+UseParallelGC"]);

@@ -129,3 +129,24 @@ pub fn in_a_full_gc(jdk: &Jdk, objects: usize) {
     show("pause, no agent (ms)", &plain, "");
     show("pause, with a graph (ms)", &ours, "");
 }
+
+/// On Serial and Parallel, where the agent marks the heap itself.
+pub fn with_own_marking(jdk: &Jdk, objects: usize, order: &str) {
+    for collector in ["-XX:+UseSerialGC", "-XX:+UseParallelGC"] {
+        println!("\n## `why` on {objects} objects in {order} order, with {collector}");
+        let mut jvm = Subject::start(jdk, &[collector], objects, order, 0);
+        let (pid, dump) = (jvm.pid(), jvm.file("a.hprof"));
+        let [ours, our_pause, dump_pause] = rounds(setting("ROUNDS", 6), || {
+            let mut why = (0.0, 0.0);
+            let our_log = jvm.watch(|_| why = measure(hookspot_command().args(["why", &pid])));
+            let mut jcmd = Command::new(jdk.tool("jcmd"));
+            let dump_log = jvm.watch(|_| _ = measure(jcmd.args([&pid, "GC.heap_dump", &dump])));
+            size(&dump);
+            [why.0, our_log.longest_pause(), dump_log.longest_pause()]
+        });
+        show("command to answer (s)", &ours, "");
+        show("longest pause, hookspot (ms)", &our_pause, "");
+        show("longest pause, the dump (ms)", &dump_pause, "");
+        show("the dump's / hookspot's", &ratio(&dump_pause, &our_pause), "at least 20");
+    }
+}
