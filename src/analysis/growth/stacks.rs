@@ -24,9 +24,11 @@ pub fn with_blocks(heap: &Heap, since_ms: u64, wanted: impl Fn(Node) -> bool) ->
     allocation::largest([native(heap, since_ms, &is_kept), of(heap, since_ms, &wanted)].concat())
 }
 
-/// The same for the native samples of one kind, whoever keeps them.
+/// The same for the native samples of one kind that no object keeps.
 pub fn outside(heap: &Heap, since_ms: u64, kind: NativeKind) -> Vec<Allocation> {
-    native(heap, since_ms, &|it| it.sample.kind == kind)
+    let has_owner =
+        |it: &KeptSample| it.block.is_some_and(|it| matches!(it.keeper, Keeper::Object(_)));
+    native(heap, since_ms, &|it| it.sample.kind == kind && !has_owner(it))
 }
 
 fn native(heap: &Heap, since_ms: u64, wanted: &dyn Fn(&KeptSample) -> bool) -> Vec<Allocation> {

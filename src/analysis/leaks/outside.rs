@@ -97,8 +97,6 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         _ => (part.trend, None),
     };
     // Another allocator in the place of `malloc` has its blocks in mappings.
-    let is_named =
-        |site: &_| graphs.entries.iter().flat_map(|it| &it.allocations).any(|it| it.site == *site);
     let [blocks, mappings] = &graphs.native_allocations;
     let allocations = match part.kind {
         Area::Malloc | Area::DirectBuffers if reason.is_none() => blocks.clone(),
@@ -106,9 +104,8 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         _ => Vec::new(),
     };
     let least = (judgement.gain / 10.0) as u64;
-    let mut allocations = Vec::from_iter(
-        allocations.into_iter().filter(|it| it.estimated_bytes >= least && !is_named(&it.site)),
-    );
+    let mut allocations =
+        Vec::from_iter(allocations.into_iter().filter(|it| it.estimated_bytes >= least));
     allocations.sort_by_key(|it| std::cmp::Reverse(it.estimated_bytes));
     let threads = Increase {
         count: process.threads,
