@@ -1,5 +1,7 @@
 //! Least squares for one shape.
 
+use std::ops::Range;
+
 use super::shapes::Shape;
 
 /// The 99.5th percentile of Student's t, by its degrees of freedom from 1 on.
@@ -11,7 +13,7 @@ pub struct Model {
     pub parameters: usize,
     /// The first point of the part that says what the series does now.
     pub from: usize,
-    /// Orthonormal, and orthogonal to a constant. The shape's last curve is the last.
+    /// One for each of the shape's curves. They are orthonormal, add up to 0, and are 0 at the ignored points.
     basis: Vec<Vec<f64>>,
     /// By how much that curve rises for each unit of its vector.
     rise: f64,
@@ -35,6 +37,11 @@ pub fn centred(values: &[f64]) -> Vec<f64> {
     values.iter().map(|value| value - mean).collect()
 }
 
+fn mean_without(values: &[f64], ignored: &Range<usize>) -> f64 {
+    let sum = values.iter().sum::<f64>() - values[ignored.clone()].iter().sum::<f64>();
+    sum / (values.len() - ignored.len()) as f64
+}
+
 /// The slope of the line that fits best, and the sum of squares of the times.
 pub fn slope(times: &[f64], sizes: &[f64]) -> (f64, f64) {
     let times = centred(times);
@@ -46,11 +53,12 @@ impl Model {
     /// `None` if the points are too few for the shape, or it is flat at all of them.
     pub fn new(shape: Shape, times: &[f64]) -> Option<Self> {
         let count = times.len();
-        let only = |point| Vec::from_iter((0..count).map(|at| f64::from(at == point)));
         let (mut basis, mut rise, mut overlap) = (Vec::<Vec<f64>>::new(), 0.0, None);
-        // Gram and Schmidt. A point is ignored by giving it a parameter of its own.
-        for curve in shape.ignored.clone().map(only).chain(shape.curves.iter().cloned()) {
-            let mut rest = centred(&curve);
+        // Gram and Schmidt.
+        for curve in &shape.curves {
+            let mean = mean_without(curve, &shape.ignored);
+            let mut rest = Vec::from_iter(curve.iter().map(|it| it - mean));
+            rest[shape.ignored.clone()].fill(0.0);
             for unit in &basis {
                 let along = dot(unit, &rest);
                 rest.iter_mut().zip(unit).for_each(|(it, unit)| *it -= along * unit);
@@ -58,28 +66,33 @@ impl Model {
             let length = Some(dot(&rest, &rest).sqrt()).filter(|&it| it > 1e-9)?;
             let shown = || curve[shape.warm_up()..].iter().copied();
             rise = (shown().fold(f64::MIN, f64::max) - shown().fold(f64::MAX, f64::min)) / length;
-            overlap =
-                basis.last().filter(|_| shape.curves.len() > 1).map(|it| dot(it, &curve) / length);
-            basis.push(rest.iter().map(|it| it / length).collect());
+            overlap = basis.last().map(|it| dot(it, curve) / length);
+            rest.iter_mut().for_each(|it| *it /= length);
+            basis.push(rest);
         }
-        let parameters = basis.len() + usize::from(shape.drifts());
+        // An ignored point has a parameter of its own.
+        let parameters = shape.ignored.len() + basis.len() + usize::from(shape.drifts());
         let from = shape.from.max(shape.warm_up()).min(count - 2);
         (parameters + 1 < count).then_some(Self { shape, parameters, from, basis, rise, overlap })
     }
 
-    /// By how much the last curve rises, and the sum of squares that is left of the `whole`. `None` if the
+    /// By how much the last curve rises, and the sum of squares that is left of the `whole`, for `sizes` that are [`centred`]. `None` if the
     /// first of two curves would have to fall.
     pub fn fit(&self, times: &[f64], sizes: &[f64], whole: f64) -> Option<(f64, f64)> {
         if self.shape.is_walk {
             return Some(self.fit_walk(times, sizes));
         }
-        let (mut left, mut before, mut last) = (whole, 0.0, 0.0);
+        // The sizes add up to 0, so the sum of the others follows from that of the ignored ones.
+        let ignored = &sizes[self.shape.ignored.clone()];
+        let shift = ignored.iter().sum::<f64>().powi(2) / (sizes.len() - ignored.len()) as f64;
+        let (mut left, mut before, mut last) = (whole - dot(ignored, ignored) - shift, 0.0, 0.0);
         for unit in &self.basis {
             (before, last) = (last, dot(unit, sizes));
             left -= last * last;
         }
-        let gain = if self.shape.curves.is_empty() { 0.0 } else { last * self.rise };
-        self.overlap.is_none_or(|it| before >= last * it).then_some((gain, left.max(0.0)))
+        self.overlap
+            .is_none_or(|it| before >= last * it)
+            .then_some((last * self.rise, left.max(0.0)))
     }
 
     /// In a random walk it is the steps that are independent, and not the sizes. The factors make the

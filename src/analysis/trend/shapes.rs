@@ -4,6 +4,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use super::judgement::{Limits, Trend};
 
 /// The prior probability of each family of shapes.
@@ -104,9 +106,11 @@ pub fn library(times: &[f64]) -> Vec<Shape> {
 
 /// Shapes that are the same at every point are one, with the prior of all.
 fn distinct(shapes: [Vec<Shape>; 2]) -> Vec<Shape> {
-    let mut all = Vec::<Shape>::new();
+    let (mut all, mut places) = (Vec::<Shape>::new(), FxHashMap::default());
     for shape in shapes.into_iter().flatten() {
-        match all.iter_mut().find(|it| it.means == shape.means && it.curves == shape.curves) {
+        let bits = Vec::from_iter(shape.curves.iter().flatten().map(|it| it.to_bits()));
+        let place = *places.entry((shape.means as u8, bits)).or_insert(all.len());
+        match all.get_mut(place) {
             Some(same) => same.prior += shape.prior,
             None => all.push(shape),
         }
