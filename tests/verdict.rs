@@ -325,17 +325,28 @@ fn changes(recording: &Recording, snapshots: &[Snapshot]) -> (usize, usize) {
 #[test]
 fn one_snapshot_more_or_less_rarely_changes_the_answer() {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[14; 32]);
-    let (mut changed, mut tried, mut wrong) = (0, 0, 0);
-    for leaks in [true, false].repeat(100) {
-        let recording = open(&Sample::new(restless(&mut random, leaks)));
-        let expected: &[&str] = if leaks { &["Session.data"] } else { &[] };
-        wrong += usize::from(
-            names(&judge(&recording, recording.snapshots())).first().map(|it| &**it)
-                != expected.first().copied(),
-        );
-        let (more, out_of) = changes(&recording, recording.snapshots());
-        (changed, tried) = (changed + more, tried + out_of);
-    }
+    let samples = Vec::from_iter(
+        (0..100).map(|_| [true, false].map(|leaks| Sample::new(restless(&mut random, leaks)))),
+    );
+    let count = |at: usize, expected: Option<&str>| {
+        samples.iter().map(|pair| open(&pair[at])).fold(
+            [0; 3],
+            |[wrong, changed, tried], recording| {
+                let found = names(&judge(&recording, recording.snapshots()));
+                let (more, out_of) = changes(&recording, recording.snapshots());
+                [
+                    wrong + usize::from(found.first().map(|it| &**it) != expected),
+                    changed + more,
+                    tried + out_of,
+                ]
+            },
+        )
+    };
+    let [wrong, changed, tried] = std::thread::scope(|scope| {
+        let leaking = scope.spawn(|| count(0, Some("Session.data")));
+        let (sound, leaking) = (count(1, None), leaking.join().unwrap());
+        [0, 1, 2].map(|at| sound[at] + leaking[at])
+    });
     println!("{wrong} wrong of 200; {changed} changes in {tried}");
     assert!(wrong <= 2 && changed * 100 <= tried, "{wrong} wrong; {changed} changes in {tried}");
     for name in ["map-resized-during-walk", "tomcat-reloads-no-leak"] {
