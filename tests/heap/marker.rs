@@ -89,7 +89,10 @@ fn full_gcs_and_a_detach_interrupt_it_safely() {
         hookspot(["detach", &jvm.pid()]).assert_quiet();
         jvm.ask("gc");
         // The first full GC comes once the program has filled its heap.
-        for census in censuses(&jvm).iter().skip_while(|it| it.summary.cause != "System.gc()") {
+        let censuses = censuses(&jvm);
+        let filled =
+            censuses.iter().find(|it| it.summary.cause == "System.gc()").unwrap().summary.time_ms;
+        for census in censuses.iter().filter(|it| it.summary.time_ms > filled) {
             assert_eq!(instances(census, "Busy$Item"), 400_000, "{jdk}: {:?}", census.summary);
         }
     }
