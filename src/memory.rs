@@ -37,11 +37,15 @@ impl Memory {
 
     /// Refuses `work`, such as "the analysis", with `advice` if there is no room for `bytes` more.
     pub fn check(&self, bytes: u64, work: &str, advice: &str) -> Result<(), String> {
+        self.shortage(bytes, work).map_or(Ok(()), |shortage| Err(format!("{shortage}; {advice}")))
+    }
+
+    /// Says so if there is no room for that.
+    pub fn shortage(&self, bytes: u64, work: &str) -> Option<String> {
         let (needed, free) = (size(bytes), size(self.free));
-        (bytes <= self.free).then_some(()).ok_or_else(|| {
+        (bytes > self.free).then(|| {
             format!(
-                "{work} needs about {needed} of memory, and only {free} of {self} can be spared; \
-                 {advice}"
+                "{work} needs about {needed} of memory, and only {free} of {self} can be spared"
             )
         })
     }

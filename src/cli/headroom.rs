@@ -6,14 +6,23 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Result, bail};
 use hookspot::memory::Memory;
 
 use super::output::size;
 
+/// A refusal for want of memory.
+#[derive(Debug, thiserror::Error)]
+#[error("{shortage}; {advice}")]
+pub struct NoRoom {
+    pub shortage: String,
+    advice: String,
+}
+
 /// Refuses `work`, such as "the analysis", with `advice` if it has no room for `bytes` more.
 pub fn require(bytes: u64, work: &str, advice: &str) -> Result<()> {
-    Memory::now().map_or(Ok(()), |memory| memory.check(bytes, work, advice)).map_err(Error::msg)
+    let shortage = Memory::now().and_then(|memory| memory.shortage(bytes, work));
+    shortage.map_or(Ok(()), |shortage| Err(NoRoom { shortage, advice: advice.into() }.into()))
 }
 
 /// A file system's room for more.

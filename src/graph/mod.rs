@@ -22,7 +22,7 @@ pub use digest::{Digest, HashKey};
 pub use encode::Encoder;
 pub use error::Error;
 pub use keys::{Key, MAX_KEY_BYTES, MAX_KEYS, Sampled};
-pub use layout::{MAGIC, limits};
+pub use layout::{MAGIC, START, limits};
 pub(crate) use layout::{at_distance, distance};
 pub use model::*;
 pub use native_sample::{NativeKind, NativeSample};

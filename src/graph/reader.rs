@@ -329,7 +329,7 @@ fn places(file: &File) -> Result<Vec<FrameLocation>, Error> {
         newer => return Err(Error::NewerFormat(newer)),
     }
     let (mut places, mut offset) = (Vec::new(), START);
-    while places.len() < limits::FRAMES {
+    for _ in 0..limits::FRAMES {
         let mut header = [0; OVERHEAD];
         if offset + OVERHEAD as u64 > size {
             return Err(Error::CutShort);
@@ -341,7 +341,10 @@ fn places(file: &File) -> Result<Vec<FrameLocation>, Error> {
         if offset > size {
             return Err(Error::CutShort);
         }
-        if places.is_empty() != (tag == tag::HEAD) {
+        if tag == tag::HEAD {
+            // In a pipe, a graph that was given up cannot be taken back.
+            places.clear();
+        } else if places.is_empty() {
             return Err(Error::Damaged(place.offset));
         }
         if !(tag::HEAD..tag::UNKNOWN).contains(&tag) {

@@ -122,6 +122,37 @@ fn a_graph_must_fit_in_the_jvms_cgroup_from_start_to_end() {
 }
 
 #[test]
+fn an_analysis_that_cannot_fit_keeps_its_graph_and_a_pipe_needs_no_room() {
+    let Some(cgroup) = Cgroup::new(600) else { return };
+    let mut jvm = ready(swelling(&any_jdk(), &cgroup, 1_500_000));
+    let (pid, folder) = (jvm.pid(), jvm.file("hunt"));
+    command("dump", &jvm, &["-o", &jvm.file("a.hkg")]);
+    cgroup.leave_room(80);
+    let refusal = run(cgroup.hookspot(&["why", &pid]).env("TMPDIR", jvm.dir()));
+    let line = refusal.failure().split('`').nth(1).unwrap_or_else(|| panic!("{refusal}"));
+    let kept = hookspot(line.split(' ').skip(1).chain(["--json"])).json();
+
+    let mut dump =
+        cgroup.hookspot(&["dump", &pid, "-o", "-"]).stdout(Stdio::piped()).spawn().unwrap();
+    let piped = hookspot_command()
+        .args(["why", "-", "--json"])
+        .stdin(dump.stdout.take().unwrap())
+        .output()
+        .unwrap();
+    assert!(dump.wait().unwrap().success(), "{piped:?}");
+    let piped: serde_json::Value = serde_json::from_slice(&piped.stdout).unwrap();
+    let largest =
+        |answer: &serde_json::Value| answer["owners"][0]["retained_bytes"].as_u64().unwrap();
+    assert!(largest(&kept) > 50_000_000 && largest(&piped) == largest(&kept));
+
+    // It does not first watch for an hour.
+    let hunt = run(&mut cgroup.hookspot(&["hunt", &pid, "--for", "1h", "-o", &folder]));
+    assert_has(hunt.failure(), "`hookspot leaks FILE` there; they are in");
+    jvm.finish().success();
+    assert_eq!(cgroup.kills(), 0);
+}
+
+#[test]
 fn the_graph_of_a_full_heap_is_written_only_if_the_cgroup_can_spare_it() {
     for (has_agent, room) in [(false, 12), (true, 12), (true, 100)] {
         let Some(cgroup) = Cgroup::new(600) else { return };

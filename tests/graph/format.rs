@@ -154,6 +154,16 @@ proptest! {
     }
 
     #[test]
+    fn another_head_starts_a_graph_over(first in any_contents(), second in any_contents()) {
+        let (whole, later) = (write(&first), write(&second));
+        // A frame has a fixed overhead, and the end's payload is the last JSON object.
+        let end = whole.windows(11).rposition(|it| it == b"{\"objects\":").unwrap();
+        let head = whole.iter().position(|&it| it == b'{').unwrap() - START as usize;
+        let stream = [&whole[..end - head], &later[START as usize..]].concat();
+        prop_assert_eq!(read(&stream).unwrap(), read(&later).unwrap());
+    }
+
+    #[test]
     fn each_slot_has_its_last_value(
         written in btree_map(0..40u32, any_id(), 0..30),
         slices in vec((0..5u32, any::<bool>(), btree_map(0..8u32, any_id(), 0..8)), 0..12),

@@ -31,6 +31,9 @@ pub use tree::Tree;
 
 use crate::graph::{End, GraphFile, Revisions};
 
+/// What an analysis needs, however small the graph is.
+pub const LEAST_MEMORY: u64 = 32 << 20;
+
 /// About the most memory that [`Tree::build`], and then finding the owners, will add.
 pub fn memory_needed(file: &GraphFile) -> u64 {
     let end = &file.end;
@@ -45,7 +48,7 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
     let native = file.blocks_found();
     let joining = native.map_or(0, |it| 100 * it.blocks + 36 * it.pointers + 100 * it.addresses);
-    memory_to_load(file).max(searching).max(grouping + joining) + tables + (32 << 20)
+    memory_to_load(file).max(searching).max(grouping + joining) + tables + LEAST_MEMORY
 }
 
 /// About the most memory that decoding the file takes, for a [`Tree`] or for [`Outgoing`].

@@ -69,9 +69,10 @@ impl Rule {
         // The lowest size of the last stretch hides a climb within it.
         let latest = self.stretches[lows.len() - 1].start;
         let above_all = last - sizes[..=latest].iter().copied().fold(f64::MIN, f64::max);
-        // To clear a series that has only moved up, or ends far above all else, its bound must rule out a leak of that size.
+        // To clear a series that has only moved up, or ends above all else, its bound must rule out a leak of that size.
         let (early, late) = sizes.split_at(sizes.len() / 2);
-        let ends_on_top = sizes[..sizes.len() - 1].iter().all(|it| last - it >= range / 3.0);
+        let ends_on_top = sizes[..sizes.len() - 1].iter().all(|it| last - it >= limits.least)
+            && 2.0 * (last - first) >= range;
         let has_moved_up = ends_on_top || early.iter().all(|it| lowest(late) - it >= limits.least);
         match trend {
             _ if trend.is_cleared() && has_moved_up && bound * seconds >= last - first => {

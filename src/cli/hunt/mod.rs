@@ -21,6 +21,7 @@ use self::pace::{Pace, Step};
 use self::peaks::Lookout;
 use self::visit::Visit;
 use super::client::Watcher;
+use super::headroom::NoRoom;
 use super::leaks::graphs::Graphs;
 use super::leaks::{self, Answer, Threshold, View};
 use super::live::graph::GraphArgs;
@@ -128,6 +129,12 @@ impl Hunt<'_> {
                 }
                 Step::Graph => match self.graph(now, &mut progress) {
                     Ok(()) => failures.clear(),
+                    // No later graph is likely to be smaller.
+                    Err(cause) if cause.is::<NoRoom>() && self.findings.graphs == 0 => {
+                        failures
+                            .push(format!("{cause}; they are in {}", self.args.output.display()));
+                        break Stop::GraphsFailed;
+                    }
                     Err(cause) => failures.push(format!("{cause:#}")),
                 },
             }
@@ -140,9 +147,8 @@ impl Hunt<'_> {
         let Args { pid, graph_args, time, .. } = self.args;
         let graph_args = GraphArgs { spike_above: self.lookout.spike_above, ..graph_args.clone() };
         let deadline = Some(self.start + *time + OVERTIME.max(*time / 4));
-        let taken = self
-            .files
-            .add_graph(|file, folder| graph_args.take_by(deadline, *pid, file, folder).map(drop));
+        let taken =
+            self.files.add_graph(|file, folder| graph_args.take_by(deadline, *pid, file, folder));
         self.pace.took_graph(now..self.start.elapsed(), taken.is_ok());
         self.visit.hold_recording();
         progress.progress("comparing the graphs", None);
@@ -165,7 +171,7 @@ impl Hunt<'_> {
         let graph_args = GraphArgs { is_of_spike: true, ..self.args.graph_args.clone() };
         let deadline = Some(self.start + self.args.time + OVERTIME);
         let added = self.files.add_spike(
-            |file, folder| graph_args.take_by(deadline, pid, file, folder).map(drop),
+            |file, folder| graph_args.take_by(deadline, pid, file, folder),
             |graph| self.lookout.took_graph(surge, graph.map(|it| it.end.bytes), start.elapsed()),
         );
         self.or_warn(Some(added));

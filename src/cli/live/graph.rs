@@ -1,22 +1,24 @@
 //! Takes the graph of a running JVM, for `hookspot dump`, `why` and `waste`.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, IsTerminal, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hookspot::agent::control::protocol::{GraphRequest, Request};
 use hookspot::agent::room;
+use hookspot::analysis::dominators;
 use hookspot::draft::{Draft, PRIVATE};
-use hookspot::graph::Sampled;
+use hookspot::graph::{START, Sampled};
 use hookspot::memory::{Limits, Memory};
+use hookspot::probes::now_ms;
 use hookspot::recording::Process;
 
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, Watcher};
-use crate::cli::headroom::{self, Disk};
+use crate::cli::headroom::{self, Disk, NoRoom};
 use crate::cli::{graphs, output};
 
 /// The most that is left free on a disk, where the JVM may have its logs.
@@ -61,7 +63,7 @@ pub struct NoGraph {
 pub struct DumpArgs {
     /// The JVM
     pid: u32,
-    /// The file to write [default: hookspot-PID.hkg]
+    /// The file to write, or '-' for standard output [default: hookspot-PID.hkg]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Also keep keyed hashes of primitive arrays, from which `waste` finds the equal ones
@@ -81,6 +83,14 @@ pub fn dump(args: DumpArgs) -> Result<()> {
         sampled: args.keys.then_some(Sampled::Keys),
         ..args.graph_args
     };
+    if path == Path::new("-") {
+        ensure!(!io::stdout().is_terminal(), "a graph is no text; send it to a file or a pipe");
+        graph_args.receive(None, args.pid, &mut output::unlocked(io::stdout())?, None)?;
+        if args.keys {
+            output::warn(graphs::HAS_KEYS);
+        }
+        return Ok(());
+    }
     let size = output::size(graph_args.take_to(args.pid, &path)?.metadata()?.len());
     let path = output::text(&path.display().to_string()).into_owned();
     output::print(|out| {
@@ -89,16 +99,47 @@ pub fn dump(args: DumpArgs) -> Result<()> {
     })
 }
 
-impl GraphArgs {
-    /// Writes the graph of process `pid` to `file`, which is in `folder`, and returns its size.
-    pub fn take(&self, pid: u32, file: &mut File, folder: &Path) -> Result<u64> {
-        self.take_by(None, pid, file, folder)
-    }
+/// The agent checks this too, but loading it takes memory, and an older one does not. Returns the JVM's
+/// limits, and what a graph needs under them.
+fn check_room(client: &Client) -> Result<(Limits, u64)> {
+    let (pid, needed) = (client.process.pid, room::needed(&client.process.folder));
+    let limits = Limits::of(pid);
+    room::check(&limits, needed).map_err(|why| anyhow!("process {pid}: {why}"))?;
+    Ok((limits, needed))
+}
 
-    /// The graph goes to a file that has no name, so nothing is left of it however the command ends.
-    pub fn take_temporary(&self, pid: u32) -> Result<File> {
-        let (mut file, folder) = headroom::temporary(LEAST_ROOM)?;
-        self.take(pid, &mut file, &folder).map(|_| file)
+impl GraphArgs {
+    /// Has `analyse` work on the graph, in a file that has no name, so that nothing is left of it however the
+    /// command ends. If there is no memory for that, the graph is kept for the `command` to read elsewhere.
+    pub fn take_for<T>(
+        &self,
+        (command, pid): (&str, u32),
+        analyse: impl FnOnce(File) -> Result<T>,
+    ) -> Result<T> {
+        let hashes = if self.hashes { " --hashes" } else { "" };
+        let piped = format!(
+            "`hookspot dump {pid}{hashes} -o -` here, piped into `hookspot {command} -` on a machine with more, \
+             needs no room for that"
+        );
+        check_room(&Client::new(pid)?)?;
+        headroom::require(dominators::LEAST_MEMORY, "an analysis", &piped)?;
+        let folder = headroom::scratch_folder(LEAST_ROOM)?;
+        let mut draft = Draft::new(&folder, PRIVATE)
+            .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
+        self.take_by(None, pid, &mut draft.file, &folder)?;
+        analyse(draft.file.try_clone()?).map_err(|why| {
+            let Some(NoRoom { shortage, .. }) = why.downcast_ref() else { return why };
+            let path = folder.join(format!("hookspot-{pid}-{}.hkg", now_ms() / 1000));
+            // On tmpfs it would go on taking the memory that is short.
+            let is_kept = Disk::of(&folder).is_ok_and(|it| !it.in_memory) && draft.publish_new(&path).is_ok();
+            match is_kept {
+                true => anyhow!(
+                    "{shortage}; the graph is kept, so copy it to a machine with more, and run `hookspot {command} {}` there",
+                    path.display()
+                ),
+                false => anyhow!("{shortage}; {piped}"),
+            }
+        })
     }
 
     /// The graph goes to a file that gets that name once it is whole.
@@ -108,26 +149,40 @@ impl GraphArgs {
         let whole = std::path::absolute(path)?;
         let folder = whole.parent().unwrap_or(&whole);
         let mut draft = Draft::new(folder, PRIVATE).with_context(context)?;
-        self.take(pid, &mut draft.file, folder)?;
+        self.take_by(None, pid, &mut draft.file, folder)?;
         draft.publish(path).with_context(context)?;
         Ok(draft.file)
     }
 
-    /// As `take`, but it gives up at the deadline.
+    /// Writes the graph of process `pid` to `file`, which is in `folder`. It gives up at the deadline.
     pub fn take_by(
         &self,
         deadline: Option<Instant>,
         pid: u32,
         file: &mut File,
         folder: &Path,
-    ) -> Result<u64> {
+    ) -> Result<()> {
+        self.receive(deadline, pid, file, Some(folder))
+    }
+
+    /// Without a folder, `file` is a stream that cannot be emptied.
+    fn receive(
+        &self,
+        deadline: Option<Instant>,
+        pid: u32,
+        file: &mut File,
+        folder: Option<&Path>,
+    ) -> Result<()> {
         let setup = client::setup(&self.files.clone().options()?)?;
         let client = Client::new(pid)?.loading();
-        // The agent checks this too, but loading it takes memory, and an older one does not.
-        let (limits, needed) = (Limits::of(pid), room::needed(&client.process.folder));
-        room::check(&limits, needed).map_err(|why| anyhow!("process {pid}: {why}"))?;
-        let disk = Disk::of(folder)?;
-        let reserve = if disk.in_memory { needed } else { DISK_RESERVE.min(disk.free / 8) };
+        let (limits, needed) = check_room(&client)?;
+        let room = folder.map(Disk::of).transpose()?.map(|disk| {
+            disk.free.saturating_sub(if disk.in_memory {
+                needed
+            } else {
+                DISK_RESERVE.min(disk.free / 8)
+            })
+        });
 
         let Self { names, allow_pause, hashes, is_of_spike, spike_above, tells_process, .. } =
             *self;
@@ -145,12 +200,13 @@ impl GraphArgs {
                 tells_process,
             },
         );
-        let (interrupts, room) = (Interrupts::catch(), disk.free.saturating_sub(reserve));
+        let interrupts = Interrupts::catch();
         let mut receiver = Receiver {
             progress: Progress::until_interrupt(),
             file,
             room,
             written: 0,
+            skipped: 0,
             failure: None,
             deadline,
             limits,
@@ -158,21 +214,24 @@ impl GraphArgs {
             process: None,
         };
         let taken = client.watch::<()>(&request, &mut receiver);
-        let Receiver { progress, written, failure, shortage, process, .. } = receiver;
+        let Receiver { progress, failure, shortage, process, .. } = receiver;
         drop(progress);
         attach::leave(&client);
         let outcome = || match (taken, failure, shortage) {
             _ if interrupts.has_come() => bail!("interrupted; process {pid} is as it was"),
-            (_, Some(cause), _) => bail!(
-                "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
-                 -o for `dump` and `hunt`, or TMPDIR for `why`",
-                folder.display()
-            ),
+            (_, Some(cause), _) => match folder {
+                Some(folder) => bail!(
+                    "cannot write the graph in {}: {cause}; choose a place on a disk with more room, with \
+                     -o for `dump` and `hunt`, or TMPDIR for `why`",
+                    folder.display()
+                ),
+                None => bail!("cannot write the graph to standard output: {cause}"),
+            },
             (Err(_), _, Some(memory)) => bail!("process {pid}: {}", room::gave_way(&memory)),
             (Err(_), ..) if is_past(deadline) => {
                 bail!("the time ran out before a graph was whole; allow more with --for")
             }
-            (taken, None, _) => taken.map(|()| written),
+            (taken, None, _) => taken,
         };
         outcome().map_err(|why| match process.filter(|_| !interrupts.has_come()) {
             Some(process) => NoGraph { why, process }.into(),
@@ -185,9 +244,11 @@ impl GraphArgs {
 struct Receiver<'a> {
     progress: Progress,
     file: &'a mut File,
-    /// How large the file may become.
-    room: u64,
+    /// How large the file may become, unless it is a stream.
+    room: Option<u64>,
     written: u64,
+    /// How many of the next bytes a stream has had from an earlier attempt.
+    skipped: usize,
     failure: Option<io::Error>,
     deadline: Option<Instant>,
     /// The JVM's, for an agent that cannot see them or is too old to watch them.
@@ -207,20 +268,25 @@ impl Watcher for Receiver<'_> {
     }
 
     fn start(&mut self) {
+        if self.room.is_none() {
+            self.skipped = self.written.min(START) as usize;
+            return;
+        }
         self.written = 0;
         let emptied = self.file.set_len(0).and_then(|()| self.file.rewind());
         self.failure = self.failure.take().or(emptied.err());
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
+        let (skipped, bytes) = bytes.split_at(self.skipped.min(bytes.len()));
+        self.skipped -= skipped.len();
         self.written += bytes.len() as u64;
         if self.failure.is_none() {
-            let full =
-                || io::Error::other(format!("only {} can be spared", output::size(self.room)));
-            self.failure = if self.written > self.room {
-                Some(full())
-            } else {
-                self.file.write_all(bytes).err()
+            self.failure = match self.room.filter(|&room| self.written > room) {
+                Some(room) => {
+                    Some(io::Error::other(format!("only {} can be spared", output::size(room))))
+                }
+                None => self.file.write_all(bytes).err(),
             };
         }
     }

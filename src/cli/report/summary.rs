@@ -79,7 +79,7 @@ impl<'a> Summary<'a> {
             summary.add_verdict(answer);
         }
         if let Some((diff, graph)) = diff.as_ref().zip(graph.as_ref()) {
-            summary.add_changes(diff, graph, *advice);
+            summary.add_changes(diff, graph, answer.hunt());
         }
         if answer.is_only_error() || answer.earlier_graph.is_some_and(|it| it.of_other_heap) {
             summary.lead = if summary.growth.is_empty() { "" } else { "growth" };
@@ -145,14 +145,13 @@ impl<'a> Summary<'a> {
     }
 
     /// They lead the report unless there is a verdict.
-    fn add_changes(&mut self, diff: &'a diff::Page, graph: &Owners, advice: Advice) {
+    fn add_changes(&mut self, diff: &'a diff::Page, graph: &Owners, hunt: &str) {
         let changes = &diff.answer.owners;
         self.changes = changes.iter().map(|it| Card::of_change(it, &graph.answer.owners)).collect();
         if self.verdict.is_none() {
             self.summary = diff.summary.clone();
             self.warnings.retain(|it| !graph.notes.iter().any(|note| it.ends_with(note)));
             self.warnings.extend(diff.warnings.iter().cloned());
-            let hunt = advice.command("hunt");
             self.notes.push(format!("Two heaps cannot tell what goes on growing; {hunt} can."));
             if changes.first().is_some_and(|it| it.all_bytes_change() > 0) {
                 self.lead = "changes";

@@ -44,24 +44,25 @@ struct Json<'a> {
 pub fn run(args: Args) -> Result<()> {
     let Args { target, graph_args, keys, top, json } = args;
     let sampled = keys.then_some(Sampled::Strings);
-    let file = match &target {
-        &Target::Pid(pid) => GraphFile::from_file(
-            GraphArgs { hashes: true, sampled, ..graph_args }.take_temporary(pid)?,
-        )?,
-        Target::File(path) => {
-            graphs::open_with(path, Contents { names: graph_args.names, hashes: true, sampled })?
-        }
+    let work = |file: GraphFile| {
+        let mut progress = Progress::new();
+        progress.progress("finding the waste", None);
+        let analysed = giving_way(|| {
+            let numbers = 4 * (file.end.objects + file.end.bridges);
+            let needed = dominators::memory_needed(&file) + numbers;
+            headroom::require(needed, "the analysis", graphs::ELSEWHERE)?;
+            analyse(&file, &Tree::build_numbered(&file)?, top)
+        });
+        Ok((analysed.with_context(|| format!("cannot analyse {target}"))?, file))
     };
-    let mut progress = Progress::new();
-    progress.progress("finding the waste", None);
-    let analysed = giving_way(|| {
-        let numbers = 4 * (file.end.objects + file.end.bridges);
-        let needed = dominators::memory_needed(&file) + numbers;
-        headroom::require(needed, "the analysis", graphs::ELSEWHERE)?;
-        analyse(&file, &Tree::build_numbered(&file)?, top)
-    });
-    drop(progress);
-    let answer = &analysed.with_context(|| format!("cannot analyse {target}"))?;
+    let (answer, file) = &match &target {
+        &Target::Pid(pid) => GraphArgs { hashes: true, sampled, ..graph_args }
+            .take_for(("waste", pid), |file| work(GraphFile::from_file(file)?))?,
+        Target::File(path) => work(graphs::open_with(
+            path,
+            Contents { names: graph_args.names, hashes: true, sampled },
+        )?)?,
+    };
     let mut notes = Vec::from_iter(file.end.notes.iter().cloned().chain(text::missing(answer)));
     if keys && !file.head.strings {
         notes.push("this graph has no values of strings; --keys reads them from a running JVM or a heap dump".into());

@@ -31,13 +31,18 @@ pub fn analyse(
     // A JVM that has no room for a graph may be gone by the time that this is known.
     let (recording, mut attempts) = (recording_of(pid), 0);
     loop {
-        let file = output
-            .map_or_else(|| graph_args.take_temporary(pid), |path| graph_args.take_to(pid, path))
+        let analyse = |file| {
+            let mut progress = Progress::new();
+            progress.progress("finding the owners", None);
+            giving_way(|| Analysis::for_view(GraphFile::from_file(file)?, view))
+        };
+        let analysis = match output {
+            Some(path) => graph_args.take_to(pid, path).and_then(analyse),
+            None => graph_args.take_for(("why", pid), analyse),
+        };
+        let analysis = analysis
             .inspect_err(show_process)
             .map_err(|why| with_pointer(why, recording.as_deref()))?;
-        let mut progress = Progress::new();
-        progress.progress("finding the owners", None);
-        let analysis = giving_way(|| Analysis::for_view(GraphFile::from_file(file)?, view))?;
         let GraphFile { head, end, .. } = analysis.graph();
         let (bytes, is_concurrent) = (end.bytes as f64, head.source == Source::ConcurrentCycle);
         // The program has dropped or moved those objects meanwhile, and may do less of that next time.

@@ -105,7 +105,7 @@ fn graph(pid: u32, expected: &Histogram, folder: &Path) -> Result<()> {
         is_of_spike: false,
         spike_above: None,
     };
-    graph_args.take(pid, &mut File::create(&path)?, folder)?;
+    graph_args.take_by(None, pid, &mut File::create(&path)?, folder)?;
     let graph = GraphFile::open(&path)?;
     let census = holdings::classes_of_graph(&path, &graph)?;
     compare(expected, &planted_in(&census))?;
