@@ -17,8 +17,10 @@ const NEARLY_FULL: Program =
     ("-Xms256m -Xmx256m -Dlasting=231 -Dyoung=100 -Dnodes=20 -Dgarbage=30", "chain");
 const CHAIN: Program =
     ("-Xms256m -Xmx256m -Dlasting=216 -Dyoung=100 -Dnodes=40 -Dgarbage=60", "chain");
-const CHAIN_BY_GENERATIONS: Program =
+const CHAIN_ON_CMS: Program =
     ("-Xms256m -Xmx256m -Xmn24m -Dlasting=200 -Dyoung=100 -Dnodes=40 -Dgarbage=60", "chain");
+const CHAIN_IN_SMALL_EDEN: Program =
+    ("-Xms256m -Xmx256m -Xmn16m -Dlasting=216 -Dyoung=100 -Dnodes=40 -Dgarbage=60", "chain");
 /// The old generation has no room for the survivors.
 const RING: Program = (
     "-Xms512m -Xmx512m -Xmn160m -XX:SurvivorRatio=2 -XX:TargetSurvivorRatio=90 -Dlasting=320 \
@@ -149,7 +151,7 @@ fn a_chain_of_young_nodes_is_not_dragged_into_old_space() {
         );
     }
     for jdk in common::releases(&[8]) {
-        assert_harmless((&jdk, CMS), CHAIN_BY_GENERATIONS, &[Taker::Why], Duration::ZERO);
+        assert_harmless((&jdk, CMS), CHAIN_ON_CMS, &[Taker::Why], Duration::ZERO);
     }
 }
 
@@ -167,7 +169,7 @@ fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
     {
         assert_harmless(
             (jdk, collector),
-            CHAIN_BY_GENERATIONS,
+            CHAIN_IN_SMALL_EDEN,
             &[Taker::Why, Taker::Waste],
             Duration::ZERO,
         );
