@@ -49,7 +49,7 @@ public class Keyed {
         for (int i = 100_000; i < 160_000; i++) nodes.put(path(i), new byte[200]);
         nodes.put("/one/array", new byte[400_000]);
         LinkedList<byte[]> chain = new LinkedList<>();
-        for (int i = 0; i < 5000; i++) chain.add(new byte[32]);
+        for (int i = 0; i < 3000; i++) chain.add(new byte[32]);
         nodes.put("/one/chain", chain);
 
         for (long i = 0; i < 1000; i++) byTime.put(1_700_000_000_000L + i, new byte[i >= 900 ? 30_000 : 100]);
