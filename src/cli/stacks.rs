@@ -1,9 +1,11 @@
-//! Allocation stacks, for a terminal.
+//! The stacks of allocations and of threads, for a terminal.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use hookspot::analysis::allocation::Allocation;
 use hookspot::analysis::calls;
+use hookspot::analysis::names::is_plumbing;
 use hookspot::graph::{Location, NativeKind};
 
 use super::output::{count, size, text};
@@ -16,6 +18,10 @@ const OUTER_FRAMES: usize = 4;
 /// How many are shown of the innermost native frames, and of those that have called the line's library.
 const NATIVE_FRAMES: usize = 3;
 const CALLER_FRAMES: usize = 3;
+/// Of so many of the program's classes, from that line on, the first frame is shown.
+const CLASSES: usize = 5;
+/// So many frames from that line on are all shown, if there are no more.
+const SHORT_STACK: usize = 8;
 
 /// The lines that have allocated the most, with the stack of the first.
 pub fn write<'a>(
@@ -53,8 +59,32 @@ pub fn samples(Allocation { samples, .. }: &Allocation) -> String {
 
 /// Goes on until the stack has left the library that allocates, and skips most of that library.
 pub fn frames(out: &mut dyn Write, indent: &str, stack: &[Location]) -> io::Result<()> {
+    lines(out, indent, stack, shown(stack))
+}
+
+/// A thread's stack: what it does now, and the calls around the method that has the owner.
+pub fn methods(
+    out: &mut dyn Write,
+    indent: &str,
+    stack: &[String],
+    holder: Option<&str>,
+    is_whole: bool,
+) -> io::Result<()> {
+    let holder = stack.iter().position(|it| Some(&**it) == holder).unwrap_or(0);
+    let class = |method| str::rsplit_once(method, '.').map_or("", |it| it.0);
+    let callers = callers(stack.iter().map(|it| class(it)), holder);
+    let is_shown = |at: &usize| is_whole || *at < INNER_FRAMES || callers.contains(at);
+    lines(out, indent, stack, (0..stack.len()).filter(is_shown))
+}
+
+fn lines(
+    out: &mut dyn Write,
+    indent: &str,
+    stack: &[impl Display],
+    shown: impl Iterator<Item = usize>,
+) -> io::Result<()> {
     let mut next = None;
-    for at in shown(stack) {
+    for at in shown {
         match next.map_or(0, |next| at - next) {
             0 => {}
             1 => writeln!(out, "{indent}    at {}", text(&stack[at - 1].to_string()))?,
@@ -66,6 +96,24 @@ pub fn frames(out: &mut dyn Write, indent: &str, stack: &[Location]) -> io::Resu
     Ok(())
 }
 
+/// The frames to show from `site` on, by their classes. Helpers call helpers, so the caller that
+/// matters is where the stack enters another class, or at the latest another package.
+fn callers<'a>(classes: impl ExactSizeIterator<Item = &'a str>, site: usize) -> Vec<usize> {
+    let near = if classes.len() <= site + SHORT_STACK { SHORT_STACK } else { OUTER_FRAMES };
+    let package = |class| str::rsplit_once(class, '.').map_or("", |it| it.0);
+    let (mut shown, mut seen) = (Vec::from_iter(site..site + near), Vec::<&str>::new());
+    for (at, class) in classes.enumerate().skip(site) {
+        let is_first_outside = seen.iter().all(|&it| package(it) == package(seen[0]))
+            && seen.first().is_some_and(|&it| package(it) != package(class));
+        let is_new = !class.is_empty() && !is_plumbing(class) && !seen.contains(&class);
+        if is_new && (seen.len() < CLASSES || is_first_outside) {
+            seen.push(class);
+            shown.extend((at >= site + near).then_some(at));
+        }
+    }
+    shown
+}
+
 fn shown(stack: &[Location]) -> impl Iterator<Item = usize> {
     let site = calls::site(stack).unwrap_or(0);
     let java = stack.iter().take_while(|frame| frame.is_native()).count();
@@ -74,7 +122,9 @@ fn shown(stack: &[Location]) -> impl Iterator<Item = usize> {
     let beyond = calls::caller(stack, site).filter(|caller| !near.contains(caller));
     let beyond = beyond.map_or(0..0, |caller| caller - 1..caller + CALLER_FRAMES);
     let ranges = [0..native.min(java), near, beyond];
-    (0..stack.len()).filter(move |at| ranges.iter().any(|range| range.contains(at)))
+    let callers = callers(stack.iter().map(|frame| &*frame.class), site);
+    let is_caller = move |at: &usize| java < stack.len() && callers.contains(at);
+    (0..stack.len()).filter(move |at| is_caller(at) || ranges.iter().any(|it| it.contains(at)))
 }
 
 #[cfg(test)]
@@ -89,5 +139,15 @@ mod tests {
         let stack = Vec::from_iter(stack);
         assert_eq!(Vec::from_iter(shown(&stack)), [0, 1, 2, 6, 7, 8, 9, 10, 11, 27, 28, 29, 30]);
         assert_eq!(Vec::from_iter(shown(&stack[5..28])), [1, 2, 3, 4, 5, 6]);
+    }
+
+    #[test]
+    fn within_one_library_a_stack_reaches_the_callers_of_its_helpers() {
+        let runs = [("a.b.util.Arrays", 5), ("a.b.util.Hash", 3), ("a.b.query.Grouper", 9)];
+        let classes = Vec::from_iter(runs.iter().flat_map(|&(class, count)| vec![class; count]));
+        assert_eq!(callers(classes.into_iter(), 0), [0, 1, 2, 3, 5, 8]);
+        let helpers =
+            ["a.A", "a.B", "a.C", "a.D", "a.E", "a.F", "a.G", "a.H", "b.Caller", "c.Main"];
+        assert_eq!(callers(helpers.into_iter(), 0).last(), Some(&8));
     }
 }

@@ -327,7 +327,7 @@ pub enum Text {
     Thread(String),
     /// The name of a `ClassLoader`.
     Loader(String),
-    /// The string in a field whose name ends in `name`.
+    /// The string in a field whose name ends in `name`, or the digits of an `int` that is an id.
     Name { field: String, value: String },
     /// The capacity of a direct buffer that owns its memory, unlike a slice or a duplicate.
     NativeBytes(u64),

@@ -14,6 +14,7 @@ mod loaders;
 mod moment;
 mod programs;
 mod running;
+mod which;
 
 use std::path::{Path, PathBuf};
 

@@ -46,9 +46,10 @@ pub fn memory_needed(file: &GraphFile) -> u64 {
         if file.keys.is_empty() { 0 } else { 12 * objects + 200 * file.keys.len() as u64 };
     let grouping = 26 * objects + 10 * outside_tree + entries;
     let tables = 40 * (roots + file.labels.len() as u64) + 400 * classes;
+    let naming = if file.head.names { 5 * objects + 150 * file.labels.len() as u64 } else { 0 };
     let native = file.blocks_found();
     let joining = native.map_or(0, |it| 100 * it.blocks + 36 * it.pointers + 100 * it.addresses);
-    memory_to_load(file).max(searching).max(grouping + joining) + tables + LEAST_MEMORY
+    memory_to_load(file).max(searching).max(grouping + joining + naming) + tables + LEAST_MEMORY
 }
 
 /// About the most memory that decoding the file takes, for a [`Tree`] or for [`Outgoing`].

@@ -75,9 +75,12 @@ pub struct Owner {
     /// The class of the objects at its top, and how many they are.
     pub class: String,
     pub instances: u64,
-    /// The name of the nearest object on its path that has one, and that is inside a collection.
+    /// The nearest name that tells it from others like it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+    /// What tells it from another owner with that holder and name, such as `via Shop.archive`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub distinction: Option<String>,
     pub retained_bytes: u64,
     pub retained_objects: u64,
     /// By how much `retained_bytes` may be off, since the program changed it while the graph was taken.
@@ -106,6 +109,12 @@ pub struct Owner {
     pub keys: Vec<MapKeys>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub under_keys: Vec<String>,
+    /// How it divides by the names of what fills it. Each is another division of the same bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub splits: Vec<Split>,
+    /// The threads that have it, or much of it, in a local variable.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub threads_at_work: Vec<ThreadAtWork>,
     /// From a root to the owner, and on to what fills it.
     pub path: Vec<Step>,
     /// Other ways in, which must be cut too before the owner is freed.
@@ -122,6 +131,42 @@ pub struct Share {
     pub class: String,
     pub objects: u64,
     pub bytes: u64,
+}
+
+/// The members of an owner, added up by one of their names.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Split {
+    /// The field that has the names, as in `com.example.Index.name`.
+    pub by: String,
+    /// The largest few, largest first.
+    pub shares: Vec<NamedShare>,
+    /// How many more names there are, and what their members retain.
+    pub other_names: u64,
+    pub other_bytes: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NamedShare {
+    pub name: String,
+    /// Its members of the class that has the most bytes.
+    pub instances: u64,
+    pub retained_bytes: u64,
+}
+
+/// A thread, or several whose names differ only in their numbers.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ThreadAtWork {
+    /// That of the first. It is empty if the thread has none.
+    pub name: String,
+    pub threads: u64,
+    /// The innermost method that has the owner, if the graph knows it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// The methods of its frames that have any object, the innermost first.
+    pub stack: Vec<String>,
 }
 
 /// A root or a reference, and the object that it leads to.

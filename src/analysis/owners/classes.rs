@@ -35,6 +35,9 @@ const COLLECTION_NOUNS: [&str; 16] = [
     "Stack",
     "Trie",
 ];
+/// Besides those, the words by which a class says that it only holds something.
+const HOLDER_NOUNS: [&str; 9] =
+    ["Box", "Entry", "Hash", "Holder", "Pair", "Ref", "Reference", "Tuple", "Wrapper"];
 const NODE_NOUNS: [&str; 3] = ["Node", "Entry", "Tree"];
 
 pub struct Traits {
@@ -48,6 +51,10 @@ pub struct Traits {
     pub is_collection: bool,
     /// Whether it is a whole collection that is not the JDK's, and so worth a mention on a path.
     pub is_own_collection: bool,
+    /// Whether any word of its name is a container's, as in `MapOfLongs`.
+    pub is_container: bool,
+    /// Whether it has no name in source code.
+    pub is_anonymous: bool,
     pub form: Form,
 }
 
@@ -63,7 +70,7 @@ pub enum Form {
 }
 
 pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
-    let collections = roles(file, &self_linked(file, tree));
+    let collections = roles(file, &habits(file, tree));
     let mut families = FxHashMap::default();
     let classes = (0..).zip(&file.classes).zip(collections);
     let traits = classes.map(|((id, class), (role, form))| {
@@ -74,29 +81,58 @@ pub fn traits(file: &GraphFile, tree: &Tree) -> Vec<Traits> {
             is_plumbing: is_plumbing(name) || file.shapes[id as usize].is_array(),
             is_collection: role != Role::Other,
             is_own_collection: role == Role::Whole && !is_plumbing(name),
+            is_container: is_container(name),
+            is_anonymous: is_anonymous(name),
             form,
         }
     });
     traits.collect()
 }
 
-/// By class: whether most of its many instances are within three references of another.
-fn self_linked(file: &GraphFile, tree: &Tree) -> Vec<bool> {
+fn is_container(name: &str) -> bool {
+    let name = name.rsplit(['.', '$']).next().unwrap_or(name);
+    COLLECTION_NOUNS.iter().chain(&HOLDER_NOUNS).any(|noun| {
+        let is_word = |at: usize| !name[at + noun.len()..].starts_with(char::is_lowercase);
+        name.match_indices(noun).any(|(at, _)| is_word(at))
+    })
+}
+
+fn is_anonymous(name: &str) -> bool {
+    let last = name.rsplit_once('$').map_or("", |(_, last)| last);
+    name.ends_with("$$Lambda") || !last.is_empty() && last.chars().all(|c| c.is_ascii_digit())
+}
+
+/// What holds most instances of a class.
+#[derive(Clone, Copy)]
+struct Habit {
+    /// They are many, and within three references of another.
+    is_linked: bool,
+    /// The JDK's objects or arrays have them, so they are no part of a library's collection.
+    is_element: bool,
+}
+
+fn habits(file: &GraphFile, tree: &Tree) -> Vec<Habit> {
+    let of_jdk = Vec::from_iter(file.classes.iter().map(|class| is_plumbing(&class.name)));
     // Dead objects and spare copies, which the agent's graphs have at their end, are linked in no telling way.
     let end = file.end.closing.map_or(tree.nodes(), |_| tree.tier_nodes(Tier::Unreached).start);
     let step = (end / SAMPLES) | 1;
-    let mut counts = vec![(0, 0); file.classes.len()];
+    let mut counts = vec![(0, 0, 0); file.classes.len()];
     for start in (1..end).step_by(step as usize) {
         // Objects come in patterns, which a fixed step could fall in with.
         let node = (start + (start.wrapping_mul(0x9e37_79b9) >> 8) % step).min(end - 1);
         let up = |&node: &u32| Some(tree.first_incoming(node).from).filter(|&up| up != ROOT);
-        let mut above = std::iter::successors(up(&node), up).take(3);
-        let (linked, all) = &mut counts[tree.class(node) as usize];
-        *linked += u32::from(above.any(|it| tree.class(it) == tree.class(node)));
+        let above = std::iter::successors(up(&node), up).take(3).map(|it| tree.class(it) as usize);
+        let (linked, elements, all) = &mut counts[tree.class(node) as usize];
+        *linked += u32::from(above.clone().any(|class| class == tree.class(node) as usize));
+        let holder = above.clone().find(|&class| !file.shapes[class].is_array());
+        *elements += u32::from(holder.is_some_and(|class| of_jdk[class]));
         *all += 1;
     }
-    let is_linked = |(linked, all): (u32, u32)| 2 * linked > all && linked * step >= LEAST_NODES;
-    counts.into_iter().map(is_linked).collect()
+    let habit = |(linked, elements, all): (u32, u32, u32)| Habit {
+        is_linked: 2 * linked > all && linked * step >= LEAST_NODES,
+        is_element: 2 * elements > all,
+    };
+    counts.into_iter().map(habit).collect()
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,12 +142,14 @@ enum Role {
     Other,
 }
 
-fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<(Role, Form)> {
+fn roles(file: &GraphFile, habits: &[Habit]) -> Vec<(Role, Form)> {
     let GraphFile { classes, shapes, .. } = file;
-    let is_node: Vec<bool> = (classes.iter().zip(shapes).zip(self_linked))
-        .map(|((class, shape), &linked)| {
+    let is_node: Vec<bool> = (classes.iter().zip(shapes).zip(habits))
+        .map(|((class, shape), habit)| {
             let is_small = class.fields.len() <= MOST_NODE_FIELDS;
-            matches!(shape, Shape::Instance { .. }) && is_small && (linked || is_entry(class))
+            matches!(shape, Shape::Instance { .. })
+                && is_small
+                && (habit.is_linked || is_entry(class))
         })
         .collect();
     let nodes = || classes.iter().zip(&is_node).filter(|it| *it.1).map(|it| it.0);
@@ -126,6 +164,8 @@ fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<(Role, Form)> {
         let has_evidence = match named.count() {
             // The name of a buffer of the JDK says more than that of its array.
             _ if is_plumbing(&class.name) && class.name.contains("Buffer") => false,
+            // A table with so much to it is a database's.
+            _ if class.name.ends_with("Table") && class.fields.len() > MOST_NODE_FIELDS => false,
             0 if class.name == "java.util.concurrent.atomic.AtomicReference" => true,
             0 => hosts_of_nodes.contains(&*class.name) && class.fields.len() <= 4,
             1 => is_plumbing(&class.name) || packages_with_nodes.contains(package(&class.name)),
@@ -137,11 +177,15 @@ fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<(Role, Form)> {
     let names = || classes.iter().zip(&found).filter(|it| *it.1).map(|it| &*it.0.name);
     let hosts: FxHashSet<_> = names().collect();
     let packages: FxHashSet<_> = names().map(package).collect();
-    let is_inside = |class: &Class| {
+    let is_inside = |id: usize| {
+        let class = &classes[id];
         let is_nested = host(&class.name).is_some_and(|host| hosts.contains(host));
         let is_nested = is_nested && !class.name.contains("$$Lambda");
-        let is_node =
-            ends_with_any(&class.name, &NODE_NOUNS) && class.fields.len() <= MOST_NODE_FIELDS;
+        // A domain has its nodes and entries too, and keeps them in ordinary collections.
+        let is_domain = habits[id].is_element && !is_node[id] && !is_plumbing(&class.name);
+        let is_node = ends_with_any(&class.name, &NODE_NOUNS)
+            && class.fields.len() <= MOST_NODE_FIELDS
+            && !is_domain;
         !class.fields.is_empty()
             && (is_nested || is_node && packages.contains(package(&class.name)))
     };
@@ -149,14 +193,14 @@ fn roles(file: &GraphFile, self_linked: &[bool]) -> Vec<(Role, Form)> {
         Shape::ReferenceArray { .. } => Role::Inside,
         // Each stands for a field of the program's.
         _ if class.name == THREAD_LOCAL_ENTRY => Role::Other,
-        _ if is_node[id] || is_inside(class) => Role::Inside,
+        _ if is_node[id] || is_inside(id) => Role::Inside,
         _ if found[id] => Role::Whole,
         _ => Role::Other,
     };
-    let form = |(id, class): (usize, _)| match (is_inside(class), is_node[id], is_named(&class)) {
+    let form = |(id, class): (usize, _)| match (is_inside(id), is_node[id], is_named(&class)) {
         _ if shapes[id].is_array() => Form::Other,
         (true, _, true) | (_, true, true) => Form::Node,
-        (true, ..) if self_linked[id] => Form::Node,
+        (true, ..) if habits[id].is_linked => Form::Node,
         (true, ..) => Form::View,
         _ if found[id] => Form::Collection,
         _ => Form::Other,

@@ -12,14 +12,15 @@ use super::groups::{Group, Sorter};
 use super::heap::Heap;
 use super::paths::{self, Path};
 use super::rows::{self, Row};
-use super::steps::{identity, steps, wording};
+use super::steps::{identity, key, steps, wording};
 use super::weights::Weights;
+use super::{twins, which};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 use crate::analysis::native::Bytes;
 
 const MOST_CLASSES: usize = 3;
-/// How many of the program's objects up its path an owner may take its name from.
-const NAME_DISTANCE: usize = 5;
+/// A frame may have an owner by an object so many references above the one to blame.
+const FRAME_DISTANCE: usize = 3;
 const MOST_OTHER_PATHS: usize = 3;
 /// How many other holders are traced to a root, to find those paths.
 const MOST_TRACED: usize = 16;
@@ -39,33 +40,65 @@ impl Describer<'_> {
     /// A row that is not among the `top` goes back into the nearest one around it that is.
     pub fn owners(&self, mut rows: Vec<Row>, top: usize) -> Vec<Owner> {
         let least = rows::least_weight(self.weights);
+        let homes = twins::join(self.heap, &mut rows, least);
         let mut shown: Vec<_> =
             (0..rows.len()).filter(|&it| rows[it].net_weight >= least).collect();
         shown.sort_by_key(|&index| Reverse(rows[index].net_weight));
         shown.truncate(top);
         let mut apart: FxHashMap<_, Vec<Node>> = shown.iter().map(|&it| (it, Vec::new())).collect();
-        for &index in &shown {
-            let mut around = std::iter::successors(rows[index].within, |&it| rows[it].within);
-            let nearest = around.find(|it| apart.contains_key(it));
-            if let Some(tops) = nearest.and_then(|it| apart.get_mut(&it)) {
-                let Group { members, dependents, .. } = &rows[index].group;
-                tops.extend(members.iter().chain(dependents));
+        let mut wholes = FxHashMap::<_, Group>::default();
+        let mut are_joined = FxHashMap::default();
+        for (index, &home) in homes.iter().enumerate() {
+            if !apart.contains_key(&home) {
+                continue;
             }
+            let Group { members, dependents, .. } = std::mem::take(&mut rows[index].group);
+            let around = std::iter::successors(rows[index].within, |&it| rows[it].within);
+            let nearest = around.map(|it| homes[it]).find(|it| apart.contains_key(it));
+            if let Some(tops) = nearest.and_then(|it| apart.get_mut(&it)) {
+                tops.extend(members.iter().chain(&dependents));
+            }
+            // Only the members of a group need be traced, to see what they have in common.
+            *are_joined.entry(home).or_insert(true) &= members.len() == 1;
+            let whole = wholes.entry(home).or_default();
+            whole.members.extend(members);
+            whole.dependents.extend(dependents);
         }
         apart.values_mut().for_each(|tops| tops.sort_unstable());
-        let mut owners: Vec<_> =
-            shown.iter().map(|it| self.owner(&rows[*it], &apart[it])).collect();
-        for ((_, owner), &index) in owners.iter_mut().zip(&shown) {
-            let Group { members, dependents, .. } = std::mem::take(&mut rows[index].group);
-            owner.tops = members;
-            owner.tops.extend(dependents);
-        }
+        let mut owners = Vec::from_iter(shown.iter().map(|index| {
+            let mut group = wholes.remove(index).unwrap_or_default();
+            group.members.sort_unstable();
+            let row = Row { group, ..rows[*index] };
+            let (weight, mut owner) = self.describe(&row, &apart[index], are_joined[index]);
+            self.divide(&mut owner, &row, &apart[index]);
+            owner.tops = row.group.members;
+            owner.tops.extend(row.group.dependents);
+            (weight, owner)
+        }));
         owners.sort_by_key(|&(weight, _)| Reverse(weight));
-        owners.into_iter().map(|(_, owner)| owner).collect()
+        let mut owners = Vec::from_iter(owners.into_iter().map(|(_, owner)| owner));
+        twins::distinguish(&mut owners);
+        owners
+    }
+
+    /// Gives the owner its splits. It keeps no name that only some of its members have.
+    fn divide(&self, owner: &mut Owner, row: &Row, apart: &[Node]) {
+        if self.weights.is_by_bytes() && self.heap.names.are_any() {
+            let contents = Contents::new(self.heap, self.bytes, apart);
+            let levels = contents.levels(&row.group.members);
+            owner.splits = which::splits(self.heap, &contents, &levels, owner.retained_bytes);
+            let mut shares = owner.splits.iter().flat_map(|split| &split.shares);
+            owner.name.take_if(|name| shares.any(|share| share.name == *name));
+        }
     }
 
     /// With its weight. `apart` are the tops, in order, of what is to be left out of it.
     pub fn owner(&self, row: &Row, apart: &[Node]) -> (u64, Owner) {
+        self.describe(row, apart, false)
+    }
+
+    /// The members of a row that `is_joined` are known to have one path and one name.
+    fn describe(&self, row: &Row, apart: &[Node], is_joined: bool) -> (u64, Owner) {
         let (heap, Group { members, dependents, .. }) = (self.heap, &row.group);
         let contents = Contents::new(heap, self.weights, apart);
         let mut levels = contents.levels(members);
@@ -76,8 +109,8 @@ impl Describer<'_> {
         };
         let to_top = &path[..=path.iter().position(is_top).unwrap_or(path.len() - 1)];
         let top = to_top[to_top.len() - 1].to;
-        let traced = if row.tier.is_none() { &members[..] } else { &[top] };
-        let Blame { at: blamed, is_example } = blame::for_all(heap, to_top, traced);
+        let traced = if row.tier.is_none() && !is_joined { &members[..] } else { &[top] };
+        let Blame { at: blamed, is_example, common } = blame::for_all(heap, to_top, traced);
         let instances = levels[0].members.len() as u64;
         // The JDK's list of virtual threads is not to blame for what is on their stacks.
         let frame = path[blamed..].iter().position(|it| it.slot == Slot::FRAME);
@@ -85,18 +118,29 @@ impl Describer<'_> {
         levels.clear();
 
         let (kind, holder) = holder(row.tier, &path_steps);
-        let named = &to_top[..to_top.len() - usize::from(instances > 1)];
-        let name = self.name(named).filter(|_| row.tier.is_none());
+        let name =
+            row.tier.is_none().then(|| which::name(heap, &to_top[..common], blamed)).flatten();
+        let weight: u64 = members.iter().chain(dependents).map(|&node| contents.weight(node)).sum();
+        // A frame has the owner if it has an object on the path that is about the same thing.
+        let near = path.iter().enumerate().skip(blamed.saturating_sub(FRAME_DISTANCE));
+        let handles = near.filter(|&(at, it)| {
+            let is_alike = (weight / 3..=weight * 2).contains(&self.weights.of(it.to));
+            row.tier.is_none() && (is_alike || (blamed..common).contains(&at))
+        });
+        let handles = Vec::from_iter(handles.map(|(_, it)| it.to));
         let tally = self.tally(&contents, members.iter().chain(dependents));
         let is_on_stack = matches!(path_steps[0].kind, Link::Local) || frame.is_some();
         let owner = Owner {
-            key: if row.tier.is_some() { holder.clone() } else { self.key(to_top) },
+            key: if row.tier.is_some() { holder.clone() } else { key(heap, to_top) },
             holder,
             holder_is_example: is_example,
             kind,
             class: heap.class_name(top),
             instances,
-            name,
+            name: name.map(str::to_owned),
+            distinction: None,
+            splits: Vec::new(),
+            threads_at_work: heap.frames.threads(&heap.labels, &handles),
             retained_bytes: tally.all.bytes,
             retained_objects: tally.all.objects,
             uncertain_bytes: heap.doubts.of(tally.nodes, is_on_stack),
@@ -116,7 +160,6 @@ impl Describer<'_> {
             parts: self.parts(&contents, apart, members, self.depth.min(MOST_DEPTH)),
             tops: Vec::new(),
         };
-        let weight = members.iter().chain(dependents).map(|&node| contents.weight(node)).sum();
         (if self.weights.is_by_bytes() { owner.retained_bytes } else { weight }, owner)
     }
 
@@ -157,18 +200,6 @@ impl Describer<'_> {
         tally
     }
 
-    /// The nearest name up the path. Above the first collection there is only one of each object,
-    /// so a name there tells nothing.
-    fn name(&self, path: &[Reference]) -> Option<String> {
-        let heap = self.heap;
-        let first =
-            path.iter().position(|it| it.from != ROOT && heap.traits(it.from).is_collection)?;
-        let above = path[first..].iter().rev().take(1000).map(|it| it.to);
-        let own = above.filter(|&node| !heap.traits(node).is_plumbing).take(NAME_DISTANCE);
-        let mut others = own.filter(|&node| heap.labels.thread(node).is_none());
-        others.find_map(|node| heap.labels.name(node)).map(str::to_owned)
-    }
-
     /// The classes of the dependents that retain the most.
     fn together(&self, dependents: &[Node]) -> Vec<Share> {
         let mut sorter = Sorter::new();
@@ -181,23 +212,6 @@ impl Describer<'_> {
             Share { class, objects, bytes: weight }
         });
         shares.collect()
-    }
-
-    /// The links that are not inside a collection, whose insides change from moment to moment.
-    fn key(&self, path: &[Reference]) -> String {
-        let heap = self.heap;
-        let mut key = Vec::new();
-        for &reference in path.iter().take(1 << 20) {
-            if reference.from == ROOT || !heap.traits(reference.from).is_collection {
-                key.push(identity(heap, reference));
-            }
-            let is_element = reference.from == ROOT || heap.traits(reference.from).is_collection;
-            if is_element && !heap.traits(reference.to).is_collection {
-                key.push(heap.class_name(reference.to));
-            }
-        }
-        key.dedup();
-        key.join(" > ")
     }
 
     /// Paths through other fields to the owner, or to the last shared object above it that the

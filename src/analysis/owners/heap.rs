@@ -6,7 +6,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::{self, Traits};
 use super::doubts::Doubts;
+use super::frames::Frames;
 use super::labels::Labels;
+use super::names::Names;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tree};
 use crate::analysis::native::Native;
 use crate::graph::{ClassId, GraphFile, Root, RootKind, Shape};
@@ -21,6 +23,8 @@ pub struct Heap<'a> {
     pub labels: Labels<'a>,
     pub doubts: Doubts,
     native: OnceLock<Native>,
+    pub(super) names: Names<'a>,
+    pub(super) frames: Frames<'a>,
     /// The class that each mirror stands for.
     mirrors: FxHashMap<Node, ClassId>,
     permanent_loaders: FxHashSet<Node>,
@@ -68,14 +72,17 @@ impl<'a> Heap<'a> {
             (node, root.kind != RootKind::Thread, root.method.is_none(), !index)
         });
         let loaders = tree.marks.loaders.iter().zip(&tree.marks.permanent);
+        let classes = classes::traits(file, tree);
         let heap = Self {
             doubts: Doubts::default(),
             native: OnceLock::new(),
+            names: Names::new(file, tree, &classes),
+            frames: Frames::new(file, tree),
             thread_locals: FxHashMap::default(),
             permanent_loaders: loaders.filter(|it| *it.1).map(|it| *it.0).collect(),
             file,
             tree,
-            classes: classes::traits(file, tree),
+            classes,
             labels: Labels::new(file, tree),
             mirrors: mirrors.filter(|&(node, _)| node != ROOT).collect(),
             roots,
@@ -171,6 +178,16 @@ impl<'a> Heap<'a> {
             Some(field) => ReferenceKind::Field { declarer: field.declarer, name: &field.name },
             None => ReferenceKind::Other(Slot::UNNAMED),
         }
+    }
+
+    /// Whether it is a field of the program's that leads to another object with the same field, as in a chain.
+    pub fn is_link(&self, reference: Reference) -> bool {
+        let ReferenceKind::Field { declarer, .. } = self.place(reference) else { return false };
+        let classes = &self.file.classes;
+        let mut lineage =
+            classes::lineage(classes, &classes[self.tree.class(reference.to) as usize]);
+        !self.classes[declarer as usize].is_plumbing
+            && lineage.any(|class| std::ptr::eq(class, &classes[declarer as usize]))
     }
 
     /// Whether it is a static field, or a field that neither the JDK nor a collection declares. A

@@ -2,7 +2,8 @@
 //!
 //! `groups` gathers the objects that only the GC roots dominate. `rows` opens the large ones into
 //! their fields. `paths` finds the way from a root to each row, `blame` marks a
-//! reference on it, and `steps` words it.
+//! reference on it, and `steps` words it. `which` finds in `names` what tells rows and their members
+//! apart, and `twins` deals with the rows that nothing does.
 
 mod answer;
 pub(super) mod blame;
@@ -11,15 +12,19 @@ mod contents;
 pub(super) mod describe;
 mod doubts;
 mod entries;
+mod frames;
 pub(super) mod groups;
 pub(super) mod heap;
 pub(super) mod labels;
+mod names;
 pub(super) mod paths;
 pub(super) mod rows;
 mod sites;
 mod statics;
 pub(super) mod steps;
+mod twins;
 pub(super) mod weights;
+mod which;
 
 pub use answer::*;
 

@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::heap::{Heap, Origin, ReferenceKind};
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot};
@@ -16,6 +17,9 @@ const MOST_HOLDERS: usize = 1000;
 
 /// References in order. The first is from [`ROOT`].
 pub type Path = Vec<Reference>;
+
+/// What a path costs, and its [`lot`].
+type Cost = (u32, u64);
 
 /// The best path to `target`. It keeps clear of `avoided` if it can.
 pub fn path(heap: &Heap, target: Node, avoided: Option<Node>) -> Path {
@@ -48,8 +52,8 @@ fn from_root(to: Node) -> Reference {
 fn search(heap: &Heap, target: Node, avoided: Option<Node>) -> Option<Path> {
     let goal = heap.tree.dominator(target);
     // For each node, its cost and the reference that leads on toward the target.
-    let mut onward = FxHashMap::<Node, (u32, Reference)>::default();
-    let mut queue = BinaryHeap::from([Reverse((0, target))]);
+    let mut onward = FxHashMap::<Node, (Cost, Reference)>::default();
+    let mut queue = BinaryHeap::from([Reverse(((0, 0), target))]);
     while let Some(Reverse((cost, node))) = queue.pop().filter(|_| onward.len() < MOST_VISITS) {
         if node == goal {
             break;
@@ -67,7 +71,7 @@ fn search(heap: &Heap, target: Node, avoided: Option<Node>) -> Option<Path> {
         let holders = heap.tree.incoming(node).take(if is_start { 0 } else { MOST_HOLDERS });
         for (reference, more) in root.into_iter().chain(holders.map(|it| (it, link_cost(heap, it))))
         {
-            let (from, cost) = (reference.from, cost + more);
+            let (from, cost) = (reference.from, (cost.0 + more, lot(heap, cost.1, reference)));
             let is_better = onward.get(&from).is_none_or(|best| cost < best.0);
             if is_better && from != target && Some(from) != avoided {
                 onward.insert(from, (cost, reference));
@@ -78,6 +82,22 @@ fn search(heap: &Heap, target: Node, avoided: Option<Node>) -> Option<Path> {
     let first = onward.get(&goal)?.1;
     let next = |last: &Reference| onward.get(&{ last.to }).map(|&(_, reference)| reference);
     Some(std::iter::successors(Some(first), next).collect())
+}
+
+/// Decides between paths of one cost by their fields' names, which unlike addresses are the same in every
+/// graph and dump. `below` is that of the rest of the path. The field nearest to the target weighs most.
+fn lot(heap: &Heap, below: u64, reference: Reference) -> u64 {
+    let name = match heap.place(reference) {
+        _ if reference.from == ROOT || heap.traits(reference.from).is_collection => return below,
+        ReferenceKind::Field { declarer: class, name } | ReferenceKind::Static { class, name } => {
+            (&heap.classes[class as usize].name, name)
+        }
+        _ => return below,
+    };
+    // Each field takes the highest 16 bits that are free.
+    let free = below.trailing_zeros() / 16;
+    let mark = (FxBuildHasher.hash_one(name) >> 48) | 1;
+    free.checked_sub(1).map_or(below, |place| below | mark << (16 * place))
 }
 
 /// A path had best start at a static field of the program's, which can be found in its source.

@@ -22,6 +22,8 @@ const PART_SHARE: u64 = 10;
 
 /// An object with more reference fields is opened, even if it is mostly a list.
 const MOST_CONTAINER_FIELDS: usize = 6;
+/// Fewer objects in a row are not a chain, but such as a child and its parents.
+const LEAST_LINKS: usize = 4;
 /// Rows lie no deeper within each other than this.
 const MOST_NESTING: usize = 64;
 /// How many of the largest rows are traced to a root, to see whether they belong together.
@@ -103,7 +105,7 @@ impl RowBuilder<'_> {
         for index in many.into_iter().take(MOST_JOINED) {
             let members = &rows[index].group.members;
             let path = paths::path(heap, members[0], None);
-            let Blame { at, is_example } = blame::for_all(heap, &path, members);
+            let Blame { at, is_example, .. } = blame::for_all(heap, &path, members);
             // A reference that leads to one member is not what holds them all.
             if is_example || at == 0 || at == path.len() - 1 {
                 continue;
@@ -120,10 +122,20 @@ impl RowBuilder<'_> {
 
     fn open(&mut self, node: Node, row: usize, nesting: usize) {
         let (heap, weights, tree) = (self.heap, self.weights, self.heap.tree);
-        if heap.traits(node).is_collection {
+        if heap.traits(node).is_collection && !blame::is_task(heap, node) {
             return self.open_collection(node, row, nesting);
         }
         let whole = weights.of(node);
+        // The links of a chain are like the elements of a collection.
+        let next = |&link: &Node| {
+            let is_next = |&it: &Node| {
+                2 * weights.of(it) >= weights.of(link) && heap.is_link(tree.first_incoming(it))
+            };
+            tree.children(link).find(is_next)
+        };
+        if std::iter::successors(Some(node), next).nth(LEAST_LINKS - 1).is_some() {
+            return;
+        }
         let parts = self.parts(node);
         let is_of_nodes =
             |part: &Group| part.members.len() > 2 && heap.traits(part.members[0]).is_collection;
@@ -142,7 +154,7 @@ impl RowBuilder<'_> {
         for part in parts.into_iter().take_while(|part| part.weight >= least) {
             let first = part.members[0];
             let is_shared = tree.first_incoming(first).from != node;
-            let is_blamed = || tree.incoming(first).take(64).any(|it| heap.can_be_blamed(it));
+            let is_blamed = || tree.incoming(first).take(64).any(|it| blame::is_known(heap, it));
             if is_blamed() || is_shared && (is_class || !heap.traits(node).is_plumbing) {
                 self.add(part, Some(row), nesting);
             } else if part.members.len() == 1 {

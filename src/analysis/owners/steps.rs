@@ -4,6 +4,7 @@ use super::answer::{Link, Step};
 use super::groups::Group;
 use super::heap::{Heap, Origin, ReferenceKind};
 use super::labels::thread_pattern;
+use super::which;
 use crate::analysis::dominators::{Node, ROOT, Reference, Slot, Tier};
 use crate::analysis::names::simple_name;
 use crate::graph::{Root, RootKind};
@@ -33,9 +34,9 @@ pub fn steps(
                 let (outer, inner) = (heap.traits(path[first].from), heap.traits(reference.from));
                 inner.is_own_collection && outer.is_plumbing
             };
-            both.iter().all(|&it| is_inside(it) && is_plain(it))
-                && Some(at) != blamed
-                && !is_element()
+            let is_chain = both.iter().all(|&it| it.from != ROOT && heap.is_link(it));
+            let is_collection = both.iter().all(|&it| is_inside(it) && is_plain(it));
+            Some(at) != blamed && (is_chain || is_collection && !is_element())
         };
         match spans.last_mut() {
             Some((first, last)) if is_more(*first) => *last = at,
@@ -62,7 +63,8 @@ pub fn steps(
     let steps = spans.into_iter().map(|(first, last)| {
         let (node, instances) = (path[last].to, instances(path[last].to));
         let Wording { kind, link, field } = wording(heap, path[first], instances > 1);
-        let name = heap.labels.name(node).filter(|_| kind != Link::Thread);
+        let name = heap.labels.name(node).or_else(|| which::nearby_name(heap, node));
+        let name = name.filter(|_| kind != Link::Thread);
         let name = match heap.labels.thread(node) {
             Some(_) if instances > 1 => name.map(thread_pattern),
             _ => name.filter(|_| instances == 1).map(str::to_owned),
@@ -71,6 +73,22 @@ pub fn steps(
         Step { kind, link, field, collapsed, class, instances, name, blamed: Some(first) == blamed }
     });
     steps.collect()
+}
+
+/// The links that are not inside a collection, whose insides change from moment to moment.
+pub fn key(heap: &Heap, path: &[Reference]) -> String {
+    let mut key = Vec::new();
+    for &reference in path.iter().take(1 << 20) {
+        if reference.from == ROOT || !heap.traits(reference.from).is_collection {
+            key.push(identity(heap, reference));
+        }
+        let is_element = reference.from == ROOT || heap.traits(reference.from).is_collection;
+        if is_element && !heap.traits(reference.to).is_collection {
+            key.push(heap.class_name(reference.to));
+        }
+    }
+    key.dedup();
+    key.join(" > ")
 }
 
 pub struct Wording {

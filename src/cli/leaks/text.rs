@@ -45,7 +45,7 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
             when.as_deref().unwrap_or("owns the heap"),
             text(file)
         )?;
-        why::text::write(out, head, notes, answer)?;
+        why::text::write(out, head, notes, answer, true)?;
         if findings.verdict_from == Source::Censuses && findings.all().next().is_some() {
             writeln!(out, "\nWhat grew, from the censuses:")?;
         }

@@ -36,6 +36,9 @@ pub struct View {
     /// Show N levels: the owners, their parts, and so on [default: 1, or 4 with --in]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32))]
     depth: Option<u8>,
+    /// Show every step of each path, and every frame of a thread's stack
+    #[arg(long)]
+    full_paths: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -128,7 +131,7 @@ impl Analysis {
                 return output::print_json(&Json { graph: head, file, notes, answer });
             }
             return output::print(|out| {
-                text::write(out, head, notes, answer)?;
+                text::write(out, head, notes, answer, view.full_paths)?;
                 follow_up(out, subject)
             });
         };

@@ -73,7 +73,7 @@ pub fn write(
     writeln!(out)?;
     text::row(out, &format!("{}.", at + 1), owner.retained_bytes, live, &title(owner))?;
     text::margin(owner).iter().try_for_each(|margin| writeln!(out, "{INDENT}{margin}"))?;
-    text::details(out, owner, usize::MAX)?;
+    text::details(out, owner, usize::MAX, None)?;
 
     writeln!(out, "\nIts classes, by their own bytes:")?;
     let (shown, rest) = inside.classes.split_at(inside.classes.len().min(MOST_LINES));

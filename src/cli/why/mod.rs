@@ -5,6 +5,7 @@ mod inside;
 mod keys;
 mod live;
 pub mod native;
+mod paths;
 pub mod process;
 pub mod text;
 

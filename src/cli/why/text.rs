@@ -3,11 +3,15 @@
 use std::io::{self, Write};
 
 use hookspot::analysis::names::simple_name;
-use hookspot::analysis::owners::{Amount, Answer, Link, Owner, Part, Step};
+use hookspot::analysis::owners::{
+    Amount, Answer, Link, NamedShare, Owner, Part, Split, ThreadAtWork,
+};
 use hookspot::graph::{Head, Occasion};
 
 use super::keys;
 use super::native::{self, Section};
+use super::paths::{Shortener, times};
+pub use super::paths::{in_one_line, whole as path};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
 use crate::cli::stacks;
 
@@ -15,13 +19,17 @@ use crate::cli::stacks;
 pub const INDENT: &str = "                   ";
 /// An owner with less of the whole than one part in this many gets no path, unless it is the first.
 const DETAILED: u64 = 100;
+/// How many names of a split are shown.
+const SHARES: usize = 4;
 
 pub fn write(
     out: &mut dyn Write,
     head: &Head,
     notes: &[String],
     answer: &Answer,
+    has_full_paths: bool,
 ) -> io::Result<()> {
+    let mut shortener = (!has_full_paths).then(Shortener::default);
     let (live, unreached) = (answer.reachable_bytes, answer.unreached_bytes);
     let amount = Amount { objects: answer.reachable_objects, bytes: live };
     heading(out, head)?;
@@ -33,7 +41,7 @@ pub fn write(
         writeln!(out, "NOTE: {}", text(note))?;
     }
     if let Some(matched) = answer.matched {
-        return class_owners(out, answer, matched);
+        return class_owners(out, answer, matched, shortener);
     }
     let mut is_spaced = true;
     for (rank, owner) in (1..).zip(&answer.owners) {
@@ -47,7 +55,7 @@ pub fn write(
             writeln!(out, "{INDENT}{margin}")?;
         }
         if is_detailed {
-            details(out, owner, keys::FEW)?;
+            details(out, owner, keys::FEW, shortener.as_mut().map(|it| (rank, it)))?;
         }
     }
     writeln!(out)?;
@@ -56,7 +64,7 @@ pub fn write(
     row(out, "", rest, live, "the rest")?;
     in_the_rest(out, answer)?;
     native(out, answer)?;
-    legend(out, answer)
+    legend(out, answer, shortener)
 }
 
 pub fn heading(out: &mut dyn Write, head: &Head) -> io::Result<()> {
@@ -92,7 +100,12 @@ pub fn live_line(
 }
 
 /// The owners of the instances of some classes.
-fn class_owners(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result<()> {
+fn class_owners<'a>(
+    out: &mut dyn Write,
+    answer: &'a Answer,
+    all: Amount,
+    mut shortener: Option<Shortener<'a>>,
+) -> io::Result<()> {
     if all.objects == 0 {
         return writeln!(out, "No live object is of such a class.");
     }
@@ -104,12 +117,12 @@ fn class_owners(out: &mut dyn Write, answer: &Answer, all: Amount) -> io::Result
         writeln!(out)?;
         row(out, &format!("{rank}."), kept.bytes, all.bytes, &title)?;
         margin(owner).iter().try_for_each(|margin| writeln!(out, "{INDENT}{margin}"))?;
-        details(out, owner, keys::FEW)?;
+        details(out, owner, keys::FEW, shortener.as_mut().map(|it| (rank, it)))?;
         rest = Amount { objects: rest.objects - kept.objects, bytes: rest.bytes - kept.bytes };
     }
     writeln!(out)?;
     row(out, "", rest.bytes, all.bytes, &format!("{} kept by the rest", count(rest.objects)))?;
-    legend(out, answer)
+    legend(out, answer, shortener)
 }
 
 /// What is no part of the whole has 0 for that, and gets no share.
@@ -164,10 +177,19 @@ pub fn title_in_heap(owner: &Owner) -> String {
     if let Some(name) = name {
         title += &format!(" in \"{name}\"");
     }
+    if let Some(distinction) = &owner.distinction {
+        title += &format!(" ({distinction})");
+    }
     title
 }
 
-pub fn details(out: &mut dyn Write, owner: &Owner, heaviest: usize) -> io::Result<()> {
+/// Without its rank and a shortener, its path and its threads' stacks are whole.
+pub fn details<'a>(
+    out: &mut dyn Write,
+    owner: &'a Owner,
+    heaviest: usize,
+    short: Option<(usize, &mut Shortener<'a>)>,
+) -> io::Result<()> {
     let large = owner.mostly.iter().filter(|share| 20 * share.bytes >= owner.retained_bytes);
     let shares = large.map(|it| format!("{} ({})", simple_name(&it.class), size(it.bytes)));
     let shares = shares.collect::<Vec<_>>().join(", ");
@@ -195,45 +217,56 @@ pub fn details(out: &mut dyn Write, owner: &Owner, heaviest: usize) -> io::Resul
         writeln!(out, "{INDENT}with {bytes} in arrays that it seems to have just replaced")?;
     }
     keys::write(out, INDENT, owner, heaviest)?;
-    path(out, INDENT, owner)?;
+    splits(out, owner)?;
+    let is_whole = short.is_none();
+    match short {
+        Some((rank, shortener)) => shortener.write(out, INDENT, rank, owner)?,
+        None => path(out, INDENT, owner)?,
+    }
+    threads(out, owner, is_whole)?;
     if !owner.parts.is_empty() {
         writeln!(out, "{INDENT}its parts:")?;
     }
     parts(out, &owner.parts, 1)
 }
 
-/// The owner's path, a step a line, and its other paths.
-pub fn path(out: &mut dyn Write, indent: &str, owner: &Owner) -> io::Result<()> {
-    for step in &owner.path {
-        let mark = if step.blamed { '*' } else { ' ' };
-        writeln!(out, "{indent}{mark} {}", text(&format!("{} -> {}", link(step), target(step))))?;
-    }
-    for path in &owner.other_paths {
-        writeln!(out, "{indent}also held by {}", text(&in_one_line(path)))?;
+fn splits(out: &mut dyn Write, owner: &Owner) -> io::Result<()> {
+    for Split { by, shares, other_names, other_bytes, .. } in &owner.splits {
+        let (class, field) = by.rsplit_once('.').unwrap_or_default();
+        let (shown, rest) = shares.split_at(shares.len().min(SHARES));
+        let mut list = Vec::from_iter(shown.iter().map(
+            |NamedShare { name, instances, retained_bytes, .. }| {
+                let members =
+                    if *instances > 0 { count(*instances) + " in " } else { String::new() };
+                format!("{members}\"{name}\" ({})", size(*retained_bytes))
+            },
+        ));
+        let more = other_names + rest.len() as u64;
+        let bytes = other_bytes + rest.iter().map(|it| it.retained_bytes).sum::<u64>();
+        list.extend((more > 0).then(|| format!("{} more ({})", count(more), size(bytes))));
+        let line = format!("by {}.{field}: {}", simple_name(class), list.join(", "));
+        writeln!(out, "{INDENT}{}", text(&line))?;
     }
     Ok(())
 }
 
-/// The root, the last named object before the blamed reference, and all from that reference on.
-pub fn in_one_line(path: &[Step]) -> String {
-    let blamed = path.iter().position(|step| step.blamed).unwrap_or(0);
-    let mut links: Vec<_> = path.iter().map(link).collect();
-    if blamed > 2 {
-        let named = path[1..blamed].iter().rev().take(5).find_map(|step| {
-            Some(format!("... {} \"{}\" ...", simple_name(&step.class), step.name.as_ref()?))
-        });
-        links.splice(1..blamed, [named.unwrap_or("...".into())]);
+/// The threads that have the owner in a local variable, with the stack of the first.
+fn threads(out: &mut dyn Write, owner: &Owner, is_whole: bool) -> io::Result<()> {
+    for (at, thread) in owner.threads_at_work.iter().enumerate() {
+        let ThreadAtWork { name, threads, method, stack, .. } = thread;
+        let name = if name.is_empty() { "a thread".into() } else { format!("thread \"{name}\"") };
+        let more = if *threads > 1 {
+            format!(" and {} like it", count(threads - 1))
+        } else {
+            String::new()
+        };
+        let place = method.as_ref().map(|it| format!(", in {it}")).unwrap_or_default();
+        writeln!(out, "{INDENT}{}", text(&format!("in use by {name}{more}{place}")))?;
+        if at == 0 || is_whole {
+            stacks::methods(out, INDENT, stack, method.as_deref(), is_whole)?;
+        }
     }
-    links.join(" -> ")
-}
-
-fn link(step: &Step) -> String {
-    format!("{}{}", step.link, if step.collapsed > 0 { " ..." } else { "" })
-}
-
-fn target(step: &Step) -> String {
-    let name = step.name.as_ref().map(|name| format!(" \"{name}\"")).unwrap_or_default();
-    format!("{}{}{name}", times(step.instances), step.class)
+    Ok(())
 }
 
 fn parts(out: &mut dyn Write, list: &[Part], level: usize) -> io::Result<()> {
@@ -282,12 +315,15 @@ fn native(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     answer.native_note.iter().try_for_each(|note| writeln!(out, "NOTE: {}", text(note)))
 }
 
-fn legend(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+fn legend(out: &mut dyn Write, answer: &Answer, shortener: Option<Shortener>) -> io::Result<()> {
     writeln!(out, "\n* marks the reference to blame, and ... the insides of a collection.")?;
     writeln!(
         out,
         "What a field keeps is the field's, even if a local variable or the JVM has it too."
     )?;
+    if shortener.is_some_and(|it| it.has_shortened) {
+        writeln!(out, "--full-paths shows every step of the paths.")?;
+    }
     if is_notable(answer.uncertain_bytes, answer.live_bytes) {
         writeln!(
             out,
@@ -301,10 +337,6 @@ fn legend(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
         writeln!(out, "{dangling} references lead to objects that are not in the graph.")?;
     }
     Ok(())
-}
-
-fn times(instances: u64) -> String {
-    if instances > 1 { format!("{} x ", count(instances)) } else { String::new() }
 }
 
 fn objects(number: u64) -> String {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::error::Error;
 use super::format::Type;
-use crate::graph::{ClassId, Strength, limits};
+use crate::graph::{ClassId, Strength, limits, naming};
 
 pub const MAX_DEPTH: usize = 1000;
 /// Classes, each counted with all its superclasses and their fields.
@@ -100,6 +100,8 @@ pub struct Lineage {
     pub slots: Vec<Slot>,
     /// Where, in an instance in the dump, the primitive field is that its kind needs.
     pub kept: Option<Range<usize>>,
+    /// If it needs none, and its id is kept instead, the symbol of that field.
+    pub id_field: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -256,6 +258,7 @@ impl Classes {
             ..Lineage::default()
         };
         self.inherited += classes.clone().map(|it| 1 + it.1.fields.len()).sum::<usize>();
+        let mut ints = Vec::new();
         for (declarer, class) in classes {
             if self.inherited > MAX_INHERITED || lineage.len > super::input::CAPACITY {
                 return Err(Error::PastLimit("its classes have too many fields"));
@@ -271,10 +274,15 @@ impl Classes {
                     .is_some_and(|it| it == symbols.bytes(field.name))
                 {
                     lineage.kept = Some(start..end);
+                } else if field.of.descriptor() == b'I' {
+                    ints.push((symbols.bytes(field.name), (field.name, start..end)));
                 }
                 lineage.len = end;
             }
             lineage.slots[first..].reverse();
+        }
+        if lineage.kind == Kind::Plain && lineage.kept.is_none() {
+            (lineage.id_field, lineage.kept) = naming::id_field(ints).map(|it| it.1).unzip();
         }
         lineage.slots.reverse();
         self.memory += lineage.slots.capacity() * size_of::<Slot>();

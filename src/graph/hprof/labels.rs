@@ -41,6 +41,7 @@ pub struct Labels<'a> {
     slots: Vec<(Vec<(u32, Role)>, u32)>,
     lineages: Vec<&'a Lineage>,
     wanted: Vec<Wanted>,
+    with_ids: bool,
     memory_left: u64,
 }
 
@@ -70,12 +71,16 @@ impl<'a> Labels<'a> {
             (own.into_iter().chain(others).take(MAX_NAMES).collect(), instances)
         });
         let memory_left = options.memory.saturating_sub(dump.memory());
-        Self { dump, slots: slots.collect(), lineages, wanted: Vec::new(), memory_left }
+        let (slots, with_ids) = (slots.collect(), options.names);
+        Self { dump, slots, lineages, wanted: Vec::new(), with_ids, memory_left }
     }
 
     /// Whether [`visit`](Self::visit) has any use for objects of that class.
     pub fn concerns(&self, class: usize) -> bool {
-        !self.slots[class].0.is_empty() || self.lineages[class].kind == Kind::DirectBuffer
+        let Lineage { kind, id_field, .. } = self.lineages[class];
+        !self.slots[class].0.is_empty()
+            || *kind == Kind::DirectBuffer
+            || self.with_ids && id_field.is_some()
     }
 
     /// Notes an object's names, and gives any label that is known at once.
@@ -99,8 +104,12 @@ impl<'a> Labels<'a> {
                 self.wanted.push(Wanted { object: object.address, role, text, is_utf16: false });
             }
         }
+        let id = lineage.id_field.filter(|_| self.with_ids && *instances > 0).map(|field| {
+            let value = (object.value as i32).to_string();
+            Text::Name { field: self.dump.symbols.text(field).into(), value }
+        });
         *instances = instances.saturating_sub(1);
-        Ok((has_cleaner && !is_mapped).then_some(Text::NativeBytes(object.value)))
+        Ok(id.or((has_cleaner && !is_mapped).then_some(Text::NativeBytes(object.value))))
     }
 
     /// Reads the names from the dump, and gives each with the address of its object.

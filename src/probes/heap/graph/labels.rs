@@ -8,13 +8,15 @@ enum Role {
     Thread,
     Loader,
     Name(String),
+    /// An `int`, where the others are references.
+    Id(String),
 }
 
 /// What is read of the instances of one class.
 pub struct Labelling {
     /// The offsets of the fields that hold names.
     names: Vec<(u32, Role)>,
-    /// How many more instances may have a [`Role::Name`].
+    /// How many more instances may have a [`Role::Name`] or a [`Role::Id`].
     named_left: u32,
     /// For a direct buffer, the offsets of its cleaner, of the file that it maps, and of its capacity.
     buffer: Option<[u32; 3]>,
@@ -22,7 +24,7 @@ pub struct Labelling {
 
 impl Labelling {
     pub fn of(model: &ObjectModel, klass: Klass, with_names: bool, no_gc: NoGc) -> Option<Self> {
-        let (mut names, mut buffer) = (Vec::new(), [None; 3]);
+        let (mut names, mut buffer, mut ints) = (Vec::new(), [None; 3], Vec::new());
         for declarer in model.klasses.ancestry(klass) {
             for field in model.fields(declarer, no_gc).into_iter().filter(|field| !field.is_static)
             {
@@ -38,9 +40,13 @@ impl Labelling {
                     (_, text, b'L') if with_names && naming::holds_a_name(text) => {
                         name(Role::Name(simd_cesu8::mutf8::decode_lossy(text).into()))
                     }
+                    (_, text, b'I') if with_names => ints.push((text, field.offset)),
                     _ => {}
                 }
             }
+        }
+        if let Some((field, offset)) = naming::id_field(ints) {
+            names.push((offset, Role::Id(simd_cesu8::mutf8::decode_lossy(field).into())));
         }
         let buffer = match buffer {
             [Some(cleaner), Some(file), Some(capacity)] => Some([cleaner, file, capacity]),
@@ -72,7 +78,12 @@ impl Labelling {
             let text = match role {
                 Role::Thread => text(MAX_TITLE_CHARS).map(Text::Thread),
                 Role::Loader => text(MAX_TITLE_CHARS).map(Text::Loader),
-                Role::Name(_) if self.named_left == 0 => None,
+                Role::Name(_) | Role::Id(_) if self.named_left == 0 => None,
+                Role::Id(field) => {
+                    // SAFETY: an `int` field of the class.
+                    let id: i32 = unsafe { model.objects.primitive(object, *offset as usize) };
+                    Some(Text::Name { field: field.clone(), value: id.to_string() })
+                }
                 Role::Name(field) => {
                     text(MAX_NAME_CHARS).map(|value| Text::Name { field: field.clone(), value })
                 }
