@@ -279,6 +279,11 @@ impl<'a> Names<'a> {
         !self.bearers.is_empty()
     }
 
+    /// Whether the field has more than one name, in whichever objects.
+    pub fn varies(&self, field: Field<'a>) -> bool {
+        self.bearers.contains_key(&field)
+    }
+
     /// The names in the object's own fields.
     pub fn own(&self, node: Node) -> impl Iterator<Item = (Field<'a>, &'a str)> {
         let names = &self.names[self.names.partition_point(|it| it.0 < node)..];
@@ -339,7 +344,7 @@ impl<'a> Names<'a> {
         while let Some(reach) = waiting.pop_front() {
             let Reach { up, down, turn, is_partial, .. } = reach;
             let ends = reach.nodes.iter().flat_map(|&node| self.own(node));
-            for (end, names) in grouped(ends.filter(|it| self.bearers.contains_key(&it.0))) {
+            for (end, names) in grouped(ends.filter(|it| self.varies(it.0))) {
                 let length = up + DOWN_LENGTH * down + self.foreign_length(&reach, end);
                 if names.len() > 1 && !reach.is_outside {
                     let least = ambiguous.entry(end).or_insert(length);

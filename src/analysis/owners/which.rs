@@ -67,7 +67,10 @@ fn sole_name<'a>(heap: &Heap<'a>, path: &[Reference]) -> Option<&'a str> {
     let above = path.iter().rev().take(1000).map(|it| it.to);
     let own = above.filter(|&node| !heap.traits(node).is_plumbing).take(SOLE_DISTANCE);
     own.filter(|&node| names.is_alone(node) && names.is_element(node)).find_map(|node| {
-        names.own(node).find(|it| it.0.name == "name" && !is_serial(it.1)).map(|it| it.1)
+        names
+            .own(node)
+            .find(|it| it.0.name == "name" && names.varies(it.0) && !is_serial(it.1))
+            .map(|it| it.1)
     })
 }
 
