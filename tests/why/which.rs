@@ -86,3 +86,74 @@ fn a_graph_and_a_dump_say_which_index_and_which_thread() {
         assert_eq!(of_graph, of_dump, "{jdk}");
     }
 }
+
+/// Each is from `hookspot dump --names` of an idle server on JDK 21, less the process's memory and the names
+/// that were paths. The figures in the tests are the servers' own.
+fn fixture(server: &str) -> String {
+    format!("{}/tests/fixtures/{server}.hkg.xz", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[track_caller]
+fn assert_close(found: &[(&str, u64)], figures: &[(&str, u64)]) {
+    let is_close =
+        |(a, b): (&(&str, u64), &(&str, u64))| a.0 == b.0 && a.1.abs_diff(b.1) < b.1 / 10;
+    assert!(found.len() == figures.len() && found.iter().zip(figures).all(is_close), "{found:?}");
+}
+
+fn sizes<'a>(owner: &'a Value, by: &str) -> Vec<(&'a str, u64)> {
+    split(owner, by).into_iter().map(|it| (it.0, it.2)).collect()
+}
+
+/// OpenSearch 2.19.1, with no module but its transport. Three indices of two shards have had a `terms`
+/// aggregation on a text field, and have open scrolls. Two more have not been refreshed. By `_cat/indices`.
+#[test]
+fn opensearchs_fielddata_scrolls_and_buffers_are_told_by_index() {
+    let answer = answer(&fixture("opensearch"), &[]);
+    let by = "org.opensearch.core.index.Index.name";
+    let fielddata =
+        answer.owner("org.opensearch.indices.fielddata.cache.IndicesFieldDataCache.cache");
+    let figures = [("orders", 34_528_352), ("customers", 13_795_744), ("logs", 6_901_088)];
+    assert_close(&sizes(fielddata, by), &figures);
+    let scrolls = split(answer.owner("org.opensearch.search.SearchService.activeReaders"), by);
+    let scrolls = Vec::from_iter(scrolls.iter().map(|it| (it.0, it.1)));
+    assert_eq!(scrolls, [("customers", 150), ("logs", 60), ("orders", 30)]);
+
+    let named = || answer.owners().iter().filter_map(|it| Some((it["name"].as_str()?, bytes(it))));
+    assert_eq!(BTreeSet::from_iter(named().map(|it| it.0)), ["logs-east", "logs-west"].into());
+    let sum = |name| (name, named().filter(|it| it.0 == name).map(|it| it.1).sum());
+    let figures = [("logs-east", 11_644_808), ("logs-west", 4_649_732)];
+    assert_close(&figures.map(|it| sum(it.0)), &figures);
+}
+
+/// H2 2.1.214, with three tables in memory and an index on two. By `MEMORY_USED()` before and after each.
+#[test]
+fn h2s_tables_are_named_and_their_paths_are_short() {
+    let answer = answer(&fixture("h2"), &[]);
+    let found = answer.owners()[..4].iter().map(|it| (it["name"].as_str().unwrap(), bytes(it)));
+    let figures = [
+        ("ORDERS_DATA", 27_804_672),
+        ("CUSTOMERS_DATA", 13_060_096),
+        ("AUDIT_LOG_DATA", 7_114_752),
+        ("ORDERS_REF", 1_319_936),
+    ];
+    assert_close(&Vec::from_iter(found), &figures);
+
+    let [short, full] =
+        [&[][..], &["--full-paths"]].map(|it| hookspot([&["why", &fixture("h2")], it].concat()));
+    assert_eq!(titles(short.success()), titles(full.success()));
+    let starts = |text: &str| text.matches("static Engine.DATABASES -> java.util.HashMap").count();
+    assert!(starts(&short.stdout) <= 2 && starts(&full.stdout) >= 5, "{short} {full}");
+    for sign in ["as in 1. -> org.h2.mvstore.MVStore", "more steps)", "--full-paths"] {
+        assert!(short.stdout.contains(sign) && !full.stdout.contains(sign), "{sign} {short}");
+    }
+}
+
+/// Spark 4.3.0 in local mode, after `CACHE TABLE` of two views. By `getRDDStorageInfo`.
+#[test]
+fn sparks_blocks_are_told_by_table() {
+    let answer = answer(&fixture("spark"), &["--top", "1"]);
+    let blocks = answer.owner("org.apache.spark.storage.memory.MemoryStore.entries");
+    let figures =
+        [("In-memory table orders", 60_527_344), ("In-memory table customers", 25_157_032)];
+    assert_close(&sizes(blocks, "org.apache.spark.storage.RDDBlockId.rddId"), &figures);
+}

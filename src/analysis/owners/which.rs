@@ -107,6 +107,8 @@ struct Splitter<'a, 'b> {
     whole: u64,
 }
 
+type NamedBytes<'a> = Vec<(&'a str, u64)>;
+
 /// What a field with names promises, by the samples.
 #[derive(Default)]
 struct Prospect<'a> {
@@ -161,7 +163,7 @@ impl<'a> Splitter<'a, '_> {
     }
 
     /// For each field, the shortest route and those like it that name more samples, with the name and bytes of each.
-    fn best_routes(&self, kind: &Group) -> Vec<(Vec<Route<'a>>, Vec<(&'a str, u64)>)> {
+    fn best_routes(&self, kind: &Group) -> Vec<(Vec<Route<'a>>, NamedBytes<'a>)> {
         let (names, samples) = (&self.heap.names, self.samples(kind));
         let mut best = FxHashMap::<Field, (Vec<Route>, Vec<Option<&str>>)>::default();
         let mut explored = Vec::from_iter(&samples);
