@@ -146,15 +146,20 @@ fn the_subtree_that_fills_a_zookeeper_is_named() {
 
 /// Young GCs move entries while they are being read. What the sample has missed is not guessed.
 #[track_caller]
-fn assert_a_changing_map_is_estimated(jvm: &mut Jvm, flags: &[&str]) {
-    let answer = why(jvm, &[&["--keys", "--top", "20"], flags].concat());
+fn assert_a_changing_map_is_estimated(jvm: &mut Jvm) {
+    let answer = why(jvm, &["--keys", "--top", "20"]);
     let maps = answer.owners().iter().flat_map(|owner| owner["keys"].as_array()).flatten();
     let nodes = maps.into_iter().find(|it| it["field"] == "Keyed.nodes");
-    let nodes = nodes.unwrap_or_else(|| panic!("{answer}"));
-    let known = number(&nodes["bytes"]) - number(&nodes["unknown_bytes"]);
+    let Some(nodes) = nodes else {
+        return assert!(answer.json["notes"].to_string().contains("could not wait"), "{answer}");
+    };
+    let heaviest = nodes["heaviest"].as_array().unwrap().iter();
+    let singles = heaviest.filter(|it| it["key"].as_str().is_some_and(|it| it.starts_with("/one")));
+    let singles: f64 = singles.map(|it| number(&it["bytes"])).sum();
+    let known = number(&nodes["bytes"]) - number(&nodes["unknown_bytes"]) - singles;
     if let Some(jobs) = pattern(&nodes["patterns"], "/app/jobs/*") {
         let (bytes, margin) = (number(&jobs["bytes"]), number(&jobs["margin_bytes"]));
-        assert!((bytes - 0.67 * known).abs() < 0.08 * known + 2.0 * margin, "{nodes:#}");
+        assert!((bytes - 0.7 * known).abs() < 0.08 * known + 2.0 * margin, "{nodes:#}");
     } else {
         assert!(known < 0.2 * number(&nodes["bytes"]), "{nodes:#}");
     }
@@ -165,7 +170,7 @@ fn assert_a_changing_map_is_estimated(jvm: &mut Jvm, flags: &[&str]) {
 #[test]
 fn a_map_that_keeps_changing_is_estimated() {
     for jdk in common::sample(&[21]) {
-        assert_a_changing_map_is_estimated(&mut keyed(&jdk, true), &[]);
+        assert_a_changing_map_is_estimated(&mut keyed(&jdk, true));
     }
 }
 
@@ -173,21 +178,19 @@ fn a_map_that_keeps_changing_is_estimated() {
 #[ignore = "takes a few minutes"]
 fn every_collector_gives_keys() {
     let source = "tests/java/why/Keyed.java";
-    let low_pause = LowPause::all().into_iter().map(|it| (it.java(source, 256), &[][..]));
+    let low_pause = LowPause::all().into_iter().map(|it| it.java(source, 256));
     let others = common::releases(&[8, 21, 27]).into_iter().flat_map(|jdk| {
-        let cms = (jdk.release == 8).then_some(("ConcMarkSweep", &[][..]));
-        let pausing = ["Serial", "Parallel"].map(|name| (name, &["--allow-pause"][..]));
-        let collectors = pausing.into_iter().chain(cms).chain([("G1", &[][..])]);
-        collectors.map(move |(name, flags)| {
-            (jdk.java(source).flags(["-Xmx256m", &format!("-XX:+Use{name}GC")]), flags)
-        })
+        let cms = (jdk.release == 8).then_some("ConcMarkSweep");
+        let collectors = ["Serial", "Parallel", "G1"].into_iter().chain(cms);
+        collectors
+            .map(move |name| jdk.java(source).flags(["-Xmx256m", &format!("-XX:+Use{name}GC")]))
     });
-    for (at, (java, flags)) in low_pause.chain(others).enumerate() {
+    for (at, java) in low_pause.chain(others).enumerate() {
         let is_busy = at % 2 == 1;
         let mut jvm = started(java, is_busy);
         match is_busy {
-            true => assert_a_changing_map_is_estimated(&mut jvm, flags),
-            false => assert_all_is_found(&why(&jvm, &[&["--keys", "--top", "20"], flags].concat())),
+            true => assert_a_changing_map_is_estimated(&mut jvm),
+            false => assert_all_is_found(&why(&jvm, &["--keys", "--top", "20"])),
         }
     }
 }

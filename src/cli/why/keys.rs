@@ -64,6 +64,7 @@ fn patterns(
     for KeyPattern { pattern, entries, bytes, margin_bytes, parts, .. } in list {
         let about = if map.is_estimate { "about " } else { "" };
         let margin = match 200 * margin_bytes >= *bytes {
+            _ if 20 * map.unknown_bytes >= map.bytes => ", and perhaps more".into(),
             true => format!(", give or take {}", size(*margin_bytes)),
             false => String::new(),
         };
