@@ -26,10 +26,10 @@ pub fn suspendible_set() -> SuspendibleSet {
         *lock(&HAS_READER) = false;
         CHANGED.notify_all();
     }
-    // SAFETY: a static byte.
     SuspendibleSet {
         join,
         leave,
+        // SAFETY: a static byte.
         poll: unsafe { SafepointPoll::new(IS_CLOSED.as_ptr() as usize, 1) },
     }
 }
