@@ -118,6 +118,38 @@ fn elements_that_are_larger_count_for_their_collection_and_name_their_field() {
     assert_eq!((&*field.name, field.bytes_change), ("a.Session.cart", 20_000));
 }
 
+#[test]
+fn two_objects_with_one_field_are_two_owners_and_named_members_are_told_apart() {
+    let shop = |counts: [usize; 2], is_listed: bool| {
+        let mut heap = Heap::new();
+        let books = [("open", counts[0]), ("archive", counts[1])].map(|(name, count)| {
+            let orders = heap.many("a.Order", count);
+            let orders = heap.list(&orders);
+            let book = heap.object("a.Book", &[("orders", orders)]);
+            match is_listed {
+                true => heap.name(book, "name", name),
+                false => heap.set_static("a.Shop", name, book),
+            }
+            book
+        });
+        if is_listed {
+            let books = heap.list(&books);
+            heap.set_static("a.Shop", "books", books);
+        }
+        heap
+    };
+    let answer = compare(&shop([100, 300], false), &shop([300, 100], false));
+    let rows = answer.owners.iter().map(|it| (it.owner.distinction.as_deref(), it.bytes_change));
+    assert!(
+        rows.eq([(Some("via Shop.open"), 205_600), (Some("via Shop.archive"), -205_600)]),
+        "{answer:#?}"
+    );
+
+    let answer = compare(&shop([100, 300], true), &shop([150, 300], true));
+    let names = answer.owners[0].changed_names.iter().map(|it| (&*it.name, it.bytes_change));
+    assert!(names.eq([("open", 51_400)]), "{answer:#?}");
+}
+
 proptest! {
     #![proptest_config(crate::seeded(32))]
 

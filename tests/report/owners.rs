@@ -3,9 +3,10 @@
 use serde_json::json;
 
 use crate::browser::{Browser, Tab};
-use crate::common::hookspot;
+use crate::common::{self, hookspot};
 use crate::heap::Heap;
 use crate::synthetic::{self, Sample};
+use crate::text;
 
 /// A shop whose orders are a hundredth of its heap, behind a shared object. Each is of another process.
 fn shop(dir: &tempfile::TempDir, pid: u32, orders: usize) -> String {
@@ -88,4 +89,46 @@ fn growth_is_plotted_and_an_empty_diff_says_so() {
     let said = browser
         .get("(press('nav a', 'Classes'), press('tbody a', 'Order'), texts('#classOwners code'))");
     assert_eq!(said, json!(["hookspot why PID"]));
+}
+
+#[test]
+fn an_owner_says_which_one() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let mut jvm =
+        jdk.java("tests/java/why/Tenants.java").flags(["-XX:+UseG1GC", "-Xmx512m"]).start();
+    jvm.expect("ready");
+    let graph = jvm.file("a.hkg");
+    hookspot(["dump", &jvm.pid(), "--names", "--keys", "-o", &graph]).success();
+    let Some(mut browser) = Browser::of(&[&graph]) else { return };
+    let shown =
+        browser.get("[1, 2, 3, 4, 5, 6, 7, 8, 9, 10].map((it) => texts(`#owners-${it}`)[0] ?? '')");
+    let why = hookspot(["why", &graph, "--json"]).json();
+    let mut seen = [0; 4];
+    for (owner, card) in why["owners"].as_array().unwrap().iter().zip(shown.as_array().unwrap()) {
+        let paths = [
+            "/name",
+            "/splits/0/shares/0/name",
+            "/keys/0/heaviest/0/key",
+            "/threads_at_work/0/method",
+        ];
+        for (seen, name) in
+            seen.iter_mut().zip(paths.map(|it| owner.pointer(it).and_then(|it| it.as_str())))
+        {
+            assert!(name.is_none_or(|it| text(card).contains(it)), "{card} lacks {name:?}");
+            *seen += usize::from(name.is_some());
+        }
+    }
+    assert!(!seen.contains(&0), "{seen:?}");
+
+    let opened = hookspot(["why", &graph, "--in", "1", "--json"]).json();
+    browser.resize(390);
+    browser.open("#open=owners-1-inside");
+    let seen = browser
+        .get("[texts('#owners-1-inside dl > dd:first-of-type'), illegible(), texts('.mark')]");
+    for (row, name) in
+        [&opened["classes"][0]["class"], &opened["referrers"][0]["link"]].into_iter().enumerate()
+    {
+        assert!(text(&seen[0][row]).contains(text(name)), "{seen} lacks {name}");
+    }
+    assert!(seen[1] == json!([]) && seen[2].to_string().contains("has contents"), "{seen}");
 }

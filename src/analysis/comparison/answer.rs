@@ -45,6 +45,8 @@ pub struct OwnerChange {
     /// The classes, and the fields within it, that account for the most of that.
     pub changed_classes: Vec<PartChange>,
     pub changed_fields: Vec<PartChange>,
+    /// If both graphs have names, the members that have changed most.
+    pub changed_names: Vec<NameChange>,
 }
 
 impl OwnerChange {
@@ -63,6 +65,14 @@ impl OwnerChange {
 pub struct PartChange {
     pub name: String,
     pub objects_change: i64,
+    pub bytes_change: i64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct NameChange {
+    pub name: String,
+    pub retained_bytes: u64,
     pub bytes_change: i64,
 }
 

@@ -1,11 +1,13 @@
 //! What differs between two graphs, which may be of different runs and builds.
 //!
 //! `merged` lays the branches of both over each other, matched as `growth` matches them. `rows` cuts that
-//! tree where it has changed, and has each cut named as a suspect is. `classes` compares the histograms.
+//! tree where it has changed, and has each cut described as a suspect is. `named` says which member it was,
+//! and `classes` compares the histograms.
 
 mod answer;
 mod classes;
 mod merged;
+mod named;
 mod rows;
 
 pub use answer::*;
@@ -33,7 +35,8 @@ pub fn compare(
     let [from, to] = sides.each_ref().map(Side::total);
     let least = least_growth(min_change, from.reachable_bytes.max(to.reachable_bytes));
     let least = least.min(budget.unwrap_or(u64::MAX).saturating_add(1));
-    let owners = rows::changes(&Merged::new(&sides), &names, least);
+    let mut owners = rows::changes(&Merged::new(&sides), &names, least);
+    named::add(&sides, &mut owners);
     let bytes_change = to.reachable_bytes as i64 - from.reachable_bytes as i64;
     Comparison {
         bytes_change,

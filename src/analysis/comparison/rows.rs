@@ -16,8 +16,8 @@ use crate::analysis::growth::fold::{BranchId, Kind, Measure, STRONG, tier_of};
 use crate::analysis::growth::size::Size;
 use crate::analysis::growth::suspects;
 use crate::analysis::names::source_name;
-use crate::analysis::owners::Owner;
 use crate::analysis::owners::steps::identity;
+use crate::analysis::owners::{Owner, blame};
 use crate::analysis::trend::{Judgement, Trend};
 
 /// Objects are many of one kind if none has one part in so many of what they retain.
@@ -40,11 +40,20 @@ fn add([a, b]: [Size; 2], [c, d]: [Size; 2]) -> [Size; 2] {
 
 pub fn changes(merged: &Merged, names: &Names, least: u64) -> Vec<OwnerChange> {
     let cuts = cuts(merged, least);
-    // What one field is to blame for is one row, even if what it has is of another class now.
+    // What one field is to blame for is one row, even if what it has is of another class now. But two objects
+    // that have that field, and that have each stayed in their own place, are two owners.
+    let has_stayed = |group: &[&Cut]| {
+        group.iter().all(|it| {
+            merged.pairs[it.at].ids.iter().all(Option::is_some) && merged.link(it.at).is_some()
+        })
+    };
     let mut rows = Vec::<(Vec<&Cut>, Owner)>::new();
     for (group, owner) in [NEW, OLD].into_iter().flat_map(|side| describe(merged, &cuts, side)) {
-        match rows.iter_mut().find(|(_, it)| (&it.holder, &it.name) == (&owner.holder, &owner.name))
-        {
+        let is_same = |(known, other): &(Vec<&Cut>, Owner)| {
+            (&other.holder, &other.name) == (&owner.holder, &owner.name)
+                && (other.key == owner.key || !has_stayed(known) || !has_stayed(&group))
+        };
+        match rows.iter_mut().find(|it| is_same(it)) {
             Some((known, _)) => known.extend(group),
             None => rows.push((group, owner)),
         }
@@ -63,12 +72,27 @@ pub fn changes(merged: &Merged, names: &Names, least: u64) -> Vec<OwnerChange> {
             native_bytes_change: native_bytes,
             changed_classes: largest(classes, bytes.signum()),
             changed_fields: largest(fields, bytes.signum()),
+            changed_names: Vec::new(),
         }
     });
     let mut changes = Vec::from_iter(changes);
     changes.retain(|it| it.all_bytes_change().unsigned_abs() >= least);
     changes.sort_by_key(|it| Reverse(it.all_bytes_change()));
+    for at in 0..changes.len() {
+        changes[at].owner.distinction = distinction(&changes, &changes[at].owner);
+    }
     changes
+}
+
+/// If another row has its title: the nearest reference above the one to blame that only its own path has.
+fn distinction(changes: &[OwnerChange], owner: &Owner) -> Option<String> {
+    let is_twin =
+        |it: &&Owner| (&it.holder, &it.name) == (&owner.holder, &owner.name) && it.key != owner.key;
+    let twins = Vec::from_iter(changes.iter().map(|it| &it.owner).filter(is_twin));
+    let is_own = |link: &str| twins.iter().flat_map(|it| &it.path).all(|it| it.link != link);
+    let mut above = owner.path.iter().rev().skip_while(|it| !it.blamed);
+    let via = above.find(|it| !twins.is_empty() && is_own(&it.link))?;
+    Some(format!("via {}", via.link.trim_start_matches("static ")))
 }
 
 fn is_many(merged: &Merged, at: usize) -> bool {
@@ -91,7 +115,7 @@ fn cuts(merged: &Merged, least: u64) -> Vec<Cut> {
             let is_element = merged.latest(parent).1.kind == Kind::Collection;
             is_open[at] = !is_many(merged, at);
             may_be_row[at] =
-                merged.link(at).map_or(!is_element, |(heap, it)| heap.can_be_blamed(it));
+                merged.link(at).map_or(!is_element, |(heap, it)| blame::is_known(heap, it));
         }
     }
     let mut rests = Vec::from_iter((0..count).map(|at| merged.own(at)));
@@ -155,7 +179,7 @@ fn parts(
             (Some(&row), _) => (row, None),
             (None, Some(parent)) => {
                 let (row, field) = places[parent];
-                let link = merged.link(at).filter(|(heap, it)| heap.can_be_blamed(*it));
+                let link = merged.link(at).filter(|(heap, it)| blame::is_known(heap, *it));
                 (row, link.or(field))
             }
             (None, None) => (None, None),

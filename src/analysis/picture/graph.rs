@@ -193,7 +193,7 @@ impl<'a> GraphBuilder<'a> {
         };
         let field = match () {
             _ if above.is_none() && !self.is_rest(rank) => 0,
-            _ if is_direct && first.from != ROOT && heap.can_be_blamed(first) => {
+            _ if is_direct && first.from != ROOT && blame::is_known(heap, first) => {
                 self.sketch.name(&words.field.unwrap_or(words.link))
             }
             _ if field != 0 && holder.is_none() || !self.is_rest(rank) => field,

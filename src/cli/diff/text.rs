@@ -138,6 +138,20 @@ pub fn facts(change: &OwnerChange) -> Vec<(&'static str, String)> {
             format!("{perhaps}{} outside the heap", signed(*native_bytes_change, size)),
         ));
     }
+    let names = change
+        .changed_names
+        .iter()
+        .filter(|it| MENTIONED * it.bytes_change.abs() >= bytes_change.abs());
+    let names = names.map(|it| {
+        format!(
+            "\"{}\" ({}, to {})",
+            it.name,
+            signed(it.bytes_change, size),
+            size(it.retained_bytes)
+        )
+    });
+    let names = Vec::from_iter(names).join(", ");
+    facts.extend((!names.is_empty()).then_some(("In", names)));
     for (label, parts, name) in [
         ("Mostly", &change.changed_classes, simple_name as fn(&str) -> String),
         ("By way of", &change.changed_fields, short_field),

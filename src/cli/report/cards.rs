@@ -2,11 +2,13 @@
 
 use hookspot::analysis::comparison::OwnerChange;
 use hookspot::analysis::growth::{Allocation, Evidence, Suspect};
+use hookspot::analysis::inside::Inside;
 use hookspot::analysis::names::simple_name;
 use hookspot::analysis::owners::{Link, Owner, Step};
 use hookspot::analysis::trend::Trend;
 use serde::Serialize;
 
+use super::closeup::CloseUp;
 use crate::cli::diff::text::facts;
 use crate::cli::leaks::wording;
 use crate::cli::output::{count, signed, size};
@@ -29,6 +31,8 @@ pub struct Card<'a> {
     series: Vec<(u64, u64)>,
     /// That of its cell in the picture.
     rank: Option<usize>,
+    /// Only an owner has it. Any other card shows that of the owner with its `rank`.
+    closeup: Option<CloseUp<'a>>,
 }
 
 #[derive(Serialize)]
@@ -41,7 +45,7 @@ struct SiteRow {
 }
 
 impl<'a> Card<'a> {
-    pub fn of_owner(rank: usize, owner: &'a Owner) -> Self {
+    pub fn of_owner(rank: usize, owner: &'a Owner, inside: Option<&Inside>) -> Self {
         let (bytes, objects) = (size(owner.retained_bytes), count(owner.retained_objects));
         let mut facts = vec![("Retains", format!("{bytes} in {objects} objects"))];
         if let Some(kept) = owner.matched {
@@ -56,7 +60,11 @@ impl<'a> Card<'a> {
         ] {
             facts.extend((bytes > 0).then(|| (label, format!("{} {what}", size(bytes)))));
         }
-        Self { rank: Some(rank), ..Self::with_paths(owner, facts) }
+        Self {
+            rank: Some(rank),
+            closeup: Some(CloseUp::new(owner, inside)),
+            ..Self::with_paths(owner, facts)
+        }
     }
 
     pub fn of_native(Row { bytes, title, remarks, owner, allocations }: Row<'a>) -> Self {
@@ -96,7 +104,7 @@ impl<'a> Card<'a> {
             is_leak,
             sites: suspect.allocations.iter().take(SITES).map(SiteRow::new).collect(),
             series: series.map(|it| (it.time_ms, it.bytes)).collect(),
-            rank: owners.iter().position(|it| it.key == owner.key),
+            rank: rank(owners, owner),
             ..Self::with_paths(owner, facts)
         }
     }
@@ -110,7 +118,7 @@ impl<'a> Card<'a> {
             headline: vec![String::new(), title_in_heap(owner)],
             facts,
             path: &owner.path,
-            rank: owners.iter().position(|it| it.key == owner.key),
+            rank: rank(owners, owner),
             ..Self::default()
         }
     }
@@ -141,6 +149,12 @@ impl SiteRow {
             stack: stack.iter().map(ToString::to_string).collect(),
         }
     }
+}
+
+/// Members of one collection have one key, and only their names tell them apart.
+fn rank(owners: &[Owner], owner: &Owner) -> Option<usize> {
+    let same = owners.iter().position(|it| (&it.key, &it.name) == (&owner.key, &owner.name));
+    same.or_else(|| owners.iter().position(|it| it.key == owner.key))
 }
 
 fn amount(objects: u64, class: &str, bytes: u64) -> String {

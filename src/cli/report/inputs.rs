@@ -22,7 +22,12 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn open(target: &Target, more: &[PathBuf], names: bool, range: &Range) -> Result<Self> {
+    pub fn open(
+        target: &Target,
+        more: &[PathBuf],
+        contents: Contents,
+        range: &Range,
+    ) -> Result<Self> {
         let first = target.path()?;
         let first = if first.is_dir() { in_folder(&first)? } else { first };
         let paths = [first].into_iter().chain(more.iter().cloned());
@@ -40,15 +45,8 @@ impl Inputs {
         let Beside { mut found, notes } = match recordings.first() {
             Some(path) if named.is_empty() => beside::graphs(path, origin),
             _ => {
-                let open = |path: PathBuf| {
-                    Ok(Found {
-                        file: graphs::open_with(
-                            &path,
-                            Contents { names, hashes: true, sampled: None },
-                        )?,
-                        path,
-                    })
-                };
+                let open =
+                    |path: PathBuf| Ok(Found { file: graphs::open_with(&path, contents)?, path });
                 Beside {
                     found: named.into_iter().map(open).collect::<Result<_>>()?,
                     notes: Vec::new(),

@@ -4,6 +4,7 @@
 //! make every element from that object, and give names to the browser only as text.
 
 mod cards;
+mod closeup;
 mod counts;
 mod diff;
 mod incidents;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use hookspot::analysis::picture::Picture;
+use hookspot::graph::Sampled;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
@@ -26,6 +28,7 @@ use self::inputs::Inputs;
 use self::process::Process;
 use self::study::Study;
 use self::summary::Summary;
+use super::graphs::Contents;
 use super::section::Section;
 use super::target::Target;
 use super::{causes, graphs, holdings, jit, output, select};
@@ -40,13 +43,14 @@ const LICENCES: [&str; 4] = [
 const LIBRARIES: [&str; 2] =
     [include_str!("vendor/uPlot.iife.min.js"), include_str!("vendor/d3-hierarchy.min.js")];
 const STYLES: [&str; 2] = [include_str!("vendor/uPlot.min.css"), include_str!("page/style.css")];
-const SCRIPTS: [&str; 15] = [
+const SCRIPTS: [&str; 16] = [
     include_str!("page/elements.js"),
     include_str!("page/address.js"),
     include_str!("page/chart.js"),
     include_str!("page/table.js"),
     include_str!("page/counts.js"),
     include_str!("page/cards.js"),
+    include_str!("page/closeup.js"),
     include_str!("page/picture.js"),
     include_str!("page/finder.js"),
     include_str!("page/process.js"),
@@ -71,6 +75,9 @@ pub struct Args {
     /// From a heap dump, show the short strings in fields whose names end in 'name'
     #[arg(long)]
     names: bool,
+    /// From a heap dump, show the heaviest keys of maps and their patterns
+    #[arg(long)]
+    keys: bool,
     #[command(flatten)]
     range: select::Range,
     #[command(flatten)]
@@ -109,8 +116,10 @@ pub fn run(args: Args) -> Result<()> {
         "{} is a graph or a heap dump; choose another name for the output",
         args.output.display()
     );
+    let contents =
+        Contents { names: args.names, hashes: true, sampled: args.keys.then_some(Sampled::Keys) };
     let Inputs { recording, graphs, baseline } =
-        Inputs::open(&args.target, &args.more, args.names, &args.range)?;
+        Inputs::open(&args.target, &args.more, contents, &args.range)?;
     let (recording, filter) = (recording.as_ref(), args.classes.filter());
     let sections = sections(recording, &args)?;
     let snapshots = match recording {
@@ -142,6 +151,9 @@ pub fn run(args: Args) -> Result<()> {
     output::save(&args.output, |out| write(out, &data))?;
     if args.output != Path::new("-") {
         output::warn(format_args!("wrote {}", args.output.display()));
+    }
+    if study.answer.graph.as_ref().is_some_and(|it| it.head.keys) {
+        output::warn(graphs::HAS_KEYS);
     }
     Ok(())
 }

@@ -4,13 +4,14 @@ use anyhow::{Result, bail, ensure};
 use hookspot::analysis::dominators::Tree;
 use hookspot::analysis::filter::Filter;
 use hookspot::analysis::growth::Series;
+use hookspot::analysis::inside::Inside;
 use hookspot::analysis::owners::Question;
 use hookspot::analysis::picture::{self, Picture};
 use hookspot::graph::Occasion;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
 
-use super::{diff, waste};
+use super::{closeup, diff, waste};
 use crate::cli::beside::{Beside, Found};
 use crate::cli::diff::heaps;
 use crate::cli::headroom;
@@ -36,6 +37,8 @@ pub struct Study {
     pub picture: Option<(Basis, Picture)>,
     /// Of the last graph, unless only some classes are asked for.
     pub waste: Option<waste::Page>,
+    /// The same, for its largest owners.
+    pub insides: Vec<Inside>,
     /// Without a recording, from the first graph or the baseline to the last.
     pub diff: Option<diff::Page>,
 }
@@ -54,7 +57,7 @@ impl Study {
         );
         let question = Question { classes: filter.classes.clone(), ..Question::default() };
         let (mut graphs, mut owners, mut picture) = (Graphs::default(), None, None);
-        let (mut waste, mut diff, mut notes) = (None, None, notes);
+        let (mut waste, mut diff, mut insides, mut notes) = (None, None, Vec::new(), notes);
         graphs.is_numbering = filter.is_empty();
         let mut incidents =
             recording.map(|it| Incidents::new(it, snapshots, &found)).unwrap_or_default();
@@ -81,10 +84,17 @@ impl Study {
             let series = if baseline.is_some() { &of_baseline } else { series };
             let advice = "copy the files to a machine with more, and run `hookspot report` there";
             headroom::require(picture::memory_needed(&latest.file), "the analysis", advice)?;
-            let owners = &owners.insert(Owners::new(latest, tree, &question)).answer.owners;
+            let answer = &owners.insert(Owners::new(latest, tree, &question)).answer;
+            let owners = &answer.owners;
             picture =
                 Some((Basis::Graph, picture::of_graph(&latest.file, tree, owners, title, series)));
-            waste = filter.is_empty().then(|| waste::Page::new(&latest.file, tree));
+            if filter.is_empty() {
+                waste = Some(waste::Page::new(&latest.file, tree));
+                match closeup::open_largest(&latest.file, tree, answer) {
+                    Ok(opened) => insides = opened,
+                    Err(why) => notes.push(format!("No owner is opened: {why:#}.")),
+                }
+            }
             Ok(())
         };
         match found.last() {
@@ -108,7 +118,7 @@ impl Study {
         answer.graph_notes.extend(notes);
         answer.explain(incidents, &found);
         answer.narrow(recording, snapshots, filter, SUSPECTS)?;
-        Ok(Self { answer, picture, waste, diff })
+        Ok(Self { answer, picture, waste, insides, diff })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The verdict, the main figures and the notes, in the words of `leaks`, `hunt` and `why`.
 
 use hookspot::analysis::growth::Point;
+use hookspot::analysis::inside::Inside;
 use hookspot::analysis::leaks::{self, Findings, Verdict};
 use hookspot::analysis::owners::Link;
 use hookspot::graph::{Head, Source};
@@ -57,7 +58,7 @@ pub struct Summary<'a> {
 
 impl<'a> Summary<'a> {
     pub fn new(recording: Option<&Recording>, snapshots: &[Snapshot], study: &'a Study) -> Self {
-        let Study { answer, picture, diff, .. } = study;
+        let Study { answer, picture, diff, insides, .. } = study;
         let Answer { findings, graph, .. } = answer;
         let mut error = Incident::of_error(answer);
         let headline = error.as_mut().map(|it| it.sentences.remove(0));
@@ -73,7 +74,7 @@ impl<'a> Summary<'a> {
         };
         summary.introduce(recording, graph.as_ref());
         if let Some(graph) = graph {
-            summary.add_owners(graph, answer.hunt());
+            summary.add_owners(graph, insides, answer.hunt());
         }
         if !snapshots.is_empty() || findings.graphs > 1 || findings.process.is_some() {
             summary.add_verdict(answer);
@@ -110,8 +111,16 @@ impl<'a> Summary<'a> {
         self.about.extend((!collector.is_empty()).then(|| collector.into()));
     }
 
-    fn add_owners(&mut self, Owners { head, notes, answer, .. }: &'a Owners, hunt: &str) {
-        self.owners = (0..).zip(&answer.owners).map(|(at, it)| Card::of_owner(at, it)).collect();
+    fn add_owners(
+        &mut self,
+        Owners { head, notes, answer, .. }: &'a Owners,
+        insides: &[Inside],
+        hunt: &str,
+    ) {
+        self.owners = (0..)
+            .zip(&answer.owners)
+            .map(|(at, it)| Card::of_owner(at, it, insides.get(at)))
+            .collect();
         (self.lead, self.graph_objects) = ("owners", answer.live_objects);
         self.warnings.extend(notes.iter().map(|note| format!("NOTE: {note}")));
         let what = if head.source == Source::Hprof { "heap dump" } else { "graph" };

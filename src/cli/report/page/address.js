@@ -77,7 +77,11 @@ function fold(id, { open: isUsual = false, ...attributes }, title, ...body) {
     record();
   }
   const node = html("details", { ...attributes, id, toggle: record }, html("summary", { click }, title), body);
-  watch(["open", "closed"], () => (node.open = isOpen()));
+  // Several may be opened at once, before the address has heard of them all.
+  let wasOpen;
+  watch(["open", "closed"], () => {
+    if (wasOpen !== isOpen()) node.open = wasOpen = isOpen();
+  });
   return node;
 }
 

@@ -1,6 +1,8 @@
 // A suspect or an owner: its figures, its path from a GC root, and the stacks that allocated it.
 
-function pathList(steps) {
+// A long path shows its ends, its named objects and the steps around the one to blame, and opens to the whole.
+function pathList(id, steps) {
+  const SHORT = 9;
   const step = ({ link, collapsed, class: name, instances, name: label, blamed }) => {
     const isClass = name.startsWith("class ");
     return html(
@@ -13,7 +15,13 @@ function pathList(steps) {
       label && breakable(` \u201c${label}\u201d`),
     );
   };
-  return steps.length > 0 && [html("h4", {}, "Path from a GC root"), html("ol", { class: "path" }, steps.map(step))];
+  const blamed = steps.findIndex((it) => it.blamed);
+  const isNear = (at) => at === 0 || at >= steps.length - 2 || (at >= blamed - 2 && at <= blamed + 1) || Boolean(steps[at].name);
+  const isKept = (at) => steps.length <= SHORT || isNear(at) || (isNear(at - 1) && isNear(at + 1));
+  const gap = (at) => isKept(at - 1) && html("li", { class: "soft" }, `(${steps.findIndex((_, next) => next > at && isKept(next)) - at} more steps)`);
+  const short = steps.map((it, at) => (isKept(at) ? step(it) : gap(at)));
+  const whole = !steps.every((_, at) => isKept(at)) && fold(`${id}-path`, { class: "brief" }, html("span", { class: "screen" }, "The whole path"), html("ol", { class: "path" }, steps.map(step)));
+  return steps.length > 0 && [html("h4", {}, "Path from a GC root"), html("div", { class: "excerpt" }, html("ol", { class: "path" }, short), whole)];
 }
 
 // Shows some `near` frames, and opens to the whole stack.
@@ -21,7 +29,7 @@ function stackView(id, stack, near, site, caption) {
   const frames = (list) => html("ol", { class: "stack" }, list.map((it) => html("li", { class: it === site && "site" }, code(it))));
   const title = [caption, html("span", { class: "screen" }, caption && ". ", "The whole stack")];
   const whole = (caption || near.length < stack.length) && fold(id, { class: "brief" }, title, frames(stack));
-  return html("div", { class: "allocation" }, frames(near), whole);
+  return html("div", { class: "excerpt" }, frames(near), whole);
 }
 
 // The first shows the frames around the program's own line. `id` is that of what they belong to.
@@ -48,7 +56,7 @@ const cardsOf = (list) => (data[list] ?? []).map((it, at) => ({ ...it, list, num
 
 function cardBody(subject) {
   const { id, list, facts, path, sites, series, rank, is_leak } = subject;
-  const fact = ([label, text], at) => [html("dt", {}, facts[at - 1]?.[0] === label ? "" : label), html("dd", {}, breakable(text.replaceAll(" -> ", " \u2192 ")))];
+  const fact = ([label, text], at) => [html("dt", {}, facts[at - 1]?.[0] === label ? "" : label), html("dd", {}, breakable(arrows(text)))];
   const line = { name: "Growth", colour: is_leak ? LEAK_COLOUR : undefined, values: series.map((point) => point[1]) };
   const allocated = list === "owners" ? namedSites(data.picture.sites[rank]) : sites;
   const all = allocated.reduce((sum, it) => sum + it.estimated_bytes, 0);
@@ -57,8 +65,9 @@ function cardBody(subject) {
   const figures = [html("dl", {}, facts.map(fact)), cell > 0 && html("p", { class: "screen" }, cellLink(cell, "Show it in the picture"))];
   const trend = series.length > 1 && chart(series.map((point) => point[0]), [line], { height: 120, growth: true });
   const about = { owners: "Its sampled objects were allocated at", native: "It was allocated at" }[list] ?? "What it gained was allocated at";
-  const parts = [figures, trend, pathList(path), siteList(id, large, about)].filter(Boolean);
-  return html("div", { class: path.length > 0 ? "pair" : "pair wordy" }, parts.map((part) => html("div", {}, part)));
+  const [which, inside] = closeUp(subject);
+  const parts = [figures, trend, pathList(id, path), siteList(id, large, about), ...which].filter(Boolean);
+  return [html("div", { class: path.length > 0 ? "pair" : "pair wordy" }, parts.map((part) => html("div", {}, part))), inside];
 }
 
 function leadCard(subject, footnote) {
@@ -72,7 +81,7 @@ function incidentCard(id, { sentences: [first, ...rest], path, stack, series }, 
   const [times, values] = ["time_ms", "bytes"].map((name) => series.map((point) => point[name]));
   const trend = series.length > 1 && chart(times, [{ name: "In use after collections", values }], { height: 120 });
   const frames = stack.length > 0 && [html("h4", {}, stackTitle), stackView(`${id}-stack`, stack, stack.slice(0, 8), stack[0], "")];
-  const body = html("div", { class: "pair" }, [trend, pathList(path), frames].filter(Boolean).map((part) => html("div", {}, part)));
+  const body = html("div", { class: "pair" }, [trend, pathList(id, path), frames].filter(Boolean).map((part) => html("div", {}, part)));
   return html("div", { class: "card suspect", id }, html("p", { tabindex: -1 }, prose(first)), body, rest.map((text) => html("p", {}, prose(text))));
 }
 

@@ -48,6 +48,7 @@ function longName(name) {
 const code = (name) => html("code", {}, breakable(name));
 // A sentence, in which commands and names stand between backticks.
 const prose = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? code(part) : breakable(part)));
+const arrows = (text) => text.replaceAll(" -> ", " \u2192 ");
 const withoutPackages = (text) => text.replace(/(?<![\w$.])(?:[a-z_]\w*\.)+(?=[A-Z$])/g, "");
 
 const numbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 3 });
