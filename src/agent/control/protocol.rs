@@ -68,7 +68,7 @@ pub struct Setup {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GraphRequest {
-    /// Whether it is to have the short strings in fields whose names end in `name`.
+    /// Whether it is to have the names and ids that [`naming`](crate::graph::naming) chooses.
     pub names: bool,
     pub allow_pause: bool,
     /// Whether it is to have keyed hashes of the primitive arrays.

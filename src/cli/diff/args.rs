@@ -17,7 +17,7 @@ pub struct Args {
     /// List the owners that changed by this much [default: 100 kB, or 0.01% of the live heap]
     #[arg(long, value_name = "SIZE", value_parser = hookspot::units::parse_size, requires = "new")]
     pub min_change: Option<u64>,
-    /// From a heap dump, show the short strings in fields whose names end in 'name'
+    /// From a heap dump, show short names and int ids, from fields such as indexName and tableId
     #[arg(long, requires = "new")]
     pub names: bool,
     #[command(flatten)]

@@ -35,7 +35,7 @@ pub struct Args {
     /// Only this snapshot [default: all in range; for pprof, the latest in range]
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "to"])]
     snapshot: Option<u64>,
-    /// From a heap dump, keep the short strings in fields that end in `name`
+    /// From a heap dump, keep short names and int ids, from fields such as indexName and tableId
     #[arg(long)]
     names: bool,
     /// In the graph of a heap dump, keep keyed hashes of primitive arrays, for `waste`

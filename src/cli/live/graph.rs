@@ -30,7 +30,7 @@ const LEAST_ROOM: u64 = 16 << 20;
 /// How to take a graph.
 #[derive(clap::Args, Clone)]
 pub struct GraphArgs {
-    /// Also keep the short strings in fields whose names end in `name`
+    /// Also keep short names and int ids, from fields such as indexName and tableId
     #[arg(long)]
     pub names: bool,
     /// Permit a full GC: on collectors that have no concurrent cycle, or if cycles keep failing

@@ -72,7 +72,7 @@ pub struct Args {
     /// The file to write; '-' is standard output
     #[arg(short, long, value_name = "FILE", default_value = "hookspot-report.html")]
     output: PathBuf,
-    /// From a heap dump, show the short strings in fields whose names end in 'name'
+    /// From a heap dump, show short names and int ids, from fields such as indexName and tableId
     #[arg(long)]
     names: bool,
     /// From a heap dump, show the heaviest keys of maps and their patterns

@@ -2,7 +2,7 @@ use crate::graph::keys::Sampled;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Whether to keep the short strings in fields whose names end in `name`.
+    /// Whether to keep the names and ids that [`naming`](crate::graph::naming) chooses.
     pub names: bool,
     /// Whether to give each primitive array a [`Digest`](crate::graph::Digest).
     pub hashes: bool,
