@@ -89,6 +89,18 @@ fn a_live_jvm_and_its_dump_tell_which_keys_have_the_bytes() {
 }
 
 #[test]
+fn small_tables_all_count_and_a_shared_value_has_no_key() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let answer = why(&started(program(&jdk, "Tables", &[]).unwrap(), false), &["--keys"]);
+    assert_eq!(map(&answer, "Tables.sessions", 0)["entries"], 50_000);
+    let shared = &answer.owners()[1];
+    assert!(
+        crate::bytes(shared) > 4_000_000 && shared["keys"][0]["heaviest"][0].is_null(),
+        "{shared:#}"
+    );
+}
+
+#[test]
 fn a_file_has_keys_only_on_request_and_says_so() {
     let Some(jdk) = common::jdk(21) else { return };
     let jvm = keyed(&jdk, false);

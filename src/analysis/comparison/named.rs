@@ -12,10 +12,14 @@ use crate::graph::Text;
 const MOST_OWNERS: usize = 50;
 const MOST_NAMES: usize = 5;
 
+fn alike<'a>(owners: &'a [Owner], like: &Owner) -> impl Iterator<Item = &'a Owner> {
+    owners.iter().filter(|it| it.holder == like.holder || it.key == like.key)
+}
+
 /// The bytes under each name that one field or one path has, and whether there is no other name.
 fn by_name<'a>(owners: &'a [Owner], like: &Owner) -> (BTreeMap<&'a str, u64>, bool) {
     let (mut sizes, mut is_whole) = (BTreeMap::new(), true);
-    for owner in owners.iter().filter(|it| it.holder == like.holder || it.key == like.key) {
+    for owner in alike(owners, like) {
         match (&owner.name, owner.splits.first()) {
             (Some(name), _) => *sizes.entry(&**name).or_default() += owner.retained_bytes,
             (None, Some(split)) => {
@@ -42,6 +46,15 @@ pub fn add(sides: &[Side; 2], changes: &mut [OwnerChange]) {
     });
     for at in 0..changes.len() {
         let holder = &changes[at].owner.holder;
+        // Names from different fields cannot be compared.
+        let splits = both
+            .iter()
+            .flat_map(|owners| alike(owners, &changes[at].owner))
+            .filter(|it| it.name.is_none());
+        let fields = Vec::from_iter(splits.filter_map(|it| Some(&it.splits.first()?.by)));
+        if fields.windows(2).any(|pair| pair[0] != pair[1]) {
+            continue;
+        }
         let [old, new] = both.each_ref().map(|owners| by_name(owners, &changes[at].owner));
         let mut names = Vec::from_iter(old.0.keys().chain(new.0.keys()).copied());
         names.sort_unstable();
@@ -52,7 +65,7 @@ pub fn add(sides: &[Side; 2], changes: &mut [OwnerChange]) {
         // `why` has no row for a small member, so a name is only missing for sure if the others make up the whole.
         let wholes = [changes[at].old_bytes(), changes[at].owner.retained_bytes];
         let size = |(sizes, is_whole): &(BTreeMap<&str, u64>, bool), whole: u64, name: &str| {
-            let is_all = *is_whole && 10 * sizes.values().sum::<u64>() >= 9 * whole;
+            let is_all = *is_whole && 100 * sizes.values().sum::<u64>() >= 99 * whole;
             sizes.get(name).copied().or(is_all.then_some(0))
         };
         let mut found = Vec::from_iter(names.into_iter().filter_map(|name| {

@@ -21,6 +21,8 @@ use crate::analysis::trend::{Judgement, Trend};
 
 /// How many candidates are described. Those that keep growing go first, and then the largest.
 const MOST_CANDIDATES: usize = 64;
+/// The same for the changes between two graphs, where a budget may depend on their sum.
+const MOST_CHANGES: usize = 2000;
 /// How many objects that accumulate are traced to a root, to see which other candidates hold it.
 const MEMBERS_TRACED: usize = 5;
 const MOST_NAMES: usize = 3;
@@ -41,7 +43,7 @@ pub fn describe(
     // What one field is to blame for is one suspect, however many branches it has.
     let field = |it: &Suspect| (it.owner.holder.clone(), it.owner.name.clone(), it.judgement.trend);
     let mut all = Vec::<(Vec<usize>, (Suspect, Sizes))>::new();
-    for leak in latest.leaks() {
+    for leak in latest.leaks(MOST_CANDIDATES) {
         let described = latest.suspect(&describer, judge, &leak);
         match all.iter_mut().find(|(_, (known, _))| field(known) == field(&described.0)) {
             Some((whole, known)) => {
@@ -65,7 +67,7 @@ pub fn owners(
     let (latest, bytes) = (Latest::new(heap, folded, candidates), Weights::bytes(heap.tree, None));
     let describer = Describer { heap, weights: &bytes, bytes: &bytes, depth: 1 };
     let owner = |leak: &[usize]| latest.owner(&describer, leak, latest.lead(leak), before);
-    latest.leaks().into_iter().map(|leak| (leak.clone(), owner(&leak))).collect()
+    latest.leaks(MOST_CHANGES).into_iter().map(|leak| (leak.clone(), owner(&leak))).collect()
 }
 
 /// The candidates, by their indexes, in the latest graph.
@@ -122,13 +124,13 @@ impl<'a> Latest<'a> {
 
     /// Objects that accumulate under no single holder are one leak with the candidates that hold them: the
     /// two indexes that have the same entries, or the threads that keep their pools.
-    fn leaks(&self) -> Vec<Vec<usize>> {
+    fn leaks(&self, most: usize) -> Vec<Vec<usize>> {
         let mut chosen: Vec<_> =
             (0..self.candidates.len()).filter(|&it| !self.members[it].is_empty()).collect();
         chosen.sort_by_key(|&it| {
             (self.trend(it) != Trend::Growing, self.trend(it).is_cleared(), -self.weight(it))
         });
-        chosen.truncate(MOST_CANDIDATES);
+        chosen.truncate(most);
         let mut leaks: Vec<Vec<usize>> = chosen.iter().map(|&candidate| vec![candidate]).collect();
         for &candidate in
             chosen.iter().filter(|&&it| self.candidates[it].accumulates || self.tier(it).is_some())

@@ -117,9 +117,31 @@ impl<'a> Maps<'a> {
         let is_whole = |&([holder, element], key): &(Entry, &Key)| {
             holder != ROOT && (element == ROOT) == (key.element == 0)
         };
-        let keys = FxHashMap::from_iter(found.filter(is_whole));
-        let arrays = keys.keys().filter(|entry| entry[1] != ROOT).map(|entry| entry[0]);
-        let tables = arrays.flat_map(|array| [array, tree.first_incoming(array).from]).collect();
+        let mut keys = FxHashMap::from_iter(found.filter(is_whole));
+        // Most of many small tables have no key in the sample, and are known by their field.
+        let field = |array| {
+            let Reference { from, slot, .. } = tree.first_incoming(array);
+            (from != ROOT).then(|| (heap.sort(from), slot))
+        };
+        let arrays =
+            Vec::from_iter(keys.keys().filter(|entry| entry[1] != ROOT).map(|entry| entry[0]));
+        let fields = FxHashSet::from_iter(
+            arrays.iter().filter_map(|&array| field(array)).filter(|it| it.1.index().is_some()),
+        );
+        let is_alike = |&node: &Node| {
+            heap.shape(node).is_array() && field(node).is_some_and(|it| fields.contains(&it))
+        };
+        let alike = (1..if fields.is_empty() { 1 } else { tree.nodes() }).filter(is_alike);
+        let tables = arrays
+            .into_iter()
+            .chain(alike)
+            .flat_map(|array| [array, tree.first_incoming(array).from])
+            .collect();
+        // A value that a table has under several keys belongs to none of them.
+        keys.retain(|&[array, element], _| {
+            element == ROOT
+                || tree.incoming(element).filter(|it| { it.from } == array).nth(1).is_none()
+        });
         Self { heap, keys, pairs: classes.iter().map(pair).collect(), tables }
     }
 
