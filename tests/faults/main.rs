@@ -39,7 +39,10 @@ fn ready(java: Java) -> Jvm {
 
 fn with_shim(java: Java) -> (Jvm, Plan) {
     let (java, plan) = Plan::preload(java);
-    (ready(java), plan)
+    let jvm = ready(java);
+    // The hooks for an `OutOfMemoryError` go in a tenth of a second late, and a fault would stop those too.
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    (jvm, plan)
 }
 
 /// For what does not depend on the release.

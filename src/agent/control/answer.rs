@@ -49,6 +49,9 @@ fn carry_out(request: Request, client: &Client, channel: &dyn ControlChannel) ->
         (Request::Start(setup), session) => {
             let is_adopted = session.is_some_and(|session| adopt(&session, &setup));
             let started = start(&setup, client, channel);
+            // A guest may have been starting one meanwhile.
+            let is_adopted =
+                is_adopted | lifecycle::session().is_some_and(|session| adopt(&session, &setup));
             done(started.map(|it| Started { fresh: it.fresh || is_adopted, ..it }))
         }
         (Request::Stay(setup), _) => done(stay(&setup, client, channel)),

@@ -13,12 +13,15 @@ use crate::agent::session::Session;
 use crate::probes::lock;
 
 /// It is locked after a turn is taken, and held while the loans are undone.
-static GUESTS: Mutex<Guests> = Mutex::new(Guests { count: 0, loans: Vec::new() });
+static GUESTS: Mutex<Guests> =
+    Mutex::new(Guests { count: 0, loans: Vec::new(), kept: Weak::new() });
 
 struct Guests {
     count: usize,
     /// Oldest first.
     loans: Vec<Loan>,
+    /// The session that somebody has asked for, perhaps before the guest that started it has said so.
+    kept: Weak<Session>,
 }
 
 /// What is running only for the guests: one probe of a session, or else the session itself.
@@ -71,7 +74,10 @@ impl Drop for Guest {
 /// Notes that a probe, or else the session, has been started for the guests.
 pub(super) fn lend(session: &Arc<Session>, probe: Option<&str>) {
     let loan = Loan { session: Arc::downgrade(session), probe: probe.map(Into::into) };
-    lock(&GUESTS).loans.push(loan);
+    let mut guests = lock(&GUESTS);
+    if probe.is_some() || !guests.kept.ptr_eq(&loan.session) {
+        guests.loans.push(loan);
+    }
 }
 
 /// Has a probe, or else the session, outlast the guests. Gives whether it would not have.
@@ -79,5 +85,9 @@ pub(super) fn keep(session: &Arc<Session>, probe: Option<&str>) -> bool {
     let is_it = |loan: &mut Loan| {
         loan.session.as_ptr() == Arc::as_ptr(session) && loan.probe.as_deref() == probe
     };
-    lock(&GUESTS).loans.extract_if(.., is_it).count() > 0
+    let mut guests = lock(&GUESTS);
+    if probe.is_none() {
+        guests.kept = Arc::downgrade(session);
+    }
+    guests.loans.extract_if(.., is_it).count() > 0
 }
