@@ -50,7 +50,10 @@ impl Growth {
         let ended =
             self.request.take_if(|(_, end)| end.try_recv() != Err(mpsc::TryRecvError::Empty));
         let (now, heap) = (Instant::now(), taker.read_heap());
-        let rule = self.rule.get_or_insert_with(|| Rule::new(self.start, heap.limit, processors()));
+        let rule = self.rule.get_or_insert_with(|| {
+            let rule = Rule::new(self.start, heap.limit, processors());
+            if taker.has_cycles() { rule } else { rule.however_full() }
+        });
         rule.note_rise(now, heap.rise);
         if let Some(floor) = heap.floor {
             rule.note_floor(now, floor);

@@ -46,6 +46,8 @@ const ADVANCE: Duration = Duration::from_secs(10);
 
 pub struct Rule {
     limit: u64,
+    /// With more bytes in use, no cycle is asked for.
+    fullest: u64,
     warm_at: Instant,
     budget: CpuBudget,
     /// What the bar is a step above.
@@ -69,6 +71,7 @@ impl Rule {
     pub fn new(start: Instant, limit: u64, processors: usize) -> Self {
         Self {
             limit,
+            fullest: limit / 100 * FULLEST_PERCENT,
             warm_at: start + WARM_UP,
             budget: CpuBudget::new(start, processors, ADVANCE * processors as u32),
             base: None,
@@ -133,13 +136,18 @@ impl Rule {
         (self.refuted_at, self.alarming_floor) = (now, self.alarming_floor.max(self.floor + lack));
     }
 
+    /// For a collector that has no cycles to hold up. There old garbage fills the heap until a full GC.
+    pub fn however_full(self) -> Self {
+        Self { fullest: u64::MAX, ..self }
+    }
+
     /// If a cycle is to be asked for now, the live bytes above which it is to write its graph.
     /// `used` is what the latest collection has left.
     pub fn bar_if_due(&mut self, now: Instant, used: u64) -> Option<u64> {
         let bar = self.bar();
         let is_news = self.floor > self.alarming_floor || now >= self.refuted_at + self.wait;
         let seems_grown = self.live > bar || self.floor > bar && is_news;
-        let has_room = used.max(self.floor) <= self.limit / 100 * FULLEST_PERCENT;
+        let has_room = used.max(self.floor) <= self.fullest;
         (seems_grown && has_room && now >= self.rested_at && self.budget.is_left(now))
             .then_some(bar - self.step().saturating_sub(self.fall) / NEAR_MISSES_IN_STEP)
     }
