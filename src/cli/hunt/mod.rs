@@ -201,6 +201,12 @@ impl Hunt<'_> {
             None => Answer::new(None, &[], &self.graphs)?,
         };
         answer.is_of_hunt = true;
+        // Whoever interrupts a graph knows why it is missing.
+        if let Some(last) =
+            answer.findings.marked.last_mut().filter(|_| stopped == Stop::Interrupted)
+        {
+            last.summary.graph_note = None;
+        }
         let (warnings, graph_files) = (self.warnings, self.files.graphs());
         Ok(Outcome { answer, stopped, warnings, recording, graph_files })
     }
