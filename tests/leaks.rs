@@ -224,7 +224,7 @@ fn censuses_detect_and_two_graphs_attribute() {
         jvm.ask("step");
         match step {
             2 | 6 => _ = hookspot(["dump", &jvm.pid(), "-o", &graphs[step / 4]]).success(),
-            _ => take_snapshot(&mut jvm, Via::FullGc),
+            _ => _ = jvm.ask("gc"),
         }
     }
     let leaks = |flags: &[&str]| hookspot([&["leaks", &recording], flags].concat());
