@@ -15,6 +15,8 @@ const STRETCHES: usize = 4;
 const ERRORS: f64 = 3.0;
 /// Fewer do where the survivors are evidence too.
 const ERRORS_OF_KEPT: f64 = 2.5;
+/// A series has teeth if it falls by this share of its rises. Points that are about a period apart show little of them.
+const LEAST_FALLS: f64 = 0.125;
 /// If no sample survives, up to so many were to be expected.
 const UNSEEN: f64 = 5.0;
 
@@ -89,7 +91,7 @@ impl Rule {
         };
         let stretch = (end - since) / STRETCHES as f64;
         let settled = self.all_times.partition_point(|&time| time < since + stretch);
-        let has_teeth = falls >= least && falls >= rises / STRETCHES as f64;
+        let has_teeth = falls >= least && falls >= rises * LEAST_FALLS;
         if by_sizes.trend == Trend::Growing || !has_teeth || settled + 3 > sizes.len() {
             return by_sizes;
         }
