@@ -1,7 +1,8 @@
 //! Finds the graphs that lie beside a recording.
 //!
 //! For `app.hks` they are `app.hkg`, of a nearly full heap or an error; `app.1.hkg`, `app.2.hkg` and so on
-//! and `app.spike.hkg`, of a hunt; and `app.g1.hkg`, `app.g2.hkg` and so on, which are the agent's others.
+//! and `app.spike.hkg`, `app.spike1.hkg` and so on, of a hunt; and `app.g1.hkg`, `app.g2.hkg` and so on,
+//! which are the agent's others.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,7 +54,8 @@ pub fn paths(recording: &Path) -> Vec<PathBuf> {
         let number = stem.extension().and_then(|it| it.to_str());
         path.extension() == only.extension()
             && number.is_some_and(|it| {
-                it == SPIKE || it.strip_prefix('g').unwrap_or(it).parse::<u32>().is_ok()
+                let digits = it.strip_prefix(SPIKE).or(it.strip_prefix('g')).unwrap_or(it);
+                it == SPIKE || digits.parse::<u32>().is_ok()
             })
             && stem.file_stem() == only.file_stem()
     };

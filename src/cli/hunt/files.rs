@@ -30,7 +30,8 @@ pub struct Files {
     taken: usize,
     /// Each with its time in milliseconds.
     graphs: Vec<(u64, PathBuf)>,
-    spike: Option<PathBuf>,
+    /// The largest is the last.
+    spikes: Vec<PathBuf>,
 }
 
 impl Files {
@@ -45,7 +46,7 @@ impl Files {
             stem: None,
             taken: 0,
             graphs: Vec::new(),
-            spike: None,
+            spikes: Vec::new(),
         })
     }
 
@@ -94,7 +95,8 @@ impl Files {
         Ok(file)
     }
 
-    /// The same for the graph of a spike. If it `is_better`, it takes the place of any other.
+    /// The same for the graph of a spike. If it `is_better`, it takes the name of the one before. That stays
+    /// under a number, since the new rise may turn out to be growth or to end in an error.
     pub fn add_spike(
         &mut self,
         write: impl FnOnce(&mut File, &Path) -> Result<()>,
@@ -104,8 +106,14 @@ impl Files {
         let written = write(&mut draft.file, &self.folder);
         let file = written.and_then(|()| Ok(GraphFile::from_file(draft.file.try_clone()?)?));
         if is_better(file.as_ref().ok()) {
-            self.spike.take().map(fs::remove_file).transpose()?;
-            self.spike = Some(self.publish(&draft, &format!("{SPIKE}.hkg"))?);
+            let number = self.spikes.len();
+            if let Some((last, stem)) = self.spikes.last_mut().zip(self.stem.as_ref()) {
+                let path = stem.with_extension(format!("{SPIKE}{number}.hkg"));
+                fs::rename(&*last, &path)?;
+                *last = path;
+            }
+            let path = self.publish(&draft, &format!("{SPIKE}.hkg"))?;
+            self.spikes.push(path);
         }
         Ok(())
     }
@@ -118,7 +126,7 @@ impl Files {
         self.graphs
             .iter()
             .map(|graph| graph.1.clone())
-            .chain(self.spike.clone())
+            .chain(self.spikes.clone())
             .chain(self.near_death())
             .collect()
     }
