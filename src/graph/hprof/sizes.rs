@@ -231,6 +231,18 @@ impl Sizes {
         let bare_chunks = least.chunks.iter().map(|(&words, least)| (least, layout.stack(words)));
         let [bare_mirror, bare_chunk] = [bare_mirrors.map(bare).min(), bare_chunks.map(bare).min()];
 
+        // Subclasses that add no field are of one size, so any of them can show it for the others.
+        let bare_child_of = |&(class, lineage): &(&Class, &Lineage)| {
+            let adds_nothing = class.fields.is_empty() && !IRREGULAR.contains(&&*class.name);
+            lineage.superclass.filter(|_| adds_nothing).map(|parent| parent as usize)
+        };
+        let mut bare_children = vec![UNKNOWN; classes.len()];
+        for (class, &least) in classes.iter().zip(&least.instances) {
+            if let Some(parent) = bare_child_of(class) {
+                bare_children[parent] = bare_children[parent].min(least);
+            }
+        }
+
         let mut irregular = vec![false; classes.len()];
         for &id in &top_down {
             let (class, lineage) = classes[id];
@@ -239,6 +251,7 @@ impl Sizes {
             let bare = match lineage.kind {
                 Kind::Mirror => bare_mirror,
                 Kind::StackChunk => bare_chunk,
+                _ if irregular[id] => bare_child_of(&classes[id]).map(|it| bare_children[it]),
                 _ => None,
             };
             let least = least.instances[id].min(bare.unwrap_or(UNKNOWN));
