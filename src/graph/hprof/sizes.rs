@@ -231,12 +231,12 @@ impl Sizes {
         let bare_chunks = least.chunks.iter().map(|(&words, least)| (least, layout.stack(words)));
         let [bare_mirror, bare_chunk] = [bare_mirrors.map(bare).min(), bare_chunks.map(bare).min()];
 
-        // Subclasses that add no field are of one size, so any of them can show it for the others.
+        // Subclasses that add no field have their parent's size, so it or any of them can show that.
         let bare_child_of = |&(class, lineage): &(&Class, &Lineage)| {
             let adds_nothing = class.fields.is_empty() && !IRREGULAR.contains(&&*class.name);
             lineage.superclass.filter(|_| adds_nothing).map(|parent| parent as usize)
         };
-        let mut bare_children = vec![UNKNOWN; classes.len()];
+        let mut bare_children = least.instances.clone();
         for (class, &least) in classes.iter().zip(&least.instances) {
             if let Some(parent) = bare_child_of(class) {
                 bare_children[parent] = bare_children[parent].min(least);
