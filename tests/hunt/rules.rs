@@ -7,8 +7,10 @@ use hookspot::analysis::trend::Trend;
 use hookspot::graph::{
     Closing, GraphFile, Id, Location, Reading, RootKind, Sample, Sampling, Stack, Strength,
 };
+use hookspot::recording::Recording;
 
 use crate::heap::Heap;
+use crate::synthetic;
 
 /// What an object of [`blocks`] retains.
 const BLOCK: i64 = 100_024;
@@ -92,6 +94,36 @@ fn the_shape_of_the_growth_decides() {
 }
 
 /// What a full cache drops during a graph is in no owner, and what it adds is in no graph.
+#[test]
+fn a_few_graphs_name_the_owner_of_what_a_longer_recording_has_seen_leak() {
+    let censuses = synthetic::Sample::new((0..=12).map(|minute| {
+        let mut heap = synthetic::Heap::at(minute);
+        heap.add("[B", 10 + 10 * minute, 100_000);
+        heap.0
+    }));
+    let recording = Recording::open(&censuses.path).unwrap();
+    let snapshots = recording.snapshots();
+    let censuses = Censuses::read(&recording, snapshots, None).unwrap();
+    // On their own, each of these leaves the question open.
+    for counts in [[100, 118, 127, 130], [100, 100, 130, 130], [100, 102, 104, 130]] {
+        let mut series = Series::default();
+        for (count, snapshot) in counts.into_iter().zip(&snapshots[9..]) {
+            let mut heap = Heap::new();
+            static_list(&mut heap, "orders", count);
+            let mut file = heap.tree().0;
+            file.head.time_ms = snapshot.summary.time_ms;
+            series.add(&file, &Tree::build(&file).unwrap());
+        }
+        let alone = leaks::judge(&Censuses::default(), series.growth());
+        assert_eq!(alone.verdict, Verdict::Inconclusive, "{counts:?}");
+        assert_eq!(
+            holders(&leaks::judge(&censuses, series.growth())),
+            ["a.Shop.orders"],
+            "{counts:?}"
+        );
+    }
+}
+
 #[test]
 fn a_full_cache_is_no_leak_however_much_it_replaces_during_each_graph() {
     for case in 0..3usize.pow(5) {
