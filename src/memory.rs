@@ -6,12 +6,16 @@
 use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::units::size;
 
 /// The bytes that a few threads can touch in a microsecond.
 const FASTEST_GROWTH: u64 = 8 << 10;
+
+/// Whether this process keeps its large blocks in mapped files, of which it had better touch little at once.
+pub static IS_PAGING: AtomicBool = AtomicBool::new(false);
 
 /// The memory that is free to take.
 #[derive(Clone, Debug, PartialEq)]

@@ -9,8 +9,10 @@ use super::threads;
 use crate::memory::{self, Limits, Memory};
 use crate::probes::heap::GraphOrder;
 
-/// What a graph needs besides its tables, which take a hundredth of the heap.
-const FIXED_BYTES: u64 = 24 << 20;
+/// What a graph needs at least besides its tables, which take a hundredth of the heap.
+const FIXED_BYTES: u64 = 5 << 20;
+/// The graph's bytes that wait for their reader get one part in so many of what can be spared besides.
+const PIPE_SHARE: u64 = 8;
 const ADVICE: &str = "give the JVM's container more memory";
 
 /// The memory that a graph takes in a JVM, by that JVM's folder in `/proc`.
@@ -45,7 +47,10 @@ impl Watch {
     /// Fails if there is no room for the graph to begin with.
     pub fn start(graph: Arc<GraphOrder>) -> Result<Self> {
         let limits = Limits::own();
-        check(&limits, needed(Path::new("/proc/self")))?;
+        let needed = needed(Path::new("/proc/self"));
+        check(&limits, needed)?;
+        let free = limits.now().map_or(u64::MAX, |it| it.free);
+        graph.pipe.narrow_to(free.saturating_sub(needed) / PIPE_SHARE);
         let ((_stop, stopped), shortage) = (mpsc::channel(), Arc::new(OnceLock::new()));
         let found = shortage.clone();
         let thread = threads::spawn("hookspot-room", move || {

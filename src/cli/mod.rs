@@ -21,6 +21,7 @@ mod list;
 mod live;
 mod metrics;
 mod output;
+mod paging;
 mod priority;
 mod refs;
 mod report;
@@ -38,7 +39,7 @@ mod why;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 #[derive(Parser)]
 #[command(version, about = "Finds what fills the heap of a running JVM, with no long pause")]
@@ -87,14 +88,30 @@ enum Command {
     Install(install::Command),
 }
 
+const MAX_MEMORY: &str = "max-memory";
+/// The commands that have that flag.
+const ANALYSES: [&str; 10] =
+    ["why", "waste", "hunt", "leaks", "diff", "report", "histo", "refs", "export", "serve"];
+
 /// The whole command line, for parsing, completions and man pages.
 fn command() -> clap::Command {
-    help::grouped(Cli::command())
+    let flag = Arg::new(MAX_MEMORY).long(MAX_MEMORY).value_name("SIZE");
+    let flag = flag.value_parser(hookspot::units::parse_size).help(
+        "Take no more memory than this, such as 64M, and keep the rest in files [default: what can be spared]",
+    );
+    let with_flag = |cli: clap::Command, name| cli.mut_subcommand(name, |it| it.arg(&flag));
+    help::grouped(ANALYSES.into_iter().fold(Cli::command(), with_flag))
 }
 
 pub fn main() -> ExitCode {
     hookspot::spelling::use_flags(true);
-    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    let matches = command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if let Some((_, flags)) = matches.subcommand().filter(|(name, _)| ANALYSES.contains(name))
+        && let Some(&most) = flags.get_one(MAX_MEMORY)
+    {
+        headroom::limit_to(most);
+    }
     if !matches!(&cli.command, Command::Live(command) if command.starts_a_jvm()) {
         watchdog::start();
     }

@@ -7,6 +7,7 @@ mod channel;
 mod commands;
 mod companions;
 mod containers;
+mod cramped;
 mod failures;
 mod graphs;
 mod install;

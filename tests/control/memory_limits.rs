@@ -14,6 +14,8 @@ use crate::*;
 
 const GAVE_WAY: &str = "was nearly reached and the kernel might have killed";
 const HUNT: &[&str] = &["hunt", "PID", "--for", "5s"];
+/// Enough to take a graph, but not to analyse one of millions of objects, even in files.
+const TOO_LITTLE: &str = "--max-memory=13M";
 const NO_ROOM: &str = "taking a graph needs about";
 
 /// Most of its heap is untouched, so it grows with what it takes.
@@ -31,7 +33,8 @@ fn has_ended(child: &Child) -> bool {
 }
 
 fn megabytes_of(child: &Child) -> u64 {
-    hookspot::memory::resident(format!("/proc/{}", child.id()).as_ref(), &["RssAnon:"]) >> 20
+    hookspot::memory::resident(format!("/proc/{}", child.id()).as_ref(), &["RssAnon:", "RssFile:"])
+        >> 20
 }
 
 /// A `why` that holds on to its analysis, since nobody reads its answer.
@@ -97,7 +100,7 @@ fn refusal_of_the_agent(jvm: &Jvm, meanwhile: impl FnOnce()) -> String {
 fn a_graph_must_fit_in_the_jvms_cgroup_from_start_to_end() {
     let Some(cgroup) = Cgroup::new(600) else { return };
     let mut jvm = ready(swelling(&any_jdk(), &cgroup, 200_000));
-    cgroup.leave_room(30);
+    cgroup.leave_room(19);
     let (pid, out) = (jvm.pid(), jvm.file("out"));
     assert_has(hookspot(["why", &pid]).failure(), NO_ROOM);
     assert_has(hookspot(["dump", &pid, "-o", &out]).failure(), NO_ROOM);
@@ -128,7 +131,7 @@ fn an_analysis_that_cannot_fit_keeps_its_graph_and_a_pipe_needs_no_room() {
     let (pid, folder) = (jvm.pid(), jvm.file("hunt"));
     command("dump", &jvm, &["-o", &jvm.file("a.hkg")]);
     cgroup.leave_room(80);
-    let refusal = run(cgroup.hookspot(&["why", &pid]).env("TMPDIR", jvm.dir()));
+    let refusal = run(cgroup.hookspot(&["why", &pid, TOO_LITTLE]).env("TMPDIR", jvm.dir()));
     let line = refusal.failure().split('`').nth(1).unwrap_or_else(|| panic!("{refusal}"));
     let kept = hookspot(line.split(' ').skip(1).chain(["--json"])).json();
 
@@ -146,7 +149,7 @@ fn an_analysis_that_cannot_fit_keeps_its_graph_and_a_pipe_needs_no_room() {
     assert!(largest(&kept) > 50_000_000 && largest(&piped) == largest(&kept));
 
     // It does not first watch for an hour.
-    let hunt = run(&mut cgroup.hookspot(&["hunt", &pid, "--for", "1h", "-o", &folder]));
+    let hunt = run(&mut cgroup.hookspot(&["hunt", &pid, "--for", "1h", "-o", &folder, TOO_LITTLE]));
     assert_has(hunt.failure(), "`hookspot leaks FILE` there; they are in");
     jvm.finish().success();
     assert_eq!(cgroup.kills(), 0);
@@ -214,12 +217,14 @@ fn burst(jdk: &Jdk, commands: &[&[&str]]) -> usize {
 #[ignore = "takes minutes"]
 fn a_jvm_that_grows_fast_is_never_killed() {
     let (file, why) = (&["why", "FILE"][..], &["why", "PID"][..]);
+    let paging = &["why", "FILE", "--max-memory=100M"][..];
     for jdk in common::releases(&[8, 17, 21, 25, 27]) {
-        for commands in [&[][..], &[why], &[file, file], &[HUNT]] {
+        for commands in [&[][..], &[why], &[file, file], &[HUNT], &[paging]] {
             let runs = if commands.is_empty() { 1 } else { common::setting("RUNS", 10) };
             let gave_way: usize = (0..runs).map(|_| burst(&jdk, commands)).sum();
             println!("{jdk}, {commands:?}: {runs} runs, no kill, {gave_way} gave way");
-            assert!(commands.is_empty() || gave_way > 0, "the limit was never near");
+            let is_large = !commands.is_empty() && commands != [paging];
+            assert!(!is_large || gave_way > 0, "the limit was never near");
         }
     }
 }

@@ -321,6 +321,34 @@ fn an_array_that_was_copied_or_resized_is_charged_to_its_holder() {
 }
 
 #[test]
+fn a_table_that_is_half_resized_keeps_the_entries_of_its_old_array() {
+    for (method, length, is_charged) in
+        [("resize", 2048, true), ("other", 2048, false), ("resize", 3000, false)]
+    {
+        let mut heap = Heap::new();
+        heap.source = Source::Hprof;
+        let [old, new] = [1024, length].map(|length| {
+            let mut entries = heap.many("app.Entry", 500);
+            entries.resize(length, 0);
+            heap.array("app.Entry", &entries)
+        });
+        let table = heap.object("app.Table", &[("slots", new)]);
+        heap.set_static("app.Main", "table", table);
+        let thread = heap.thread("main", 0);
+        heap.local(thread, "app.Table.resize", old);
+        heap.local(thread, &format!("app.Table.{method}"), new);
+        let answer = heap.why();
+        let owner = &answer.owners[0];
+        let expected = if is_charged { (1000, 500 * 1024 + 4112) } else { (500, 0) };
+        assert_eq!(
+            (owner.retained_objects / 100 * 50, owner.inferred_bytes),
+            expected,
+            "{owner:#?}"
+        );
+    }
+}
+
+#[test]
 fn without_evidence_an_array_stays_unreached() {
     assert_eq!(replaced(true, 100_000).why().unreached_bytes, 4016);
     let mut dump = replaced(false, 1001);

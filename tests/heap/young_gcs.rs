@@ -20,6 +20,8 @@ fn start(jdk: &Jdk, links: u64, flags: &[&str]) -> Jvm {
     ]);
     let mut jvm = java.flags(flags).agent("file=a.hks,strict").start();
     jvm.expect("ready");
+    // That of the program's own full GC, which would otherwise pass for the first that a test asks for.
+    await_census(&mut jvm, 0, |_| true);
     jvm
 }
 

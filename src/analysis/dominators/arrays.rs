@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
+use crate::memory::IS_PAGING;
+
 /// Zeros, whose pages are touched only as they are used.
 pub fn zeros<T: Copy + Default>(len: usize) -> Vec<T> {
     in_huge_pages(vec![T::default(); len])
@@ -34,7 +36,7 @@ pub fn populate(pages: Range<usize>) {
 }
 
 fn advise(pages: Range<usize>, advice: i32) {
-    if pages.len() >= 8 << 20 {
+    if pages.len() >= 8 << 20 && !IS_PAGING.load(Relaxed) {
         // SAFETY: neither advice changes any contents, and it does no harm if it is refused.
         unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) };
     }

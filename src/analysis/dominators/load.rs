@@ -16,6 +16,7 @@ use crate::analysis::names::THREAD_LOCAL_ENTRY;
 use crate::graph::{BRIDGE, COPY, Class, Error, GraphFile, Id, Link, Objects, Shape, UNMARKED};
 
 const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");
+const SORTED_BYTES: u64 = 1 << 20;
 
 /// The graph, with its nodes in the order of their ids.
 pub struct Loaded {
@@ -35,6 +36,23 @@ impl Loaded {
     #[inline]
     pub fn references(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
         listed(&self.edges, self.first[node as usize]).filter(|&(_, to)| to != ROOT)
+    }
+
+    /// Puts the elements of each very large array in the order of their nodes. Those of a hash table are in
+    /// none, so a search would jump all over its tables, which is slow in memory and hopeless in files.
+    pub fn sort_large_arrays(&mut self) {
+        for (node, &first) in (0..).zip(&self.first) {
+            if first == 0 || self.kinds.bytes(node) < SORTED_BYTES {
+                continue;
+            }
+            let count = listed(&self.edges, first).take_while(|it| it.0 == Slot::ELEMENT).count();
+            let elements = &mut self.edges[first as usize..][..count];
+            let Some(last) = elements.last_mut() else { continue };
+            let mark = last[1] & LAST;
+            last[1] ^= mark;
+            arrays::sort_by_key(elements, |&edge| unpack(edge).0);
+            elements[count - 1][1] |= mark;
+        }
     }
 }
 

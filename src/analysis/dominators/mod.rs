@@ -32,7 +32,7 @@ pub use tree::Tree;
 use crate::graph::{End, GraphFile, Revisions};
 
 /// What an analysis needs, however small the graph is.
-pub const LEAST_MEMORY: u64 = 32 << 20;
+const LEAST_MEMORY: u64 = 32 << 20;
 
 /// About the most memory that [`Tree::build`], and then finding the owners, will add.
 pub fn memory_needed(file: &GraphFile) -> u64 {

@@ -1,10 +1,12 @@
-//! Finds the holders of arrays that were replaced while a graph of format 1 was taken.
+//! Charges an array that has just been replaced to the holder of its replacement.
 //!
-//! When a map is resized or a list copied, such a graph has the old array, but its holder has moved
-//! on to a new one. The old array is charged to the holder of what looks like its replacement.
+//! A hash table that is half way through its resizing has the rest of its entries in the old array, which
+//! only a local variable keeps. A graph of format 1, which is not of one moment, may also have the old array
+//! of any map or list whose holder has since moved on.
 
 use std::cmp::Reverse;
 use std::mem;
+use std::ops::RangeInclusive;
 
 use rustc_hash::FxHashMap;
 
@@ -12,7 +14,7 @@ use super::kinds::NOTABLE_BYTES;
 use super::node::{Node, ROOT};
 use super::reference::{Slot, Tier};
 use super::search::{LooseArray, Spanning};
-use crate::graph::{ClassId, GraphFile, Shape, Source};
+use crate::graph::{ClassId, GraphFile, RootKind, Shape, Source};
 
 /// How far an element may be from the array that has it now, as in the bucket of a hash table.
 const HOPS: usize = 16;
@@ -22,18 +24,45 @@ const DOUBLINGS: u32 = 4;
 pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
     let loose = mem::take(&mut graph.loose);
     let is_of_one_moment = matches!(file.head.source, Source::Hprof | Source::FullGc);
-    if loose.is_empty() || is_of_one_moment || file.end.closing.is_some() {
+    if loose.is_empty() {
         return;
     }
-    let held = Held::new(file, graph);
+    let held = (!is_of_one_moment && file.end.closing.is_none()).then(|| Held::new(file, graph));
     for array in &loose {
-        let replacement = by_elements(graph, array).or_else(|| held.by_size(file, graph, array));
+        let replacement = match &held {
+            Some(held) => by_elements(graph, array).or_else(|| held.by_size(file, graph, array)),
+            None => by_frame(file, graph, array.node),
+        };
         let holder = replacement.map_or(ROOT, |new| graph.parents[new as usize]);
         if holder != ROOT && holder < array.node {
             graph.parents[array.node as usize] = holder;
             graph.slots[array.node as usize] = Slot::REPLACED;
         }
     }
+}
+
+/// The table of twice the size that a method has beside the old one.
+fn by_frame(file: &GraphFile, graph: &Spanning, old: Node) -> Option<Node> {
+    let (kinds, class) = (&graph.kinds, graph.kinds.class(old));
+    let sizes = doubled(file, class, kinds.size(old), 1).filter(|_| is_table(file, class))?;
+    let locals = file.roots.iter().filter(|root| root.kind == RootKind::Local);
+    let locals = locals.zip(graph.marks.locals.iter().copied());
+    let frame = locals.clone().find(|it| it.1 == old && it.0.method.is_some())?.0;
+    let beside = locals.filter(|it| (it.0.thread, &it.0.method) == (frame.thread, &frame.method));
+    beside.map(|it| it.1).find(|&new| kinds.class(new) == class && sizes.contains(&kinds.size(new)))
+}
+
+/// The sizes of an array of references that has doubled so many times, give or take an element or two.
+fn doubled(file: &GraphFile, class: ClassId, size: u64, times: u32) -> Option<RangeInclusive<u64>> {
+    let Shape::ReferenceArray { header, .. } = file.shapes[class as usize] else { return None };
+    let header = u64::from(header).next_multiple_of(file.head.alignment.into());
+    let elements = size.saturating_sub(header) << times;
+    Some(elements..=elements + 2 * header)
+}
+
+/// The array of a hash table has a class of its own.
+fn is_table(file: &GraphFile, class: ClassId) -> bool {
+    !file.classes[class as usize].name.ends_with("java.lang.Object;")
 }
 
 /// An array of the same class whose holder has most of the elements. A list that is copied all the
@@ -92,18 +121,14 @@ impl Held {
             let first = found.first().filter(|_| found.len() <= 64)?;
             found.iter().all(|it| holder(it) == holder(first)).then_some(first.2)
         };
-        if let Shape::ReferenceArray { header, .. } = file.shapes[class as usize] {
-            let header = u64::from(header).next_multiple_of(file.head.alignment.into());
-            let doubled = |times: u32| header + (size.saturating_sub(header) << times);
-            let exactly =
-                |list, times| only(list, doubled(times) - header, doubled(times) + header);
-            let bridge = (1..=DOUBLINGS).find_map(|times| exactly(&self.bridges, times));
-            // A table that was half way through its resizing has its replacement in the snapshot.
-            let is_table = !file.classes[class as usize].name.ends_with("java.lang.Object;");
-            let found = bridge.or_else(|| exactly(&self.old, 1).filter(|_| is_table));
-            if found.is_some() {
-                return found;
-            }
+        let exactly = |list, times| {
+            doubled(file, class, size, times).and_then(|it| only(list, *it.start(), *it.end()))
+        };
+        let bridge = (1..=DOUBLINGS).find_map(|times| exactly(&self.bridges, times));
+        // A table that was half way through its resizing has its replacement in the snapshot.
+        let found = bridge.or_else(|| exactly(&self.old, 1).filter(|_| is_table(file, class)));
+        if found.is_some() {
+            return found;
         }
         let is_unreached = graph.tier(old.node) == Tier::Unreached;
         only(&self.bridges, size, size << 2).filter(|_| is_unreached)

@@ -77,6 +77,8 @@ struct Search<'a> {
     edges: Vec<Edge>,
     /// By class.
     instances: Vec<Instances>,
+    /// A bit for each node whose class can be unloaded, so that the search seldom needs `kinds`.
+    of_mortal_class: Vec<u64>,
     /// For each node on the path, its next edge, or 0 if it has no more.
     stack: Vec<u32>,
     /// The references that wait for each tier. Their targets have the old numbers.
@@ -99,7 +101,8 @@ struct Instances {
     last: Node,
 }
 
-pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
+pub fn search(file: &GraphFile, mut loaded: Loaded) -> Spanning {
+    loaded.sort_large_arrays();
     let Loaded { mut kinds, mut first, edges, mut marks, dangling, unmarked } = loaded;
     let nodes = first.len();
     first[ROOT as usize] = NUMBERED;
@@ -108,13 +111,20 @@ pub fn search(file: &GraphFile, loaded: Loaded) -> Spanning {
         kept: 0,
         last: ROOT,
     });
+    let instances = Vec::from_iter(instances);
+    let mut of_mortal_class = vec![0; nodes.div_ceil(64)];
+    for old in (1..nodes).filter(|&old| instances[kinds.class(old as Node) as usize].mirror != ROOT)
+    {
+        of_mortal_class[old / 64] |= 1 << (old % 64);
+    }
     let most_others = edges.len() + file.roots.len() + 2 * file.classes.len();
     let mut search = Search {
         file,
         kinds: &kinds,
         first,
         edges,
-        instances: instances.collect(),
+        instances,
+        of_mortal_class,
         stack: Vec::new(),
         deferred: Default::default(),
         tier: Tier::Lasting,
@@ -297,10 +307,10 @@ impl Search<'_> {
     /// The mirror of the node's class, if that reference is among those that are kept.
     #[inline(always)]
     fn class_to_keep(&mut self, node: Node, old: Node) -> Option<Node> {
-        let instances = &mut self.instances[self.kinds.class(old) as usize];
-        if instances.mirror == ROOT {
+        if self.of_mortal_class[old as usize / 64] >> (old % 64) & 1 == 0 {
             return None;
         }
+        let instances = &mut self.instances[self.kinds.class(old) as usize];
         if instances.kept == INSTANCES_KEPT {
             instances.last = node;
             return None;
@@ -328,7 +338,6 @@ impl Search<'_> {
             let nodes = level;
             let mut starts = [0; 4 * ELEMENTS_AHEAD];
             for (start, &node) in starts.iter_mut().zip(&nodes[..len]) {
-                arrays::prefetch(&self.kinds.packed, node as usize);
                 let entry = self.first[node as usize];
                 *start = if entry < NUMBERED { entry as usize } else { 0 };
                 arrays::prefetch(&self.edges, *start);

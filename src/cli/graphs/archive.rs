@@ -7,11 +7,11 @@ use std::os::unix::fs::FileExt;
 
 use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::MultiGzDecoder;
-use hookspot::memory::Memory;
 use lzma_rust2::XzReader;
 
 use super::format::Format;
 use super::zstd::Unzstd;
+use crate::cli::headroom;
 use crate::cli::output;
 
 /// A file may unpack to so many bytes, and so many times its size besides. No gzip file comes near.
@@ -47,7 +47,7 @@ pub fn each_member(file: &File, verify: bool, visit: Visit) -> io::Result<()> {
 
 fn within(limit: u64, file: &File, verify: bool, visit: Visit) -> io::Result<()> {
     let (left, has_ended) = (Cell::new(Some(limit)), Cell::new(false));
-    let window = Memory::now().map_or(u64::MAX, |it| it.free / 4).min(MOST_WINDOW);
+    let window = headroom::spare().map_or(u64::MAX, |it| it.0 / 4).min(MOST_WINDOW);
     let member = Member { format: Format::Dump, name: String::new(), layers: Vec::new() };
     let mut walk = Walk { left: &left, window, verify, member, visit };
     let start = || Cursor { file, offset: 0, has_ended: &has_ended };

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use hookspot::graph::{GraphFile, Sampled, hprof};
-use hookspot::memory::Memory;
 
 use super::archive::{self, Member};
 use super::format::Format;
 use super::gunzip::Gunzip;
 use super::unpacked::Unpacked;
-use crate::cli::headroom::{Disk, temporary};
+use crate::cli::headroom::{self, Disk, temporary};
 use crate::cli::output;
 
 const NEITHER: &str = "it is neither a hookspot graph nor a heap dump";
@@ -107,7 +106,7 @@ impl Input {
     /// Writes the graph of a heap dump. `to_memory` says that what is written takes memory too.
     pub fn convert(self, contents: Contents, out: &mut dyn Write, to_memory: bool) -> Result<()> {
         let Self { path, mut file, member } = self;
-        let memory = Memory::now().map_or(u64::MAX, |it| it.free) / if to_memory { 2 } else { 1 };
+        let memory = headroom::spare().map_or(u64::MAX, |it| it.0) / if to_memory { 2 } else { 1 };
         let Contents { names, hashes, sampled } = contents;
         let options = hprof::Options { names, hashes, sampled, memory };
         file.rewind()?;

@@ -48,6 +48,9 @@ pub struct Args {
     /// The folder for the recording and the graphs
     #[arg(short, long, value_name = "FOLDER", default_value = ".")]
     output: PathBuf,
+    /// Show every step of each path
+    #[arg(long)]
+    full_paths: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -81,7 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     match args.json {
         true => output::print_json(&outcome.json())?,
-        false => output::print(|out| text::write(out, &outcome))?,
+        false => output::print(|out| text::write(out, &outcome, args.full_paths))?,
     }
     Ok(leaks::exit_code(args.fail_on_leak, verdict))
 }

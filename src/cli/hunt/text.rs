@@ -22,13 +22,13 @@ fn simple_field(holder: &str) -> &str {
     holder.rmatch_indices('.').nth(1).map_or(holder, |(at, _)| &holder[at + 1..])
 }
 
-pub fn write(out: &mut dyn Write, outcome: &Outcome) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, outcome: &Outcome, full_paths: bool) -> io::Result<()> {
     match outcome.stopped {
         Stop::JvmEnded => writeln!(out, "The JVM ended during the hunt.")?,
         Stop::GraphsFailed => writeln!(out, "The hunt ended early, because graphs kept failing.")?,
         Stop::Sure | Stop::TimeUp | Stop::Interrupted => {}
     }
-    leaks::text::write(out, &outcome.answer)?;
+    leaks::text::write(out, &outcome.answer, full_paths)?;
     for warning in &outcome.warnings {
         writeln!(out, "NOTE: {}", text(warning))?;
     }

@@ -35,6 +35,9 @@ pub struct View {
     pub classes: select::Classes,
     #[command(flatten)]
     pub range: select::Range,
+    /// Show every step of each path
+    #[arg(long)]
+    pub full_paths: bool,
     /// Print JSON
     #[arg(long)]
     pub json: bool,

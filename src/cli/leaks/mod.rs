@@ -46,7 +46,7 @@ pub fn run(Args { target, view, fail_on_leak }: Args) -> Result<ExitCode> {
     match view.json {
         true => output::print_json(&answer)?,
         false => output::print(|out| {
-            text::write(out, &answer)?;
+            text::write(out, &answer, view.full_paths)?;
             let (end, age) = (time(answer.findings.time_ms), duration(answer.age_seconds));
             writeln!(out, "All this is as of {end}, {age} ago.")
         })?,

@@ -13,11 +13,12 @@ use super::graphs::Owners;
 use super::process;
 use super::wording::{self, course, title};
 use crate::cli::output::{count, duration, signed, size, text};
+use crate::cli::why::text::Shortener;
 use crate::cli::{stacks, why};
 
 const INDENT: &str = "    ";
 
-pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, answer: &Answer, full_paths: bool) -> io::Result<()> {
     let findings = &answer.findings;
     process::ending(findings).iter().try_for_each(|line| writeln!(out, "{line}"))?;
     let has_error = death::write_error(out, answer)?;
@@ -45,7 +46,7 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
             when.as_deref().unwrap_or("owns the heap"),
             text(file)
         )?;
-        why::text::write(out, head, notes, answer, true)?;
+        why::text::write(out, head, notes, answer, full_paths)?;
         if findings.verdict_from == Source::Censuses && findings.all().next().is_some() {
             writeln!(out, "\nWhat grew, from the censuses:")?;
         }
@@ -54,9 +55,10 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     let is_open = ![Verdict::Leak, Verdict::NoLeak].contains(&findings.verdict);
     let (detailed, brief) =
         findings.undecided.split_at(if is_open { findings.undecided.len() } else { 0 });
+    let mut shortener = (!full_paths).then(Shortener::default);
     for (rank, suspect) in (1..).zip(findings.suspects.iter().chain(detailed)) {
         writeln!(out, "\n{rank:>2}. {}", text(&title(suspect)))?;
-        details(out, suspect, findings.sampled)?;
+        details(out, suspect, findings.sampled, (rank, shortener.as_mut()))?;
     }
     if findings.suspects_not_shown > 0 && !answer.is_filtered {
         writeln!(
@@ -76,6 +78,9 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     }
     lines.extend(process::parts(findings).into_iter().map(|(bytes, what)| line(bytes, what)));
     let mut notes = wording::notes(answer);
+    if shortener.is_some_and(|it| it.has_shortened) {
+        notes.push("--full-paths shows every step of the paths.".into());
+    }
     if let Some(graph) =
         answer.graph.as_ref().filter(|_| findings.verdict == Verdict::TooFewSnapshots)
     {
@@ -90,7 +95,12 @@ pub fn write(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     Ok(())
 }
 
-fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Result<()> {
+fn details<'a>(
+    out: &mut dyn Write,
+    suspect: &'a Suspect,
+    is_sampled: bool,
+    (rank, shortener): (usize, Option<&mut Shortener<'a>>),
+) -> io::Result<()> {
     let owner = &suspect.owner;
     writeln!(out, "{INDENT}{}; now {}", wording::growth(suspect), size(wording::now(suspect)))?;
     if suspect.trend != Trend::Growing {
@@ -117,7 +127,10 @@ fn details(out: &mut dyn Write, suspect: &Suspect, is_sampled: bool) -> io::Resu
     if !together.is_empty() {
         writeln!(out, "{INDENT}together with {}", text(&together.join(", ")))?;
     }
-    why::text::path(out, INDENT, owner)?;
+    match shortener {
+        Some(shortener) => shortener.write(out, INDENT, rank, owner)?,
+        None => why::text::path(out, INDENT, owner)?,
+    }
     stacks::write(out, INDENT, suspect.allocations.iter())?;
     if is_sampled && suspect.allocations.is_empty() {
         writeln!(

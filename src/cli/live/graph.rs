@@ -8,7 +8,6 @@ use std::time::Instant;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use hookspot::agent::control::protocol::{GraphRequest, Request};
 use hookspot::agent::room;
-use hookspot::analysis::dominators;
 use hookspot::draft::{Draft, PRIVATE};
 use hookspot::graph::{START, Sampled};
 use hookspot::memory::{Limits, Memory};
@@ -18,11 +17,8 @@ use hookspot::recording::Process;
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, Watcher};
-use crate::cli::headroom::{self, Disk, NoRoom};
+use crate::cli::headroom::{self, DISK_RESERVE, Disk, NoRoom};
 use crate::cli::{graphs, output};
-
-/// The most that is left free on a disk, where the JVM may have its logs.
-const DISK_RESERVE: u64 = 64 << 20;
 
 /// The room that a folder must have to be tried. The file's size is watched as it grows.
 const LEAST_ROOM: u64 = 16 << 20;
@@ -122,7 +118,7 @@ impl GraphArgs {
              needs no room for that"
         );
         check_room(&Client::new(pid)?)?;
-        headroom::require(dominators::LEAST_MEMORY, "an analysis", &piped)?;
+        headroom::require(headroom::LEAST_MEMORY, "an analysis", &piped)?;
         let folder = headroom::scratch_folder(LEAST_ROOM)?;
         let mut draft = Draft::new(&folder, PRIVATE)
             .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;

@@ -10,8 +10,8 @@ use hookspot::graph::{Head, Occasion};
 
 use super::keys;
 use super::native::{self, Section};
-use super::paths::{Shortener, times};
-pub use super::paths::{in_one_line, whole as path};
+use super::paths::times;
+pub use super::paths::{Shortener, in_one_line, whole as path};
 use crate::cli::output::{count, graph_kind, percent, size, text, time};
 use crate::cli::stacks;
 

@@ -9,18 +9,24 @@ use crate::arch;
 /// the newest goes first, so that a tree needs no more than its depth.
 const IN_LINE: usize = 512;
 const CAPACITY: usize = 1 << 18;
+/// After so many tasks the line goes back to the start of its ring, whose other pages so stay untouched.
+const LAP: usize = 16 * IN_LINE;
 
 pub struct Queue<T> {
     tasks: VecDeque<T>,
     /// How many tasks at the front are of objects whose making this thread is sure to see.
     visible: usize,
+    /// How many have left the front in this lap, and room for the line between two laps.
+    served: usize,
+    aside: Vec<T>,
 }
 
 impl<T> Queue<T> {
     pub fn new() -> Result<Self, Stop> {
-        let mut tasks = VecDeque::new();
+        let (mut tasks, mut aside) = (VecDeque::new(), Vec::new());
+        aside.try_reserve_exact(IN_LINE).or(Err(Stop::NoMemory))?;
         tasks.try_reserve_exact(CAPACITY + 1).or(Err(Stop::NoMemory))?;
-        Ok(Self { tasks, visible: 0 })
+        Ok(Self { tasks, visible: 0, served: 0, aside })
     }
 
     /// How many tasks wait.
@@ -65,6 +71,18 @@ impl<T> Queue<T> {
                 waits
             });
         }
+        self.served += usize::from(is_in_line);
+        if self.served == LAP {
+            self.rewind();
+        }
         Some(task)
+    }
+
+    #[cold]
+    fn rewind(&mut self) {
+        self.aside.extend(self.tasks.drain(..));
+        self.tasks.clear();
+        self.tasks.extend(self.aside.drain(..));
+        self.served = 0;
     }
 }

@@ -1,14 +1,16 @@
 //! Carries a graph's bytes from the collector's thread, which must do no I/O, to one that may.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::probes::heap::stop::Stop;
 use crate::probes::{Signal, lock};
 
-/// The bytes that may wait.
+/// The bytes that may wait: if memory is plentiful, and at least.
 const CAPACITY: usize = 8 << 20;
+const LEAST_CAPACITY: usize = 512 << 10;
 
 /// What the census of a graph's collection has found.
 #[derive(Clone, Copy, Default)]
@@ -35,6 +37,8 @@ pub struct Pipe {
     changed: Condvar,
     /// Woken for each chunk, for a reader that has other work too.
     reader: Option<Arc<Signal>>,
+    /// By how much it is narrower than [`CAPACITY`].
+    narrowed_by: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -62,6 +66,12 @@ pub struct Sender<'a> {
 impl Pipe {
     pub fn waking(reader: Arc<Signal>) -> Self {
         Self { reader: Some(reader), ..Self::default() }
+    }
+
+    /// Lets no more than about so many bytes wait.
+    pub fn narrow_to(&self, bytes: u64) {
+        self.narrowed_by
+            .store(CAPACITY - (bytes as usize).clamp(LEAST_CAPACITY, CAPACITY), Relaxed);
     }
 
     pub(super) fn start(&self, start: Start) -> Result<Sender<'_>, Stop> {
@@ -174,7 +184,8 @@ impl Sender<'_> {
         let is_unseen = |state: &State| {
             self.pipe.reader.is_some() && matches!(state.chunks.front(), Some(Chunk::Start(_)))
         };
-        let is_full = |state: &mut State| state.bytes >= CAPACITY || is_unseen(state);
+        let capacity = CAPACITY - self.pipe.narrowed_by.load(Relaxed);
+        let is_full = |state: &mut State| state.bytes >= capacity || is_unseen(state);
         let waited = self.pipe.changed.wait_timeout_while(lock(&self.pipe.state), timeout, is_full);
         !is_full(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
     }

@@ -43,7 +43,7 @@ const CAUSE: &str = "Marked by hookspot";
 const USUAL_YOUNG_GC: Duration = Duration::from_millis(10);
 /// Marking takes one byte for so many of the old generation, and so many besides.
 const TABLES_SHARE: u64 = 32;
-const FIXED_BYTES: u64 = 4 << 20;
+const FIXED_BYTES: u64 = 2 << 20;
 /// How long the gate may stay closed after the first pause, which a collection may have shared.
 const GATE_PATIENCE: Duration = Duration::from_secs(10);
 
