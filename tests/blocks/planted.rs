@@ -103,12 +103,10 @@ fn assert_planted(java: Java, names: &[&str], what: &str) -> Jvm {
         );
     }
     println!("{report}");
-    let is_good = |(it, name): (&Score, &&str)| {
-        // A lost block has no true pointer to outbid an old one, so more of those go to others, with a mark.
-        let least = if *name == "nothing" { 80 } else { 95 };
-        it.all > 2_000_000 && 100 * it.right >= least * it.all && 50 * it.wrong_unmarked < it.all
+    let is_good = |it: &Score| {
+        it.all > 2_000_000 && 100 * it.right >= 95 * it.all && 50 * it.wrong_unmarked < it.all
     };
-    assert!(scores.iter().zip(names).all(is_good), "{report}");
+    assert!(scores.iter().all(is_good), "{report}");
     jvm
 }
 

@@ -118,11 +118,10 @@ fn opensearchs_fielddata_scrolls_and_buffers_are_told_by_index() {
     let scrolls = Vec::from_iter(scrolls.iter().map(|it| (it.0, it.1)));
     assert_eq!(scrolls, [("customers", 150), ("logs", 60), ("orders", 30)]);
 
-    let named = || answer.owners().iter().filter_map(|it| Some((it["name"].as_str()?, bytes(it))));
-    assert_eq!(BTreeSet::from_iter(named().map(|it| it.0)), ["logs-east", "logs-west"].into());
-    let sum = |name| (name, named().filter(|it| it.0 == name).map(|it| it.1).sum());
-    let figures = [("logs-east", 11_644_808), ("logs-west", 4_649_732)];
-    assert_close(&figures.map(|it| sum(it.0)), &figures);
+    let named = answer.owners().iter().filter(|it| it["name"].is_string());
+    assert!(named.clone().all(|it| it["holder"].as_str().unwrap().ends_with(".indexingChain")));
+    let buffers = Vec::from_iter(named.map(|it| (it["name"].as_str().unwrap(), bytes(it))));
+    assert_close(&buffers, &[("logs-east", 11_644_808), ("logs-west", 4_649_732)]);
 }
 
 /// H2 2.1.214, with three tables in memory and an index on two. By `MEMORY_USED()` before and after each.

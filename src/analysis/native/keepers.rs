@@ -1,10 +1,12 @@
 //! Chooses the keeper of each block, from all that points to it.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::answer::Keeper;
 use super::branching::{Branching, Link, Links};
 use super::holders::Claim;
 use super::kinds::Kinds;
-use super::links::{Costs, FIELD, FIRM, LOST};
+use super::links::{Costs, FIELD, FIRM, LOST, MANY};
 use super::objects::Objects;
 use crate::graph::{Area, Block, BlockState, Pointer};
 
@@ -57,10 +59,35 @@ impl Evidence<'_> {
         let doubts = branching.doubts((MARGIN.into(), margin), |one, other| {
             are_rivals(objects, [one, other].map(|root| roots[root as usize].keeper))
         });
-        (0..)
-            .zip(doubts)
-            .map(|(block, doubt)| (roots[branching.root(block) as usize], doubt))
-            .collect()
+        let all =
+            (0..).zip(doubts).map(|(block, doubt)| (roots[branching.root(block) as usize], doubt));
+        let mut all = Vec::from_iter(all);
+        self.lose_with_peers(&mut all);
+        all
+    }
+
+    /// A lost block has no true pointer to outbid a leftover. So one that is in doubt, and that no field has, is
+    /// taken for lost if most blocks of its size are.
+    fn lose_with_peers(&self, all: &mut [(Root, bool)]) {
+        let mut sizes = FxHashMap::<u64, (u32, u32)>::default();
+        let blocks = self.blocks.iter().zip(&*all).filter(|it| it.0.state != BlockState::Free);
+        for (block, (root, _)) in blocks {
+            let (lost, peers) = sizes.entry(block.size).or_default();
+            (*lost, *peers) = (*lost + u32::from(root.keeper == Keeper::Nothing), *peers + 1);
+        }
+        sizes.retain(|_, (lost, peers)| *lost >= MANY && 4 * *lost >= 3 * *peers);
+        let claimed = self.claims.iter().filter(|it| it.cost <= FIRM).map(|it| it.to);
+        let claimed = FxHashSet::from_iter(claimed);
+        for ((index, block), (root, is_doubtful)) in (0..).zip(self.blocks).zip(all) {
+            let is_old = block.state != BlockState::New;
+            if *is_doubtful
+                && is_old
+                && sizes.contains_key(&block.size)
+                && !claimed.contains(&index)
+            {
+                *root = Root { keeper: Keeper::Nothing, field: None };
+            }
+        }
     }
 
     /// The areas, two for the blocks that nothing keeps, and one for each claim.

@@ -36,7 +36,7 @@ const PROPER: i16 = 2;
 
 const SMALL_BYTES: u64 = 1040;
 /// So many blocks of a kind show what is usual for it.
-const MANY: u32 = 32;
+pub const MANY: u32 = 32;
 /// So many pointers make a table, or an offset usual.
 const SEVERAL: u32 = 8;
 /// The words of a block that can be fields.

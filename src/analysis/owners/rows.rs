@@ -19,6 +19,8 @@ const ROW_SHARE: u64 = 1;
 const OPENED_SHARE: u64 = 100;
 /// What a field of such an object needs to be a row.
 const PART_SHARE: u64 = 10;
+/// An object stays whole if another of its class does that has one part in so many of its size.
+const PEER_SHARE: u64 = 4;
 
 /// An object with more reference fields is opened, even if it is mostly a list.
 const MOST_CONTAINER_FIELDS: usize = 6;
@@ -148,7 +150,9 @@ impl RowBuilder<'_> {
         }
         let least = match heap.mirrored(node) {
             Some(_) => self.share(ROW_SHARE),
-            None if whole >= self.share(OPENED_SHARE) => self.share(PART_SHARE),
+            None if whole >= self.share(OPENED_SHARE) && !self.has_whole_peer(node) => {
+                self.share(PART_SHARE)
+            }
             None => (whole / 5 * 4).max(self.share(ROW_SHARE)),
         };
         for part in parts.into_iter().take_while(|part| part.weight >= least) {
@@ -161,6 +165,25 @@ impl RowBuilder<'_> {
                 self.waiting.push((first, row, nesting));
             }
         }
+    }
+
+    /// Like things are cut alike, so that their rows can be compared.
+    fn has_whole_peer(&self, node: Node) -> bool {
+        let (tree, opened) = (self.heap.tree, self.share(OPENED_SHARE));
+        let (least, class) = (self.weights.of(node) / PEER_SHARE, tree.class(node));
+        if least >= opened || self.heap.traits(node).is_plumbing {
+            return false;
+        }
+        let mut nodes = 1..tree.tier_nodes(Tier::Soft).start;
+        while let Some(other) = nodes.next() {
+            let weight = self.weights.of(other);
+            if weight < least || tree.class(other) == class && weight >= opened {
+                nodes.start = tree.retained(other).end;
+            } else if tree.class(other) == class {
+                return true;
+            }
+        }
+        false
     }
 
     /// The children of a node, heaviest first. Those that it holds only by way of other children
