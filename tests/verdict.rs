@@ -125,6 +125,21 @@ fn classes_that_grew_are_no_leak_if_the_program_has_ended_well() {
     }
 }
 
+#[test]
+fn a_heap_that_stayed_full_until_the_program_ended_well_says_what_filled_it() {
+    let sample = Sample::new([]);
+    std::fs::remove_file(&sample.path).unwrap();
+    let mut writer = Writer::create(&sample.path, &synthetic::origin(), u64::MAX).unwrap();
+    for minute in 1..40 {
+        let mut heap = Heap::at(minute);
+        heap.add("Symbol", 190 * minute.min(5), MB);
+        writer.append(&Entry::Census(heap.0)).unwrap();
+    }
+    writer.append(&Entry::Exit(0)).unwrap();
+    let text = sample.text(&["leaks"]);
+    assert_eq!(text.lines().nth(1), Some("What grew most is class Symbol, which has stopped."));
+}
+
 /// Full GCs as (milliseconds, cause, megabytes left), in a heap of 1,000 MB.
 fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
     let sample = Sample::new([]);

@@ -40,7 +40,7 @@ pub fn verdict(answer @ Answer { findings, .. }: &Answer) -> String {
             answer.hunt()
         ),
         (_, Some(first)) => format!("Cannot tell yet: {} {}.", title(first), course(first)),
-        (Verdict::Full, _) if findings.nearly_full => "Nothing was seen to fill it.".into(),
+        (Verdict::Full, _) if findings.nearly_full => contents(answer),
         (Verdict::Full, _) => "Nothing was seen to leak.".into(),
         _ if findings.unexplained_grows => {
             "Cannot tell yet: the heap grows, but no one part of it does.".into()
@@ -51,6 +51,23 @@ pub fn verdict(answer @ Answer { findings, .. }: &Answer) -> String {
             size(findings.uncertain_bytes)
         ),
         _ => "Cannot tell yet: a leak is neither shown nor ruled out.".into(),
+    }
+}
+
+/// What a full heap has, where that is not shown to be a leak.
+fn contents(answer: &Answer) -> String {
+    let graph = answer.graph.as_ref().filter(|_| answer.shows_owners() && !answer.is_filtered);
+    let largest = graph.and_then(|it| it.answer.owners.first());
+    match (largest, answer.findings.levelled_off.first()) {
+        (Some(owner), _) => {
+            format!(
+                "Its largest owner is {}, with {}.",
+                why::text::title_in_heap(owner),
+                size(owner.retained_bytes)
+            )
+        }
+        (None, Some(entry)) => format!("What grew most is {}, which has stopped.", title(entry)),
+        (None, None) => "Nothing was seen to fill it.".into(),
     }
 }
 
