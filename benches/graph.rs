@@ -15,6 +15,8 @@ use std::time::Instant;
 use hookspot::graph::*;
 
 const RUNS: usize = 3;
+/// With many more objects, `--max-memory 64M` is refused.
+const MOST_CRAMPED: u64 = 30_000_000;
 /// A prime that is 1 modulo 4. Multiples of it scatter the entries, as a hash does.
 const SCATTER: u64 = 2_654_435_761;
 /// The ids from one entry to the next: a node, its key, a record, its name and the name's bytes.
@@ -101,9 +103,10 @@ fn write(path: &Path, map: Map, entries: u64) -> End {
 }
 
 /// The seconds, the seconds of processor time, and the peak of resident memory.
-fn why(path: &Path, totals: &End) -> (f64, f64, u64) {
+fn why(path: &Path, totals: &End, flags: &[&str]) -> (f64, f64, u64) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hookspot"));
-    let (json, usage) = usage::of(command.args(["why", "--json"]).arg(path).stdout(Stdio::piped()));
+    command.args(["why", "--json"]).args(flags);
+    let (json, usage) = usage::of(command.arg(path).stdout(Stdio::piped()));
     let owner = &serde_json::from_str::<serde_json::Value>(&json).unwrap()["owners"][0];
     assert_eq!(owner["holder"], "Main.map");
     assert_eq!(owner["retained_bytes"], totals.bytes - 96);
@@ -116,9 +119,9 @@ fn main() {
     let temporary = tempfile::tempdir().unwrap();
     let folder = env::var_os("KEEP").map_or(temporary.path().into(), PathBuf::from);
     println!(
-        "| Map | Objects | References an object | Writing | File | `why` | Processor | An object | Memory | Forecast |"
+        "| Map | Objects | References an object | Writing | File | `why` | Processor | An object | Memory | Forecast | With --max-memory 64M | Its peak |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|---|---|---|");
     for (name, map) in [("plain", Map::Plain), ("linked", Map::Linked), ("shuffled", Map::Shuffled)]
     {
         if !chosen.is_empty() && !chosen.iter().any(|word| word == name) {
@@ -129,14 +132,21 @@ fn main() {
             let (path, start) = (folder.join(format!("{name}-{millions}.hkg")), Instant::now());
             let totals = write(&path, map, entries);
             let writing = start.elapsed().as_secs_f64();
-            let runs = (0..RUNS).map(|_| why(&path, &totals));
-            let (elapsed, busy, memory) = runs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+            let best = |flags: &[&str]| {
+                let runs = (0..RUNS).map(|_| why(&path, &totals, flags));
+                runs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap()
+            };
+            let (elapsed, busy, memory) = best(&[]);
+            let cramped = (totals.objects <= MOST_CRAMPED).then(|| best(&["--max-memory=64M"]));
+            let cramped = cramped.map_or("|".into(), |(seconds, _, peak)| {
+                format!("{:.1} times as long | {} MB", seconds / elapsed, peak / 1_000_000)
+            });
             let forecast =
                 hookspot::analysis::dominators::memory_needed(&GraphFile::open(&path).unwrap());
             let each = |amount: u64| amount as f64 / totals.objects as f64;
             println!(
                 "| {name} | {millions} million | {:.1} | {writing:.2} s | {:.1} B | {elapsed:.2} s | {busy:.2} s \
-                 | {:.0} ns | {:.1} B | {:.1} B |",
+                 | {:.0} ns | {:.1} B | {:.1} B | {cramped} |",
                 each(totals.references),
                 each(fs::metadata(&path).unwrap().len()),
                 each((elapsed * 1e9) as u64),

@@ -17,16 +17,7 @@ enum Via {
 
 fn take_snapshot(jvm: &mut Jvm, via: Via) {
     match via {
-        // A collection has no graph while the one before is on its way to the disk.
-        Via::FullGc => {
-            let graphs = |jvm: &Jvm| {
-                let files = std::fs::read_dir(jvm.dir()).unwrap().flatten();
-                files.filter(|it| it.path().extension().is_some_and(|it| it == "hkg")).count()
-            };
-            let before = graphs(jvm);
-            jvm.ask("gc");
-            common::wait_for("the graph", || (graphs(jvm) > before).then_some(()));
-        }
+        Via::FullGc => jvm.collect_with_graph(),
         Via::ConcurrentCycle => {
             hookspot(["snapshot", &jvm.pid(), "--detail", "holders", "--top", "1"]).success();
         }

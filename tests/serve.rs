@@ -241,15 +241,9 @@ fn prometheus_scrapes_a_live_jvm_and_hostile_names() {
     let live = Server::start(hookspot_command().args(["serve", &jvm.pid()]));
     let hostile = Server::start(&mut sample.command(&["serve"]));
     let prometheus = prometheus(sample.dir.path(), &[&live, &hostile]);
-    // A collection has no graph while the one before is on its way to the disk.
-    for graphs in 1..=5 {
+    for _ in 0..5 {
         jvm.ask("step");
-        jvm.ask("gc");
-        wait_for("the graph", || {
-            let files = fs::read_dir(jvm.dir()).unwrap().flatten();
-            let found = files.filter(|it| it.path().extension().is_some_and(|it| it == "hkg"));
-            (found.count() >= graphs).then_some(())
-        });
+        jvm.collect_with_graph();
     }
     let find = |metric: &str, label: &str, text: &str| {
         let body = prometheus.get(&format!("/api/v1/query?query=hookspot_{metric}"))?;

@@ -227,6 +227,18 @@ impl Jvm {
         self.expect("ok")
     }
 
+    /// Asks for `gc`, and waits for its graph. The next collection would have none while that is on its way to the disk.
+    #[track_caller]
+    pub fn collect_with_graph(&mut self) {
+        let graphs = |jvm: &Self| {
+            let files = fs::read_dir(jvm.dir()).unwrap().flatten();
+            files.filter(|it| it.path().extension().is_some_and(|it| it == "hkg")).count()
+        };
+        let before = graphs(self);
+        self.ask("gc");
+        super::wait_for("the graph", || (graphs(self) > before).then_some(()));
+    }
+
     /// The output of its JDK's `jcmd PID command`.
     #[track_caller]
     pub fn jcmd(&self, command: &str) -> String {

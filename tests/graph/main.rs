@@ -6,6 +6,7 @@ mod format;
 mod heap;
 mod moment;
 mod owners;
+mod titles;
 mod whole;
 
 use proptest::prelude::ProptestConfig;

@@ -105,9 +105,11 @@ fn a_few_graphs_name_the_owner_of_what_a_longer_recording_has_seen_leak() {
     let snapshots = recording.snapshots();
     let censuses = Censuses::read(&recording, snapshots, None).unwrap();
     // On their own, each of these leaves the question open.
-    for counts in [[100, 118, 127, 130], [100, 100, 130, 130], [100, 102, 104, 130]] {
+    for counts in
+        [&[100, 118, 127, 130][..], &[100, 100, 130, 130], &[100, 102, 104, 130], &[110, 120, 130]]
+    {
         let mut series = Series::default();
-        for (count, snapshot) in counts.into_iter().zip(&snapshots[9..]) {
+        for (&count, snapshot) in counts.iter().zip(&snapshots[13 - counts.len()..]) {
             let mut heap = Heap::new();
             static_list(&mut heap, "orders", count);
             let mut file = heap.tree().0;
@@ -115,7 +117,7 @@ fn a_few_graphs_name_the_owner_of_what_a_longer_recording_has_seen_leak() {
             series.add(&file, &Tree::build(&file).unwrap());
         }
         let alone = leaks::judge(&Censuses::default(), series.growth());
-        assert_eq!(alone.verdict, Verdict::Inconclusive, "{counts:?}");
+        assert!(alone.suspects.is_empty() && alone.undecided.len() == 1, "{counts:?}");
         assert_eq!(
             holders(&leaks::judge(&censuses, series.growth())),
             ["a.Shop.orders"],
