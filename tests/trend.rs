@@ -269,6 +269,13 @@ fn a_leak_in_small_steps_that_begins_just_after_the_first_point_is_found() {
 }
 
 #[test]
+fn a_leak_in_batches_is_not_taken_to_have_stopped_just_before_the_end() {
+    let rule = Rule::new(vec![0.0, 2.356, 5.191, 8.448, 12.344, 14.165]);
+    let sizes = [4.0, 15.0, 30.0, 47.0, 67.0, 74.0].map(|batches| batches * 168_000.0);
+    assert_eq!(judge(&rule, &sizes).trend, Trend::Growing);
+}
+
+#[test]
 fn a_burst_of_points_is_no_levelling_off() {
     let times = [0.0, 600.0, 1200.0, 1800.0, 2400.0, 2401.0, 2402.0, 2402.0];
     let found = judge(&Rule::new(times.into()), &with_leak(&times, &[0.0; 8], 1e4));

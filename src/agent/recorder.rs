@@ -233,7 +233,9 @@ impl Recorder {
         let failure = result.err().map(|cause| format!("cannot write {}: {cause}", path.display()));
         let mut progress = lock(&self.progress);
         let news = failure.clone().filter(|_| progress.failure.is_none());
-        if failure.is_some() || !entries.is_empty() {
+        // A reading may fit in the file's last block while the disk is still full.
+        let is_reading = |it: &Entry| matches!(it, Entry::Process(_) | Entry::Occupancy(_));
+        if failure.is_some() || !entries.iter().all(is_reading) {
             progress.failure = failure;
         }
         progress.path = Some(path);

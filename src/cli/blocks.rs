@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hookspot::memory::IS_PAGING;
 use hookspot::probes::lock;
 
-use super::paging;
+use super::mapped;
 
 const LARGE: usize = 256 << 10;
 /// A multiple of every size of page, and the least of those.
@@ -26,7 +26,7 @@ const LEAST_PAGE: usize = 4 << 10;
 struct Block {
     start: usize,
     size: usize,
-    /// Whether it is from [`paging::map`], or else from the system's allocator.
+    /// Whether it is from [`mapped::block`], or else from the system's allocator.
     is_file: bool,
 }
 
@@ -54,7 +54,7 @@ fn forget(start: *mut u8) -> bool {
 #[cold]
 fn allocate_large(layout: Layout, from_system: impl FnOnce() -> *mut u8) -> *mut u8 {
     if IS_PAGING.load(Relaxed) && layout.align() <= LEAST_PAGE {
-        let block = paging::map(layout.size());
+        let block = mapped::block(layout.size());
         if block.is_null() || remember(block, layout.size(), true) {
             return block;
         }
@@ -122,6 +122,10 @@ unsafe impl GlobalAlloc for TrackingAllocator {
     }
 }
 
+pub fn bytes_in_files() -> u64 {
+    lock(&BLOCKS).iter().filter(|block| block.is_file).map(|block| block.size as u64).sum()
+}
+
 /// Leaves the pages of the blocks that are in files to the kernel's cache, from which each comes back when
 /// it is touched.
 pub fn unmap_pages_of_files() {
@@ -164,9 +168,10 @@ pub fn stop_threads_and_free() {
         for &thread in threads.iter().filter(|&&thread| thread != own) {
             libc::syscall(libc::SYS_tgkill, libc::getpid(), thread, libc::SIGUSR1);
         }
-        for &Block { start, size, .. } in blocks.iter().filter(|it| it.size > 0 && !it.is_file) {
+        for &Block { start, size, is_file } in blocks.iter().filter(|it| it.size > 0) {
             let (first, end) = (start.next_multiple_of(PAGE), (start + size) / PAGE * PAGE);
-            libc::madvise(first as _, end - first, libc::MADV_DONTNEED);
+            let advice = if is_file { libc::MADV_REMOVE } else { libc::MADV_DONTNEED };
+            libc::madvise(first as _, end - first, advice);
         }
     }
     std::mem::forget((blocks, threads));

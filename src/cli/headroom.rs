@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
-use hookspot::memory::{self, Memory};
+use hookspot::memory::Memory;
 
+use super::mapped;
 use super::output::size;
-use super::paging;
+use super::paging::{self, DISK_RESERVE};
 
 /// A refusal for want of memory.
 #[derive(Debug, thiserror::Error)]
@@ -24,43 +25,43 @@ pub struct NoRoom {
 /// What `--max-memory` allows.
 static MOST: OnceLock<u64> = OnceLock::new();
 
-/// About what is resident of the program's own file and its libraries.
-const PROGRAM_BYTES: u64 = 8 << 20;
 /// What work needs in memory although its large blocks are in files.
 pub const LEAST_MEMORY: u64 = 2 << 20;
 /// Work that is more than so many times the memory would spend its time waiting for the disk.
 const MOST_PAGED: u64 = 32;
-/// The most that is left free on a disk, where the JVM may have its logs.
-pub const DISK_RESERVE: u64 = 64 << 20;
 
 /// Holds the command to that many resident bytes.
 pub fn limit_to(bytes: u64) {
     MOST.get_or_init(|| bytes);
 }
 
-pub fn most() -> Option<u64> {
+fn most() -> Option<u64> {
     MOST.get().copied()
 }
 
 /// The memory that is free to take, and in words the limit that leaves no more.
 pub fn spare() -> Option<(u64, String)> {
     let of_system = Memory::now().map(|memory| (memory.free, memory.to_string()));
-    let own = || memory::resident(Path::new("/proc/self"), &["RssAnon:"]) + PROGRAM_BYTES;
-    let chosen =
-        most().map(|it| (it.saturating_sub(own()), format!("--max-memory's {}", size(it))));
+    let chosen = most().map(|it| {
+        (it.saturating_sub(paging::fixed_bytes()), format!("--max-memory's {}", size(it)))
+    });
     of_system.into_iter().chain(chosen).min()
 }
 
 /// Makes room for `work`, such as "the analysis", that takes `bytes` more: in memory, or else in files. If
 /// there is none, it refuses with `advice`.
 pub fn require(bytes: u64, work: &str, advice: &str) -> Result<()> {
-    let Some((free, limit)) = spare().filter(|it| it.0 < bytes) else { return Ok(()) };
-    let least = (bytes / MOST_PAGED).max(LEAST_MEMORY);
-    let folder = scratch_folder(bytes + DISK_RESERVE).ok();
-    let folder = folder.filter(|it| Disk::of(it).is_ok_and(|disk| !disk.in_memory));
+    let chosen = mapped::folder();
+    let Some((free, limit)) = spare().filter(|it| it.0 < bytes || chosen.is_some()) else {
+        return Ok(());
+    };
+    let (least, room) = ((bytes / MOST_PAGED).max(LEAST_MEMORY), bytes + DISK_RESERVE);
+    let folder = chosen.map(Path::to_owned).or_else(|| scratch_folder(room).ok());
+    let folder =
+        folder.filter(|it| Disk::of(it).is_ok_and(|disk| !disk.in_memory && disk.free >= room));
     let needed = match folder {
         Some(folder) if least <= free => {
-            paging::begin(&folder);
+            paging::begin(&folder, most());
             return Ok(());
         }
         Some(_) => format!("{} of memory", size(least)),

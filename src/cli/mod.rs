@@ -19,6 +19,7 @@ mod leaks;
 mod library;
 mod list;
 mod live;
+mod mapped;
 mod metrics;
 mod output;
 mod paging;

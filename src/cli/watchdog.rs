@@ -9,13 +9,12 @@ use std::fs;
 use std::io::{self, IsTerminal, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use hookspot::disk::Disk;
-use hookspot::memory::{self, IS_PAGING, Limits, Memory};
+use hookspot::memory::{self, Limits, Memory};
 
-use super::{blocks, headroom, output, priority, top};
+use super::{blocks, output, priority, top};
 
 /// A command that holds less has nothing to give back. `detach` must work in a full container.
 const NEGLIGIBLE: u64 = 8 << 20;
@@ -25,29 +24,12 @@ const LIMITS_LAST: Duration = Duration::from_secs(1);
 /// busy machine this thread may wait for tens of milliseconds, in which a JVM uses up the reserve.
 const LOOK_BACK: Duration = Duration::from_millis(100);
 const LOOK_AHEAD: Duration = Duration::from_millis(150);
-/// How often the command is held to `--max-memory`.
-const LOOK_AT_OWN: Duration = Duration::from_micros(500);
 
 /// For a command that starts no JVM, since that would inherit the rank.
 pub fn start() {
     // Any process may raise its own rank. Where /proc is read-only, the watch has to do.
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     let _ = std::thread::Builder::new().name("watchdog".into()).spawn(watch);
-    if let Some(most) = headroom::most() {
-        let _ = std::thread::Builder::new().name("max-memory".into()).spawn(move || hold_to(most));
-    }
-}
-
-/// The kernel would let the pages of files stay resident for as long as it has room.
-fn hold_to(most: u64) {
-    priority::take_short_turns(i32::MIN);
-    loop {
-        let is_paging = IS_PAGING.load(Relaxed);
-        if is_paging && memory::resident(Path::new("/proc/self"), &["VmRSS:"]) > most / 8 * 5 {
-            blocks::unmap_pages_of_files();
-        }
-        std::thread::sleep(LOOK_AT_OWN * if is_paging { 1 } else { 10 });
-    }
 }
 
 fn watch() {
@@ -60,7 +42,11 @@ fn watch() {
         if std::mem::replace(&mut limit, memory.limit) != memory.limit {
             others = Others::default();
         }
-        let own = memory::resident(Path::new("/proc/self"), &["RssAnon:"]);
+        let own = memory::resident(Path::new("/proc/self"), &["RssAnon:", "RssShmem:"]);
+        // The kernel can take a page of a file only once it has written it, and the JVM would wait for that.
+        if memory.is_short() && blocks::bytes_in_files() >= NEGLIGIBLE {
+            give_way(&memory);
+        }
         if memory.free <= others.will_take(Instant::now(), memory.free + own) {
             // Asking about files may wait for a server, so it is done only if it matters.
             if own >= NEGLIGIBLE || own + files_in_memory().saturating_sub(inherited) >= NEGLIGIBLE

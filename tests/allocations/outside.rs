@@ -90,8 +90,8 @@ fn check_leaks(java: Java, what: &str) {
     let mut jvm = ready(java);
     attach(&jvm, 16_384, "");
     jvm.ask("load");
-    // The agent looks for libraries before it answers.
-    hookspot(["status", &jvm.pid()]).success();
+    // The writer looks for libraries in each round.
+    jvm.await_writer();
     jvm.ask("leak");
     let graph = graph(&jvm);
     let is_near = |found: f64, truth: f64| (found / truth - 1.0).abs() < TOLERANCE;

@@ -237,6 +237,13 @@ impl Jvm {
         let before = graphs(self);
         self.ask("gc");
         super::wait_for("the graph", || (graphs(self) > before).then_some(()));
+        self.await_writer();
+    }
+
+    /// Waits for a whole round of the agent's writer thread, which also places orders and puts hooks in.
+    #[track_caller]
+    pub fn await_writer(&self) {
+        super::hookspot(["list", &self.pid()]).success();
     }
 
     /// The output of its JDK's `jcmd PID command`.

@@ -23,6 +23,7 @@ fn each_failure_at_start_is_one_line_and_fatal_only_with_strict() {
         ("probes=heap+marking,file=/proc/none/a.hks", "cannot write /proc/none/a.hks"),
     ] {
         for strict in ["", ",strict"] {
+            let start = std::time::SystemTime::now();
             let java = planted(&any_jdk()).agent(&format!("{options}{strict}")).args(["gc"]);
             let mut jvm =
                 files.iter().fold(java, |java, (name, text)| java.with_file(name, text)).start();
@@ -32,7 +33,14 @@ fn each_failure_at_start_is_one_line_and_fatal_only_with_strict() {
             let expected = if strict.is_empty() { (Some(0), "ready\n") } else { (Some(1), "") };
             assert_eq!((output.status.code(), &*output.stdout), expected, "{output}");
             assert_eq!(recordings_in(&jvm), [""; 0]);
-            assert!(!socket_of(&jvm).exists());
+            // The socket of a JVM that was killed earlier may have the same pid.
+            let is_its = |file: fs::DirEntry| {
+                let name = file.file_name().to_string_lossy().into_owned();
+                name.starts_with(".hookspot-")
+                    && name.ends_with(&format!("-{}", jvm.id()))
+                    && file.metadata().and_then(|it| it.modified()).is_ok_and(|it| it > start)
+            };
+            assert!(!fs::read_dir("/tmp").unwrap().flatten().any(is_its));
         }
     }
 }

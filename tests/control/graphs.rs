@@ -98,7 +98,12 @@ fn a_command_that_is_interrupted_killed_or_stalled_holds_nothing_up() {
     let jvm = large(&any_jdk());
     let memory = Memory::of(&jvm);
 
+    let begun =
+        || fs::read_to_string(jvm.file("gc.log")).unwrap().matches("Concurrent Start").count();
+    let earlier = begun();
     let interrupted = start_dump(&jvm);
+    // A request that is cancelled sooner starts no cycle.
+    wait_for("the cycle to begin", || (begun() > earlier).then_some(()));
     signal(&interrupted, libc::SIGINT);
     assert_has(&complaint(interrupted), "interrupted");
     await_departure(&jvm);

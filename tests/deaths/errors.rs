@@ -1,6 +1,6 @@
 //! The first lines of `leaks` say what ran out, where, and who had it.
 
-use crate::common::{self, H2, LowPause, hookspot};
+use crate::common::{self, H2, Java, Jvm, LowPause, hookspot};
 use crate::{Setup, leaks, leaks_json, plain, program, setups};
 
 /// A mode, how the first line begins, the method in it, and what the second line has.
@@ -25,13 +25,24 @@ const MODES: [(&str, &str, &str, &str); 8] = [
     ("direct", "Direct memory ran out", "Deaths.main", "held by Deaths.hoard"),
 ];
 
+/// Starts it with the agent. An error that is not the heap's comes at `finish`, with its hooks in.
+fn watched(java: Java, mode: &str) -> Jvm {
+    let waits = ["meta", "threads", "direct", "long"].contains(&mode);
+    let mut jvm = java.flag(format!("-Dwaits={waits}")).agent("file=a.hks").start();
+    if waits {
+        jvm.expect("ready");
+        jvm.await_writer();
+    }
+    jvm
+}
+
 fn assert_explained(
     setup: &Setup,
     (mode, start, method, cause): (&str, &str, &str, &str),
     exits: bool,
 ) {
     let java = program(setup, mode).flags(exits.then_some("-XX:+ExitOnOutOfMemoryError"));
-    let mut jvm = java.agent("file=a.hks").start();
+    let mut jvm = watched(java, mode);
     let (output, text) = (jvm.finish(), leaks(&jvm));
     let (lines, case) = (Vec::from_iter(text.lines()), format!("{output}\n{text}"));
     assert!(lines[0].starts_with(start) && lines[1].contains(cause), "{case}");
@@ -66,7 +77,7 @@ fn each_kind_is_explained_on_every_collector() {
 #[test]
 fn an_error_is_recorded_without_a_graph_and_is_never_no_leak() {
     for jdk in common::sample(&[21]) {
-        let mut jvm = program(&plain(&jdk, "Serial"), "long").agent("file=a.hks").start();
+        let mut jvm = watched(program(&plain(&jdk, "Serial"), "long"), "long");
         jvm.finish();
         let text = leaks(&jvm);
         assert!(

@@ -21,7 +21,9 @@ fn largest_owner(jvm: &Jvm) -> Option<String> {
 fn a_later_peak_replaces_an_earlier_one_and_an_error_both() {
     for jdk in common::sample(&[21]) {
         let java = program(&plain(&jdk, "Serial"), "obey").agent("file=a.hks,graph-at=70");
-        let mut jvm = started(java, &["import 32000", "gc"]);
+        let mut jvm = started(java, &[]);
+        jvm.await_writer();
+        ["import 32000", "gc"].into_iter().for_each(|line| drop(jvm.ask(line)));
         wait_for("the first peak", || largest_owner(&jvm).filter(|it| it == "Deaths.importing"));
         let first = std::fs::read(jvm.file("a.hkg")).unwrap();
         ["clear", "gc", "hoard 32000"].into_iter().for_each(|line| drop(jvm.ask(line)));
@@ -67,7 +69,9 @@ fn why_points_to_the_agent_s_graph_if_it_can_take_none() {
         let java = program(&plain(&jdk, "Serial"), "obey")
             .flag(common::NO_MARKING)
             .agent("file=a.hks,graph-at=10");
-        let jvm = started(java, &["gc"]);
+        let mut jvm = started(java, &[]);
+        jvm.await_writer();
+        jvm.ask("gc");
         wait_for("the graph", || largest_owner(&jvm));
         let output = hookspot(["why", &jvm.pid()]);
         assert!(output.failure().contains("--allow-pause"), "{output}");

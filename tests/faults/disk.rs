@@ -83,7 +83,7 @@ fn a_limit_on_file_size_does_not_signal_the_jvm_to_death() {
 fn a_hung_disk_holds_up_no_collection_no_client_and_no_exit() {
     let (mut jvm, plan) = with_shim(churn(&any_jdk(), ""));
     collect(&mut jvm);
-    plan.begin(Fault::new(WRITE, Effect::Hang));
+    plan.begin(Fault::new(WRITE, Effect::Hang).only(1));
     jvm.ask("gc");
     plan.await_strike();
     (0..10).for_each(|_| drop(jvm.ask("gc")));

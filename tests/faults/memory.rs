@@ -60,6 +60,8 @@ fn memory_may_run_out_at_any_point_of_a_census() {
 #[test]
 fn a_table_that_cannot_be_mapped_costs_one_census() {
     let (mut jvm, plan) = with_shim(churn(&any_jdk(), ""));
+    // The hooks for an `OutOfMemoryError` are due by now, and must not be what is struck.
+    jvm.await_writer();
     plan.begin(Fault::new(MMAP, NO_MEMORY));
     jvm.ask("gc");
     plan.end();

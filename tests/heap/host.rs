@@ -112,14 +112,15 @@ fn holders_are_not_dropped_in_silence_when_full_gcs_intervene() {
             let pid = jvm.pid();
             let words = ["snapshot", &pid, "--json", "--detail", "holders"];
             std::thread::scope(|scope| {
-                let asking = scope.spawn(|| hookspot(words.iter().chain(arguments)));
-                // Each is aimed at a cycle that has begun.
+                // Each is aimed at a cycle that has begun. The next may begin before the program answers.
                 let cycles = |jvm: &Jvm| gc_log(jvm).matches("(Concurrent Start)").count();
+                let mut seen = cycles(&jvm);
+                let asking = scope.spawn(|| hookspot(words.iter().chain(arguments)));
                 for _ in 0..most {
-                    let before = cycles(&jvm);
-                    while cycles(&jvm) == before && !asking.is_finished() {
+                    while cycles(&jvm) == seen && !asking.is_finished() {
                         std::thread::sleep(Duration::from_millis(1));
                     }
+                    seen = cycles(&jvm);
                     if !asking.is_finished() {
                         jvm.ask("gc");
                     }
@@ -142,16 +143,19 @@ fn a_detach_during_a_walk_keeps_the_class_counts() {
     for jdk in sample(&[21]) {
         let jvm = ready(busy_program(&jdk, 400, "-Dentries=1500000").agent("file=a.hks,strict"));
         let pid = jvm.pid();
+        // The walk comes between Remark and Cleanup, in the hook before that.
+        let walks = || -> u64 {
+            let hooks = hookspot(["hooks", &pid, "--json"]).json();
+            let hooks = hooks["hooks"].as_array().unwrap().iter();
+            let hooks = hooks.filter(|it| it["name"] == "before-cleanup");
+            hooks.map(|it| it["hits"].as_u64().unwrap()).sum()
+        };
+        // G1 may have run a cycle of its own while the program filled its heap.
+        let earlier = walks();
         let output = std::thread::scope(|scope| {
             let asking =
                 scope.spawn(|| hookspot(["snapshot", &pid, "--json", "--detail", "holders"]));
-            // The walk comes between Remark and Cleanup, in the hook before that.
-            wait_for("the walk", || {
-                let hooks = hookspot(["hooks", &pid, "--json"]).json();
-                let is_hit =
-                    |it: &&serde_json::Value| it["name"] == "before-cleanup" && it["hits"] != 0;
-                hooks["hooks"].as_array().unwrap().iter().find(is_hit).map(drop)
-            });
+            wait_for("the walk", || (walks() > earlier).then_some(()));
             hookspot(["detach", &pid]).assert_quiet();
             asking.join().unwrap()
         });

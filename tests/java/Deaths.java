@@ -29,7 +29,7 @@ public class Deaths {
     public static void main(String[] arguments) throws Exception {
         for (int i = 0; i < 14_000; i++) catalogue.add(new byte[1000]);
         // For the first moments, only the heap's errors are seen.
-        Thread.sleep(Long.getLong("delay", 0));
+        awaitHooks();
         switch (arguments[0]) {
             case "leak": for (;;) hoard.add(new byte[1000]);
             case "local": load(); break;
@@ -125,6 +125,14 @@ public class Deaths {
         for (int i = 0; i < 30_000; i++) buckets.put(i, new long[120]);
         Thread.sleep(3000);
         return buckets.size();
+    }
+
+    /** With `waits` it says `ready` after the delay, and goes on when its input ends. */
+    static void awaitHooks() throws Exception {
+        Thread.sleep(Long.getLong("delay", 0));
+        if (!Boolean.getBoolean("waits")) return;
+        System.out.println("ready");
+        System.in.read();
     }
 
     static void obey() throws Exception {

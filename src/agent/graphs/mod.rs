@@ -129,7 +129,10 @@ impl Graphs {
             let mut is_over = !transfer.order.pipe.is_flowing();
             match transfer.write(&mut self.files, recording) {
                 Ok(None) => {}
-                Ok(Some(path)) => self.announce(transfer.purpose, &path, recording),
+                Ok(Some(path)) => {
+                    is_over = !transfer.order.pipe.is_flowing();
+                    self.announce(transfer.purpose, &path, recording);
+                }
                 Err(why) => {
                     transfer.order.pipe.close();
                     is_over = true;

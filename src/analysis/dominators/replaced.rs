@@ -31,7 +31,8 @@ pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
     for array in &loose {
         let replacement = match &held {
             Some(held) => by_elements(graph, array).or_else(|| held.by_size(file, graph, array)),
-            None => by_frame(file, graph, array.node),
+            None if graph.tier(array.node) == Tier::Stack => by_frame(file, graph, array.node),
+            None => None,
         };
         let holder = replacement.map_or(ROOT, |new| graph.parents[new as usize]);
         if holder != ROOT && holder < array.node {

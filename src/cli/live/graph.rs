@@ -17,7 +17,8 @@ use hookspot::recording::Process;
 use super::progress::{Interrupts, Progress};
 use super::{attach, options};
 use crate::cli::client::{self, Client, Watcher};
-use crate::cli::headroom::{self, DISK_RESERVE, Disk, NoRoom};
+use crate::cli::headroom::{self, Disk, NoRoom};
+use crate::cli::paging::DISK_RESERVE;
 use crate::cli::{graphs, output};
 
 /// The room that a folder must have to be tried. The file's size is watched as it grows.

@@ -171,9 +171,13 @@ class StuckFinalizer {
 class JniLocal {
     static class Row { final byte[] data = new byte[200]; }
 
+    /** By the second call of `make`, the thread holds the rows of the first. */
+    static final CountDownLatch calls = new CountDownLatch(2);
+
     static native void start();
 
     static Object make() {
+        calls.countDown();
         Row[] rows = new Row[5000];
         for (int i = 0; i < rows.length; i++) rows[i] = new Row();
         return rows;
@@ -182,6 +186,7 @@ class JniLocal {
     static void leak() throws Exception {
         System.load(new File("libglobal.so").getAbsolutePath());
         start();
+        calls.await();
     }
 }
 

@@ -10,7 +10,7 @@ use crate::probes::{Signal, lock};
 
 /// The bytes that may wait: if memory is plentiful, and at least.
 const CAPACITY: usize = 8 << 20;
-const LEAST_CAPACITY: usize = 512 << 10;
+const LEAST_CAPACITY: usize = 2 << 20;
 
 /// What the census of a graph's collection has found.
 #[derive(Clone, Copy, Default)]
