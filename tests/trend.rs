@@ -273,6 +273,18 @@ fn a_leak_in_batches_is_not_taken_to_have_stopped_just_before_the_end() {
     let rule = Rule::new(vec![0.0, 2.356, 5.191, 8.448, 12.344, 14.165]);
     let sizes = [4.0, 15.0, 30.0, 47.0, 67.0, 74.0].map(|batches| batches * 168_000.0);
     assert_eq!(judge(&rule, &sizes).trend, Trend::Growing);
+
+    let (mut found, mut all) = (0, 0);
+    each_clock(&mut Dice::new(5), |dice, rule, times| {
+        if (5..=10).contains(&times.len()) {
+            let mut batches = |time: f64| (75.0 * time / SECONDS + 2.0 * dice.unit()).floor();
+            let sizes = Vec::from_iter(times.iter().map(|&it| 168_000.0 * batches(it)));
+            found += usize::from(judge(rule, &sizes).trend == Trend::Growing);
+            all += 1;
+        }
+    });
+    println!("in batches: {found} of {all} found");
+    assert!(100 * found >= 99 * all, "{found} of {all}");
 }
 
 #[test]

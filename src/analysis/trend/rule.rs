@@ -12,8 +12,7 @@ const MOST_POINTS: usize = 16;
 const SURE: f64 = 0.8;
 /// What a parameter costs a curve: about the share of its plausible values that fit the data.
 const OCCAM: f64 = 1.0 / 20.0;
-/// A fit is no better for being closer than one part in so many of the least growth, or of the usual step from
-/// one point to the next: a program works in batches, and a size is not quite of the time that it bears.
+/// A fit is no better for being closer than one part in so many of the least growth.
 const RESOLUTION: f64 = 20.0;
 /// A buffer that doubles waits longer each time. It is at rest only if it last rose in this share of the time.
 const BUFFER_AT_REST: f64 = 0.1;
@@ -107,9 +106,7 @@ impl Rule {
 
     /// The best fit that has the trend of the series.
     fn likeliest(&self, lows: &[f64], limits: Limits) -> Fit<'_> {
-        let mut steps = Vec::from_iter(lows.windows(2).map(|pair| pair[1] - pair[0]));
-        let usual = *steps.select_nth_unstable_by((lows.len() - 2) / 2, f64::total_cmp).1;
-        let floor = lows.len() as f64 * (limits.least.max(usual) / RESOLUTION).powi(2);
+        let floor = lows.len() as f64 * (limits.least / RESOLUTION).powi(2);
         let centred = fit::centred(lows);
         let whole = fit::dot(&centred, &centred);
         let models = self.models.get_or_init(|| {

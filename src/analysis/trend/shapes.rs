@@ -26,6 +26,8 @@ const DOUBLES: f64 = 0.03;
 const PACES_OF_LEAKS: [f64; 7] = [0.0, 0.0, 0.0, 0.4, -0.4, -1.0, -2.0];
 const PACES_OF_WARM_UPS: [f64; 12] = [1.0, 1.5, 2.0, 2.5, 3.0, 3.6, 4.4, 5.5, 7.0, 9.0, 13.0, 20.0];
 const PACE_AT_REST: f64 = 3.4;
+/// A program works in batches, so a last point that is a little low shows no rest of less than this.
+const LEAST_REST: f64 = 0.1;
 /// How many periods and phases of a repeating curve are tried.
 const GRID: usize = 12;
 
@@ -167,6 +169,9 @@ fn rises(time: &[f64]) -> Vec<Shape> {
         let is_jump = end == first + 1;
         for stop in ends.into_iter().take(if is_jump { 1 } else { 3 }) {
             let (start, still) = (time[first], 1.0 - stop);
+            if end == last && still > 0.0 && still < LEAST_REST {
+                continue;
+            }
             let (means, from) = match () {
                 _ if still > 0.33
                     && still >= 2.0 * if is_jump { stop } else { start }
