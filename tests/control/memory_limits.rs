@@ -32,9 +32,11 @@ fn has_ended(child: &Child) -> bool {
     proc_file(child.id(), "status").contains("zombie")
 }
 
+/// In memory, or else in files.
 fn megabytes_of(child: &Child) -> u64 {
-    hookspot::memory::resident(format!("/proc/{}", child.id()).as_ref(), &["RssAnon:", "RssFile:"])
-        >> 20
+    let resident =
+        |kind| hookspot::memory::resident(format!("/proc/{}", child.id()).as_ref(), &[kind]);
+    resident("RssAnon:").max(resident("RssFile:")) >> 20
 }
 
 /// A `why` that holds on to its analysis, since nobody reads its answer.
