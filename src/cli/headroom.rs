@@ -61,7 +61,7 @@ pub fn require(bytes: u64, work: &str, advice: &str) -> Result<()> {
         folder.filter(|it| Disk::of(it).is_ok_and(|disk| !disk.in_memory && disk.free >= room));
     let needed = match folder {
         Some(folder) if least <= free => {
-            paging::begin(&folder, most());
+            paging::begin(bytes, &folder, most());
             return Ok(());
         }
         Some(_) => format!("{} of memory", size(least)),

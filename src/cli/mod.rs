@@ -7,6 +7,7 @@ mod causes;
 mod client;
 mod diff;
 mod export;
+mod full_screen;
 mod graphs;
 mod headroom;
 mod help;

@@ -4,13 +4,13 @@
 //! know where its blocks are, and so its answer is the same.
 
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use hookspot::disk::Disk;
 use hookspot::memory::{self, IS_PAGING};
 
-use super::{blocks, mapped, priority};
+use super::{blocks, mapped, priority, watchdog};
 
 /// The most that is left free on a disk, where the JVM may have its logs.
 pub const DISK_RESERVE: u64 = 64 << 20;
@@ -19,6 +19,11 @@ const PROGRAM_BYTES: u64 = 8 << 20;
 /// How often the disk is looked at, and the resident size.
 const LOOK_AT_DISK: Duration = Duration::from_millis(20);
 const LOOK_AT_OWN: Duration = Duration::from_micros(500);
+/// An analysis reads its tables back up to ten times. One that jumps all over them would keep the disk busy for hours.
+const MOST_READINGS: u64 = 40;
+
+/// How many bytes the command may have read from disks by the end of its present work.
+static MOST_READ: AtomicU64 = AtomicU64::new(0);
 
 /// What is resident of the command, but for its blocks in files.
 pub fn fixed_bytes() -> u64 {
@@ -29,8 +34,19 @@ fn resident(kind: &str) -> u64 {
     memory::resident(Path::new("/proc/self"), &[kind])
 }
 
-/// From now on each large block is a file in `folder`, and the command keeps to `most` resident bytes.
-pub fn begin(folder: &Path, most: Option<u64>) {
+fn bytes_read() -> u64 {
+    // SAFETY: the structure has only integers, and the call fills it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &raw mut usage);
+        usage.ru_inblock as u64 * 512
+    }
+}
+
+/// For work that takes so many `bytes`. From now on each large block is a file in `folder`, and the command
+/// keeps to `most` resident bytes.
+pub fn begin(bytes: u64, folder: &Path, most: Option<u64>) {
+    MOST_READ.fetch_max(bytes_read() + MOST_READINGS * bytes, Relaxed);
     mapped::choose(folder);
     if IS_PAGING.swap(true, Relaxed) {
         return;
@@ -44,8 +60,14 @@ pub fn begin(folder: &Path, most: Option<u64>) {
 /// The files take their room only as they are written.
 fn spare_the_disk() {
     while let Some(disk) = mapped::folder().and_then(|folder| Disk::of(folder).ok()) {
-        if disk.free < DISK_RESERVE / 2 && blocks::bytes_in_files() > 0 {
-            mapped::no_room(0);
+        if blocks::bytes_in_files() > 0 {
+            if disk.free < DISK_RESERVE / 2 {
+                mapped::no_room(0);
+            } else if bytes_read() > MOST_READ.load(Relaxed) {
+                watchdog::give_up(
+                    "gave up, as the analysis kept the disk too busy for want of memory",
+                );
+            }
         }
         std::thread::sleep(LOOK_AT_DISK);
     }

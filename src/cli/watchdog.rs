@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use hookspot::disk::Disk;
 use hookspot::memory::{self, Limits, Memory};
 
-use super::{blocks, output, priority, top};
+use super::{blocks, full_screen, output, priority};
 
 /// A command that holds less has nothing to give back. `detach` must work in a full container.
 const NEGLIGIBLE: u64 = 8 << 20;
@@ -93,13 +93,18 @@ fn files_in_memory() -> u64 {
     files.iter().map(|(_, bytes)| bytes).sum()
 }
 
-/// The agent undoes what was done for a command that has gone, and unfinished files have no names.
 fn give_way(memory: &Memory) -> ! {
-    top::leave_screen();
+    give_up(&format!(
+        "gave way, as {memory} was nearly reached and the kernel might have killed a JVM"
+    ))
+}
+
+/// The agent undoes what was done for a command that has gone, and unfinished files have no names.
+pub fn give_up(why: &str) -> ! {
+    full_screen::leave_screen();
     let wipe = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
     let line = format!(
-        "{wipe}hookspot: gave way, as {memory} was nearly reached and the kernel \
-         might have killed a JVM; copy the files to a machine with more memory, and run the command \
+        "{wipe}hookspot: {why}; copy the files to a machine with more memory, and run the command \
          there. `hookspot dump PID -o FILE` writes the graph of a running JVM to a disk\n"
     );
     blocks::stop_threads_and_free();

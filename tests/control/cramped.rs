@@ -59,6 +59,17 @@ fn why_and_hunt_answer_inside_small_containers_every_time() {
 }
 
 #[test]
+#[ignore = "keeps the disk busy"]
+fn an_analysis_that_thrashes_gives_up() {
+    let Some(cgroup) = Cgroup::new(32) else { return };
+    let flags = ["-XX:+UseSerialGC", "-Xms1g", "-Xmx1g", "-Dtangled=true"];
+    let jvm = ready(any_jdk().java("Cramped").flags(flags).args(["1"]));
+    command("dump", &jvm, &["--allow-pause", "-o", &jvm.file("a.hkg")]);
+    let why = run(&mut cgroup.hookspot(&["why", &jvm.file("a.hkg")]));
+    assert_has(why.failure(), "kept the disk too busy");
+}
+
+#[test]
 fn max_memory_changes_no_answer_and_leaves_no_file() {
     let mut jvm = ready(any_jdk().java("Cramped").flag("-Dscattered=true").args(["400000"]));
     let (graph, scratch) = (jvm.file("a.hkg"), tempfile::tempdir().unwrap());

@@ -1,5 +1,4 @@
-import java.util.HashMap;
-import java.util.Map;
+import java.util.*;
 
 /**
  * Keeps so many map entries of about 96 bytes, and says `ready`. Until its input ends, it then makes garbage
@@ -8,7 +7,19 @@ import java.util.Map;
 public class Cramped {
     static final Map<Integer, byte[]> steady = new HashMap<>();
     static final Map<Integer, byte[]> leaked = new HashMap<>();
-    static volatile Object sink;
+    static volatile Object sink, chain;
+
+    /** A chain whose links lie in no order. */
+    static void tangle() {
+        List<Object[]> links = new ArrayList<>();
+        while (links.size() < 5_000_000) links.add(new Object[1]);
+        System.gc();
+        Collections.shuffle(links);
+        for (Object[] link : links) {
+            link[0] = chain;
+            chain = link;
+        }
+    }
 
     static void work() {
         for (long start = System.nanoTime(); ; java.util.concurrent.locks.LockSupport.parkNanos(10_000_000)) {
@@ -23,6 +34,7 @@ public class Cramped {
             steady.put(key * factor, new byte[24]);
             sink = new byte[1000];
         }
+        if (Boolean.getBoolean("tangled")) tangle();
         Thread worker = new Thread(Cramped::work);
         worker.setDaemon(true);
         worker.start();

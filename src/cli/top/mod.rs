@@ -9,11 +9,12 @@ use anyhow::{Result, ensure};
 use crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 use crossterm::style::{Attribute, Print, SetAttribute};
 use crossterm::terminal::{self, Clear, ClearType};
-use crossterm::{cursor, execute, queue};
+use crossterm::{cursor, queue};
 use screen::{Order, Screen};
 
+use super::full_screen::FullScreen;
+use super::select;
 use super::target::Target;
-use super::{output, select};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -86,37 +87,4 @@ fn draw(screen: &mut Screen) -> io::Result<usize> {
     out.write_all(&frame)?;
     out.flush()?;
     Ok(height.into())
-}
-
-/// Has the whole terminal, and gives it back as it was.
-struct FullScreen;
-
-impl FullScreen {
-    fn enter() -> io::Result<Self> {
-        terminal::enable_raw_mode()?;
-        let guard = Self;
-        execute!(
-            io::stdout(),
-            terminal::EnterAlternateScreen,
-            terminal::DisableLineWrap,
-            cursor::Hide
-        )?;
-        Ok(guard)
-    }
-}
-
-impl Drop for FullScreen {
-    fn drop(&mut self) {
-        leave_screen();
-    }
-}
-
-/// Gives the terminal back, if `top` has it. Any thread may call this.
-pub fn leave_screen() {
-    if terminal::is_raw_mode_enabled().unwrap_or(false) {
-        let _ = output::unlocked(io::stdout()).and_then(|mut out| {
-            execute!(out, cursor::Show, terminal::EnableLineWrap, terminal::LeaveAlternateScreen)
-        });
-        let _ = terminal::disable_raw_mode();
-    }
 }
