@@ -140,6 +140,26 @@ fn a_heap_that_stayed_full_until_the_program_ended_well_says_what_filled_it() {
     assert_eq!(text.lines().nth(1), Some("What grew most is class Symbol, which has stopped."));
 }
 
+#[test]
+fn what_wavers_within_its_margin_after_a_warm_up_is_no_leak() {
+    let kilobytes = [
+        152, 4005, 35380, 34950, 33190, 32680, 33405, 34826, 35051, 34980, 35000, 35040, 34920,
+        35060, 35110, 35210, 35220, 35330, 35250, 35300, 35340, 35360, 35381,
+    ];
+    let first = [0, 303, 553, 901, 1301, 2001, 2901];
+    let times = first.into_iter().chain((0..).map(|at| 3601 + 613 * at));
+    let sample = Sample::new(times.zip(kilobytes).map(|(time_ms, count)| {
+        let mut heap = Heap::at(0);
+        heap.0.summary.time_ms += time_ms;
+        heap.0.summary.margin.get_or_insert_default().missing_bytes = 32 << 20;
+        heap.add("[B", count, 1000);
+        heap.0
+    }));
+    let found = findings(&sample);
+    assert_eq!(found.verdict, Verdict::NoLeak);
+    assert_eq!(found.undecided[0].reason, Some(Reason::WithinMargin));
+}
+
 /// Full GCs as (milliseconds, cause, megabytes left), in a heap of 1,000 MB.
 fn collections(collector: &str, all: &[(u64, &str, u64)]) -> Sample {
     let sample = Sample::new([]);

@@ -10,7 +10,7 @@ use super::trouble::Trouble;
 use super::{loaders, sample};
 use crate::analysis::deaths::times;
 use crate::analysis::growth::{Evidence, Growth, Point, Reason, Suspect};
-use crate::analysis::trend::{LEAST_POINTS, Limits, Rule, Trend, least_growth};
+use crate::analysis::trend::{Judgement, LEAST_POINTS, Limits, Rule, Trend, least_growth};
 use crate::recording::{Entry, Error, Margin, Recording, Snapshot, Tag};
 
 /// How many snapshots are read for their classes, and for their holders.
@@ -122,6 +122,7 @@ fn judge(snapshots: &[&Snapshot], rows: Vec<Row>, least: u64, of_loaders: u64) -
         if judgement.trend == Trend::Steady {
             continue;
         }
+        let judgement = after_warm_up(judgement, &series, &row.sizes, margin);
         rest.iter_mut().zip(&row.sizes).for_each(|(rest, size)| *rest -= size);
         let points =
             series.iter().zip(&row.sizes).map(|(it, &size)| Point::new(it.time_ms, size as i64));
@@ -148,6 +149,21 @@ fn judge(snapshots: &[&Snapshot], rows: Vec<Row>, least: u64, of_loaders: u64) -
     let heap_max = snapshots.last().map(|it| it.summary.heap_max).filter(|&max| max > 0);
     let rest = rule.judge(&rest, limits);
     Growth { entries, series, heap, rest, least, heap_max, ..Growth::default() }
+}
+
+/// Sizes that may be off by the `margin` leave a series in doubt that has only warmed up. Then the growth in
+/// question is that since the first quarter of the time.
+fn after_warm_up(whole: Judgement, series: &[Point], sizes: &[f64], margin: u64) -> Judgement {
+    let (start, end) = (series[0].time_ms, series[series.len() - 1].time_ms);
+    let warm = start + end.saturating_sub(start) / 4;
+    let later = series.iter().zip(sizes).filter(|it| it.0.time_ms >= warm);
+    let gain = later.map(|(_, size)| sizes[sizes.len() - 1] - size).fold(0.0, f64::max);
+    let is_doubt = matches!(whole.trend, Trend::Uneven | Trend::Slowing);
+    if !is_doubt || gain >= (margin as f64).min(whole.gain) {
+        return whole;
+    }
+    let seconds = whole.seconds * 0.75;
+    Judgement { gain, seconds, bound: whole.bound.max(gain / seconds), ..whole }
 }
 
 /// What the early snapshots usually miss, and the late ones usually take for alive.
