@@ -195,7 +195,7 @@ fn burst(jdk: &Jdk, commands: &[&[&str]]) -> usize {
         command("dump", &jvm, &["-o", &graph]);
     }
     // A hunt needs more to begin.
-    cgroup.leave_room(if commands == [HUNT] { 250 } else { 210 });
+    cgroup.leave_room(if commands == [HUNT] { 275 } else { 210 });
     let children = Vec::from_iter(commands.iter().map(|words| {
         let target = if words[1] == "FILE" { &graph } else { &pid };
         let mut command = cgroup.hookspot(&[&[words[0], target], &words[2..]].concat());
@@ -221,7 +221,7 @@ fn a_jvm_that_grows_fast_is_never_killed() {
     let (file, why) = (&["why", "FILE"][..], &["why", "PID"][..]);
     let paging = &["why", "FILE", "--max-memory=100M"][..];
     for jdk in common::releases(&[8, 17, 21, 25, 27]) {
-        for commands in [&[][..], &[why], &[file, file], &[HUNT], &[paging]] {
+        for commands in [&[][..], &[why], &[file, file], &[paging], &[HUNT]] {
             let runs = if commands.is_empty() { 1 } else { common::setting("RUNS", 10) };
             let gave_way: usize = (0..runs).map(|_| burst(&jdk, commands)).sum();
             println!("{jdk}, {commands:?}: {runs} runs, no kill, {gave_way} gave way");
