@@ -41,17 +41,11 @@ impl Memory {
 
     /// Refuses `work`, such as "the analysis", with `advice` if there is no room for `bytes` more.
     pub fn check(&self, bytes: u64, work: &str, advice: &str) -> Result<(), String> {
-        self.shortage(bytes, work).map_or(Ok(()), |shortage| Err(format!("{shortage}; {advice}")))
-    }
-
-    /// Says so if there is no room for that.
-    pub fn shortage(&self, bytes: u64, work: &str) -> Option<String> {
-        let (needed, free) = (size(bytes), size(self.free));
-        (bytes > self.free).then(|| {
-            format!(
-                "{work} needs about {needed} of memory, and only {free} of {self} can be spared"
-            )
-        })
+        if bytes <= self.free {
+            return Ok(());
+        }
+        let needed = format!("{} of memory", size(bytes));
+        Err(format!("{}; {advice}", shortage(work, &needed, self.free, &self.to_string())))
     }
 
     /// Whether the reserve is being used up, so that whoever can must give memory back.
@@ -63,6 +57,11 @@ impl Memory {
     pub fn safe_time(&self) -> Duration {
         Duration::from_micros((self.free / FASTEST_GROWTH).clamp(1000, 1_000_000))
     }
+}
+
+/// Says that `work` has less than it needs, since only so much is `free` under that `limit`.
+pub fn shortage(work: &str, needed: &str, free: u64, limit: &str) -> String {
+    format!("{work} needs about {needed}, and only {} of {limit} can be spared", size(free))
 }
 
 /// Names the limit.

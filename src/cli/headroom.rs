@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
-use hookspot::memory::Memory;
+use hookspot::memory::{self, Memory};
 
 use super::mapped;
 use super::output::size;
@@ -26,7 +26,7 @@ pub struct NoRoom {
 static MOST: OnceLock<u64> = OnceLock::new();
 
 /// What work needs in memory although its large blocks are in files.
-pub const LEAST_MEMORY: u64 = 2 << 20;
+pub const LEAST_RESIDENT: u64 = 2 << 20;
 /// Work that is more than so many times the memory would spend its time waiting for the disk.
 const MOST_PAGED: u64 = 32;
 
@@ -55,7 +55,7 @@ pub fn require(bytes: u64, work: &str, advice: &str) -> Result<()> {
     let Some((free, limit)) = spare().filter(|it| it.0 < bytes || chosen.is_some()) else {
         return Ok(());
     };
-    let (least, room) = ((bytes / MOST_PAGED).max(LEAST_MEMORY), bytes + DISK_RESERVE);
+    let (least, room) = ((bytes / MOST_PAGED).max(LEAST_RESIDENT), bytes + DISK_RESERVE);
     let folder = chosen.map(Path::to_owned).or_else(|| scratch_folder(room).ok());
     let folder =
         folder.filter(|it| Disk::of(it).is_ok_and(|disk| !disk.in_memory && disk.free >= room));
@@ -67,8 +67,7 @@ pub fn require(bytes: u64, work: &str, advice: &str) -> Result<()> {
         Some(_) => format!("{} of memory", size(least)),
         None => format!("{} of memory, or of a disk that TMPDIR names", size(bytes)),
     };
-    let shortage =
-        format!("{work} needs about {needed}, and only {} of {limit} can be spared", size(free));
+    let shortage = memory::shortage(work, &needed, free, &limit);
     Err(NoRoom { shortage, advice: advice.into() }.into())
 }
 

@@ -59,9 +59,9 @@ pub fn begin(bytes: u64, folder: &Path, most: Option<u64>) {
 
 /// The files take their room only as they are written.
 fn spare_the_disk() {
-    while let Some(disk) = mapped::folder().and_then(|folder| Disk::of(folder).ok()) {
+    while let Some(folder) = mapped::folder() {
         if blocks::bytes_in_files() > 0 {
-            if disk.free < DISK_RESERVE / 2 {
+            if Disk::of(folder).is_ok_and(|disk| disk.free < DISK_RESERVE / 2) {
                 mapped::no_room(0);
             } else if bytes_read() > MOST_READ.load(Relaxed) {
                 watchdog::give_up(

@@ -119,7 +119,7 @@ impl GraphArgs {
              needs no room for that"
         );
         check_room(&Client::new(pid)?)?;
-        headroom::require(headroom::LEAST_MEMORY, "an analysis", &piped)?;
+        headroom::require(headroom::LEAST_RESIDENT, "an analysis", &piped)?;
         let folder = headroom::scratch_folder(LEAST_ROOM)?;
         let mut draft = Draft::new(&folder, PRIVATE)
             .with_context(|| format!("cannot make a temporary file in {}", folder.display()))?;
