@@ -62,6 +62,7 @@ fn a_broker_that_died_of_its_queue_says_so_first_everywhere() {
     let found = findings(&sample);
     assert_eq!(found.ending.unwrap().state, Fullness::RanOut);
     assert!(names(&found)[0].contains("ByteSequence.data"), "{:?}", names(&found));
+    assert!(names(&found)[2].ends_with("OrderedPendingList.map"), "{:?}", names(&found));
     assert_eq!((found.verdict, found.seconds_until_full), (Verdict::Leak, None));
     for command in ["leaks", "list"] {
         assert!(sample.text(&[command]).starts_with("The heap ran out"), "{command}");

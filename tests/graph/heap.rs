@@ -238,8 +238,12 @@ impl Heap {
     }
 
     pub fn tree(&self) -> (GraphFile, Tree) {
+        Self::load(&self.encode())
+    }
+
+    pub fn load(encoded: &[u8]) -> (GraphFile, Tree) {
         let mut file = tempfile::tempfile().unwrap();
-        file.write_all(&self.encode()).unwrap();
+        file.write_all(encoded).unwrap();
         let file = GraphFile::from_file(file).unwrap();
         let tree = Tree::build(&file).unwrap();
         (file, tree)

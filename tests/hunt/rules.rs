@@ -5,7 +5,8 @@ use hookspot::analysis::growth::Series;
 use hookspot::analysis::leaks::{self, Censuses, Findings, Verdict};
 use hookspot::analysis::trend::Trend;
 use hookspot::graph::{
-    Closing, GraphFile, Id, Location, Reading, RootKind, Sample, Sampling, Stack, Strength,
+    Block, BlockState, Closing, GraphFile, Id, Location, Native, Reading, RootKind, Sample,
+    Sampling, Stack, Strength,
 };
 use hookspot::recording::Recording;
 
@@ -73,6 +74,8 @@ fn the_shape_of_the_growth_decides() {
         (&[10, 200, 200, 210, 210, 220, 220, 230], Leak, Some(Growing)),
         (&[10, 20, 30, 40, 50, 60, 70, 70, 80], Leak, Some(Growing)),
         (&[10, 40, 70, 100], Leak, Some(Growing)),
+        (&[10, 40, 70], Leak, Some(Growing)),
+        (&[1000, 1030, 1060], TooFewSnapshots, Some(TooShort)),
         (&[10, 60, 70], TooFewSnapshots, Some(TooShort)),
         (&[10, 70], TooFewSnapshots, Some(TooShort)),
         (&[10, 10, 10, 70, 70, 70, 70], Inconclusive, Some(Uneven)),
@@ -93,39 +96,68 @@ fn the_shape_of_the_growth_decides() {
     }
 }
 
-/// What a full cache drops during a graph is in no owner, and what it adds is in no graph.
-#[test]
-fn a_few_graphs_name_the_owner_of_what_a_longer_recording_has_seen_leak() {
+/// A class that gains ten blocks a minute for twelve minutes, and graphs of a list at some of those minutes.
+/// Gives what they say together, and what the graphs say alone.
+fn beside_a_leaking_class() -> impl Fn(&[usize], &[usize]) -> [Findings; 2] {
     let censuses = synthetic::Sample::new((0..=12).map(|minute| {
         let mut heap = synthetic::Heap::at(minute);
         heap.add("[B", 10 + 10 * minute, 100_000);
         heap.0
     }));
     let recording = Recording::open(&censuses.path).unwrap();
-    let snapshots = recording.snapshots();
-    let censuses = Censuses::read(&recording, snapshots, None).unwrap();
-    // On their own, each of these leaves the question open.
-    for counts in
-        [&[100, 118, 127, 130][..], &[100, 100, 130, 130], &[100, 102, 104, 130], &[110, 120, 130]]
-    {
+    let censuses = Censuses::read(&recording, recording.snapshots(), None).unwrap();
+    move |minutes, counts| {
         let mut series = Series::default();
-        for (&count, snapshot) in counts.iter().zip(&snapshots[13 - counts.len()..]) {
+        for (&minute, &count) in minutes.iter().zip(counts) {
             let mut heap = Heap::new();
             static_list(&mut heap, "orders", count);
             let mut file = heap.tree().0;
-            file.head.time_ms = snapshot.summary.time_ms;
+            file.head.time_ms = recording.snapshots()[minute].summary.time_ms;
             series.add(&file, &Tree::build(&file).unwrap());
         }
-        let alone = leaks::judge(&Censuses::default(), series.growth());
-        assert!(alone.suspects.is_empty() && alone.undecided.len() == 1, "{counts:?}");
-        assert_eq!(
-            holders(&leaks::judge(&censuses, series.growth())),
-            ["a.Shop.orders"],
-            "{counts:?}"
-        );
+        [&censuses, &Censuses::default()].map(|it| leaks::judge(it, series.growth()))
     }
 }
 
+#[test]
+fn a_few_graphs_name_the_owner_of_what_a_longer_recording_has_seen_leak() {
+    let judge = beside_a_leaking_class();
+    // On their own, each of these leaves the question open.
+    for counts in
+        [&[100, 118, 127, 130][..], &[100, 100, 130, 130], &[100, 102, 104, 130], &[110, 122, 130]]
+    {
+        let [both, alone] = judge(&[9, 10, 11, 12][4 - counts.len()..], counts);
+        assert!(alone.suspects.is_empty() && alone.undecided.len() == 1, "{counts:?}");
+        assert_eq!(holders(&both), ["a.Shop.orders"], "{counts:?}");
+    }
+}
+
+/// A graph may come just before a batch or just after, or while the list's elements are elsewhere.
+#[test]
+fn four_graphs_name_the_owner_whatever_curve_their_two_middle_sizes_suggest() {
+    let judge = beside_a_leaking_class();
+    let mut missed = Vec::new();
+    for minutes in [[6, 8, 10, 12], [5, 8, 9, 12], [3, 5, 10, 12]] {
+        for (second, third) in
+            (0..=90).step_by(6).flat_map(|a| (0..=130).step_by(5).map(move |b| (a, b)))
+        {
+            let counts = [10 + 10 * minutes[0], 20 + second, 1 + third, 130];
+            let [both, alone] = judge(&minutes, &counts);
+            if holders(&both) != ["a.Shop.orders"] {
+                missed.push((minutes, counts, alone.all().next().map(|it| it.trend)));
+            }
+        }
+    }
+    assert_eq!(missed, []);
+}
+
+#[test]
+fn a_cache_that_has_filled_is_not_blamed_for_the_leak_of_its_class() {
+    let [both, _] = beside_a_leaking_class()(&[6, 8, 10, 12], &[70, 130, 130, 130]);
+    assert!(!holders(&both).contains(&"a.Shop.orders"), "{:?}", both.suspects);
+}
+
+/// What a full cache drops during a graph is in no owner, and what it adds is in no graph.
 #[test]
 fn a_full_cache_is_no_leak_however_much_it_replaces_during_each_graph() {
     for case in 0..3usize.pow(5) {
@@ -279,6 +311,26 @@ fn a_graph_that_lost_much_to_no_root_is_left_out() {
         });
         assert_eq!(holders(&findings), ["a.Shop.orders"], "{bad}");
         assert_eq!((findings.graphs, findings.graphs_left_out), (6, 1), "{bad}");
+    }
+}
+
+#[test]
+fn a_leak_in_the_heap_is_named_whichever_graphs_have_native_blocks() {
+    for with_blocks in [&[][..], &[70], &[10, 70], &[10, 20, 30, 40, 50, 60], &[20, 40, 60, 70]] {
+        let findings = judge(STEADY.into_iter().map(|count| {
+            let mut heap = Heap::new();
+            static_list(&mut heap, "orders", count);
+            let block =
+                Block { address: 1 << 46, size: 48, resident: 48, state: BlockState::Lasting };
+            let encoded = heap.encode_with(|encoder| {
+                if with_blocks.contains(&count) {
+                    encoder.block(block);
+                    encoder.native(&Native { blocks: 1, ..Native::default() });
+                }
+            });
+            Heap::load(&encoded).0
+        }));
+        assert_eq!(holders(&findings), ["a.Shop.orders"], "{with_blocks:?}");
     }
 }
 

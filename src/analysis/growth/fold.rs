@@ -60,6 +60,14 @@ pub struct Measure {
     pub largest: u32,
 }
 
+impl Measure {
+    /// Leaves only the capacities of direct buffers of what it has outside the heap.
+    pub fn forget_blocks(&mut self) {
+        (self.own.native_bytes, self.all.native_bytes) =
+            (self.own.buffer_bytes, self.all.buffer_bytes);
+    }
+}
+
 pub struct Folded {
     pub branches: Vec<Branch>,
     pub of_node: Vec<BranchId>,

@@ -64,13 +64,17 @@ impl Series {
     /// Adds a graph that is later than all before.
     pub fn add(&mut self, file: &GraphFile, tree: &Tree) {
         let heap = Heap::new(file, tree);
-        let folded = Folded::new(&heap);
+        let mut folded = Folded::new(&heap);
         self.summaries.push(Summary::new(&heap, &folded));
         thin_out(&mut self.summaries, |summary| summary.time_ms);
-        // The graph of a full heap has no native blocks, which is neither a gain nor a loss.
-        let all: Vec<Cow<Summary>> = match heap.native().has_blocks() {
-            true => self.summaries.iter().filter(|it| it.has_blocks).map(Cow::Borrowed).collect(),
-            false => self.summaries.iter().map(|it| Cow::Owned(it.without_blocks())).collect(),
+        // A graph may lack its native blocks, as that of a full heap does, which is neither a gain nor a loss.
+        let with_blocks = self.summaries.iter().filter(|it| it.has_blocks);
+        let are_most = 2 * with_blocks.clone().count() > self.summaries.len();
+        let all: Vec<Cow<Summary>> = if are_most && heap.native().has_blocks() {
+            with_blocks.map(Cow::Borrowed).collect()
+        } else {
+            folded.branches.iter_mut().for_each(|it| it.measure.forget_blocks());
+            self.summaries.iter().map(|it| Cow::Owned(it.without_blocks())).collect()
         };
         // A graph that lost much is known by its neighbours, which did not.
         let is_fit = |&at: &usize| {

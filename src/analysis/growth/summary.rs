@@ -86,8 +86,8 @@ impl Summary {
     /// As if its graph had no native blocks.
     pub fn without_blocks(&self) -> Self {
         let mut summary = Self { has_blocks: false, ..self.clone() };
-        let measures = summary.measures.values_mut().flat_map(|it| [&mut it.own, &mut it.all]);
-        measures.chain([&mut summary.live]).for_each(|size| size.native_bytes = size.buffer_bytes);
+        summary.measures.values_mut().for_each(Measure::forget_blocks);
+        summary.live.native_bytes = summary.live.buffer_bytes;
         summary
     }
 

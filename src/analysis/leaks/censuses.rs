@@ -129,7 +129,9 @@ fn judge(snapshots: &[&Snapshot], rows: Vec<Row>, least: u64, of_loaders: u64) -
         let trend = judgement.weighed(least as f64, margin.max(of_loaders) as f64);
         let reason = match trend {
             _ if trend.is_cleared() => None,
-            _ if judgement.gain <= of_loaders as f64 => Some(Reason::UnconfirmedLoaders),
+            _ if of_loaders > 0 && judgement.gain <= of_loaders as f64 => {
+                Some(Reason::UnconfirmedLoaders)
+            }
             _ if judgement.gain <= margin as f64 => Some(Reason::WithinMargin),
             Trend::Uneven | Trend::Enlarged => Some(Reason::Jumped),
             _ => None,
