@@ -9,6 +9,7 @@ use super::blame::{self, Blame};
 use super::groups::{self, Group, Sorter, outstanding};
 use super::heap::Heap;
 use super::paths;
+use super::steps::identity;
 use super::weights::Weights;
 use crate::analysis::dominators::{Node, ROOT, Tier};
 
@@ -17,6 +18,8 @@ use crate::analysis::dominators::{Node, ROOT, Tier};
 const ROW_SHARE: u64 = 1;
 /// An object this large is opened even if none of its fields has most of it.
 const OPENED_SHARE: u64 = 100;
+/// So is a smaller one, if several fields hold it.
+const SHARED_SHARE: u64 = 30;
 /// What a field of such an object needs to be a row.
 const PART_SHARE: u64 = 10;
 /// An object stays whole if another of its class does that has one part in so many of its size.
@@ -148,11 +151,11 @@ impl RowBuilder<'_> {
         if is_container && parts.iter().any(|part| is_of_nodes(part) && 3 * part.weight >= whole) {
             return self.open_collection(node, row, nesting);
         }
+        let is_shared = whole >= self.share(SHARED_SHARE) && self.has_several_holders(node);
+        let opened = self.share(if is_shared { SHARED_SHARE } else { OPENED_SHARE });
         let least = match heap.mirrored(node) {
             Some(_) => self.share(ROW_SHARE),
-            None if whole >= self.share(OPENED_SHARE) && !self.has_whole_peer(node) => {
-                self.share(PART_SHARE)
-            }
+            None if whole >= opened && !self.has_whole_peer(node, opened) => self.share(PART_SHARE),
             None => (whole / 5 * 4).max(self.share(ROW_SHARE)),
         };
         for part in parts.into_iter().take_while(|part| part.weight >= least) {
@@ -167,9 +170,18 @@ impl RowBuilder<'_> {
         }
     }
 
+    /// Whether it is a service that different fields of the program share, so that none of those is to blame.
+    fn has_several_holders(&self, node: Node) -> bool {
+        let (heap, own) = (self.heap, self.heap.tree.retained(node));
+        let outer = heap.tree.incoming(node).take(64).filter(|it| !own.contains(&{ it.from }));
+        let mut fields = outer.filter(|&it| blame::is_known(heap, it)).map(|it| identity(heap, it));
+        let first = fields.next();
+        fields.any(|it| Some(it) != first)
+    }
+
     /// Like things are cut alike, so that their rows can be compared.
-    fn has_whole_peer(&self, node: Node) -> bool {
-        let (tree, opened) = (self.heap.tree, self.share(OPENED_SHARE));
+    fn has_whole_peer(&self, node: Node, opened: u64) -> bool {
+        let tree = self.heap.tree;
         let (least, class) = (self.weights.of(node) / PEER_SHARE, tree.class(node));
         if least >= opened || self.heap.traits(node).is_plumbing {
             return false;

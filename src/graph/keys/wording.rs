@@ -58,9 +58,13 @@ impl<O: Objects> Reader<'_, O> {
             }
             &Kind::Alias(field) => self.field(object, field, depth),
             Kind::Wrapper(fields) if depth < MOST_DEPTH => {
-                let parts = fields.iter().map(|(name, field)| {
-                    let value = self.field(object, *field, depth + 1);
-                    if fields.len() == 1 { value } else { format!("{name}={value}") }
+                let parts = fields.iter().filter_map(|(name, field)| {
+                    // The room is better spent on the fields that follow.
+                    let is_idle = depth > 0
+                        && field.is_reference()
+                        && self.objects.reference(object, *field).is_none();
+                    let value = (!is_idle).then(|| self.field(object, *field, depth + 1))?;
+                    Some(if fields.len() == 1 { value } else { format!("{name}={value}") })
                 });
                 format!("{}({})", form.name, Vec::from_iter(parts).join(", "))
             }
