@@ -3,12 +3,17 @@
 //! `#[global_allocator]`, which would be forced on each program that links this crate.
 
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::reserve::{PAGE, give_back, order_of, rescue};
+use super::room::IS_SCARCE;
 
 /// Once glibc has freed a block with a mapping of its own, it keeps all blocks up to that size in its arenas, the
 /// program's too. So a block that is larger than this is made small first.
 const LARGE: usize = 1 << 20;
+/// While memory is scarce, the kernel gets back the pages of each freed block that has so many bytes. glibc would keep
+/// them in the arena of the thread that had it, where the next graph's threads do not look.
+const RELEASED: usize = 16 << 10;
 
 /// Defines `__wrap_NAME`, which calls `NAME` here with the C library's function as one more argument.
 /// The references are weak because only the shared library is linked with `--wrap`.
@@ -113,14 +118,22 @@ unsafe extern "C" fn realloc(
 }
 
 unsafe extern "C" fn free(block: *mut u8, real: unsafe extern "C" fn(*mut u8)) {
-    // SAFETY: the caller's contract: the block is no longer used.
+    // SAFETY: the caller's contract: the block is no longer used. The pages that lie wholly in it are its alone.
     unsafe {
-        match order_of(block) {
-            Some(order) => give_back(block, order),
-            None if libc::malloc_usable_size(block.cast()) > LARGE => {
-                real(libc::realloc(block.cast(), 1).cast());
-            }
-            None => real(block),
+        if let Some(order) = order_of(block) {
+            return give_back(block, order);
         }
+        let size = libc::malloc_usable_size(block.cast());
+        if size >= RELEASED && IS_SCARCE.load(Relaxed) {
+            let page = region::page::size();
+            let (start, end) =
+                (block.addr().next_multiple_of(page), (block.addr() + size) / page * page);
+            libc::madvise(
+                block.with_addr(start).cast(),
+                end.saturating_sub(start),
+                libc::MADV_DONTNEED,
+            );
+        }
+        real(if size > LARGE { libc::realloc(block.cast(), 1).cast() } else { block });
     }
 }

@@ -1,6 +1,7 @@
 //! Keeps a graph from taking memory that the JVM's cgroup, or the machine, cannot spare.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
 
@@ -10,10 +11,17 @@ use crate::memory::{self, Limits, Memory};
 use crate::probes::heap::GraphOrder;
 
 /// What a graph needs at least besides its tables, which take a hundredth of the heap.
-const FIXED_BYTES: u64 = 5 << 20;
+const FIXED_BYTES: u64 = 3 << 20;
+/// What the agent takes besides, if it has yet to be loaded.
+pub const AGENT_BYTES: u64 = 3 << 20;
+/// With no more than this to spare, what the agent keeps between two graphs may decide whether the second fits.
+const SCARCE_BYTES: u64 = 64 << 20;
 /// The graph's bytes that wait for their reader get one part in so many of what can be spared besides.
 const PIPE_SHARE: u64 = 8;
 const ADVICE: &str = "give the JVM's container more memory";
+
+/// Whether that was so when the last graph began.
+pub(super) static IS_SCARCE: AtomicBool = AtomicBool::new(false);
 
 /// The memory that a graph takes in a JVM, by that JVM's folder in `/proc`.
 pub fn needed(process: &Path) -> u64 {
@@ -22,8 +30,10 @@ pub fn needed(process: &Path) -> u64 {
 }
 
 /// Refuses a graph that needs more than can be spared under the JVM's `limits`.
-pub fn check(limits: &Limits, needed: u64) -> Result<()> {
-    limits.now().map_or(Ok(()), |memory| memory.check(needed, "taking a graph", ADVICE))
+/// Gives how much can be spared besides.
+pub fn check(limits: &Limits, needed: u64) -> Result<u64> {
+    let Some(memory) = limits.now() else { return Ok(u64::MAX) };
+    memory.check(needed, "taking a graph", ADVICE).map(|()| memory.free - needed)
 }
 
 /// Why a graph was cancelled.
@@ -47,10 +57,9 @@ impl Watch {
     /// Fails if there is no room for the graph to begin with.
     pub fn start(graph: Arc<GraphOrder>) -> Result<Self> {
         let limits = Limits::own();
-        let needed = needed(Path::new("/proc/self"));
-        check(&limits, needed)?;
-        let free = limits.now().map_or(u64::MAX, |it| it.free);
-        graph.pipe.narrow_to(free.saturating_sub(needed) / PIPE_SHARE);
+        let spare = check(&limits, needed(Path::new("/proc/self")))?;
+        graph.pipe.narrow_to(spare / PIPE_SHARE);
+        IS_SCARCE.store(spare <= SCARCE_BYTES, Relaxed);
         let ((_stop, stopped), shortage) = (mpsc::channel(), Arc::new(OnceLock::new()));
         let found = shortage.clone();
         let thread = threads::spawn("hookspot-room", move || {

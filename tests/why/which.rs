@@ -118,6 +118,10 @@ fn opensearchs_fielddata_scrolls_and_buffers_are_told_by_index() {
     let scrolls = Vec::from_iter(scrolls.iter().map(|it| (it.0, it.1)));
     assert_eq!(scrolls, [("customers", 150), ("logs", 60), ("orders", 30)]);
 
+    for pages in ["bytePage", "longPage"] {
+        answer.owner(&format!("org.opensearch.common.util.PageCacheRecycler.{pages}"));
+    }
+
     let named = answer.owners().iter().filter(|it| it["name"].is_string());
     assert!(named.clone().all(|it| it["holder"].as_str().unwrap().ends_with(".indexingChain")));
     let buffers = Vec::from_iter(named.map(|it| (it["name"].as_str().unwrap(), bytes(it))));

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use hookspot::agent::control::protocol::{Request, Started, Status};
+use hookspot::agent::room;
+use hookspot::memory::Limits;
 use hookspot::recording::Recording;
 
 use super::files::Source;
@@ -13,6 +15,9 @@ use crate::cli::client::{self, Client, Connection};
 use crate::cli::live::attach;
 use crate::cli::live::graph::GraphArgs;
 use crate::cli::live::progress::Progress;
+
+/// The tables of the `native` probe take 3 MB, and the agent and the command grow by twice that in a hunt.
+const ROOM_FOR_NATIVE: u64 = 12 << 20;
 
 pub struct Visit {
     pub client: Client,
@@ -66,14 +71,24 @@ impl Visit {
             status.jvm.collector
         );
         for (probe, which) in [("allocations", ""), ("native", "native ")] {
+            let switch_on = || visit.spare(probe).and_then(|()| visit.switch_on(probe));
             if !is_on(probe)
-                && let Err(cause) = visit.switch_on(probe)
+                && let Err(cause) = switch_on()
             {
                 visit.warnings.push(format!("{which}allocations cannot be sampled: {cause:#}"));
             }
         }
         visit.hold_recording();
         Ok(visit)
+    }
+
+    /// The graphs come first, and name the owners of native blocks even without their lines.
+    fn spare(&self, probe: &str) -> Result<()> {
+        let process = &self.client.process;
+        let needed = room::needed(&process.folder) + ROOM_FOR_NATIVE;
+        let has_room = probe != "native" || room::check(&Limits::of(process.pid), needed).is_ok();
+        ensure!(has_room, "the JVM's container has too little memory for that beside the graphs");
+        Ok(())
     }
 
     fn switch_on(&self, probe: &str) -> Result<()> {

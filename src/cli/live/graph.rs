@@ -99,7 +99,8 @@ pub fn dump(args: DumpArgs) -> Result<()> {
 /// The agent checks this too, but loading it takes memory, and an older one does not. Returns the JVM's
 /// limits, and what a graph needs under them.
 fn check_room(client: &Client) -> Result<(Limits, u64)> {
-    let (pid, needed) = (client.process.pid, room::needed(&client.process.folder));
+    let of_agent = if client.process.has_agent() { 0 } else { room::AGENT_BYTES };
+    let (pid, needed) = (client.process.pid, room::needed(&client.process.folder) + of_agent);
     let limits = Limits::of(pid);
     room::check(&limits, needed).map_err(|why| anyhow!("process {pid}: {why}"))?;
     Ok((limits, needed))
