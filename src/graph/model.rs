@@ -134,6 +134,7 @@ impl Shape {
         (size.min(limits::OBJECT_BYTES), slots)
     }
 
+    #[inline]
     pub fn is_array(self) -> bool {
         matches!(self, Self::ReferenceArray { .. } | Self::PrimitiveArray { .. })
     }
@@ -255,6 +256,7 @@ pub enum Reading {
 pub struct Closing {
     /// What the collection found alive.
     pub census_bytes: u64,
+    pub census_accuracy: CensusAccuracy,
     /// In how many blocks of the heap the program changed a reference between two scans.
     pub changed_blocks: u64,
     /// Whether all young objects, and all that was known to change, were read at one moment.
@@ -267,6 +269,18 @@ pub struct Closing {
     pub is_exact: bool,
     /// The bytes of the unmarked objects that the last round wrote after its pause.
     pub late_bytes: u64,
+}
+
+/// How far a census is the heap of one moment, and so a measure for its graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CensusAccuracy {
+    #[default]
+    OneMoment,
+    /// It also has the old objects that died during marking.
+    WithDead,
+    /// Besides, its young objects were counted while the program replaced them.
+    Rough,
 }
 
 impl Closing {

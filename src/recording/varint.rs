@@ -2,6 +2,7 @@
 
 use super::error::Error;
 
+#[inline(always)]
 pub fn put(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);

@@ -1,7 +1,7 @@
 //! What the analysis makes of a graph that was written while the program ran.
 
 use hookspot::analysis::owners::{Answer, Link as Kind};
-use hookspot::graph::{Closing, Id, Link, Reading, Source};
+use hookspot::graph::{CensusAccuracy, Closing, Id, Link, Reading, Source};
 
 use crate::heap::Heap;
 
@@ -133,6 +133,23 @@ fn an_owner_whose_static_field_changed_has_the_margin_too() {
     let class = heap.class("app.Main", &[]);
     heap.again(Reading::Aftermath, heap.classes[class as usize].mirror, &[0]);
     assert!(row(&closed(heap, 1500, false).why(), "queue").1 > 490 * ITEM);
+}
+
+/// A cache of 1,000 items is read while they are replaced, so that the graph has 1,500. The census is as wrong.
+#[test]
+fn a_census_that_is_not_of_one_moment_hides_no_excess() {
+    for (accuracy, dead) in [(CensusAccuracy::WithDead, 500), (CensusAccuracy::Rough, 0)] {
+        let mut heap = Heap::new();
+        let items = heap.many("app.Item", 1500 + dead);
+        let cache = list(&mut heap, "cache", &items);
+        heap.again(Reading::Revision, cache, &items[dead..]);
+        heap.again(Reading::Aftermath, cache, &items[dead + 1..]);
+        let mut heap = closed(heap, 1500, false);
+        let closing = heap.closing.as_mut().unwrap();
+        (closing.census_accuracy, closing.late_bytes) = (accuracy, 600 * ITEM);
+        let (bytes, margin) = row(&heap.why(), "cache");
+        assert!(bytes > 1500 * ITEM && bytes - margin < 1000 * ITEM, "{bytes} {margin}");
+    }
 }
 
 #[test]

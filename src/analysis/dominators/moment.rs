@@ -6,7 +6,7 @@
 use super::node::{Node, ROOT};
 use super::reference::{Slot, Tier};
 use super::search::Spanning;
-use crate::graph::{Closing, GraphFile, Source};
+use crate::graph::{CensusAccuracy, Closing, GraphFile, Source};
 
 /// With changes in more blocks than this, it is no surprise that the program has dropped objects.
 const BUSY_BLOCKS: u64 = 32;
@@ -69,15 +69,12 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
         .for_each(|it| *it = ROOT);
     marks.doubts.retain(|&[holder, ..]| !is_gone(holder));
     cut_off_copies(graph);
+    let only_grows = reached > census && lost < census / CHURN_SHARE;
     let slack_on_stacks = above(NOISE_SHARE, census, census.saturating_sub(reached));
     Balance {
         objects,
         slack_bytes,
-        slack_of_growth: if reached > census && lost < census / CHURN_SHARE {
-            slack_bytes
-        } else {
-            0
-        },
+        slack_of_growth: if only_grows { slack_bytes } else { 0 },
         slack_on_stacks: if closing.has_all_roots { 0 } else { slack_on_stacks },
     }
 }
@@ -118,7 +115,14 @@ fn slack(closing: Closing, reached: u64, lost: u64) -> u64 {
         // One that rewrites much of its heap has also left stale slots, which the pause did not read.
         let is_rewritten = closing.changed_blocks >= Closing::MANY_BLOCKS.into();
         let most = if is_rewritten { u64::MAX } else { closing.late_bytes.saturating_mul(2) };
-        let excess = reached.saturating_sub(census).min(most);
+        let excess = match closing.census_accuracy {
+            CensusAccuracy::OneMoment => reached.saturating_sub(census).min(most),
+            CensusAccuracy::WithDead => (reached + lost).saturating_sub(census).min(most),
+            CensusAccuracy::Rough => (reached + lost)
+                .saturating_sub(census)
+                .min(most)
+                .max(closing.late_bytes.min(reached)),
+        };
         // The census is of an earlier moment, so the difference itself is not exact.
         let difference = above(NOISE_SHARE, census, missing.max(excess));
         difference.saturating_add(difference / 4)

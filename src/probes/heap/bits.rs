@@ -40,7 +40,8 @@ impl Bits {
     #[inline(always)]
     pub fn add(&mut self, number: usize) {
         let (index, line) = (number / 64, number / 64 / LINE);
-        if self.words[index] == 0 && self.words[line * LINE..][..LINE] == [0; LINE] {
+        let is_empty = |words: &[u64]| words.iter().fold(0, |any, it| any | it) == 0;
+        if self.words[index] == 0 && is_empty(&self.words[line * LINE..][..LINE]) {
             self.lines.push(line);
         }
         self.words[index] |= 1 << (number % 64);

@@ -33,6 +33,7 @@ use super::cards::Cards;
 use super::pacer::{InPause, Pacer, Pause, Stage};
 use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
+use crate::graph::CensusAccuracy;
 use crate::hotspot::{
     Batch, CollectedHeap, Humongous, Klass, Marks, NoGc, Objects, Oop, Piece, SafepointPoll,
     Scratch, Vacancies,
@@ -80,6 +81,8 @@ pub struct Others<'a> {
     pub is_dead: &'a dyn Fn(Oop) -> bool,
     /// Where the program has stored to the objects that stay, if that is known.
     pub cards: Option<&'a Cards>,
+    /// That of a census that counts them too.
+    pub census_accuracy: CensusAccuracy,
 }
 
 impl Others<'_> {
@@ -97,6 +100,7 @@ impl Default for Others<'_> {
             tenure: &|_| Tenure::Moves,
             is_dead: &|_| false,
             cards: None,
+            census_accuracy: CensusAccuracy::OneMoment,
         }
     }
 }
@@ -229,6 +233,10 @@ impl<'a> LiveSet<'a> {
         self.others.cards
     }
 
+    pub fn census_accuracy(&self) -> CensusAccuracy {
+        self.others.census_accuracy
+    }
+
     /// Whether the program stands still.
     pub fn is_paused(&self) -> bool {
         self.pacer.is_paused()
@@ -257,7 +265,8 @@ impl<'a> LiveSet<'a> {
         let is_same = |array: LooseArray| {
             array.klass == self.objects.klass(object) && array.length == self.objects.length(object)
         };
-        self.is_fixed(object.address()) || self.loose_array(object.address()).is_some_and(is_same)
+        let is_loose = || self.loose_array(object.address()).is_some_and(is_same);
+        self.is_fixed(object.address()) || !self.others.loose_arrays.is_empty() && is_loose()
     }
 
     #[inline(always)]

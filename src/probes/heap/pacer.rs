@@ -20,6 +20,9 @@ pub enum Stage {
 /// The budget for a pause where the JVM's young pauses are shorter, or where it has none.
 pub const SHORTEST_BUDGET: Duration = Duration::from_millis(1);
 
+/// Work that has missed its pause may take so many times as long beside a program, which keeps adding to it.
+pub const SLOWER_BESIDE: u32 = 4;
+
 /// A pause of the consumer's own.
 pub struct Pause {
     /// How many young GCs there have been since the set's moment.

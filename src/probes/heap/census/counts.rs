@@ -11,6 +11,7 @@ pub struct Count {
 }
 
 impl Count {
+    #[inline]
     pub fn add(&mut self, other: Count) {
         self.instances += other.instances;
         self.bytes += other.bytes;

@@ -248,7 +248,7 @@ impl<'a> Layouts<'a> {
         referent: u32,
         visit: &mut dyn FnMut(u32, Oop<'o>),
     ) {
-        self.fields_of(object, &layout.fields, 0, |slot, target| {
+        self.fields_of(object, &layout.fields, 0, &mut |slot, target| {
             if slot != referent || !live.is_dead(target) {
                 visit(slot, target);
             }
@@ -263,7 +263,7 @@ impl<'a> Layouts<'a> {
         else {
             return;
         };
-        self.fields_of(mirror, statics, first, &mut *visit);
+        self.fields_of(mirror, statics, first, visit);
         let constants = self.model.constants(*klass, mirror.no_gc());
         constants.into_iter().for_each(|it| visit(first + statics.len() as u32, it));
     }
@@ -336,7 +336,7 @@ impl<'a> Layouts<'a> {
         object: Oop<'o>,
         fields: &Range<u32>,
         first: u32,
-        mut visit: impl FnMut(u32, Oop<'o>),
+        visit: &mut (impl FnMut(u32, Oop<'o>) + ?Sized),
     ) {
         for (slot, &offset) in
             (first..).zip(&self.offsets[fields.start as usize..fields.end as usize])

@@ -85,7 +85,8 @@ pub fn write(
     let Scanner { output: Output { encoder, .. }, layouts, .. } = &mut writer.scanner;
     let has_guessed = layouts.has_guessed.get();
     let has_all_roots = writer.closing.has_all_roots && !has_guessed;
-    encoder.closing(Closing { census_bytes: bytes, has_all_roots, ..writer.closing });
+    let (census_bytes, census_accuracy) = (bytes, live.census_accuracy());
+    encoder.closing(Closing { census_bytes, census_accuracy, has_all_roots, ..writer.closing });
     let notes = [
         summary.mismatch.as_ref().map(|why| format!("the graph is inexact: {why}")),
         live.roots().are_incomplete.then(|| "there were too many roots to note them all".into()),

@@ -210,15 +210,21 @@ impl<'a> Scanner<'a> {
     fn read<'o>(&mut self, live: &'o LiveSet, of: (ClassId, Oop<'o>), first: u32) -> Read {
         let Self { layouts, output, unmarked, values, .. } = self;
         let (mut sum, mut has_moving) = (0u32, false);
-        let next = layouts.references(live, of, first, |slot, target| {
-            let to = match live.is_member(target) {
-                true => output.id(target.address()),
-                false => unmarked.id(live, target),
-            };
-            values.push(Value { slot, to });
-            has_moving |= moves(to);
-            sum = sum.wrapping_add(checksum(of.1.address(), slot, target.address()));
-        });
+        let next = layouts.references(
+            live,
+            of,
+            first,
+            #[inline(always)]
+            |slot, target| {
+                let to = match live.is_member(target) {
+                    true => output.id(target.address()),
+                    false => unmarked.id(live, target),
+                };
+                values.push(Value { slot, to });
+                has_moving |= moves(to);
+                sum = sum.wrapping_add(checksum(of.1.address(), slot, target.address()));
+            },
+        );
         Read { sum, has_moving, next }
     }
 

@@ -105,24 +105,25 @@ impl Unmarked {
     #[inline(always)]
     pub fn id<'o>(&mut self, live: &'o LiveSet, object: Oop<'o>) -> Id {
         let address = object.address();
-        self.known(address).unwrap_or_else(|| {
-            let (offset, (tenure, handle)) = (address - self.start, live.lasting_handle(object));
-            let place = (offset >> self.alignment_shift) as Id;
-            if self.left == 0 || self.tasks.is_full() {
-                self.has_given_up = true;
-                return self.copies + place;
-            }
-            arch::prefetch(address);
-            let stays = tenure == Tenure::Stays && !self.adopts_none;
-            let (bits, first) = match stays {
-                true => (&mut self.staying, UNMARKED),
-                false => (&mut self.moving, self.copies),
-            };
-            bits.add(offset / 8);
-            (self.left, self.copied) = (self.left - 1, self.copied.saturating_add((!stays).into()));
-            self.tasks.push(Task { object: handle, slice: None, id: first + place });
-            first + place
-        })
+        if let Some(id) = self.known(address) {
+            return id;
+        }
+        let (offset, (tenure, handle)) = (address - self.start, live.lasting_handle(object));
+        let place = (offset >> self.alignment_shift) as Id;
+        if self.left == 0 || self.tasks.is_full() {
+            self.has_given_up = true;
+            return self.copies + place;
+        }
+        arch::prefetch(address);
+        let stays = tenure == Tenure::Stays && !self.adopts_none;
+        let (bits, first) = match stays {
+            true => (&mut self.staying, UNMARKED),
+            false => (&mut self.moving, self.copies),
+        };
+        bits.add(offset / 8);
+        (self.left, self.copied) = (self.left - 1, self.copied.saturating_add((!stays).into()));
+        self.tasks.push(Task { object: handle, slice: None, id: first + place });
+        first + place
     }
 
     /// The start of a listing of those found so far that stay, or of those that move, and the epoch of the latter.

@@ -27,7 +27,7 @@ use crate::probes::heap::bits::Bits;
 use crate::probes::heap::cards::{CardCursor, Listing};
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::LiveSet;
-use crate::probes::heap::pacer::{Pause, Stage};
+use crate::probes::heap::pacer::{Pause, SLOWER_BESIDE, Stage};
 use crate::probes::heap::stop::Stop;
 
 /// The unmarked objects that a round may find, besides as many as the census has.
@@ -65,7 +65,7 @@ enum Attempt {
     Done,
     /// A young GC has come before its end.
     Interrupted,
-    /// It did not fit the pause, but would have fitted one that is twice as long.
+    /// It did not fit the pause, but might have fitted one that is twice as long.
     JustLate,
 }
 
@@ -250,7 +250,8 @@ impl<'a> Writer<'a> {
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         let needed = spent + (thread_time() - before);
-        let would_fit = may_fit && live.budget().is_some_and(|budget| needed < 2 * budget);
+        let slowness = if live.cards().is_some() && extra.is_zero() { SLOWER_BESIDE } else { 1 };
+        let would_fit = may_fit && live.budget().is_some_and(|it| needed < 2 * it * slowness);
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
             true if would_fit && !closing.is_settled => Attempt::JustLate,

@@ -55,6 +55,7 @@ impl<'a> Marking<'a> {
         Bitmap::new(self.cards.old().start, 3, self.old.as_ptr() as usize)
     }
 
+    #[inline(always)]
     pub fn has(&self, object: Oop) -> bool {
         let (address, old) = (object.address(), self.cards.old());
         match old.contains(&address) {

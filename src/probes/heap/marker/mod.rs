@@ -24,7 +24,7 @@ use super::cards::{CardCursor, Cards, Listing};
 use super::census::Counts;
 use super::clock::thread_time;
 use super::live_set::LiveSet;
-use super::pacer::{Pause, Stage};
+use super::pacer::{Pause, SLOWER_BESIDE, Stage};
 use super::roots::RootSet;
 use super::stop::Stop;
 use crate::hotspot::{Bitmap, ObjectModel, Slot, Slots, StackChunks};
@@ -46,6 +46,8 @@ pub struct Found {
     pub young: Counts,
     /// Those of the last pause.
     pub roots: RootSet,
+    /// Whether a pass has fitted its pause, or agreed with the one before.
+    pub is_settled: bool,
     /// Why some live objects may be missing, if they may.
     pub doubt: Option<&'static str>,
 }
@@ -114,7 +116,14 @@ pub unsafe fn mark(tools: Tools, cards: &Cards, live: &mut LiveSet) -> Result<Fo
     let mut outcome = Err(Stop::Aborted);
     live.outside(|| {
         drop((young_bits, queue, classes));
-        outcome = found.map(move |(roots, _)| Found { bitmap, _bits, young, roots, doubt });
+        outcome = found.map(move |(roots, is_settled)| Found {
+            bitmap,
+            _bits,
+            young,
+            roots,
+            is_settled,
+            doubt,
+        });
     })?;
     outcome
 }
@@ -154,7 +163,8 @@ impl Marker<'_> {
             }
             young_before = is_whole.then_some(young);
             // A pause that cannot be long enough is of no use beyond its roots.
-            let may_fit = budget.is_none_or(|budget| needed < 2 * budget);
+            let slowness = if budgets == 1 { SLOWER_BESIDE } else { 1 };
+            let may_fit = budget.is_none_or(|budget| needed < 2 * budget * slowness);
             budgets = if number == 1 { 1 } else { 2 * u32::from(may_fit) };
         }
         unreachable!("the last pass returns")

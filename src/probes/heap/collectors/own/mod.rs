@@ -18,6 +18,7 @@ use super::last_pause::{self, Plan};
 use super::pressure::Pressure;
 use super::walk::Watch;
 use crate::arch;
+use crate::graph::CensusAccuracy;
 use crate::hotspot::{
     CardTable, Jvmti, Marks, Oop, Pauses, Refusal, RootPlaces, Slots, Space, StackChunks, StandIn,
 };
@@ -216,9 +217,11 @@ impl OwnCycles {
         // SAFETY: the bitmap is kept, and covers the old generation. Only a full GC moves its objects.
         let marks = unsafe { Marks::new(found.bitmap, [judged.clone()].into(), usize::BITS - 1) };
         let is_dead = |it: Oop| judged.contains(&it.address()) && !marks.contains(it.address());
+        let census_accuracy =
+            if found.is_settled { CensusAccuracy::WithDead } else { CensusAccuracy::Rough };
         let marked = Marked {
             marks: &marks,
-            others: Others { cards: Some(&cards), is_dead: &is_dead, ..others },
+            others: Others { cards: Some(&cards), is_dead: &is_dead, census_accuracy, ..others },
             counted: &found.young,
             cpu: thread_time() - start,
             audit: &|_| None,
