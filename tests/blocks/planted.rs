@@ -150,6 +150,15 @@ fn what_the_jdk_allocates_goes_to_its_fields() {
 }
 
 #[test]
+fn two_million_addresses_in_no_order_are_all_noted() {
+    let Some(jdk) = common::jdk(21) else { return };
+    let jvm = started(keepers(&jdk), &["millions"]);
+    let answer = hookspot(["why", &jvm.pid(), "--json"]).json();
+    let owner = row(&answer, "native_owners", ["holder", "Keepers.table"]);
+    assert!(native_bytes(owner) > 63_000_000 && answer["native_note"].is_null(), "{owner:#}");
+}
+
+#[test]
 fn so_it_does_with_other_collectors_and_with_native_memory_tracking() {
     let variations = [
         (8, "-XX:+UseConcMarkSweepGC"),

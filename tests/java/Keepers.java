@@ -24,7 +24,7 @@ public class Keepers {
     static final List<Object> writers = list(), readers = list(), handles = list(), closed = list(), boxed = list(),
         aligned = list(), tagged = list(), buffers = list(), segments = list(), streams = list(), statements = list(),
         database = list(), memories = list(), solvers = list(), pooled = list(), batches = list(), rocks = list(),
-        levels = list(), images = list(), warm = list();
+        levels = list(), images = list(), millions = list(), warm = list();
     static long[] table;
     static long chain;
 
@@ -85,6 +85,10 @@ public class Keepers {
             case "table":
                 table = new long[size * 3000];
                 for (int i = 7; size > 1 && i < table.length; i += 100) table[i] = block(3000);
+                break;
+            case "millions":
+                table = new long[size * 20_000];
+                for (int i = 0; i < table.length; i++) table[(int) (i * 1_000_003L % table.length)] = block(24);
                 break;
             case "chain":
                 for (int i = 0; size > 1 && i < 40_000; i++) {

@@ -156,6 +156,14 @@ fn the_subtree_that_fills_a_zookeeper_is_named() {
     assert_eq!(of("DataTree.ephemerals")["entries"], 1);
 }
 
+#[test]
+fn fields_that_all_keys_begin_with_are_left_out_of_the_text_only() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/zookeeper.hkg.xz");
+    let (text, json) = (hookspot(["why", file]), of_file(file, &[]).json.to_string());
+    assert!(text.success().contains("\"Key(... path=/usr/share/java/jetty9-*\""), "{text}");
+    assert!(json.contains("path=/usr/share/java/jetty9-*") && !json.contains("Key(... "));
+}
+
 /// Young GCs move entries while they are being read. What the sample has missed is not guessed.
 #[track_caller]
 fn assert_a_changing_map_is_estimated(jvm: &mut Jvm) {

@@ -5,7 +5,6 @@ use crate::analysis::allocation::Allocation;
 use crate::analysis::growth::{Evidence, Growth, Increase, Reason, Suspect};
 use crate::analysis::owners::Owner;
 use crate::analysis::trend::{Judgement, Trend};
-use crate::graph::NativeKind;
 
 /// About the most metaspace that a class takes, and what the JVM takes from `malloc` for a class, for a
 /// thread, and for each byte of a heap that grows.
@@ -77,15 +76,18 @@ fn owned(owner: &Suspect, part: &PartGrowth, process: &ProcessGrowth) -> f64 {
     }
 }
 
-/// Mappings are another allocator's if they are mostly blocks, and more of those than glibc's `malloc` has.
-fn source(part: &PartGrowth, allocations: &[Allocation], process: &ProcessGrowth) -> Area {
-    let bytes = |kind| {
-        let alike = allocations.iter().filter(|it| it.native == Some(kind));
-        alike.fold(0u64, |sum, it| sum.saturating_add(it.estimated_bytes))
+/// What to call mappings that grow, and the sites that may have made them. Another allocator in the place of
+/// `malloc` has its blocks there, which shows in more blocks than glibc's heap has room for.
+fn origin_of_mappings(
+    [blocks, mappings]: &[Vec<Allocation>; 2],
+    in_glibc: u64,
+) -> (Area, Vec<Allocation>) {
+    let bytes = |all: &[Allocation]| {
+        all.iter().fold(0u64, |sum, it| sum.saturating_add(it.estimated_bytes))
     };
-    let in_glibc = process.part(Area::Malloc).map_or(0, |it| it.resident_bytes);
-    let is_malloc = bytes(NativeKind::Block) > bytes(NativeKind::Mapping).max(in_glibc);
-    if part.kind == Area::OtherMappings && is_malloc { Area::Malloc } else { part.kind }
+    let blocks = if bytes(blocks) > in_glibc { &blocks[..] } else { &[] };
+    let area = if bytes(blocks) > bytes(mappings) { Area::Malloc } else { Area::OtherMappings };
+    (area, [mappings, blocks].concat())
 }
 
 /// For the `share` of the part's growth that has no owner.
@@ -96,12 +98,15 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         Area::Malloc if is_idle => (Trend::Uneven, Some(Reason::Fragmented)),
         _ => (part.trend, None),
     };
-    // Another allocator in the place of `malloc` has its blocks in mappings.
-    let [blocks, mappings] = &graphs.native_allocations;
-    let allocations = match part.kind {
-        Area::Malloc | Area::DirectBuffers if reason.is_none() => blocks.clone(),
-        Area::OtherMappings => [&mappings[..], blocks].concat(),
-        _ => Vec::new(),
+    let (area, allocations) = match part.kind {
+        Area::Malloc | Area::DirectBuffers if reason.is_none() => {
+            (part.kind, graphs.native_allocations[0].clone())
+        }
+        Area::OtherMappings => {
+            let in_glibc = process.part(Area::Malloc).map_or(0, |it| it.resident_bytes);
+            origin_of_mappings(&graphs.native_allocations, in_glibc)
+        }
+        _ => (part.kind, Vec::new()),
     };
     let least = (judgement.gain / 10.0) as u64;
     let mut allocations =
@@ -112,11 +117,8 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         gained: process.growth_threads.max(0) as u64,
         names: Vec::new(),
     };
-    let owner = Owner {
-        holder: source(part, &allocations, process).name().into(),
-        native_bytes: part.resident_bytes,
-        ..Owner::default()
-    };
+    let owner =
+        Owner { holder: area.name().into(), native_bytes: part.resident_bytes, ..Owner::default() };
     Suspect {
         trend,
         reason,
@@ -124,5 +126,25 @@ fn entry(part: &PartGrowth, share: f64, process: &ProcessGrowth, graphs: &Growth
         threads: (part.kind == Area::Stacks).then_some(threads),
         allocations,
         ..Suspect::outside(Evidence::Process, owner, part.series.clone(), judgement)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_that_glibc_has_are_not_blamed_for_mappings() {
+        let site = |estimated_bytes| {
+            let (site, stack) = Default::default();
+            let (native, caller, samples, truncated) = (None, None, 1, false);
+            vec![Allocation { native, site, caller, estimated_bytes, samples, stack, truncated }]
+        };
+        let origin = |in_glibc| {
+            let (area, sites) = origin_of_mappings(&[site(500), site(100)], in_glibc);
+            (area.name(), Vec::from_iter(sites.iter().map(|it| it.estimated_bytes)))
+        };
+        assert_eq!(origin(600), ("memory from mmap", vec![100]));
+        assert_eq!(origin(10), ("memory from malloc", vec![100, 500]));
     }
 }

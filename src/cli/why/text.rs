@@ -43,9 +43,11 @@ pub fn write(
     if let Some(matched) = answer.matched {
         return class_owners(out, answer, matched, shortener);
     }
+    // Where most is outside the heap, the heap's small owners must not bury that.
+    let larger = Section::new(answer, title_in_heap).map_or(0, |it| it.total).max(live);
     let mut is_spaced = true;
     for (rank, owner) in (1..).zip(&answer.owners) {
-        let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= live;
+        let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= larger;
         if std::mem::replace(&mut is_spaced, is_detailed) {
             writeln!(out)?;
         }

@@ -21,7 +21,6 @@ use self::classes::Classes;
 use self::digests::Digests;
 use self::keys::Keys;
 use self::layouts::Layouts;
-use self::native::longs::Longs;
 pub use self::order::{GraphOrder, stack_chunks};
 use self::output::Output;
 pub use self::pipe::{Chunk, Pipe, Start};
@@ -69,7 +68,7 @@ pub fn write(
         strings: order.head.strings && may_read,
         ..order.head.clone()
     };
-    let longs = order.blocks.filter().map(|filter| Longs::new(filter, bytes));
+    let longs = order.blocks.longs(bytes);
     let layouts = Layouts::new(model, order.stack_chunks.as_ref(), head.names, longs);
     let start = Start { time_ms: summary.time_ms, objects: instances, bytes };
     let mut output = Output::new(&head, order.pipe.start(start)?);

@@ -12,9 +12,10 @@ const MAIN_SLACK: usize = 1 << 30;
 const MAPPED_SLACK: usize = 16 << 30;
 /// Some programs keep a tag in the bits above these.
 const ADDRESS_BITS: u32 = 48;
-/// The notes may take so many bytes, and one more for so many live bytes.
+/// The notes may take so many bytes, one more for so many live bytes, and so many for each block.
 const LEAST_ROOM: u64 = 8 << 20;
 const LIVE_BYTES_A_BYTE: u64 = 400;
+const BYTES_A_BLOCK: u64 = 8;
 /// The most bytes in a note.
 const NOTE: usize = 40;
 /// The elements that are read at once.
@@ -145,10 +146,11 @@ pub struct Longs {
 }
 
 impl Longs {
-    pub fn new(filter: Filter, live_bytes: u64) -> Self {
+    pub fn new(filter: Filter, live_bytes: u64, blocks: u32) -> Self {
+        let room = LEAST_ROOM + live_bytes / LIVE_BYTES_A_BYTE + BYTES_A_BLOCK * u64::from(blocks);
         let mut notes = Vec::new();
         // Without room, the first note cuts the list.
-        let _ = notes.try_reserve_exact((LEAST_ROOM + live_bytes / LIVE_BYTES_A_BYTE) as usize);
+        let _ = notes.try_reserve_exact(room as usize);
         let fields = vec![LongField { declarer: "[J".into(), name: String::new() }];
         Self { filter, notes, last: [0; 2], late_arrays: Vec::new(), fields, is_cut: false }
     }

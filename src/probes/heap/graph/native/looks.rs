@@ -41,7 +41,8 @@ pub struct Blocks {
 enum State {
     #[default]
     Unwanted,
-    Wanted(Filter),
+    /// With the number of blocks.
+    Wanted(Filter, u32),
     Unfinished(Box<(Encoder, Longs)>),
 }
 
@@ -64,20 +65,22 @@ impl Blocks {
         let start = thread_time();
         let index = Index::new(&self.foreign(), &|| pipe.is_closed());
         let filter = index.as_ref().map_or(Filter::default(), Filter::around);
+        let blocks = index.as_ref().map_or(0, |it| it.blocks);
         let before = index.map(|index| {
             let is_wanted = move |word| filter.address(word) == Some(word);
             let cleanables =
                 Jvmti::get().zip(stand_in).map(|(jvmti, it)| jvmti.cleanables(it, is_wanted));
             Before::new(index, cleanables.unwrap_or_default())
         });
-        *lock(&self.state) = State::Wanted(filter);
+        *lock(&self.state) = State::Wanted(filter, blocks);
         *lock(&self.cpu) += thread_time() - start;
         FirstLook(before)
     }
 
-    /// What the collector's thread is to look for, if anyone will finish the graph.
-    pub fn filter(&self) -> Option<Filter> {
-        if let State::Wanted(filter) = *lock(&self.state) { Some(filter) } else { None }
+    /// Where the collector's thread is to note addresses, if anyone will finish the graph.
+    pub fn longs(&self, live_bytes: u64) -> Option<Longs> {
+        let State::Wanted(filter, blocks) = *lock(&self.state) else { return None };
+        Some(Longs::new(filter, live_bytes, blocks))
     }
 
     /// Leaves the graph to the asking thread, or ends it if that has left.
@@ -88,7 +91,7 @@ impl Blocks {
     ) -> Result<(), Stop> {
         let mut state = lock(&self.state);
         match (&*state, longs) {
-            (State::Wanted(_), Some(longs)) => {
+            (State::Wanted(..), Some(longs)) => {
                 sender.hold().map(|()| *state = State::Unfinished(Box::new((encoder, longs))))
             }
             _ => end(encoder, &sender),
