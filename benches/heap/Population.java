@@ -55,6 +55,14 @@ public class Population {
         }
     }
 
+    static volatile int spinners;
+
+    /** Keeps so many threads busy. */
+    static void spin(int count) {
+        spinners = count;
+        for (int i = 0; i < count; i++) new Thread(() -> { while (spinners > 0) {} }).start();
+    }
+
     public static void main(String[] arguments) throws Exception {
         int entries = Integer.parseInt(arguments[0]) / 5;
         map = new HashMap<>(entries * 4 / 3 + 1);
@@ -63,8 +71,9 @@ public class Population {
         defineClasses(Integer.parseInt(arguments[2]));
         System.out.println("ready");
         BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
-        while (in.readLine() != null) {
-            System.gc();
+        for (String line; (line = in.readLine()) != null; ) {
+            if (line.equals("gc")) System.gc();
+            else spin(Integer.parseInt(line));
             System.out.println("ok");
         }
     }

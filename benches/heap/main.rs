@@ -1,7 +1,7 @@
 //! The cost of a census, beside no agent, `jcmd GC.class_histogram` and JFR's object count.
 //!
-//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `waste`, `full-gc`,
-//! `collectors`, `scaling`, `memory` or `start-up`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21
+//! `cargo bench --bench heap [-- PART…]`, where a part is `cycle`, `low-pause`, `why`, `marker`, `crowded`, `waste`,
+//! `full-gc`, `collectors`, `scaling`, `memory` or `start-up`. `HOOKSPOT_JDKS=21` narrows the JDKs from 8, 21
 //! and 25. `ROUNDS`, `OBJECTS` and `ORDER` (`allocation` or `shuffled`; both) set the rest.
 //!
 //! Within a round the peers take turns on one JVM and one heap; "no agent" is that JVM, detached.
@@ -55,6 +55,7 @@ fn main() {
         let run = |part, measure: &dyn Fn(&Jdk)| is_wanted(part).then(|| measure(&jdk));
         run("why", &|jdk| why::agent_memory(jdk, objects));
         run("why", &|jdk| why::in_a_full_gc(jdk, objects));
+        run("crowded", &|jdk| why::beside_spinning_threads(jdk, objects));
         run("waste", &|jdk| why::against_waste(jdk, objects));
         run("scaling", &scaling);
         run("memory", &memory);

@@ -86,6 +86,11 @@ impl Subject {
         self.jvm.ask("gc");
     }
 
+    /// Starts so many threads that spin, or with 0 ends them.
+    pub fn spin(&mut self, threads: usize) {
+        self.jvm.ask(&threads.to_string());
+    }
+
     pub fn inspect(&mut self) {
         self.jvm.jcmd("GC.class_histogram");
     }

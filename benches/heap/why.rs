@@ -66,14 +66,32 @@ pub fn against_a_heap_dump(jdk: &Jdk, objects: usize, order: &str) {
     show("command to answer, hookspot (s)", &ours, "");
     show("of that, taking the graph (s)", &writing, "");
     show("command to answer, the peer (s)", &theirs, "");
-    show("the peer's / hookspot's", &ratio(&theirs, &ours), "at least 5");
+    show("the peer's / hookspot's", &ratio(&theirs, &ours), "at least 10");
     show("longest pause, hookspot (ms)", &our_pause, "");
     show("longest pause, the dump (ms)", &dump_pause, "");
     show("the dump's / hookspot's", &ratio(&dump_pause, &our_pause), "at least 1000");
     show("file (bytes an object)", &file, "at most 8");
     show("the dump (MB)", &dump_size, "");
-    show("memory of the analysis (bytes an object)", &memory, "at most 30");
+    show("memory of the analysis (bytes an object)", &memory, "at most 12");
     show("memory of the peer (MB)", &peer_memory, "");
+}
+
+pub fn beside_spinning_threads(jdk: &Jdk, objects: usize) {
+    let threads = 8 * std::thread::available_parallelism().unwrap().get();
+    println!("\n## `why` on {objects} objects, beside {threads} threads that spin");
+    let mut jvm = Subject::start(jdk, &[G1], objects, "allocation", 0);
+    let [idle, crowded] = rounds(setting("ROUNDS", 3), || {
+        [0, threads].map(|threads| {
+            jvm.inspect();
+            jvm.spin(threads);
+            let (seconds, _) = measure(hookspot_command().args(["why", &jvm.pid()]));
+            jvm.spin(0);
+            seconds
+        })
+    });
+    show("command to answer, idle (s)", &idle, "");
+    show("command to answer, crowded (s)", &crowded, "");
+    show("crowded / idle", &ratio(&crowded, &idle), "at most 9");
 }
 
 pub fn against_waste(jdk: &Jdk, objects: usize) {

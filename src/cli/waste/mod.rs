@@ -12,7 +12,7 @@ use super::client::Watcher;
 use super::graphs::{self, Contents};
 use super::live::graph::GraphArgs;
 use super::live::progress::Progress;
-use super::priority::giving_way;
+use super::priority::giving_way_unless_crowded;
 use super::target::Target;
 use super::{headroom, output};
 
@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<()> {
     let work = |file: GraphFile| {
         let mut progress = Progress::new();
         progress.progress("finding the waste", None);
-        let analysed = giving_way(|| {
+        let analysed = giving_way_unless_crowded(|| {
             let numbers = 4 * (file.end.objects + file.end.bridges);
             let needed = dominators::memory_needed(&file) + numbers;
             headroom::require(needed, "the analysis", graphs::ELSEWHERE)?;

@@ -13,7 +13,7 @@ use super::analysis::{Analysis, View};
 use crate::cli::client::{Client, Watcher};
 use crate::cli::live::graph::{GraphArgs, NoGraph};
 use crate::cli::live::progress::Progress;
-use crate::cli::priority::giving_way;
+use crate::cli::priority::giving_way_unless_crowded;
 use crate::cli::{beside, output};
 
 /// A graph is taken again if no root reaches more than this share of it, and more than so many bytes.
@@ -34,7 +34,7 @@ pub fn analyse(
         let analyse = |file| {
             let mut progress = Progress::new();
             progress.progress("finding the owners", None);
-            giving_way(|| Analysis::for_view(GraphFile::from_file(file)?, view))
+            giving_way_unless_crowded(|| Analysis::for_view(GraphFile::from_file(file)?, view))
         };
         let analysis = match output {
             Some(path) => graph_args.take_to(pid, path).and_then(analyse),

@@ -18,7 +18,7 @@ pub use self::analysis::Analysis;
 use self::analysis::{Subject, View};
 use super::graphs::{self, Contents};
 use super::live::graph::GraphArgs;
-use super::priority::giving_way;
+use super::priority::giving_way_unless_crowded;
 use super::target::Target;
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<()> {
             let graph_args = GraphArgs { tells_process: !view.json, sampled, ..graph_args };
             let analysis = live::analyse(pid, &graph_args, output.as_deref(), &view)?;
             let subject = output.map_or(Subject::Gone, Subject::Kept);
-            giving_way(move || analysis.print(&view, &subject, keys))
+            giving_way_unless_crowded(move || analysis.print(&view, &subject, keys))
         }
         Target::File(path) => {
             ensure!(
