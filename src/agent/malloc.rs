@@ -126,8 +126,9 @@ unsafe extern "C" fn free(block: *mut u8, real: unsafe extern "C" fn(*mut u8)) {
         let size = libc::malloc_usable_size(block.cast());
         if size >= RELEASED && IS_SCARCE.load(Relaxed) {
             let page = region::page::size();
-            let (start, end) =
-                (block.addr().next_multiple_of(page), (block.addr() + size) / page * page);
+            // From an odd page, which starts no huge one: some kernels would clear all of that.
+            let start = block.addr().next_multiple_of(page) | page;
+            let end = (block.addr() + size) / page * page;
             libc::madvise(
                 block.with_addr(start).cast(),
                 end.saturating_sub(start),

@@ -16,6 +16,8 @@ unsafe impl Zeroable for usize {}
 // SAFETY: an integer.
 unsafe impl Zeroable for u32 {}
 // SAFETY: an integer.
+unsafe impl Zeroable for u8 {}
+// SAFETY: an integer.
 unsafe impl Zeroable for std::sync::atomic::AtomicU8 {}
 // SAFETY: an integer.
 unsafe impl Zeroable for std::sync::atomic::AtomicU32 {}

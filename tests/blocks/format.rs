@@ -127,3 +127,25 @@ fn lists_go_on_over_many_frames_and_count_for_nothing_after_a_refusal() {
     let answer = answer(&refused).unwrap();
     assert!(answer.native_bytes == 0 && answer.native_note.unwrap().ends_with("no time"));
 }
+
+/// Large blocks have taken the place of many small ones, and the first begins where one of those did.
+#[test]
+fn old_addresses_inside_boxed_blocks_take_none_of_them() {
+    use hookspot::analysis::native::{Keeper, Native};
+    let (size, state) = (1_000_016, BlockState::Lasting);
+    let blocks = (0..3).map(|it| Block { address: 4096 + it * size, size, resident: size, state });
+    let boxed =
+        (0..3).map(|to| Address { holder: 2 + 2 * u64::from(to), to, ..Address::default() });
+    let old = (0..300).map(|it| 9008 * it).map(|at: u64| Address {
+        holder: 8,
+        field: 1,
+        to: (at / size) as u32,
+        offset: (at % size) as u32,
+        length: 0,
+    });
+    let lists = Lists(blocks.collect(), Vec::new(), boxed.chain(old).collect());
+    let file = open(&lists, |it| it.fields[0].declarer = "java.lang.Long".into()).unwrap();
+    let tree = Tree::build(&file).unwrap();
+    let keeper = Native::new(&file, &tree).block_at(4096).unwrap().keeper;
+    assert!(keeper == Keeper::Object(tree.marks.addresses[0]));
+}

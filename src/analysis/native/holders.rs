@@ -58,7 +58,8 @@ pub struct Holders {
 #[derive(Clone, Copy, Default)]
 struct Values {
     all: u32,
-    /// Those that lead to the start of a block, or into one whose start another `long` has.
+    /// Those that lead to the start of a block, or into one whose start another field has. A boxed start is no such
+    /// sign, since a large block may have taken the place of many whose addresses the field still has.
     sound: u32,
     /// Those that no other field has.
     unique: u32,
@@ -83,6 +84,7 @@ struct Held {
     /// That of its block.
     size: u64,
     is_proper: bool,
+    is_boxed: bool,
     /// Whether it has the address only to free the block or to look it up, if another object has it too.
     is_secondary: bool,
 }
@@ -107,6 +109,7 @@ impl Held {
             group: (address.field, if is_boxed || field.name.is_empty() { holder } else { ROOT }),
             size: costs.size(address.to),
             is_proper: address.length == 0 && costs.is_proper(address.to, address.offset),
+            is_boxed,
             is_secondary: is_boxed
                 || matches!(keeper, Keeper::Cleaner(_))
                 || objects.is_cleanup(holder),
@@ -157,8 +160,10 @@ impl Holders {
         let (mut groups, mut sizes) =
             (FxHashMap::<_, Values>::default(), FxHashMap::<_, u32>::default());
         for same in by_block() {
-            let (is_sound, is_unique) = (same.iter().any(|it| it.is_proper), is_unique(same));
+            let has_start = same.iter().any(|it| it.is_proper && !it.is_boxed);
+            let is_unique = is_unique(same);
             for held in same {
+                let is_sound = has_start || held.is_proper;
                 let values = groups.entry(held.group).or_default();
                 let alike = sizes.entry((held.group, held.size)).or_default();
                 *alike += 1;

@@ -5,6 +5,7 @@ use super::index::Index;
 use crate::graph::{Id, LongField};
 use crate::hotspot::{Klass, NoGc, ObjectModel, Oop};
 use crate::malloc::{Kind, Window};
+use crate::probes::pages::Pages;
 use crate::recording::varint::{self, Input};
 
 /// How far the heap may spread during a collection.
@@ -136,8 +137,12 @@ pub(super) struct Note {
 
 pub struct Longs {
     filter: Filter,
-    /// It never grows. Each note is four numbers, of which the holder and the address are differences.
-    notes: Vec<u8>,
+    /// Each note is four numbers, of which the holder and the address are differences. Without room, the
+    /// first cuts the list.
+    notes: Option<Pages<u8>>,
+    /// The bytes in use there, and the note that is being written.
+    used: usize,
+    draft: Vec<u8>,
     last: [u64; 2],
     late_arrays: Vec<LateArray>,
     pub(super) fields: Vec<LongField>,
@@ -148,11 +153,10 @@ pub struct Longs {
 impl Longs {
     pub fn new(filter: Filter, live_bytes: u64, blocks: u32) -> Self {
         let room = LEAST_ROOM + live_bytes / LIVE_BYTES_A_BYTE + BYTES_A_BLOCK * u64::from(blocks);
-        let mut notes = Vec::new();
-        // Without room, the first note cuts the list.
-        let _ = notes.try_reserve_exact(room as usize);
+        let notes = [room, LEAST_ROOM].into_iter().find_map(|it| Pages::new(it as usize));
         let fields = vec![LongField { declarer: "[J".into(), name: String::new() }];
-        Self { filter, notes, last: [0; 2], late_arrays: Vec::new(), fields, is_cut: false }
+        let (used, draft, last, late_arrays, is_cut) = Default::default();
+        Self { filter, notes, used, draft, last, late_arrays, fields, is_cut }
     }
 
     /// Reads the fields of an instance or, if it is a mirror, the static fields.
@@ -281,19 +285,24 @@ impl Longs {
     }
 
     fn note(&mut self, Note { holder, field, address, length }: Note) {
-        if self.notes.len() + NOTE > self.notes.capacity() {
+        let Some(room) = self.notes.as_mut().and_then(|it| it.get_mut(self.used..self.used + NOTE))
+        else {
             self.is_cut = true;
             return;
-        }
+        };
         let last = std::mem::replace(&mut self.last, [holder, address as u64]);
         let [holder, address] = [0, 1].map(|at| crate::graph::distance(last[at], self.last[at]));
+        self.draft.clear();
         for number in [holder, field.into(), address, length.into()] {
-            varint::put(&mut self.notes, number);
+            varint::put(&mut self.draft, number);
         }
+        room[..self.draft.len()].copy_from_slice(&self.draft);
+        self.used += self.draft.len();
     }
 
     pub(super) fn notes(&self) -> impl Iterator<Item = Note> {
-        let (mut input, mut last) = (Input(&self.notes), [0; 2]);
+        let notes = self.notes.as_ref().map_or(&[][..], |it| &it[..self.used]);
+        let (mut input, mut last) = (Input(notes), [0; 2]);
         std::iter::from_fn(move || {
             let [holder, field, address, length] = [(); 4].map(|()| input.number().ok());
             last = [(0, holder?), (1, address?)]
