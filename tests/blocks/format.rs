@@ -149,3 +149,25 @@ fn old_addresses_inside_boxed_blocks_take_none_of_them() {
     let keeper = Native::new(&file, &tree).block_at(4096).unwrap().keeper;
     assert!(keeper == Keeper::Object(tree.marks.addresses[0]));
 }
+
+/// Another field's blocks have taken the place of those that a field had, and one old address is the start of a third party's.
+#[test]
+fn old_addresses_inside_another_fields_blocks_take_nothing_unmarked() {
+    use hookspot::analysis::native::Native;
+    let (size, state) = (10_016, BlockState::Lasting);
+    let blocks = (0..BLOCKS.into()).map(|it: u64| Block {
+        address: 4096 + it * size,
+        size,
+        resident: size,
+        state,
+    });
+    let present = (1..BLOCKS).map(|to| Address { holder: 2, to, ..Address::default() });
+    let old =
+        (0..BLOCKS).map(|to| Address { holder: 4, field: 1, to, offset: 104 * to, length: 0 });
+    let file =
+        open(&Lists(blocks.collect(), Vec::new(), present.chain(old).collect()), |_| ()).unwrap();
+    let tree = Tree::build(&file).unwrap();
+    let native = Native::new(&file, &tree);
+    assert!(native.block_at(4096).unwrap().is_doubtful);
+    assert!(!native.block_at(4096 + size).unwrap().is_doubtful);
+}

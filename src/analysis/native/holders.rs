@@ -58,10 +58,10 @@ pub struct Holders {
 #[derive(Clone, Copy, Default)]
 struct Values {
     all: u32,
-    /// Those that lead to the start of a block, or into one whose start another field has. A boxed start is no such
-    /// sign, since a large block may have taken the place of many whose addresses the field still has.
+    /// Those that lead to the start of a block, or into one whose start another field has. A large block may
+    /// have taken the place of many, so a boxed start is no such sign, and nor is one of the same field.
     sound: u32,
-    /// Those that no other field has.
+    /// Those whose blocks no other field has.
     unique: u32,
     /// The commonest size of their blocks, and how many have it.
     usual: (u32, u64),
@@ -160,17 +160,22 @@ impl Holders {
         let (mut groups, mut sizes) =
             (FxHashMap::<_, Values>::default(), FxHashMap::<_, u32>::default());
         for same in by_block() {
-            let has_start = same.iter().any(|it| it.is_proper && !it.is_boxed);
+            let mut starts =
+                same.iter().filter(|it| it.is_proper && !it.is_boxed).map(|it| it.group);
+            let start = starts.next();
+            let sole = start.filter(|&first| starts.all(|it| it == first));
+            let primary = same.iter().find(|it| it.is_proper && !it.is_secondary);
             let is_unique = is_unique(same);
-            for held in same {
-                let is_sound = has_start || held.is_proper;
+            for held in same.iter().filter(|it| it.is_proper || Some(it.group) != sole) {
+                let is_sound = start.is_some() || held.is_proper;
                 let values = groups.entry(held.group).or_default();
                 let alike = sizes.entry((held.group, held.size)).or_default();
                 *alike += 1;
                 values.usual = values.usual.max((*alike, held.size));
                 values.all += 1;
                 values.sound += u32::from(is_sound);
-                values.unique += u32::from(is_sound && is_unique);
+                let is_own = held.is_proper || primary.is_none_or(|it| it.group == held.group);
+                values.unique += u32::from(is_sound && is_unique && is_own);
             }
         }
 

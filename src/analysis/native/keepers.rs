@@ -108,8 +108,20 @@ impl Evidence<'_> {
         let costs = costs.of(pointers, areas, kinds);
         let reach = reach(blocks.len(), (pointers, &costs), claims);
         let nothing = (blocks.len() + areas.len()) as u32;
+        let is_alike = |from: u32, to: u32| {
+            blocks.get(from as usize).is_some_and(|it| it.size == blocks[to as usize].size)
+        };
+        // For each block, the cheapest link from one of its own size.
+        let mut from_alike = vec![LOST; blocks.len()];
+        for (it, &cost) in pointers.iter().zip(&costs) {
+            if it.from != it.to && is_alike(it.from, it.to) {
+                from_alike[it.to as usize] = cost.min(from_alike[it.to as usize]);
+            }
+        }
         Links::new(blocks.len(), |add| {
             for (&Pointer { from, to, .. }, &cost) in pointers.iter().zip(&costs) {
+                // A tie goes to the block's own list.
+                let cost = cost + i16::from(cost == from_alike[to as usize] && !is_alike(from, to));
                 // What is in use is more likely kept by what is in use, and a library's block by Java's.
                 let cost = match reach.get(from as usize).map(|&it| (it, reach[to as usize])) {
                     Some((Reach::Nowhere, Reach::Variables | Reach::Objects)) => cost + 2,
