@@ -321,22 +321,25 @@ fn an_array_that_was_copied_or_resized_is_charged_to_its_holder() {
 }
 
 #[test]
-fn a_table_that_is_half_resized_keeps_the_entries_of_its_old_array() {
-    for (method, length, is_charged) in
-        [("resize", 2048, true), ("other", 2048, false), ("resize", 3000, false)]
-    {
+fn a_table_that_is_half_resized_keeps_the_entries_of_its_other_array() {
+    for (method, lengths, is_charged) in [
+        ("resize", [1024, 2048], true),
+        ("resize", [1024, 512], true),
+        ("other", [1024, 2048], false),
+        ("resize", [1024, 3000], false),
+    ] {
         let mut heap = Heap::new();
         heap.source = Source::Hprof;
-        let [old, new] = [1024, length].map(|length| {
+        let [loose, held] = lengths.map(|length| {
             let mut entries = heap.many("app.Entry", 500);
             entries.resize(length, 0);
             heap.array("app.Entry", &entries)
         });
-        let table = heap.object("java.util.HashMap", &[("table", new)]);
+        let table = heap.object("java.util.HashMap", &[("table", held)]);
         heap.set_static("app.Main", "table", table);
         let thread = heap.thread("main", 0);
-        heap.local(thread, "java.util.HashMap.resize", old);
-        heap.local(thread, &format!("java.util.HashMap.{method}"), new);
+        heap.local(thread, "java.util.HashMap.resize", loose);
+        heap.local(thread, &format!("java.util.HashMap.{method}"), held);
         let answer = heap.why();
         let owner = &answer.owners[0];
         let expected = if is_charged { (2003, 500 * 1024 + 4112) } else { (1002, 0) };

@@ -1,8 +1,8 @@
 //! Charges an array that has just been replaced to the holder of its replacement.
 //!
-//! A hash table that is half way through its resizing has the rest of its entries in the old array, which
-//! only a local variable keeps. A graph of format 1, which is not of one moment, may also have the old array
-//! of any map or list whose holder has since moved on.
+//! A hash table that is half way through its resizing has its entries in two arrays, one of which only a
+//! local variable keeps. That is the new one if the table takes it last, or had not yet when it was read. A graph
+//! of format 1, which is not of one moment, may also have the old array of any map or list whose holder has since moved on.
 
 use std::cmp::Reverse;
 use std::mem;
@@ -42,15 +42,21 @@ pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
     }
 }
 
-/// The table of twice the size that a method has beside the old one.
-fn by_frame(file: &GraphFile, graph: &Spanning, old: Node) -> Option<Node> {
-    let (kinds, class) = (&graph.kinds, graph.kinds.class(old));
-    let sizes = doubled(file, class, kinds.size(old), 1).filter(|_| is_table(file, class))?;
+/// The table of twice or half the size that a method has beside the `loose` one.
+fn by_frame(file: &GraphFile, graph: &Spanning, loose: Node) -> Option<Node> {
+    let (kinds, class) = (&graph.kinds, graph.kinds.class(loose));
+    if !is_table(file, class) {
+        return None;
+    }
+    let is_double = |old, new| {
+        doubled(file, class, kinds.size(old), 1).is_some_and(|it| it.contains(&kinds.size(new)))
+    };
     let locals = file.roots.iter().filter(|root| root.kind == RootKind::Local);
     let locals = locals.zip(graph.marks.locals.iter().copied());
-    let frame = locals.clone().find(|it| it.1 == old && it.0.method.is_some())?.0;
+    let frame = locals.clone().find(|it| it.1 == loose && it.0.method.is_some())?.0;
     let beside = locals.filter(|it| (it.0.thread, &it.0.method) == (frame.thread, &frame.method));
-    beside.map(|it| it.1).find(|&new| kinds.class(new) == class && sizes.contains(&kinds.size(new)))
+    let mut tables = beside.map(|it| it.1).filter(|&it| kinds.class(it) == class);
+    tables.find(|&it| is_double(loose, it) || is_double(it, loose))
 }
 
 /// The sizes of an array of references that has doubled so many times, give or take an element or two.
