@@ -16,6 +16,8 @@ pub const LOST: i16 = 10;
 /// A link up to this cost is rarely a leftover.
 pub const FIRM: i16 = 5;
 
+/// One whose target points back. That takes two leftovers, as of a linked list that was freed.
+const MUTUAL: i16 = 2;
 /// A word of a small block, which a program mostly fills. A cheaper link is like many others.
 pub const FIELD: i16 = 3;
 /// One of several like pointers to one target. Those lead back to a parent, or to something shared.
@@ -137,6 +139,7 @@ impl<'a> Costs<'a> {
                 .for_each(|it| fields.entry(it).or_default().add(cost));
         }
         let is_shared = shared(kinds, pointers);
+        let is_mutual = mutual(pointers, &targets);
         // For each block, the pointers in the largest table that has it.
         let mut tables = vec![0; self.blocks.len()];
         for (own, tally) in by_source(pointers, &targets).filter(|it| it.1.is_table()) {
@@ -166,7 +169,11 @@ impl<'a> Costs<'a> {
             for index in own {
                 let cost = source
                     .cost(field(kinds, &pointers[index]).map(|it| fields[&it]).unwrap_or_default());
-                costs[index] += if is_shared[index] { cost.max(SHARED) } else { cost };
+                costs[index] += match cost {
+                    _ if is_shared[index] => cost.max(SHARED),
+                    _ if is_mutual[index] => cost.min(MUTUAL),
+                    _ => cost,
+                };
             }
         }
         costs
@@ -227,6 +234,16 @@ fn shared(kinds: &Kinds, pointers: &[Pointer]) -> Vec<bool> {
     let shared = keys.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 2);
     shared.flatten().for_each(|it| is_shared[it.1 as usize] = true);
     is_shared
+}
+
+/// For each pointer, whether its target has one back, and both are proper by the `costs` of where they lead.
+fn mutual(pointers: &[Pointer], costs: &[i16]) -> Vec<bool> {
+    let pairs = pointers.iter().zip(costs).map(|(it, &cost)| {
+        Some((it.from, it.to)).filter(|&(from, to)| from != to && cost <= PROPER)
+    });
+    let mut sorted = Vec::from_iter(pairs.clone().flatten());
+    sorted.sort_unstable();
+    pairs.map(|it| it.is_some_and(|(from, to)| sorted.binary_search(&(to, from)).is_ok())).collect()
 }
 
 /// The indexes of each block's or area's pointers, and where they lead, by the `costs` of that.
