@@ -45,7 +45,7 @@ const NOBODY: u32 = u32::MAX - 1;
 
 pub struct Traversal<'a> {
     file: &'a GraphFile,
-    graph: &'a Outgoing,
+    graph: &'a Outgoing<'a>,
     /// By class, whether a claim stops at its instances.
     stops: Vec<bool>,
     /// By class.
@@ -62,7 +62,7 @@ pub struct Traversal<'a> {
 }
 
 impl<'a> Traversal<'a> {
-    pub fn run(file: &'a GraphFile, graph: &'a Outgoing) -> Ledger {
+    pub fn run(file: &'a GraphFile, graph: &'a Outgoing<'a>) -> Ledger {
         let stops = |id: usize| {
             let lineage = std::iter::successors(Some(&file.classes[id]), |class| {
                 class.superclass.map(|id| &file.classes[id as usize])

@@ -1,7 +1,6 @@
 //! Arrays with an element for each object, and work on them that all cores share.
 
 use std::num::NonZero;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
@@ -18,28 +17,12 @@ pub fn with_capacity<T>(capacity: usize) -> Vec<T> {
 
 /// Huge pages save most page faults, and most misses of the TLB.
 fn in_huge_pages<T>(array: Vec<T>) -> Vec<T> {
-    advise(pages(&array), libc::MADV_HUGEPAGE);
-    array
-}
-
-/// The addresses of an array's capacity, from the start of its first page.
-pub fn pages<T>(array: &Vec<T>) -> Range<usize> {
-    let start = array.as_ptr() as usize;
-    start & !4095..start + array.capacity() * size_of::<T>()
-}
-
-/// Has the kernel make the pages now, which an idle core can do for a busy one.
-pub fn populate(pages: Range<usize>) {
-    // No signal ends the call, and the command must be able to give way.
-    let parts = pages.clone().step_by(8 << 20).map(|at| at..pages.end.min(at + (8 << 20)));
-    parts.for_each(|part| advise(part, libc::MADV_POPULATE_WRITE));
-}
-
-fn advise(pages: Range<usize>, advice: i32) {
-    if pages.len() >= 8 << 20 && !IS_PAGING.load(Relaxed) {
-        // SAFETY: neither advice changes any contents, and it does no harm if it is refused.
-        unsafe { libc::madvise(pages.start as *mut _, pages.len(), advice) };
+    let (start, bytes) = (array.as_ptr() as usize, array.capacity() * size_of::<T>());
+    if bytes >= 8 << 20 && !IS_PAGING.load(Relaxed) {
+        // SAFETY: the advice changes no contents, and it does no harm if it is refused.
+        unsafe { libc::madvise((start & !4095) as *mut _, bytes, libc::MADV_HUGEPAGE) };
     }
+    array
 }
 
 /// Lets several threads write to an array.
@@ -70,24 +53,6 @@ pub fn on_threads<T: Send>(threads: usize, work: impl Fn(usize) -> T + Sync) -> 
         let others = others.into_iter().map(|other| other.join().expect("a worker panicked"));
         [work(0)].into_iter().chain(others).collect()
     })
-}
-
-/// Splits `0..len` among the cores.
-pub fn in_ranges<T: Send>(len: usize, work: impl Fn(Range<usize>) -> T + Sync) -> Vec<T> {
-    let threads = cores(len);
-    on_threads(threads, |index| work(len * index / threads..len * (index + 1) / threads))
-}
-
-/// Sets `target[place(i)]` to `value(i)` for each index `i`.
-pub fn scatter(
-    target: &mut [u32],
-    place: impl Fn(usize) -> u32 + Sync,
-    value: impl Fn(usize) -> u32 + Sync,
-) {
-    let target = shared(target);
-    in_ranges(target.len(), |range| {
-        range.for_each(|index| target[place(index) as usize].store(value(index), Relaxed));
-    });
 }
 
 /// Sorts in place, on all cores.

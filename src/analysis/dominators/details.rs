@@ -4,8 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::arrays;
 use super::index::Index;
-use super::load::{Edge, Loaded, each_run, listed, load_with_index};
+use super::load::{Loaded, each_run, load_with_index};
 use super::node::{Node, ROOT};
+use super::records::Records;
 use super::reference::Slot;
 use super::tree::Tree;
 use crate::graph::{Error, GraphFile, Id, Object, Objects, Reading, Revisions, Shape};
@@ -15,25 +16,24 @@ const SCATTERED: u32 = 1 << 31;
 
 /// Its nodes are those of the tree.
 pub struct Details<'a> {
-    /// From the nodes that `edges` and `index` have to those.
+    /// From the nodes that `records` and `index` have to those, and back.
     numbers: &'a [Node],
+    recorded_as: Vec<Node>,
     index: Index,
-    first: Vec<u32>,
-    edges: Vec<Edge>,
+    records: Records,
     lengths: Vec<u32>,
 }
 
 impl<'a> Details<'a> {
     /// Decodes the file again. The tree must be from [`Tree::build_numbered`].
     pub fn load(file: &GraphFile, tree: &'a Tree) -> Result<Self, Error> {
-        let (Loaded { first: unordered, kinds, edges, .. }, index) = load_with_index(file)?;
+        let (Loaded { records, .. }, index) = load_with_index(file)?;
         let numbers = &tree.marks.numbers;
-        if unordered.len() != numbers.len() {
+        if records.nodes() != numbers.len() {
             return Err(Error::Malformed("it changed while it was being read"));
         }
-        let (mut first, mut lengths) = (kinds.packed, unordered);
-        arrays::scatter(&mut first, |old| numbers[old], |old| lengths[old]);
-        lengths.fill(0);
+        let [mut recorded_as, mut lengths] = [(); 2].map(|()| arrays::zeros(numbers.len()));
+        (0..).zip(numbers).for_each(|(old, &node)| recorded_as[node as usize] = old);
         let (shared, revisions) =
             (arrays::shared(&mut lengths), file.revisions(Reading::Revision)?);
         each_run(file, Default::default, |(), mut objects| {
@@ -49,7 +49,7 @@ impl<'a> Details<'a> {
             }
             Ok(())
         })?;
-        Ok(Self { numbers, index, first, edges, lengths })
+        Ok(Self { numbers, recorded_as, index, records, lengths })
     }
 
     /// The node's slots that are not null. One whose object the graph lacks leads to [`ROOT`].
@@ -71,7 +71,7 @@ impl<'a> Details<'a> {
 
     #[inline]
     fn slots(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
-        listed(&self.edges, self.first[node as usize]).filter(|&(slot, _)| slot != Slot::LATER)
+        self.records.slots(self.recorded_as[node as usize]).filter(|&(slot, _)| slot != Slot::LATER)
     }
 
     /// That of an array, or 0.

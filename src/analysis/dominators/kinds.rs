@@ -7,7 +7,10 @@ use crate::graph::{ClassId, GraphFile, Object};
 /// The other bits are then an index into the list of large objects.
 const LARGE: u32 = 1 << 31;
 
-/// The low bits of a kind are the class, and those above are the size in units of the alignment.
+/// The low bits are the class, and those above are the size in units of the alignment.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Kind(pub u32);
+
 #[derive(Clone, Copy)]
 pub struct Packing {
     class_bits: u32,
@@ -31,10 +34,10 @@ impl Packing {
     }
 
     #[inline(always)]
-    pub fn pack(self, object: &Object, large: &Mutex<Vec<Large>>) -> u32 {
+    pub fn pack(self, object: &Object, large: &Mutex<Vec<Large>>) -> Kind {
         let (Object { class, size, .. }, is_bridge) = (*object, object.is_bridge());
         let packed = (size >> self.unit_bits << self.class_bits) | u64::from(class);
-        if is_bridge && size < NOTABLE_BYTES {
+        Kind(if is_bridge && size < NOTABLE_BYTES {
             class
         } else if !is_bridge && packed < LARGE.into() {
             packed as u32
@@ -42,21 +45,20 @@ impl Packing {
             let mut large = large.lock().expect("a worker panicked");
             large.push(Large { class, is_bridge, size });
             LARGE | (large.len() as u32 - 1)
-        }
+        })
     }
 }
 
-/// The kind of each node.
+/// What the kinds of a graph mean.
 pub struct Kinds {
-    pub packed: Vec<u32>,
     pub packing: Packing,
     pub large: Vec<Large>,
 }
 
 impl Kinds {
     #[inline(always)]
-    pub fn class(&self, node: u32) -> ClassId {
-        match self.packed[node as usize] {
+    pub fn class(&self, kind: Kind) -> ClassId {
+        match kind.0 {
             kind @ ..LARGE => kind & ((1 << self.packing.class_bits) - 1),
             kind => self.large[(kind - LARGE) as usize].class,
         }
@@ -64,8 +66,8 @@ impl Kinds {
 
     /// The bytes that count: none for a bridge.
     #[inline(always)]
-    pub fn bytes(&self, node: u32) -> u64 {
-        match self.packed[node as usize] {
+    pub fn bytes(&self, kind: Kind) -> u64 {
+        match kind.0 {
             kind @ ..LARGE => u64::from(kind >> self.packing.class_bits) << self.packing.unit_bits,
             kind => {
                 let large = self.large[(kind - LARGE) as usize];
@@ -74,18 +76,15 @@ impl Kinds {
         }
     }
 
-    /// Leaves the node with no bytes, and returns those that it had.
-    pub fn take_bytes(&mut self, node: u32) -> u64 {
-        let bytes = self.bytes(node);
-        self.packed[node as usize] = self.class(node);
-        bytes
+    pub fn without_bytes(&self, kind: Kind) -> Kind {
+        Kind(self.class(kind))
     }
 
     /// As `bytes`, but a notable bridge has its size too.
     #[inline]
-    pub fn size(&self, node: u32) -> u64 {
-        match self.packed[node as usize] {
-            ..LARGE => self.bytes(node),
+    pub fn size(&self, kind: Kind) -> u64 {
+        match kind.0 {
+            ..LARGE => self.bytes(kind),
             kind => self.large[(kind - LARGE) as usize].size,
         }
     }

@@ -1,15 +1,17 @@
 //! Decodes a file into lists of outgoing references, in two passes on all cores.
 
+use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
 use super::arrays;
 use super::index::{Cursor, Ids, Index};
-use super::kinds::{Kinds, Large, Packing};
+use super::kinds::{Kind, Kinds, Large, Packing};
 use super::marks::Marks;
-use super::node::{Node, ROOT};
+use super::node::{Node, NodeSet, ROOT};
+use super::records::{Edge, Recorder, Records};
 use super::reference::{Reference, Slot, Tier};
 use super::revised::Revised;
 use crate::analysis::names::THREAD_LOCAL_ENTRY;
@@ -21,65 +23,12 @@ const SORTED_BYTES: u64 = 1 << 20;
 /// The graph, with its nodes in the order of their ids.
 pub struct Loaded {
     pub kinds: Kinds,
-    /// Where each node's edges start, or 0 if it has none.
-    pub first: Vec<u32>,
-    pub edges: Vec<Edge>,
+    pub records: Records,
     pub marks: Marks,
     /// References to ids that no object has.
     pub dangling: u64,
     /// The first node of an unmarked object, and the first of a copy.
     pub unmarked: [Node; 2],
-}
-
-impl Loaded {
-    /// The node's references that lead to an object of the graph.
-    #[inline]
-    pub fn references(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
-        listed(&self.edges, self.first[node as usize]).filter(|&(_, to)| to != ROOT)
-    }
-
-    /// Puts the elements of each very large array in the order of their nodes. Those of a hash table are in
-    /// none, so a search would jump all over its tables, which is slow in memory and hopeless in files.
-    pub fn sort_large_arrays(&mut self) {
-        for (node, &first) in (0..).zip(&self.first) {
-            if first == 0 || self.kinds.bytes(node) < SORTED_BYTES {
-                continue;
-            }
-            let count = listed(&self.edges, first).take_while(|it| it.0 == Slot::ELEMENT).count();
-            let elements = &mut self.edges[first as usize..][..count];
-            let Some(last) = elements.last_mut() else { continue };
-            let mark = last[1] & LAST;
-            last[1] ^= mark;
-            arrays::sort_by_key(elements, |&edge| unpack(edge).0);
-            elements[count - 1][1] |= mark;
-        }
-    }
-}
-
-/// A target, whether it is its holder's last, and a slot. Plain numbers can be allocated untouched.
-pub type Edge = [u16; 3];
-
-const LAST: u16 = 1 << 15;
-
-#[inline(always)]
-fn edge(to: Node, slot: Slot) -> Edge {
-    [to as u16, (to >> 16) as u16, slot.0]
-}
-
-#[inline(always)]
-pub fn unpack([low, high, slot]: Edge) -> (Node, Slot, bool) {
-    (u32::from(low) | u32::from(high & !LAST) << 16, Slot(slot), high & LAST != 0)
-}
-
-/// The slots and targets of the node whose edges start at `first`.
-#[inline]
-pub fn listed(edges: &[Edge], first: u32) -> impl Iterator<Item = (Slot, Node)> {
-    let mut next = first as usize;
-    std::iter::from_fn(move || {
-        let (to, slot, is_last) = unpack(*edges.get(next).filter(|_| next != 0)?);
-        next = if is_last { 0 } else { next + 1 };
-        Some((slot, to))
-    })
 }
 
 pub fn load(file: &GraphFile) -> Result<Loaded, Error> {
@@ -91,43 +40,34 @@ pub fn load_with_index(file: &GraphFile) -> Result<(Loaded, Index), Error> {
     let mut marks = Marks::new(file, &index, &permanent_loaders);
     marks.addresses = file.addresses()?.iter().map(|it| index.node(it.holder)).collect();
     let (added, dangling_links) = Added::new(file, &index, &marks)?;
-    let (mut packed, mut first) = (arrays::zeros(index.nodes), arrays::zeros(index.nodes));
-    let references = (file.end.references + file.end.values) as usize;
-    let mut edges = arrays::zeros(1 + references + added.references.len());
+    let objects = (file.end.objects + file.end.bridges) as usize;
+    let references = (file.end.references + file.end.values) as usize + added.references.len();
     let pass = SecondPass {
         rules: file.classes.iter().zip(&file.shapes).map(Rule::new).collect(),
+        thread_local_entry: file.classes.iter().position(|it| it.name == THREAD_LOCAL_ENTRY),
         added,
         revised: Revised::new(file, &index)?,
         packing: Packing::of(file),
-        kinds: arrays::shared(&mut packed),
-        first: arrays::shared(&mut first),
         large: Mutex::default(),
-        free_edges: Mutex::new((1, &mut edges[1..])),
+        recorder: Mutex::new(Recorder::new(index.nodes, objects, references)),
     };
     let batches = each_run(file, Batch::default, |batch, objects| {
         pass.decode(objects, &index, batch)?;
         pass.place(batch)
     })?;
+    let records = pass.recorder.into_inner().expect("a worker panicked").finish();
+    let large = pass.large.into_inner().expect("a worker panicked");
+    let kinds = Kinds { packing: pass.packing, large };
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
+    let referent = pass.thread_local_entry.and_then(|class| file.classes[class].referent);
+    let is_key = |&(slot, _): &(Slot, Node)| slot.index() == referent.map(|it| it.1 as usize);
+    let with_key = |&entry: &Node| Some([entry, records.references(entry).find(is_key)?.1]);
+    let entries = batches.iter().flat_map(|batch| &batch.thread_local_entries);
+    marks.thread_locals = entries.filter_map(with_key).collect();
     marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
     marks.revised = pass.revised.nodes();
-    let large = pass.large.into_inner().expect("a worker panicked");
-    let kinds = Kinds { packing: pass.packing, packed, large };
-    marks.demote_results(file, &kinds);
-    let mut loaded = Loaded { kinds, first, edges, marks, dangling, unmarked };
-    loaded.marks.thread_locals = thread_locals(file, &loaded);
-    Ok((loaded, index))
-}
-
-fn thread_locals(file: &GraphFile, loaded: &Loaded) -> Vec<[Node; 2]> {
-    let Some(class) = file.classes.iter().position(|it| it.name == THREAD_LOCAL_ENTRY) else {
-        return Vec::new();
-    };
-    let referent = file.classes[class].referent.map(|(_, slot)| slot as usize);
-    let nodes = 1..loaded.first.len() as Node;
-    let entries = nodes.filter(|&node| loaded.kinds.class(node) as usize == class);
-    let key = |entry| loaded.references(entry).find(|(slot, _)| slot.index() == referent);
-    entries.filter_map(|entry| Some([entry, key(entry)?.1])).collect()
+    marks.demote_results(file, |node| kinds.class(records.kind(node)));
+    Ok((Loaded { kinds, records, marks, dangling, unmarked }, index))
 }
 
 /// Hands the runs out to threads, each of which has a state of its own.
@@ -199,8 +139,7 @@ fn must_exist(id: Id) -> bool {
 struct Added {
     /// In the order of their holders.
     references: Vec<Reference>,
-    /// A bit for each node that holds any.
-    holders: Vec<u64>,
+    holders: NodeSet,
 }
 
 impl Added {
@@ -226,16 +165,13 @@ impl Added {
             dangling += u64::from(!is_whole && link.to != 0 && must_exist(link.to));
         })?;
         arrays::sort_by_key(&mut references, |reference| reference.from);
-        let mut holders = vec![0; index.nodes.div_ceil(64)];
-        for reference in &references {
-            holders[reference.from as usize / 64] |= 1 << (reference.from % 64);
-        }
+        let holders = NodeSet::new(index.nodes, references.iter().map(|it| it.from));
         Ok((Self { references, holders }, dangling))
     }
 
     #[inline(always)]
     fn of(&self, node: Node) -> &[Reference] {
-        if self.holders[node as usize / 64] >> (node % 64) & 1 == 0 {
+        if !self.holders.has(node) {
             return &[];
         }
         let rest = &self.references[self.references.partition_point(|it| it.from < node)..];
@@ -292,26 +228,28 @@ impl Rule {
 }
 
 /// The second pass.
-struct SecondPass<'a> {
+struct SecondPass {
     rules: Vec<Rule>,
+    thread_local_entry: Option<usize>,
     added: Added,
     revised: Revised,
     packing: Packing,
-    kinds: &'a [AtomicU32],
-    first: &'a [AtomicU32],
     large: Mutex<Vec<Large>>,
-    /// The edges that no run has taken, and the index of the first.
-    free_edges: Mutex<(usize, &'a mut [Edge])>,
+    recorder: Mutex<Recorder>,
 }
 
-/// The edges of one run, before they have a place.
+/// The objects of one run, before they are recorded.
 #[derive(Default)]
 struct Batch {
+    /// Each with the end of its edges.
+    objects: Vec<(Node, Kind, u32)>,
     edges: Vec<Edge>,
-    starts: Vec<(Node, u32)>,
+    /// The elements of each very large array, among the edges.
+    large_arrays: Vec<Range<usize>>,
     /// Targets that are yet to be looked up, and the edges that lead to them.
     far_ids: Vec<Id>,
     far_edges: Vec<u32>,
+    thread_local_entries: Vec<Node>,
     doubts: Vec<[Node; 3]>,
     dangling: u64,
 }
@@ -322,7 +260,7 @@ impl Batch {
     fn push(&mut self, to: Id, slot: Slot, near: &Cursor, index: &Index) {
         let node = near.near(to);
         self.dangling += u64::from(node == Some(ROOT) && must_exist(to));
-        self.edges.push(edge(node.unwrap_or(ROOT), slot));
+        self.edges.push(Edge { to: node.unwrap_or(ROOT), slot });
         if node.is_none() {
             self.far_ids.push(to);
             self.far_edges.push(self.edges.len() as u32 - 1);
@@ -335,9 +273,7 @@ impl Batch {
     #[inline(never)]
     fn look_up(&mut self, index: &Index) {
         index.nodes(&self.far_ids, |at, node| {
-            let ([low, high, _], edge) = (edge(node, Slot::UNNAMED), self.far_edges[at] as usize);
-            self.edges[edge][0] = low;
-            self.edges[edge][1] |= high;
+            self.edges[self.far_edges[at] as usize].to = node;
             self.dangling += u64::from(node == ROOT && must_exist(self.far_ids[at]));
         });
         self.far_ids.clear();
@@ -345,7 +281,7 @@ impl Batch {
     }
 }
 
-impl SecondPass<'_> {
+impl SecondPass {
     fn decode(&self, mut objects: Objects, index: &Index, batch: &mut Batch) -> Result<(), Error> {
         let mut own = index.cursor();
         while let Some(object) = objects.next_object()? {
@@ -353,7 +289,6 @@ impl SecondPass<'_> {
             if node == ROOT {
                 return Err(Error::Malformed("it changed while it was being read"));
             }
-            self.kinds[node as usize].store(self.packing.pack(&object, &self.large), Relaxed);
             let start = batch.edges.len();
             if self.revised.has(node) {
                 self.revise((object.id, node, rule), &mut objects, (&own, index), batch)?;
@@ -361,14 +296,21 @@ impl SecondPass<'_> {
             while let Some((slot, id)) = objects.next_reference()? {
                 batch.push(id, rule.slot(slot), &own, index);
             }
+            if object.size >= SORTED_BYTES && !object.is_bridge() {
+                let edges = batch.edges[start..].iter();
+                let elements = edges.take_while(|it| { it.slot } == Slot::ELEMENT).count();
+                batch.large_arrays.push(start..start + elements);
+            }
             for &Reference { to, slot, .. } in self.added.of(node) {
                 let is_link = slot.0 <= Slot::UNNAMED.0;
-                batch.edges.push(edge(to, if is_link { rule.slot(slot.0.into()) } else { slot }));
+                let slot = if is_link { rule.slot(slot.0.into()) } else { slot };
+                batch.edges.push(Edge { to, slot });
             }
-            if let Some(last) = batch.edges[start..].last_mut() {
-                last[1] |= LAST;
-                batch.starts.push((node, start as u32));
+            if Some(object.class as usize) == self.thread_local_entry {
+                batch.thread_local_entries.push(node);
             }
+            let kind = self.packing.pack(&object, &self.large);
+            batch.objects.push((node, kind, batch.edges.len() as u32));
         }
         batch.look_up(index);
         Ok(())
@@ -396,18 +338,24 @@ impl SecondPass<'_> {
         Ok(())
     }
 
+    /// It puts the elements of each very large array in the order of their nodes. Those of a hash table are in
+    /// none, so a search would jump all over its tables, which is slow in memory and hopeless in files.
     fn place(&self, batch: &mut Batch) -> Result<(), Error> {
-        let mut free = self.free_edges.lock().expect("a worker panicked");
-        let base = free.0;
-        let room = free.1.split_off_mut(..batch.edges.len()).ok_or(WRONG_TOTALS)?;
-        free.0 += room.len();
-        drop(free);
-        room.copy_from_slice(&batch.edges);
+        for elements in batch.large_arrays.drain(..) {
+            arrays::sort_by_key(&mut batch.edges[elements], |edge| edge.to);
+        }
+        let mut recorder = self.recorder.lock().expect("a worker panicked");
+        if batch.objects.len() + batch.edges.len() > recorder.room() {
+            return Err(WRONG_TOTALS);
+        }
+        let mut start = 0;
+        for (node, kind, end) in batch.objects.drain(..) {
+            recorder.add(node, kind, &batch.edges[start..end as usize]);
+            start = end as usize;
+        }
+        drop(recorder);
         batch.edges.clear();
         batch.edges.shrink_to(1 << 18);
-        for (node, start) in batch.starts.drain(..) {
-            self.first[node as usize].store(base as u32 + start, Relaxed);
-        }
         Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::index::Index;
-use super::kinds::Kinds;
 use super::node::{Node, ROOT};
 use crate::graph::{Class, ClassId, GraphFile, Root, RootKind};
 
@@ -79,10 +78,10 @@ impl Marks {
 
     /// Beside its `Thread`, the JVM keeps for a thread what it is about to hand over, such as the
     /// array that it has just allocated. That is as fleeting as a local variable.
-    pub(super) fn demote_results(&mut self, file: &GraphFile, kinds: &Kinds) {
+    pub(super) fn demote_results(&mut self, file: &GraphFile, class: impl Fn(Node) -> ClassId) {
         let is_thread = |node: Node| {
             let superclass = |&class: &ClassId| file.classes[class as usize].superclass;
-            let mut lineage = std::iter::successors(Some(kinds.class(node)), superclass).take(32);
+            let mut lineage = std::iter::successors(Some(class(node)), superclass).take(32);
             lineage.any(|class| file.classes[class as usize].name == "java.lang.Thread")
         };
         for (index, (root, &node)) in file.roots.iter().zip(&self.roots).enumerate() {

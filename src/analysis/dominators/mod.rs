@@ -1,9 +1,11 @@
 //! The dominator tree of a heap: for each object, the one without which it would be garbage.
 //!
-//! The work goes in four steps, and each frees what the next does not need. `load` decodes the file
-//! on all cores. `search` numbers the objects depth first, and keeps each reference that is not in
-//! its spanning tree. `moment` then takes the bytes from what was dead. `semi_nca` finds the dominators. `tree` numbers the objects once more, so
-//! that what an object retains is a range of numbers. Nothing recurses.
+//! The work goes in steps, and each frees what the next does not need. `load` decodes the file into `records`
+//! on all cores. `search` numbers the objects depth first in `rows`, and keeps each reference that is not in
+//! its spanning tree. `moment` then takes the bytes from what was dead. `pieces` folds what has one referrer,
+//! and `semi_nca` finds the dominators of the rest. `order` numbers the objects once more, so that what an
+//! object retains is a range of numbers. Nothing recurses, and all but one of the tables with an entry for
+//! each object are `packed`.
 
 mod arrays;
 mod details;
@@ -13,10 +15,15 @@ mod load;
 mod marks;
 mod moment;
 mod node;
+mod order;
 mod outgoing;
+mod packed;
+mod pieces;
+mod records;
 mod reference;
 mod replaced;
 mod revised;
+mod rows;
 mod search;
 mod semi_nca;
 mod tree;

@@ -4,7 +4,7 @@
 //! may write a young object more than once. Such objects stay in the tree, but have no bytes.
 
 use super::node::{Node, ROOT};
-use super::reference::{Slot, Tier};
+use super::reference::Slot;
 use super::search::Spanning;
 use crate::graph::{CensusAccuracy, Closing, GraphFile, Source};
 
@@ -34,32 +34,29 @@ pub struct Balance {
 }
 
 pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
-    let (mut objects, mut bytes) = (file.end.objects, file.end.bytes);
+    let objects = file.end.objects;
     let Some(closing) = file.end.closing else { return Balance { objects, ..Balance::default() } };
-    let Spanning { kinds, parents, marks, unreached_copies, swept, tiers, .. } = graph;
-    let unreached = *swept..parents.len() as Node;
+    let first = graph.first_unreached();
+    let Spanning { rows, marks, unreached_copies: dead, swept, .. } = graph;
+    let unreached = *swept..rows.nodes;
     let is_filler = |&node: &Node| {
-        let class = &*file.classes[kinds.class(node) as usize].name;
-        file.head.source == Source::FullGc
-            && parents[node as usize] == ROOT
-            && FILLERS.contains(&class)
+        let class = &*file.classes[rows.class(node) as usize].name;
+        file.head.source == Source::FullGc && rows.parent(node) == ROOT && FILLERS.contains(&class)
     };
-    let fillers = Vec::from_iter(unreached.clone().filter(is_filler));
-    for node in std::mem::take(unreached_copies).into_iter().chain(fillers) {
-        let own = kinds.take_bytes(node);
-        (objects, bytes) = (objects - u64::from(own > 0), bytes - own);
-    }
+    unreached.clone().filter(is_filler).for_each(|node| _ = dead.insert(node));
+    let taken = rows.take_bytes(first..rows.nodes, |node| dead.has(node));
+    let (mut objects, bytes) = (objects - taken.0, file.end.bytes - taken.1);
 
-    let lost: u64 = unreached.clone().map(|node| kinds.bytes(node)).sum();
+    let lost: u64 = unreached.clone().map(|node| rows.bytes(node)).sum();
     let (reached, census) = (bytes - lost, closing.census_bytes);
     let slack_bytes = slack(closing, reached, lost);
     let is_explained =
         closing.is_settled && slack_bytes == 0 && closing.changed_blocks > BUSY_BLOCKS;
     // Unless others have taken their place, they may be alive by references that the graph lacks.
     if is_explained || 2 * census.saturating_sub(reached) < lost {
-        objects -= unreached.filter(|&node| kinds.take_bytes(node) > 0).count() as u64;
+        objects -= rows.take_bytes(unreached, |_| true).0;
     }
-    let is_gone = |node: Node| node >= tiers[Tier::Unreached as usize] && kinds.bytes(node) == 0;
+    let is_gone = |node: Node| node >= first && rows.bytes(node) == 0;
     marks
         .labels
         .iter_mut()
@@ -81,17 +78,19 @@ pub fn settle(file: &GraphFile, graph: &mut Spanning) -> Balance {
 
 /// The aftermath has young objects once more. They stay under their holders only where they lead to
 /// something that has bytes.
-fn cut_off_copies(Spanning { kinds, parents, slots, others, tiers, swept, .. }: &mut Spanning) {
-    let first = tiers[Tier::Unreached as usize];
-    let mut is_kept = Vec::from_iter((first..*swept).map(|node| kinds.bytes(node) > 0));
+fn cut_off_copies(graph: &mut Spanning) {
+    let first = graph.first_unreached();
+    let Spanning { rows, others, swept, .. } = graph;
+    let mut is_kept = Vec::from_iter((first..*swept).map(|node| rows.bytes(node) > 0));
     for node in (first..*swept).rev() {
-        if !is_kept[(node - first) as usize] {
-            (parents[node as usize], slots[node as usize]) = (ROOT, Slot::UNNAMED);
-        } else if let Some(parent) = parents[node as usize].checked_sub(first) {
+        if is_kept[(node - first) as usize]
+            && let Some(parent) = rows.parent(node).checked_sub(first)
+        {
             is_kept[parent as usize] = true;
         }
     }
     let is_cut = |node: Node| is_kept.get(node.wrapping_sub(first) as usize) == Some(&false);
+    rows.regraft(first..*swept, |node| is_cut(node).then_some((ROOT, Slot::UNNAMED)));
     others.retain(|other| !is_cut(other.from) && !is_cut(other.to));
 }
 
@@ -115,13 +114,11 @@ fn slack(closing: Closing, reached: u64, lost: u64) -> u64 {
         // One that rewrites much of its heap has also left stale slots, which the pause did not read.
         let is_rewritten = closing.changed_blocks >= Closing::MANY_BLOCKS.into();
         let most = if is_rewritten { u64::MAX } else { closing.late_bytes.saturating_mul(2) };
+        let with_dead = (reached + lost).saturating_sub(census).min(most);
         let excess = match closing.census_accuracy {
             CensusAccuracy::OneMoment => reached.saturating_sub(census).min(most),
-            CensusAccuracy::WithDead => (reached + lost).saturating_sub(census).min(most),
-            CensusAccuracy::Rough => (reached + lost)
-                .saturating_sub(census)
-                .min(most)
-                .max(closing.late_bytes.min(reached)),
+            CensusAccuracy::WithDead => with_dead,
+            CensusAccuracy::Rough => with_dead.max(closing.late_bytes.min(reached)),
         };
         // The census is of an earlier moment, so the difference itself is not exact.
         let difference = above(NOISE_SHARE, census, missing.max(excess));

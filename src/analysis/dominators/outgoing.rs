@@ -2,51 +2,54 @@
 
 use super::load::{Loaded, load};
 use super::marks::Marks;
-use super::node::Node;
+use super::node::{Node, NodeSet, ROOT};
 use super::reference::Slot;
 use super::tree::Tree;
 use crate::graph::{ClassId, Error, GraphFile};
 
 /// Its nodes are in the order of their ids, and so are not those of the [`Tree`].
-pub struct Outgoing(Loaded);
+pub struct Outgoing<'a> {
+    loaded: Loaded,
+    dead: &'a NodeSet,
+}
 
-impl Outgoing {
+impl<'a> Outgoing<'a> {
     /// Decodes the file again. What the tree found dead has no bytes and no references.
-    pub fn load(file: &GraphFile, tree: &Tree) -> Result<Self, Error> {
-        let mut loaded = load(file)?;
-        if loaded.first.len() != tree.nodes() as usize {
+    pub fn load(file: &GraphFile, tree: &'a Tree) -> Result<Self, Error> {
+        let loaded = load(file)?;
+        if loaded.records.nodes() != tree.nodes() as usize {
             return Err(Error::Malformed("it changed while it was being read"));
         }
-        for &node in &tree.dead {
-            loaded.kinds.take_bytes(node);
-            loaded.first[node as usize] = 0;
-        }
-        Ok(Self(loaded))
+        Ok(Self { loaded, dead: &tree.dead })
     }
 
-    /// How many nodes there are, [`ROOT`](super::ROOT) included.
+    /// How many nodes there are, [`ROOT`] included.
     pub fn nodes(&self) -> Node {
-        self.0.first.len() as Node
+        self.loaded.records.nodes() as Node
     }
 
     pub fn marks(&self) -> &Marks {
-        &self.0.marks
+        &self.loaded.marks
     }
 
     #[inline]
     pub fn class(&self, node: Node) -> ClassId {
-        self.0.kinds.class(node)
+        self.loaded.kinds.class(self.loaded.records.kind(node))
     }
 
     /// As [`Tree::bytes`].
     #[inline]
     pub fn bytes(&self, node: Node) -> u64 {
-        self.0.kinds.bytes(node)
+        if self.dead.has(node) {
+            0
+        } else {
+            self.loaded.kinds.bytes(self.loaded.records.kind(node))
+        }
     }
 
     /// The node's references that lead to an object of the graph.
     #[inline]
     pub fn of(&self, node: Node) -> impl Iterator<Item = (Slot, Node)> {
-        self.0.references(node)
+        self.loaded.records.references(if self.dead.has(node) { ROOT } else { node })
     }
 }

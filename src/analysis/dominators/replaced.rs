@@ -34,28 +34,27 @@ pub fn charge_to_holders(file: &GraphFile, graph: &mut Spanning) {
             None if graph.tier(array.node) == Tier::Stack => by_frame(file, graph, array.node),
             None => None,
         };
-        let holder = replacement.map_or(ROOT, |new| graph.parents[new as usize]);
+        let holder = replacement.map_or(ROOT, |new| graph.rows.parent(new));
         if holder != ROOT && holder < array.node {
-            graph.parents[array.node as usize] = holder;
-            graph.slots[array.node as usize] = Slot::REPLACED;
+            graph.rows.regraft(array.node..array.node + 1, |_| Some((holder, Slot::REPLACED)));
         }
     }
 }
 
 /// The table of twice or half the size that a method has beside the `loose` one.
 fn by_frame(file: &GraphFile, graph: &Spanning, loose: Node) -> Option<Node> {
-    let (kinds, class) = (&graph.kinds, graph.kinds.class(loose));
+    let (rows, class) = (&graph.rows, graph.rows.class(loose));
     if !is_table(file, class) {
         return None;
     }
     let is_double = |old, new| {
-        doubled(file, class, kinds.size(old), 1).is_some_and(|it| it.contains(&kinds.size(new)))
+        doubled(file, class, rows.size(old), 1).is_some_and(|it| it.contains(&rows.size(new)))
     };
     let locals = file.roots.iter().filter(|root| root.kind == RootKind::Local);
     let locals = locals.zip(graph.marks.locals.iter().copied());
     let frame = locals.clone().find(|it| it.1 == loose && it.0.method.is_some())?.0;
     let beside = locals.filter(|it| (it.0.thread, &it.0.method) == (frame.thread, &frame.method));
-    let mut tables = beside.map(|it| it.1).filter(|&it| kinds.class(it) == class);
+    let mut tables = beside.map(|it| it.1).filter(|&it| rows.class(it) == class);
     tables.find(|&it| is_double(loose, it) || is_double(it, loose))
 }
 
@@ -75,19 +74,19 @@ fn is_table(file: &GraphFile, class: ClassId) -> bool {
 /// An array of the same class whose holder has most of the elements. A list that is copied all the
 /// time may have left several, each with some.
 fn by_elements(graph: &Spanning, old: &LooseArray) -> Option<Node> {
-    let class = graph.kinds.class(old.node);
+    let class = graph.rows.class(old.node);
     let mut votes = FxHashMap::<Node, (Node, usize)>::default();
     for &element in &old.sample {
-        let up = |&node: &Node| Some(graph.parents[node as usize]).filter(|&up| up != ROOT);
+        let up = |&node: &Node| Some(graph.rows.parent(node)).filter(|&up| up != ROOT);
         let mut ancestors = std::iter::successors(Some(element), up).skip(1).take(HOPS);
-        let array = ancestors.find(|&node| graph.kinds.class(node) == class);
+        let array = ancestors.find(|&node| graph.rows.class(node) == class);
         if let Some(array) = array.filter(|&array| array != old.node) {
-            votes.entry(graph.parents[array as usize]).or_insert((array, 0)).1 += 1;
+            votes.entry(graph.rows.parent(array)).or_insert((array, 0)).1 += 1;
         }
     }
     let (new, count) = votes.into_values().max_by_key(|&(node, count)| (count, Reverse(node)))?;
     // A local variable may well hold a copy of its own, so there the other must be the newer.
-    let is_plausible = graph.tier(old.node) == Tier::Unreached || graph.kinds.bytes(new) == 0;
+    let is_plausible = graph.tier(old.node) == Tier::Unreached || graph.rows.bytes(new) == 0;
     (2 * count > old.sample.len() && is_plausible).then_some(new)
 }
 
@@ -99,17 +98,17 @@ struct Held {
 
 impl Held {
     fn new(file: &GraphFile, graph: &Spanning) -> Self {
-        let Spanning { kinds, parents, tiers, .. } = graph;
+        let Spanning { rows, tiers, .. } = graph;
         let mut held = Self { old: Vec::new(), bridges: Vec::new() };
-        for node in (1..tiers[Tier::Soft as usize]).filter(|&it| kinds.size(it) >= NOTABLE_BYTES) {
-            let (class, is_bridge) = (kinds.class(node), kinds.bytes(node) == 0);
+        for node in (1..tiers[Tier::Soft as usize]).filter(|&it| rows.size(it) >= NOTABLE_BYTES) {
+            let (class, is_bridge) = (rows.class(node), rows.bytes(node) == 0);
             let list = match file.shapes[class as usize] {
                 shape if shape.is_array() && is_bridge => &mut held.bridges,
                 Shape::ReferenceArray { .. } => &mut held.old,
                 _ => continue,
             };
-            if parents[node as usize] != ROOT {
-                list.push((class, kinds.size(node), node));
+            if rows.parent(node) != ROOT {
+                list.push((class, rows.size(node), node));
             }
         }
         held.old.sort_unstable();
@@ -119,12 +118,12 @@ impl Held {
 
     /// For an array whose elements tell nothing: a hash table is emptied as it is resized.
     fn by_size(&self, file: &GraphFile, graph: &Spanning, old: &LooseArray) -> Option<Node> {
-        let (class, size) = (graph.kinds.class(old.node), graph.kinds.size(old.node));
+        let (class, size) = (graph.rows.class(old.node), graph.rows.size(old.node));
         // The one holder of all arrays of that class in a range of sizes.
         let only = |list: &[(ClassId, u64, Node)], low: u64, high: u64| {
             let rest = &list[list.partition_point(|it| (it.0, it.1) < (class, low))..];
             let found = &rest[..rest.partition_point(|it| (it.0, it.1) <= (class, high))];
-            let holder = |it: &(ClassId, u64, Node)| graph.parents[it.2 as usize];
+            let holder = |it: &(ClassId, u64, Node)| graph.rows.parent(it.2);
             let first = found.first().filter(|_| found.len() <= 64)?;
             found.iter().all(|it| holder(it) == holder(first)).then_some(first.2)
         };

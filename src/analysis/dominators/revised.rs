@@ -1,14 +1,14 @@
 //! The objects whose slots a file has more than once.
 
 use super::index::Index;
-use super::node::{Node, ROOT};
+use super::node::{Node, NodeSet, ROOT};
 use crate::graph::{Error, GraphFile, Id, Objects, Reading, Revisions, Value};
 
 pub struct Revised {
     revisions: Revisions,
     aftermath: Revisions,
-    /// A bit for each node that is in either.
-    holders: Vec<u64>,
+    /// The nodes that are in either.
+    holders: NodeSet,
 }
 
 impl Revised {
@@ -18,24 +18,18 @@ impl Revised {
         }
         let (revisions, aftermath) =
             (file.revisions(Reading::Revision)?, file.revisions(Reading::Aftermath)?);
-        let (mut holders, mut cursor) = (vec![0; index.nodes.div_ceil(64)], index.cursor());
-        for node in revisions.holders().chain(aftermath.holders()).map(|id| cursor.node(id)) {
-            holders[node as usize / 64] |= 1 << (node % 64);
-        }
+        let (ids, mut cursor) = (revisions.holders().chain(aftermath.holders()), index.cursor());
+        let holders = NodeSet::new(index.nodes, ids.map(|id| cursor.node(id)));
         Ok(Self { revisions, aftermath, holders })
     }
 
     #[inline(always)]
     pub fn has(&self, node: Node) -> bool {
-        self.holders[node as usize / 64] >> (node % 64) & 1 != 0
+        self.holders.has(node)
     }
 
     pub fn nodes(&self) -> Vec<Node> {
-        let words = (0..).step_by(64).zip(&self.holders).filter(|it| *it.1 != 0);
-        words
-            .flat_map(|(first, _)| first..first + 64)
-            .filter(|&it| it != ROOT && self.has(it))
-            .collect()
+        self.holders.iter().filter(|&it| it != ROOT).collect()
     }
 
     /// What the slots of the object `id`, which `objects` is at, had at the graph's moment.

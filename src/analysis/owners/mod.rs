@@ -54,8 +54,10 @@ impl Default for Question {
 }
 
 pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
-    let heap = Heap::new(file, tree);
-    let bytes = Weights::bytes(tree, None);
+    let (heap, bytes) = std::thread::scope(|scope| {
+        let bytes = scope.spawn(|| Weights::bytes(tree, None));
+        (Heap::new(file, tree), bytes.join().expect("a worker panicked"))
+    });
     let native = Weights::sparse(tree, heap.native().weights());
     let chosen = (!question.classes.is_empty()).then(|| {
         let matches = |name| question.classes.iter().any(|pattern| pattern.matches(name));
