@@ -1,5 +1,6 @@
 //! Keeps an analysis out of the way of the JVM whose processors it shares.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use super::thread::on_a_thread;
@@ -19,17 +20,19 @@ const GAP: Duration = Duration::from_micros(100);
 /// It gets a thread of its own, since a priority cannot be raised again, and whoever receives a graph
 /// must keep up with the agent.
 pub fn giving_way<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    on_a_thread(|| {
-        take_short_turns(NICENESS);
-        work()
-    })
+    with_niceness(NICENESS, work)
 }
 
 /// As [`giving_way`], for an answer that someone waits for. Where threads wait in line anyway, it takes its fair
 /// share: the JVM loses the same processor time in the end, and the answer comes in a third of the time.
 pub fn giving_way_unless_crowded<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    static IS_CROWDED: LazyLock<bool> = LazyLock::new(|| is_crowded(Instant::now));
+    with_niceness(if *IS_CROWDED { 0 } else { NICENESS }, work)
+}
+
+fn with_niceness<T: Send>(niceness: i32, work: impl FnOnce() -> T + Send) -> T {
     on_a_thread(|| {
-        take_short_turns(if is_crowded(Instant::now) { 0 } else { NICENESS });
+        take_short_turns(niceness);
         work()
     })
 }

@@ -171,3 +171,22 @@ fn old_addresses_inside_another_fields_blocks_take_nothing_unmarked() {
     assert!(native.block_at(4096).unwrap().is_doubtful);
     assert!(!native.block_at(4096 + size).unwrap().is_doubtful);
 }
+
+/// A library's block has a leftover pointer to a part of what a field keeps.
+#[test]
+fn a_block_stays_with_the_one_that_it_points_back_to() {
+    use hookspot::analysis::native::{Keeper, Native};
+    let block =
+        |(at, size)| Block { address: at << 16, size, resident: size, state: BlockState::Lasting };
+    let blocks = Vec::from_iter((1u64..).zip([16_400, 816, 144]).map(block));
+    let is_the_fields = |pairs: &[(u32, u32)]| {
+        let pointers = pairs.iter().map(|&(from, to)| Pointer { from, place: 1, to, offset: 0 });
+        let handle = Address { holder: 2, field: 1, ..Address::default() };
+        let file = open(&Lists(blocks.clone(), pointers.collect(), vec![handle]), |_| ()).unwrap();
+        let keeper =
+            Native::new(&file, &Tree::build(&file).unwrap()).block_at(2 << 16).unwrap().keeper;
+        matches!(keeper, Keeper::Object(_))
+    };
+    assert!(is_the_fields(&[(0, 1), (1, 0), (2, 1), (3, 2)]));
+    assert!(!is_the_fields(&[(0, 1), (2, 1), (3, 2)]));
+}

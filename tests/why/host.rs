@@ -176,6 +176,19 @@ fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
     }
 }
 
+/// The ring's young nodes are about as many as fit into a pause, which is so taken again.
+#[test]
+#[ignore = "takes 5 minutes"]
+fn full_size_runs_on_serial_and_parallel_are_harmless_on_every_jdk() {
+    for jdk in common::releases(&[8, 17, 21, 25, 27]) {
+        for collector in ["-XX:+UseSerialGC", "-XX:+UseParallelGC"] {
+            for program in [CHAIN_IN_SMALL_EDEN, RING] {
+                assert_harmless((&jdk, collector), program, &[Taker::Why], Duration::ZERO);
+            }
+        }
+    }
+}
+
 #[test]
 fn the_agents_own_graph_of_a_nearly_full_heap_is_harmless() {
     for jdk in common::sample(&[21]) {

@@ -41,7 +41,8 @@ use crate::graph::{End, GraphFile, Revisions};
 /// What an analysis needs, however small the graph is.
 const LEAST_MEMORY: u64 = 32 << 20;
 
-/// About the most memory that [`Tree::build`], and then finding the owners, will add.
+/// About the most memory that [`Tree::build`], and then finding the owners, will add. That is for a heap in which
+/// little repeats and much is shared, which the totals do not rule out.
 pub fn memory_needed(file: &GraphFile) -> u64 {
     let end = &file.end;
     let (objects, references) =

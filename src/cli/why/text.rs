@@ -44,7 +44,8 @@ pub fn write(
         return class_owners(out, answer, matched, shortener);
     }
     // Where most is outside the heap, the heap's small owners must not bury that.
-    let larger = Section::new(answer, title_in_heap).map_or(0, |it| it.total).max(live);
+    let outside = Section::new(answer, title_in_heap);
+    let larger = outside.as_ref().map_or(0, |it| it.total).max(live);
     let mut is_spaced = true;
     for (rank, owner) in (1..).zip(&answer.owners) {
         let is_detailed = rank == 1 || DETAILED * owner.retained_bytes >= larger;
@@ -65,7 +66,7 @@ pub fn write(
     let rest = answer.unattributed_bytes.saturating_sub(if is_listed { 0 } else { unreached });
     row(out, "", rest, live, "the rest")?;
     in_the_rest(out, answer)?;
-    native(out, answer)?;
+    native(out, answer, outside)?;
     legend(out, answer, shortener)
 }
 
@@ -296,8 +297,8 @@ fn in_the_rest(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
     Ok(())
 }
 
-fn native(out: &mut dyn Write, answer: &Answer) -> io::Result<()> {
-    if let Some(Section { heading, total, rows, freed }) = Section::new(answer, title_in_heap) {
+fn native(out: &mut dyn Write, answer: &Answer, owners: Option<Section>) -> io::Result<()> {
+    if let Some(Section { heading, total, rows, freed }) = owners {
         writeln!(out, "\n{heading}")?;
         for native::Row { bytes, title, remarks, owner, allocations } in rows {
             row(out, "", bytes, total, &title)?;

@@ -27,7 +27,7 @@
 //! From JDK 26 a young GC may free a humongous object, fixed or not. It is then *lost*.
 
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cards::Cards;
 use super::pacer::{InPause, Pacer, Pause, Stage};
@@ -332,6 +332,16 @@ impl<'a> LiveSet<'a> {
         let mut work = Some(work);
         let outcome = self.pacer.step_aside(&mut || work.take().into_iter().for_each(|it| it()));
         self.settle(outcome)
+    }
+
+    /// Stands aside until the next young GC is over, or for so long.
+    pub fn await_young_gc(&mut self, longest: Duration) -> Result<(), Stop> {
+        let (epoch, start) = (self.epoch, Instant::now());
+        while self.epoch == epoch && start.elapsed() < longest {
+            self.outside(|| std::thread::sleep(Duration::from_micros(200)))?;
+            self.review()?;
+        }
+        Ok(())
     }
 
     /// As [`Pacer::budget`].

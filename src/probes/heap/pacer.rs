@@ -21,7 +21,12 @@ pub enum Stage {
 pub const SHORTEST_BUDGET: Duration = Duration::from_millis(1);
 
 /// Work that has missed its pause may take so many times as long beside a program, which keeps adding to it.
-pub const SLOWER_BESIDE: u32 = 4;
+const SLOWER_BESIDE: u32 = 4;
+
+/// Whether work that `needed` so long might fit a pause of twice the `budget`. If it `was_slowed`, that is by the program.
+pub fn might_fit(needed: Duration, budget: Duration, was_slowed: bool) -> bool {
+    needed < 2 * budget * if was_slowed { SLOWER_BESIDE } else { 1 }
+}
 
 /// A pause of the consumer's own.
 pub struct Pause {

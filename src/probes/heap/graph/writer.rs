@@ -27,7 +27,7 @@ use crate::probes::heap::bits::Bits;
 use crate::probes::heap::cards::{CardCursor, Listing};
 use crate::probes::heap::clock::thread_time;
 use crate::probes::heap::live_set::LiveSet;
-use crate::probes::heap::pacer::{Pause, SLOWER_BESIDE, Stage};
+use crate::probes::heap::pacer::{Pause, Stage, might_fit};
 use crate::probes::heap::stop::Stop;
 
 /// The unmarked objects that a round may find, besides as many as the census has.
@@ -37,8 +37,10 @@ const BLOCK_TIME: Duration = Duration::from_nanos(300);
 const OBJECT_TIME: Duration = Duration::from_nanos(20);
 /// The cards between two looks at the clock.
 const CARDS_AT_ONCE: u32 = 256;
-/// How often the final round may be begun.
-const ATTEMPTS: u32 = 3;
+/// How often the final round may be begun, without cards and with them.
+const ATTEMPTS: [u32; 2] = [3, 5];
+/// It waits for a young GC as long as the graph has taken so far, up to this.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub struct Writer<'a> {
     pub scanner: Scanner<'a>,
@@ -92,7 +94,7 @@ impl<'a> Writer<'a> {
         live: &mut LiveSet,
         (mut keys, mut digests): (Option<&mut Keys>, Option<Digests>),
     ) -> Result<(), Stop> {
-        let Self { scanner, classes, .. } = self;
+        let (Self { scanner, classes, .. }, start) = (&mut *self, Instant::now());
         classes.number_all(scanner, live)?;
         for array in live.loose_arrays() {
             let class =
@@ -109,15 +111,7 @@ impl<'a> Writer<'a> {
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
-            // If a young GC cuts it short, the next attempt begins at the best time, with eden empty.
-            let mut extra = Duration::ZERO;
-            for attempt in 1..=ATTEMPTS {
-                match self.final_round(live, (rehearsed, extra), attempt == ATTEMPTS)? {
-                    Attempt::Done => break,
-                    Attempt::Interrupted => {}
-                    Attempt::JustLate => extra = live.budget().unwrap_or_default(),
-                }
-            }
+            self.final_rounds(live, rehearsed, start)?;
         }
         if let Some(keys) = &mut keys {
             keys.sample_moving(&mut self.scanner, live)?;
@@ -213,6 +207,29 @@ impl<'a> Writer<'a> {
         Ok(Rehearsed { digest, time_for_all: (search + 2 * round) * 5 / 4, is_hopeless })
     }
 
+    /// The best time for another attempt is just after a young GC, which packs the young objects in the order in
+    /// which they are found. Where cards say what else to read, that is worth waiting for. The graph began at `start`.
+    fn final_rounds(
+        &mut self,
+        live: &mut LiveSet,
+        rehearsed: Rehearsed,
+        start: Instant,
+    ) -> Result<(), Stop> {
+        let (mut extra, has_cards) = (Duration::ZERO, live.cards().is_some());
+        for _ in 1..ATTEMPTS[usize::from(has_cards)] {
+            match self.final_round(live, (rehearsed, extra), false)? {
+                Attempt::Done => return Ok(()),
+                Attempt::Interrupted if !has_cards => continue,
+                Attempt::JustLate if has_cards => {
+                    live.await_young_gc(start.elapsed().min(LONGEST_WAIT))?
+                }
+                Attempt::Interrupted | Attempt::JustLate => {}
+            }
+            extra = live.budget().unwrap_or_default();
+        }
+        self.final_round(live, (rehearsed, extra), true).map(drop)
+    }
+
     /// The pause may be longer than its budget by `extra`. The last attempt is never interrupted.
     fn final_round(
         &mut self,
@@ -250,8 +267,8 @@ impl<'a> Writer<'a> {
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         let needed = spent + (thread_time() - before);
-        let slowness = if live.cards().is_some() && extra.is_zero() { SLOWER_BESIDE } else { 1 };
-        let would_fit = may_fit && live.budget().is_some_and(|it| needed < 2 * it * slowness);
+        let would_fit = may_fit
+            && live.budget().is_some_and(|it| might_fit(needed, it, live.cards().is_some()));
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
             true if would_fit && !closing.is_settled => Attempt::JustLate,

@@ -24,7 +24,7 @@ use super::cards::{CardCursor, Cards, Listing};
 use super::census::Counts;
 use super::clock::thread_time;
 use super::live_set::LiveSet;
-use super::pacer::{Pause, SLOWER_BESIDE, Stage};
+use super::pacer::{Pause, Stage, might_fit};
 use super::roots::RootSet;
 use super::stop::Stop;
 use crate::hotspot::{Bitmap, ObjectModel, Slot, Slots, StackChunks};
@@ -163,8 +163,7 @@ impl Marker<'_> {
             }
             young_before = is_whole.then_some(young);
             // A pause that cannot be long enough is of no use beyond its roots.
-            let slowness = if budgets == 1 { SLOWER_BESIDE } else { 1 };
-            let may_fit = budget.is_none_or(|budget| needed < 2 * budget * slowness);
+            let may_fit = budget.is_none_or(|budget| might_fit(needed, budget, budgets == 1));
             budgets = if number == 1 { 1 } else { 2 * u32::from(may_fit) };
         }
         unreachable!("the last pass returns")
