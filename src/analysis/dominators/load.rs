@@ -64,6 +64,7 @@ pub fn load_with_index(file: &GraphFile) -> Result<(Loaded, Index), Error> {
     let with_key = |&entry: &Node| Some([entry, records.references(entry).find(is_key)?.1]);
     let entries = batches.iter().flat_map(|batch| &batch.thread_local_entries);
     marks.thread_locals = entries.filter_map(with_key).collect();
+    marks.thread_locals.sort_unstable();
     marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
     marks.revised = pass.revised.nodes();
     marks.demote_results(file, |node| kinds.class(records.kind(node)));

@@ -38,6 +38,7 @@ pub struct Marks {
     /// The objects that were written again.
     pub revised: Vec<Node>,
     /// Each entry in a thread's map of values, with its `ThreadLocal`, which it refers to only weakly.
+    /// They are in the order of their ids.
     pub thread_locals: Vec<[Node; 2]>,
     /// Every object in the order of the ids, if that was asked for.
     pub(super) numbers: Vec<Node>,
