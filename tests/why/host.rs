@@ -28,6 +28,13 @@ const RING: Program = (
     "ring",
 );
 
+/// With less room in their old generation than the young one has, Serial and Parallel have full GCs by themselves.
+const RING_IN_SURVIVOR_SPACE: Program = (
+    "-Xms512m -Xmx512m -Xmn160m -XX:SurvivorRatio=2 -XX:TargetSurvivorRatio=90 \
+     -XX:-UseAdaptiveSizePolicy -Dlasting=180 -Dyoung=25600 -Dnodes=80 -Dgarbage=300",
+    "ring",
+);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Taker {
     Nobody,
@@ -178,11 +185,11 @@ fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
 
 /// The ring's young nodes are about as many as fit into a pause, which is so taken again.
 #[test]
-#[ignore = "takes 5 minutes"]
+#[ignore = "takes 2 minutes"]
 fn full_size_runs_on_serial_and_parallel_are_harmless_on_every_jdk() {
     for jdk in common::releases(&[8, 17, 21, 25, 27]) {
         for collector in ["-XX:+UseSerialGC", "-XX:+UseParallelGC"] {
-            for program in [CHAIN_IN_SMALL_EDEN, RING] {
+            for program in [CHAIN_IN_SMALL_EDEN, RING_IN_SURVIVOR_SPACE] {
                 assert_harmless((&jdk, collector), program, &[Taker::Why], Duration::ZERO);
             }
         }
