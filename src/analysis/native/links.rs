@@ -16,10 +16,10 @@ pub const LOST: i16 = 10;
 /// A link up to this cost is rarely a leftover.
 pub const FIRM: i16 = 5;
 
-/// One whose target points back. That takes two leftovers, as of a linked list that was freed.
-const MUTUAL: i16 = 2;
 /// A word of a small block, which a program mostly fills. A cheaper link is like many others.
 pub const FIELD: i16 = 3;
+/// One whose target points back. Any less, and a leftover that leads into a structure would take all above that too.
+const MUTUAL: i16 = FIELD;
 /// One of several like pointers to one target. Those lead back to a parent, or to something shared.
 const SHARED: i16 = 5;
 /// A word of a small block that its many peers do not use for a pointer.
