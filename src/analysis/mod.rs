@@ -23,5 +23,6 @@ pub mod owners;
 pub mod picture;
 pub mod place;
 pub mod references;
+pub mod threads;
 pub mod trend;
 pub mod waste;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::arrays;
 use super::node::{Node, ROOT};
+use super::sets::Ranked;
 use crate::graph::Id;
 
 /// A page has 64 words of 64 ids.
@@ -30,22 +31,6 @@ pub struct Index {
     words: Vec<Ranked>,
     /// One more than the highest node.
     pub nodes: usize,
-}
-
-/// A set of 64 possible members, and the rank of its first.
-#[derive(Clone, Copy, Default)]
-#[repr(C, packed(4))]
-struct Ranked {
-    bits: u64,
-    first: u32,
-}
-
-impl Ranked {
-    #[inline(always)]
-    fn rank(self, member: u64) -> Option<u32> {
-        let bit = 1 << (member % 64);
-        (self.bits & bit != 0).then(|| self.first + (self.bits & (bit - 1)).count_ones())
-    }
 }
 
 impl Index {

@@ -6,15 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustc_hash::FxHashSet;
 
-use super::arrays;
 use super::index::{Cursor, Ids, Index};
-use super::kinds::{Kind, Kinds, Large, Packing};
+use super::kinds::{Kinds, Large, Packing};
 use super::marks::Marks;
-use super::node::{Node, NodeSet, ROOT};
-use super::records::{Edge, Recorder, Records};
+use super::node::{Node, ROOT};
+use super::records::{Draft, Edge, Records};
 use super::reference::{Reference, Slot, Tier};
 use super::revised::Revised;
+use super::sets::NodeSet;
 use crate::analysis::names::THREAD_LOCAL_ENTRY;
+use crate::analysis::threads;
 use crate::graph::{BRIDGE, COPY, Class, Error, GraphFile, Id, Link, Objects, Shape, UNMARKED};
 
 const WRONG_TOTALS: Error = Error::Malformed("its totals are wrong");
@@ -49,26 +50,35 @@ pub fn load_with_index(file: &GraphFile) -> Result<(Loaded, Index), Error> {
         revised: Revised::new(file, &index)?,
         packing: Packing::of(file),
         large: Mutex::default(),
-        recorder: Mutex::new(Recorder::new(index.nodes, objects, references)),
     };
-    let batches = each_run(file, Batch::default, |batch, objects| {
-        pass.decode(objects, &index, batch)?;
-        pass.place(batch)
-    })?;
-    let records = pass.recorder.into_inner().expect("a worker panicked").finish();
+    let (records, batches) =
+        Records::record(index.nodes, (objects + references, file.runs()), |recorder| {
+            each_run(file, Batch::default, |batch, objects| {
+                pass.decode(objects, &index, batch)?;
+                batch.sort_large_arrays();
+                recorder.add(&mut batch.draft).then_some(()).ok_or(WRONG_TOTALS)
+            })
+        });
+    let batches = batches?;
     let large = pass.large.into_inner().expect("a worker panicked");
     let kinds = Kinds { packing: pass.packing, large };
     let dangling = dangling_links + batches.iter().map(|batch| batch.dangling).sum::<u64>();
     let referent = pass.thread_local_entry.and_then(|class| file.classes[class].referent);
-    let is_key = |&(slot, _): &(Slot, Node)| slot.index() == referent.map(|it| it.1 as usize);
-    let with_key = |&entry: &Node| Some([entry, records.references(entry).find(is_key)?.1]);
-    let entries = batches.iter().flat_map(|batch| &batch.thread_local_entries);
-    marks.thread_locals = entries.filter_map(with_key).collect();
-    marks.thread_locals.sort_unstable();
+    marks.thread_locals = thread_locals(&records, &batches, referent.map(|it| it.1 as usize));
     marks.doubts = batches.into_iter().flat_map(|batch| batch.doubts).collect();
     marks.revised = pass.revised.nodes();
     marks.demote_results(file, |node| kinds.class(records.kind(node)));
     Ok((Loaded { kinds, records, marks, dangling, unmarked }, index))
+}
+
+/// Each entry of a thread's map with its key, which is in the slot `referent`.
+fn thread_locals(records: &Records, batches: &[Batch], referent: Option<usize>) -> Vec<[Node; 2]> {
+    let is_key = |&(slot, _): &(Slot, Node)| slot.index() == referent;
+    let with_key = |&entry: &Node| Some([entry, records.references(entry).find(is_key)?.1]);
+    let entries = batches.iter().flat_map(|batch| &batch.thread_local_entries);
+    let mut all = Vec::from_iter(entries.filter_map(with_key));
+    all.sort_unstable();
+    all
 }
 
 /// Hands the runs out to threads, each of which has a state of its own.
@@ -78,7 +88,7 @@ pub fn each_run<S: Send>(
     visit: impl Fn(&mut S, Objects) -> Result<(), Error> + Sync,
 ) -> Result<Vec<S>, Error> {
     let next = AtomicUsize::new(0);
-    let states = arrays::on_threads(arrays::cores(file.end.objects as usize), |_| {
+    let states = threads::on_threads(threads::cores(file.end.objects as usize), |_| {
         let (mut state, mut buffer) = (start(), Vec::new());
         loop {
             let run = next.fetch_add(1, Relaxed);
@@ -165,7 +175,7 @@ impl Added {
             let is_whole = add(from.node(link.from), slot, to.node(link.to));
             dangling += u64::from(!is_whole && link.to != 0 && must_exist(link.to));
         })?;
-        arrays::sort_by_key(&mut references, |reference| reference.from);
+        threads::sort_by_key(&mut references, |reference| reference.from);
         let holders = NodeSet::new(index.nodes, references.iter().map(|it| it.from));
         Ok((Self { references, holders }, dangling))
     }
@@ -236,15 +246,12 @@ struct SecondPass {
     revised: Revised,
     packing: Packing,
     large: Mutex<Vec<Large>>,
-    recorder: Mutex<Recorder>,
 }
 
 /// The objects of one run, before they are recorded.
 #[derive(Default)]
 struct Batch {
-    /// Each with the end of its edges.
-    objects: Vec<(Node, Kind, u32)>,
-    edges: Vec<Edge>,
+    draft: Draft,
     /// The elements of each very large array, among the edges.
     large_arrays: Vec<Range<usize>>,
     /// Targets that are yet to be looked up, and the edges that lead to them.
@@ -261,10 +268,10 @@ impl Batch {
     fn push(&mut self, to: Id, slot: Slot, near: &Cursor, index: &Index) {
         let node = near.near(to);
         self.dangling += u64::from(node == Some(ROOT) && must_exist(to));
-        self.edges.push(Edge { to: node.unwrap_or(ROOT), slot });
+        self.draft.edges.push(Edge { to: node.unwrap_or(ROOT), slot });
         if node.is_none() {
             self.far_ids.push(to);
-            self.far_edges.push(self.edges.len() as u32 - 1);
+            self.far_edges.push(self.draft.edges.len() as u32 - 1);
             if self.far_ids.len() == 1024 {
                 self.look_up(index);
             }
@@ -274,11 +281,19 @@ impl Batch {
     #[inline(never)]
     fn look_up(&mut self, index: &Index) {
         index.nodes(&self.far_ids, |at, node| {
-            self.edges[self.far_edges[at] as usize].to = node;
+            self.draft.edges[self.far_edges[at] as usize].to = node;
             self.dangling += u64::from(node == ROOT && must_exist(self.far_ids[at]));
         });
         self.far_ids.clear();
         self.far_edges.clear();
+    }
+
+    /// Puts the elements of each very large array in the order of their nodes. Those of a hash table are in
+    /// none, so a search would jump all over its tables, which is slow in memory and hopeless in files.
+    fn sort_large_arrays(&mut self) {
+        for elements in self.large_arrays.drain(..) {
+            threads::sort_by_key(&mut self.draft.edges[elements], |edge| edge.to);
+        }
     }
 }
 
@@ -290,7 +305,7 @@ impl SecondPass {
             if node == ROOT {
                 return Err(Error::Malformed("it changed while it was being read"));
             }
-            let start = batch.edges.len();
+            let start = batch.draft.edges.len();
             if self.revised.has(node) {
                 self.revise((object.id, node, rule), &mut objects, (&own, index), batch)?;
             }
@@ -298,20 +313,20 @@ impl SecondPass {
                 batch.push(id, rule.slot(slot), &own, index);
             }
             if object.size >= SORTED_BYTES && !object.is_bridge() {
-                let edges = batch.edges[start..].iter();
+                let edges = batch.draft.edges[start..].iter();
                 let elements = edges.take_while(|it| { it.slot } == Slot::ELEMENT).count();
                 batch.large_arrays.push(start..start + elements);
             }
             for &Reference { to, slot, .. } in self.added.of(node) {
                 let is_link = slot.0 <= Slot::UNNAMED.0;
                 let slot = if is_link { rule.slot(slot.0.into()) } else { slot };
-                batch.edges.push(Edge { to, slot });
+                batch.draft.edges.push(Edge { to, slot });
             }
             if Some(object.class as usize) == self.thread_local_entry {
                 batch.thread_local_entries.push(node);
             }
             let kind = self.packing.pack(&object, &self.large);
-            batch.objects.push((node, kind, batch.edges.len() as u32));
+            batch.draft.objects.push((node, kind, batch.draft.edges.len() as u32));
         }
         batch.look_up(index);
         Ok(())
@@ -336,27 +351,6 @@ impl SecondPass {
                 }
             }
         });
-        Ok(())
-    }
-
-    /// It puts the elements of each very large array in the order of their nodes. Those of a hash table are in
-    /// none, so a search would jump all over its tables, which is slow in memory and hopeless in files.
-    fn place(&self, batch: &mut Batch) -> Result<(), Error> {
-        for elements in batch.large_arrays.drain(..) {
-            arrays::sort_by_key(&mut batch.edges[elements], |edge| edge.to);
-        }
-        let mut recorder = self.recorder.lock().expect("a worker panicked");
-        if batch.objects.len() + batch.edges.len() > recorder.room() {
-            return Err(WRONG_TOTALS);
-        }
-        let mut start = 0;
-        for (node, kind, end) in batch.objects.drain(..) {
-            recorder.add(node, kind, &batch.edges[start..end as usize]);
-            start = end as usize;
-        }
-        drop(recorder);
-        batch.edges.clear();
-        batch.edges.shrink_to(1 << 18);
         Ok(())
     }
 }

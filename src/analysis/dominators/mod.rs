@@ -26,6 +26,7 @@ mod revised;
 mod rows;
 mod search;
 mod semi_nca;
+mod sets;
 mod tree;
 
 pub use details::Details;

@@ -1,7 +1,6 @@
 //! The preorder of the dominator tree, in which what an object retains is a range of numbers.
 
 use std::ops::Range;
-use std::thread;
 
 use super::kinds::Kind;
 use super::node::{Node, ROOT, absolute, relative};
@@ -10,7 +9,8 @@ use super::pieces::{Piece, Pieces};
 use super::reference::{Reference, Slot};
 use super::rows::{Row, Rows};
 use super::search::Spanning;
-use super::{arrays, semi_nca};
+use super::semi_nca;
+use crate::analysis::threads;
 use crate::graph::ClassId;
 
 /// A node's place in the dominator tree.
@@ -109,11 +109,9 @@ impl Order {
     pub fn apply(mut self, rows: Rows) -> (Rows, Packed<Span>) {
         let mut sorted = std::mem::take(&mut self.counts);
         (0..).zip(&mut sorted).for_each(|(piece, place)| *place = piece);
-        arrays::sort_by_key(&mut sorted, |&piece| self.places[piece as usize]);
-        let (packed, spans) = thread::scope(|scope| {
-            let spans = scope.spawn(|| self.spans(&rows, &sorted));
-            (self.rows(&rows, &sorted), spans.join().expect("a worker panicked"))
-        });
+        threads::sort_by_key(&mut sorted, |&piece| self.places[piece as usize]);
+        let (packed, spans) =
+            threads::side_by_side(|| self.rows(&rows, &sorted), || self.spans(&rows, &sorted));
         (Rows { packed, ..rows }, spans)
     }
 

@@ -2,8 +2,9 @@
 
 use super::load::{Loaded, load};
 use super::marks::Marks;
-use super::node::{Node, NodeSet, ROOT};
+use super::node::{Node, ROOT};
 use super::reference::Slot;
+use super::sets::NodeSet;
 use super::tree::Tree;
 use crate::graph::{ClassId, Error, GraphFile};
 

@@ -10,8 +10,9 @@ use rustc_hash::FxBuildHasher;
 
 use super::arrays;
 
-const BLOCK: usize = 256;
+pub const BLOCK: usize = 256;
 
+#[derive(Default)]
 pub struct Packed<T> {
     codes: Vec<u8>,
     /// Where each block's values start.
@@ -20,6 +21,21 @@ pub struct Packed<T> {
 }
 
 impl<T: Copy + Default + Eq + Hash> Packed<T> {
+    /// An empty list. Memory is touched only as it is used.
+    pub fn with_capacity(len: usize) -> Self {
+        let (codes, values) = (arrays::with_capacity(len), arrays::with_capacity(len));
+        Self { codes, starts: Vec::with_capacity(len.div_ceil(BLOCK)), values }
+    }
+
+    /// Adds the whole blocks of `other`, and returns the index of its first value.
+    pub fn append(&mut self, other: &Self) -> usize {
+        let (first, before) = (self.codes.len(), self.values.len());
+        self.codes.extend(&other.codes);
+        self.starts.extend(other.starts.iter().map(|start| before + start));
+        self.values.extend(&other.values);
+        first
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> T {
         self.values[self.place(index)]
@@ -84,6 +100,15 @@ impl<T: Copy + Default + Eq + Hash> Packer<T> {
         Self { packed, block: 0, values: [T::default(); BLOCK] }
     }
 
+    /// As `new`, in the memory of a list that has served.
+    pub fn reusing(mut packed: Packed<T>, end: usize) -> Self {
+        let blocks = end.div_ceil(BLOCK).max(1);
+        packed.codes.resize(blocks * BLOCK, 0);
+        packed.starts.resize(blocks, 0);
+        packed.values.clear();
+        Self { packed, block: 0, values: [T::default(); BLOCK] }
+    }
+
     #[inline(always)]
     pub fn set(&mut self, index: usize, value: T) {
         if index / BLOCK != self.block {
@@ -126,7 +151,9 @@ mod tests {
             let range = start.min(values.len())..(start + len).min(values.len());
             packed.update(range.clone(), |index, value| *value ^= index as u32);
             range.for_each(|index| values[index] ^= index as u32);
-            prop_assert_eq!(Vec::from_iter((0..values.len()).map(|at| packed.get(at))), values);
+            let mut joined = pack((0..start).map(|index| (index, 7)));
+            let first = joined.append(&packed);
+            prop_assert_eq!(Vec::from_iter((0..values.len()).map(|at| joined.get(first + at))), values);
         }
     }
 

@@ -7,9 +7,10 @@
 use std::ops::Range;
 
 use super::arrays;
-use super::node::{Node, NodeSet, ROOT, Ranks};
+use super::node::{Node, ROOT};
 use super::reference::Tier;
 use super::search::Spanning;
+use super::sets::{NodeSet, Ranked};
 
 /// A piece, by its number in preorder. The first is that of [`ROOT`].
 pub type Piece = u32;
@@ -17,7 +18,8 @@ pub type Piece = u32;
 pub struct Pieces {
     /// The first node of each, and then the number of nodes.
     heads: Vec<Node>,
-    ranks: Ranks,
+    /// Those first nodes, 64 nodes at a time.
+    ranks: Vec<Ranked>,
 }
 
 impl Pieces {
@@ -35,7 +37,7 @@ impl Pieces {
                 heads.push(node);
             }
         }
-        let ranks = NodeSet::new(rows.nodes as usize, heads.iter().copied()).ranked();
+        let ranks = Ranked::all_of(NodeSet::new(rows.nodes as usize, heads.iter().copied()));
         heads.push(rows.nodes);
         Self { heads, ranks }
     }
@@ -47,7 +49,7 @@ impl Pieces {
     /// The piece that has the node.
     #[inline(always)]
     pub fn of(&self, node: Node) -> Piece {
-        self.ranks.up_to(node) - 1
+        self.ranks[node as usize / 64].rank_after(node.into()) - 1
     }
 
     #[inline(always)]
@@ -63,7 +65,7 @@ fn open_nodes(graph: &Spanning) -> NodeSet {
     let deferred = tiers[Tier::Stack as usize]..rows.nodes;
     let apart = (deferred.filter(|&node| rows.slot(node).is_deferred()))
         .chain(marks.mirrors.iter().copied())
-        .chain(tiers[Tier::Unreached as usize]..*swept);
+        .chain(graph.first_unreached()..*swept);
     let mut open = NodeSet::new(rows.nodes as usize, [ROOT]);
     for mut node in others.iter().map(|other| other.to).chain(apart) {
         while open.insert(node) {

@@ -1,9 +1,13 @@
 //! Each object's kind and outgoing references, with the nodes in the order of their ids.
 
+use std::mem;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use super::arrays;
 use super::kinds::Kind;
 use super::node::{Node, ROOT, absolute, relative};
-use super::packed::{Packed, Packer};
+use super::packed::{BLOCK, Packed, Packer};
 use super::reference::Slot;
 
 /// In an entry's `value`, the bit for an object's last reference.
@@ -26,6 +30,14 @@ struct Entry {
 pub struct Edge {
     pub to: Node,
     pub slot: Slot,
+}
+
+impl Edge {
+    /// What the next target is relative to, if this one is to `base`.
+    #[inline(always)]
+    fn next_base(self, base: Node) -> Node {
+        if { self.slot } == Slot::ELEMENT { self.to } else { base }
+    }
 }
 
 pub struct Records {
@@ -65,7 +77,7 @@ impl Records {
         let Entry { value, slot } = self.entries.get(cursor.at as usize);
         let to = absolute(value & !LAST, cursor.base);
         cursor.at = if value & LAST == 0 { cursor.at + 1 } else { 0 };
-        cursor.base = if slot == Slot::ELEMENT { to } else { cursor.base };
+        cursor.base = Edge { to, slot }.next_base(cursor.base);
         (slot, to)
     }
 
@@ -92,42 +104,83 @@ impl Records {
     }
 }
 
-/// Takes the objects in any order.
-pub struct Recorder {
-    first: Vec<u32>,
-    entries: Packer<Entry>,
-    next: usize,
-    end: usize,
+/// Some objects that are yet to be recorded.
+#[derive(Default)]
+pub struct Draft {
+    /// Each with the end of its edges.
+    pub objects: Vec<(Node, Kind, u32)>,
+    pub edges: Vec<Edge>,
+    entries: Packed<Entry>,
 }
 
-impl Recorder {
-    /// It has room for so many `objects` and `references`. A node that gets no record is like [`ROOT`].
-    pub fn new(nodes: usize, objects: usize, references: usize) -> Self {
-        let end = 1 + objects + references;
-        let mut entries = Packer::new(end);
-        entries.set(0, Entry { value: 0, slot: LEAF });
-        Self { first: arrays::zeros(nodes), entries, next: 1, end }
-    }
-
-    pub fn room(&self) -> usize {
-        self.end - self.next
-    }
-
-    /// That takes one more of its [`room`](Self::room) than there are `edges`.
-    #[inline(always)]
-    pub fn add(&mut self, node: Node, kind: Kind, edges: &[Edge]) {
-        let (start, mut base) = (self.next, node);
-        (self.first[node as usize], self.next) = (start as u32, start + 1 + edges.len());
-        let slot = if edges.is_empty() { LEAF } else { Slot::default() };
-        self.entries.set(start, Entry { value: kind.0, slot });
-        for (at, &Edge { to, slot }) in (start + 1..).zip(edges) {
-            let last = if at + 1 == self.next { LAST } else { 0 };
-            self.entries.set(at, Entry { value: relative(to, base) | last, slot });
-            base = if slot == Slot::ELEMENT { to } else { base };
+impl Draft {
+    fn pack(&mut self) {
+        let end = self.objects.len() + self.edges.len();
+        let (mut entries, mut next) = (Packer::reusing(mem::take(&mut self.entries), end), 0);
+        for (index, &(mut base, kind, end)) in self.objects.iter().enumerate() {
+            let (start, end) = (next, end as usize);
+            let slot = if start == end { LEAF } else { Slot::default() };
+            entries.set(index + start, Entry { value: kind.0, slot });
+            for (at, edge) in (start + 1..).zip(&self.edges[start..end]) {
+                let value = relative(edge.to, base) | if at == end { LAST } else { 0 };
+                entries.set(index + at, Entry { value, slot: edge.slot });
+                base = edge.next_base(base);
+            }
+            next = end;
         }
+        self.entries = entries.finish();
+    }
+}
+
+/// Takes drafts in any order, and from any thread.
+pub struct Recorder<'a> {
+    first: &'a [AtomicU32],
+    /// With how many more it may take.
+    entries: Mutex<(Packed<Entry>, usize)>,
+}
+
+impl Records {
+    /// Has `fill` record up to so many objects and references together, in so many `drafts`. A node that gets no
+    /// record is like [`ROOT`].
+    pub fn record<T>(
+        nodes: usize,
+        (entries, drafts): (usize, usize),
+        fill: impl FnOnce(&Recorder) -> T,
+    ) -> (Self, T) {
+        let packed = Packed::with_capacity(entries + (1 + drafts) * BLOCK);
+        let (mut first, entries) = (arrays::zeros(nodes), Mutex::new((packed, 1 + entries)));
+        let recorder = Recorder { first: arrays::shared(&mut first), entries };
+        recorder.add(&mut Draft { objects: vec![(ROOT, Kind(0), 0)], ..Draft::default() });
+        let filled = fill(&recorder);
+        let (entries, _) = recorder.entries.into_inner().expect("a worker panicked");
+        (Self { first, entries }, filled)
+    }
+}
+
+impl Recorder<'_> {
+    /// Empties the draft. False if there was no room for it.
+    pub fn add(&self, draft: &mut Draft) -> bool {
+        /// The room that a draft keeps after a very large array.
+        const MOST_EDGES: usize = 1 << 18;
+        draft.pack();
+        let Some(first) = self.append(draft) else { return false };
+        let mut edges = 0;
+        for (index, (node, _, end)) in draft.objects.drain(..).enumerate() {
+            self.first[node as usize].store((first + index + edges) as u32, Relaxed);
+            edges = end as usize;
+        }
+        if edges > MOST_EDGES {
+            *draft = Draft::default();
+        }
+        draft.edges.clear();
+        true
     }
 
-    pub fn finish(self) -> Records {
-        Records { first: self.first, entries: self.entries.finish() }
+    /// Returns the place of its first entry.
+    fn append(&self, draft: &Draft) -> Option<usize> {
+        let len = draft.objects.len() + draft.edges.len();
+        let (entries, room) = &mut *self.entries.lock().expect("a worker panicked");
+        *room = room.checked_sub(len)?;
+        Some(entries.append(&draft.entries)).filter(|first| first + len <= u32::MAX as usize)
     }
 }

@@ -1,7 +1,8 @@
 //! The objects whose slots a file has more than once.
 
 use super::index::Index;
-use super::node::{Node, NodeSet, ROOT};
+use super::node::{Node, ROOT};
+use super::sets::NodeSet;
 use crate::graph::{Error, GraphFile, Id, Objects, Reading, Revisions, Value};
 
 pub struct Revised {

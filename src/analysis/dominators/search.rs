@@ -7,11 +7,12 @@ use super::arrays;
 use super::kinds::{Kind, Kinds, NOTABLE_BYTES};
 use super::load::Loaded;
 use super::marks::Marks;
-use super::node::{Node, NodeSet, ROOT};
+use super::node::{Node, ROOT};
 use super::packed::Packer;
 use super::records::{Cursor, Records};
 use super::reference::{Reference, Slot, Tier};
 use super::rows::{Row, Rows};
+use super::sets::NodeSet;
 use crate::graph::{End, GraphFile};
 
 /// How many references from instances to their class are kept at first. Nearly always they settle

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use super::marks::Marks;
 use super::moment::Balance;
-use super::node::{Node, NodeSet, ROOT};
+use super::node::{Node, ROOT};
 use super::order::{Order, Span};
 use super::packed::Packed;
 use super::reference::{Reference, Tier};
 use super::rows::Rows;
 use super::search::{self, Spanning};
-use super::{arrays, load, moment, replaced};
+use super::sets::NodeSet;
+use super::{load, moment, replaced};
+use crate::analysis::threads;
 use crate::graph::{ClassId, Error, GraphFile};
 
 /// The dominator tree, and for each object the references that lead to it.
@@ -48,7 +50,7 @@ impl Tree {
         let dead = graph.take_dead();
         let mut most_per_class = 64usize;
         let order = loop {
-            arrays::sort_by_key(&mut graph.others, |reference| reference.to);
+            threads::sort_by_key(&mut graph.others, |reference| reference.to);
             let order = Order::new(&graph);
             if !order.add_missing_instances(&mut graph, most_per_class) {
                 break order;
@@ -63,7 +65,7 @@ impl Tree {
             from != ROOT && !retained.contains(&from)
         });
         others.shrink_to_fit();
-        arrays::sort_by_key(&mut others, |reference| reference.to);
+        threads::sort_by_key(&mut others, |reference| reference.to);
         marks.renumber(|node| order.place(node));
         let tiers = tiers.map(|start| {
             let top = (start..rows.nodes).find(|&node| order.dominator(&rows, node) == ROOT);

@@ -40,6 +40,7 @@ impl Join {
             claims: &holders.claims,
         };
         let roots = evidence.weigh(objects, &costs);
+        drop(costs);
         drop(pointers);
 
         let mut sums = Sums::default();

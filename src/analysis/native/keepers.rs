@@ -105,7 +105,7 @@ impl Evidence<'_> {
 
     fn links(&self, costs: &Costs, kinds: &Kinds) -> Links {
         let Self { blocks, pointers, areas, claims } = *self;
-        let costs = costs.of(pointers, areas, kinds);
+        let costs = costs.of(areas, kinds);
         let reach = reach(blocks.len(), (pointers, &costs), claims);
         let nothing = (blocks.len() + areas.len()) as u32;
         let is_alike = |from: u32, to: u32| {

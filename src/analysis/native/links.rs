@@ -79,11 +79,16 @@ pub struct Costs<'a> {
     peers: FxHashMap<u64, u32>,
     /// For each size and offset, how many blocks have a pointer to there.
     entries: FxHashMap<(u64, u32), u32>,
+    pointers: &'a [Pointer],
+    /// For each of those, the part for where it leads, and whether that has one back.
+    targets: Vec<i16>,
+    is_mutual: Vec<bool>,
 }
 
 impl<'a> Costs<'a> {
-    pub fn new(blocks: &'a [Block], pointers: &[Pointer]) -> Self {
-        let mut costs = Self { blocks, peers: FxHashMap::default(), entries: FxHashMap::default() };
+    pub fn new(blocks: &'a [Block], pointers: &'a [Pointer]) -> Self {
+        let (peers, entries, targets, is_mutual) = Default::default();
+        let mut costs = Self { blocks, peers, entries, pointers, targets, is_mutual };
         for block in blocks.iter().filter(|it| it.state != BlockState::Free) {
             *costs.peers.entry(block.size).or_default() += 1;
         }
@@ -94,6 +99,9 @@ impl<'a> Costs<'a> {
         let entries = inner.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1));
         let entries = entries.filter(|it| it.len() >= SEVERAL as usize);
         costs.entries.extend(entries.map(|it| ((it[0].0, it[0].1), it.len() as u32)));
+        let target = |it: &Pointer| costs.target(it.to, it.offset).unwrap_or(NEVER);
+        costs.targets = pointers.iter().map(target).collect();
+        costs.is_mutual = mutual(pointers, &costs.targets);
         costs
     }
 
@@ -128,28 +136,25 @@ impl<'a> Costs<'a> {
     }
 
     /// For each pointer. One that cannot keep its target costs more than [`LOST`].
-    pub fn of(&self, pointers: &[Pointer], areas: &[Area], kinds: &Kinds) -> Vec<i16> {
-        let targets = Vec::from_iter(
-            pointers.iter().map(|it| self.target(it.to, it.offset).unwrap_or(NEVER)),
-        );
+    pub fn of(&self, areas: &[Area], kinds: &Kinds) -> Vec<i16> {
+        let Self { pointers, targets, is_mutual, .. } = self;
         let mut fields = FxHashMap::<_, Tally>::default();
-        for (pointer, &cost) in pointers.iter().zip(&targets) {
+        for (pointer, &cost) in pointers.iter().zip(targets) {
             field(kinds, pointer)
                 .into_iter()
                 .for_each(|it| fields.entry(it).or_default().add(cost));
         }
         let is_shared = shared(kinds, pointers);
-        let is_mutual = mutual(pointers, &targets);
         // For each block, the pointers in the largest table that has it.
         let mut tables = vec![0; self.blocks.len()];
-        for (own, tally) in by_source(pointers, &targets).filter(|it| it.1.is_table()) {
+        for (own, tally) in by_source(pointers, targets).filter(|it| it.1.is_table()) {
             for pointer in pointers[own].iter().filter(|it| kinds.of(it.from).is_some()) {
                 tables[pointer.to as usize] = tally.proper.max(tables[pointer.to as usize]);
             }
         }
 
         let mut costs = targets.clone();
-        for (own, mut tally) in by_source(pointers, &targets) {
+        for (own, mut tally) in by_source(pointers, targets) {
             let from = pointers[own.start].from;
             let Some(kind) = kinds.of(from) else {
                 let is_mapped = areas[from as usize - self.blocks.len()] == Area::Mappings;

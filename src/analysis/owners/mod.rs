@@ -34,6 +34,7 @@ use self::weights::Weights;
 use super::dominators::{ROOT, Tier, Tree};
 use super::filter::Pattern;
 use super::footprint::Footprint;
+use super::threads::side_by_side;
 use super::{native, native_sites};
 use crate::graph::GraphFile;
 
@@ -54,10 +55,7 @@ impl Default for Question {
 }
 
 pub fn owners(file: &GraphFile, tree: &Tree, question: &Question) -> Answer {
-    let (heap, bytes) = std::thread::scope(|scope| {
-        let bytes = scope.spawn(|| Weights::bytes(tree, None));
-        (Heap::new(file, tree), bytes.join().expect("a worker panicked"))
-    });
+    let (heap, bytes) = side_by_side(|| Heap::new(file, tree), || Weights::bytes(tree, None));
     let native = Weights::sparse(tree, heap.native().weights());
     let chosen = (!question.classes.is_empty()).then(|| {
         let matches = |name| question.classes.iter().any(|pattern| pattern.matches(name));

@@ -15,10 +15,8 @@ mod survey;
 mod sweep;
 mod unit;
 
-use std::cmp::Reverse;
-use std::thread;
-
 pub use answer::*;
+use std::cmp::Reverse;
 
 use self::equals::Equals;
 use self::holders::Holders;
@@ -26,6 +24,7 @@ use self::survey::Survey;
 use self::sweep::Sweep;
 use super::dominators::{self, Details, Tree};
 use super::owners::heap::Heap;
+use crate::analysis::threads::side_by_side;
 use crate::graph::{Error, GraphFile};
 
 /// About the most memory that [`waste`] adds to that of the tree.
@@ -62,12 +61,5 @@ pub fn waste(file: &GraphFile, tree: &Tree, top: usize) -> Result<Answer, Error>
         findings,
         kinds,
         flags,
-    })
-}
-
-fn side_by_side<A, B: Send>(one: impl FnOnce() -> A, other: impl FnOnce() -> B + Send) -> (A, B) {
-    thread::scope(|scope| {
-        let other = scope.spawn(other);
-        (one(), other.join().expect("a worker panicked"))
     })
 }

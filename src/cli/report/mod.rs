@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use hookspot::analysis::picture::Picture;
+use hookspot::analysis::threads::side_by_side;
 use hookspot::graph::Sampled;
 use hookspot::recording::{Recording, Snapshot};
 use serde::Serialize;
@@ -129,11 +130,10 @@ pub fn run(args: Args) -> Result<()> {
         _ => args.range.of(recording.map_or(&[], Recording::snapshots)),
     };
     let heads = snapshots.iter().map(|snapshot| holdings::head(snapshot, &graphs.found)).collect();
-    let (study, counts) = std::thread::scope(|scope| {
-        let study = scope.spawn(|| Study::new(recording, snapshots, graphs, baseline, &filter));
-        let counts = recording.map(|recording| Counts::read(recording, snapshots, &filter));
-        (study.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), counts)
-    });
+    let (counts, study) = side_by_side(
+        || recording.map(|recording| Counts::read(recording, snapshots, &filter)),
+        || Study::new(recording, snapshots, graphs, baseline, &filter),
+    );
     let study = study?;
     let all_causes = snapshots.iter().map(|snapshot| &*snapshot.summary.cause);
     let data = Data {
