@@ -24,7 +24,7 @@ pub use gc::g1::regions::{Region, Regions};
 pub use gc::g1::vacancies::{Humongous, Vacancies};
 pub use gc::marks::{Batch, Marks, Piece, Scratch};
 pub use gc::shenandoah::{ShenandoahMarked, ShenandoahRegions};
-pub use gc::spaces::{ParallelCompact, Space};
+pub use gc::spaces::{Generations, ParallelCompact, Space};
 pub use gc::tables::GcTables;
 pub use gc::z_pages::{LiveMapLayout, Unreadable, ZMarked, ZPages};
 pub use oops::direct_memory::DirectMemory;

@@ -183,7 +183,6 @@ fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
     }
 }
 
-/// The ring's young nodes are about as many as fit into a pause, which is so taken again.
 #[test]
 #[ignore = "takes 2 minutes"]
 fn full_size_runs_on_serial_and_parallel_are_harmless_on_every_jdk() {

@@ -138,6 +138,19 @@ fn so_it_is_where_the_agent_marks_the_heap() {
     );
 }
 
+/// Each node of the list is replaced within milliseconds, and to write them all takes several young GCs' time.
+/// On a busy machine a pause may come too late after the young GC, so only one graph of several must be right.
+#[test]
+fn young_objects_that_no_pause_could_write_are_frozen_in_one() {
+    for java in on_serial_and_parallel(common::sample(&[21])) {
+        let mut program = Restless::start(java, 400_000);
+        program.change("requeue", FLAT_OUT);
+        let trials = (0..10).map(|_| program.trial(&[])).inspect(|it| println!("{it:?}"));
+        let exact = { trials }.find(|it| it.margin == 0);
+        assert!(exact.is_some_and(|it| it.is_within(1)), "{}", program.jvm.jdk);
+    }
+}
+
 #[test]
 #[ignore = "takes 20 minutes"]
 fn full_size_programs_on_serial_and_parallel_are_close_or_marked() {

@@ -91,6 +91,14 @@ impl Space {
     }
 }
 
+/// The spaces of Serial or Parallel that have objects between two collections.
+#[derive(Clone, Copy)]
+pub struct Generations {
+    pub old: Space,
+    pub eden: Space,
+    pub survivors: Space,
+}
+
 /// What the full GC of Parallel keeps while it compacts.
 pub struct ParallelCompact {
     pub bitmap: Bitmap,

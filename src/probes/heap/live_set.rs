@@ -35,8 +35,8 @@ use super::roots::RootSet;
 use super::stop::{Stop, has_memory};
 use crate::graph::CensusAccuracy;
 use crate::hotspot::{
-    Batch, CollectedHeap, Humongous, Klass, Marks, NoGc, Objects, Oop, Piece, SafepointPoll,
-    Scratch, Vacancies,
+    Batch, CollectedHeap, Generations, Humongous, Klass, Marks, NoGc, Objects, Oop, Piece,
+    SafepointPoll, Scratch, Space, Vacancies,
 };
 
 /// How often a consumer makes way between two reviews by the adapter.
@@ -81,6 +81,8 @@ pub struct Others<'a> {
     pub is_dead: &'a dyn Fn(Oop) -> bool,
     /// Where the program has stored to the objects that stay, if that is known.
     pub cards: Option<&'a Cards>,
+    /// Where they are, on Serial and Parallel. That walk holds up no collector, and may read files.
+    pub generations: Option<Generations>,
     /// That of a census that counts them too.
     pub census_accuracy: CensusAccuracy,
 }
@@ -100,6 +102,7 @@ impl Default for Others<'_> {
             tenure: &|_| Tenure::Moves,
             is_dead: &|_| false,
             cards: None,
+            generations: None,
             census_accuracy: CensusAccuracy::OneMoment,
         }
     }
@@ -233,6 +236,10 @@ impl<'a> LiveSet<'a> {
         self.others.cards
     }
 
+    pub fn generations(&self) -> Option<Generations> {
+        self.others.generations
+    }
+
     pub fn census_accuracy(&self) -> CensusAccuracy {
         self.others.census_accuracy
     }
@@ -334,14 +341,23 @@ impl<'a> LiveSet<'a> {
         self.settle(outcome)
     }
 
-    /// Stands aside until the next young GC is over, or for so long.
-    pub fn await_young_gc(&mut self, longest: Duration) -> Result<(), Stop> {
-        let (epoch, start) = (self.epoch, Instant::now());
-        while self.epoch == epoch && start.elapsed() < longest {
+    /// Stands aside until the next young GC is over. False if `eden` fills too slowly for that to be by the `deadline`.
+    pub fn await_young_gc(&mut self, eden: Space, deadline: Instant) -> Result<bool, Stop> {
+        /// Eden fills by whole buffers of threads, so its pace shows only after a while.
+        const GLANCE: Duration = Duration::from_millis(200);
+        let (epoch, start, before) = (self.epoch, Instant::now(), eden.used().len() as f64);
+        while self.epoch == epoch {
+            let (waited, left) =
+                (start.elapsed(), deadline.saturating_duration_since(Instant::now()));
+            let used = eden.used().len() as f64;
+            let at_deadline = used + (used - before) * left.div_duration_f64(waited);
+            if left.is_zero() || waited > GLANCE && at_deadline < eden.capacity() as f64 {
+                return Ok(false);
+            }
             self.outside(|| std::thread::sleep(Duration::from_micros(200)))?;
             self.review()?;
         }
-        Ok(())
+        Ok(true)
     }
 
     /// As [`Pacer::budget`].

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::adapter::{Adapter, OwnCycle, Parts, weakly};
 use super::full_gc::{FullGcs, Usage};
 use super::own::OwnCycles;
-use crate::hotspot::{Marks, NoGc, Objects, ParallelCompact, Piece, Scratch, Space};
+use crate::hotspot::{Generations, Marks, NoGc, Objects, ParallelCompact, Piece, Scratch, Space};
 use crate::patch::Action;
 use crate::probes::actions::on_entry;
 use crate::probes::collections::Event;
@@ -48,13 +48,13 @@ pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Erro
     // SAFETY: the rows name the bitmap, and that word of the old space's entry.
     let compact =
         unsafe { ParallelCompact::new(context.symbol("parallel-bitmap")?, dense_prefix, objects) }?;
-    let spaces = Space::parallel(context.vm, parts.heap.address)?;
+    let spaces @ [old, eden, survivors, _] = Space::parallel(context.vm, parts.heap.address)?;
     Ok(Arc::new(Parallel {
         full_gcs: FullGcs::new(context, &parts)?,
         objects: objects.clone(),
         compact,
         spaces,
-        own: OwnCycles::new(context, &parts, [spaces[0], spaces[2]]),
+        own: OwnCycles::new(context, &parts, Generations { old, eden, survivors }),
         walk: Mutex::default(),
         finished: Condvar::new(),
         totals: Totals::default(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::adapter::{Adapter, OwnCycle, Parts};
 use super::full_gc::{FullGcs, Usage};
 use super::own::OwnCycles;
-use crate::hotspot::{CollectedHeap, Space};
+use crate::hotspot::{CollectedHeap, Generations, Space};
 use crate::patch::Action;
 use crate::probes::collections::Event;
 use crate::probes::{Context, Error};
@@ -24,7 +24,9 @@ pub struct Serial {
 
 pub fn adapter(context: &Context, parts: Parts) -> Result<Arc<dyn Adapter>, Error> {
     let serial = Serial::new(context, &parts, 0)?;
-    let spaces = [Space::tenured(context.vm, parts.heap.address)?, serial.to];
+    let (vm, heap) = (context.vm, parts.heap.address);
+    let [eden, from] = ["eden", "from"].map(|name| Space::young(vm, heap, name));
+    let spaces = Generations { old: Space::tenured(vm, heap)?, eden: eden?, survivors: from? };
     Ok(Arc::new(Serial { own: Some(OwnCycles::new(context, &parts, spaces)), ..serial }))
 }
 

@@ -47,6 +47,19 @@ pub struct Layout {
     long_layout: Option<Box<LongLayout>>,
 }
 
+impl Layout {
+    /// Whether its objects' references are found by their addresses, and not by their bytes alone.
+    #[inline(always)]
+    pub fn needs_address(&self) -> bool {
+        matches!(self.kind, Kind::Mirror | Kind::StackChunk)
+    }
+
+    #[inline(always)]
+    pub fn has_slots(&self) -> bool {
+        !self.fields.is_empty() || self.kind == Kind::References || self.needs_address()
+    }
+}
+
 pub struct Layouts<'a> {
     model: &'a ObjectModel,
     stack_chunks: Option<&'a StackChunks>,

@@ -3,6 +3,7 @@
 mod blocks;
 mod classes;
 mod digests;
+mod frozen;
 mod keys;
 mod labels;
 mod layouts;

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use super::blocks::Blocks;
 use super::classes::Classes;
+use super::frozen::Frozen;
 use super::root_ids::RootIds;
 use super::scanner::{Pass, Scanner, Sort};
+use super::unmarked::Task;
 use crate::probes::heap::bits::{Bits, Cursor};
 use crate::probes::heap::live_set::LiveSet;
 use crate::probes::heap::stop::Stop;
@@ -20,6 +22,8 @@ const SORTS: [Sort; 2] = [Sort::Fixed, Sort::Adopted];
 pub enum Phase {
     Blocks,
     Classes,
+    /// The [frozen](Frozen) objects that those have led to, which could wait.
+    PutOff,
     Roots,
     /// The classes that only the roots have led to.
     LastClasses,
@@ -33,9 +37,14 @@ pub struct Limit {
     pub at_young_gc: bool,
 }
 
-pub struct Round {
+pub struct Round<'f> {
     /// The phases before this one are over, with all that they have led to.
-    pub phase: Phase,
+    phase: Phase,
+    /// Those before this one have been read as they were in the pause.
+    pub reached: Phase,
+    /// Whether it has read anything that the program may have changed since then.
+    is_late: bool,
+    frozen: Option<&'f mut Frozen>,
     /// The first phase that it leaves out.
     end: Phase,
     blocks: fn(&Blocks) -> &Bits,
@@ -45,7 +54,7 @@ pub struct Round {
     pub digest: u64,
 }
 
-impl Round {
+impl<'f> Round<'f> {
     /// `blocks` chooses the blocks, and `most` is how many unmarked objects it may find.
     pub fn new(
         (scanner, classes): (&mut Scanner, &mut Classes),
@@ -62,7 +71,22 @@ impl Round {
             Pass::Final => Phase::Done,
         };
         let cursors = SORTS.map(|sort| blocks(scanner.blocks(sort)).cursor());
-        Self { phase: Phase::Blocks, end, blocks, cursors, epoch: live.epoch(), digest: 0 }
+        let (phase, epoch) = (Phase::Blocks, live.epoch());
+        Self {
+            phase,
+            reached: phase,
+            is_late: false,
+            frozen: None,
+            end,
+            blocks,
+            cursors,
+            epoch,
+            digest: 0,
+        }
+    }
+
+    pub fn with(self, frozen: Option<&'f mut Frozen>) -> Self {
+        Self { frozen, ..self }
     }
 
     pub fn is_done(&self) -> bool {
@@ -80,28 +104,49 @@ impl Round {
         live: &mut LiveSet,
         limit: Limit,
     ) -> Result<(), Stop> {
-        let is_late = || limit.until.is_some_and(|until| Instant::now() > until);
-        while !self.is_done() && !scanner.output.is_behind && !is_late() {
+        let is_beside = !live.is_paused();
+        self.is_late |= is_beside && (self.frozen.is_none() || self.phase < Phase::PutOff);
+        let is_over = || limit.until.is_some_and(|until| Instant::now() > until);
+        while !self.is_done() && !scanner.output.is_behind && !is_over() {
             for _ in 0..STEPS_AT_ONCE {
                 scanner.make_way(live)?;
-                if self.is_done() || limit.at_young_gc && self.is_interrupted(live) {
+                if self.is_done()
+                    || limit.at_young_gc && self.is_interrupted(live) && self.owes_nothing()
+                {
                     return Ok(());
-                } else if let Some(task) = scanner.unmarked.tasks.next(|_| !live.is_paused()) {
-                    scanner.write_task(live, task);
-                } else if !self.step((scanner, classes, roots), live)? {
-                    if self.phase <= Phase::Classes {
-                        self.digest = scanner.digest;
+                } else if let Some(task) = scanner.unmarked.tasks.next(|_| is_beside) {
+                    let waiting = self.frozen.as_mut().filter(|_| self.phase < Phase::PutOff);
+                    if !waiting.is_some_and(|it| scanner.puts_off(live, task, it)) {
+                        self.is_late |=
+                            scanner.write_task(live, task, self.frozen.as_deref()) && is_beside;
                     }
-                    self.phase = match self.phase {
-                        Phase::Blocks => Phase::Classes,
-                        Phase::Classes => Phase::Roots,
-                        Phase::Roots => Phase::LastClasses,
-                        Phase::LastClasses | Phase::Done => Phase::Done,
-                    };
+                } else if !self.step((scanner, classes, roots), live)? {
+                    self.end_phase(scanner, live);
                 }
             }
         }
         Ok(())
+    }
+
+    /// An object that stays is found only once, so one that has been put off must be written in any case.
+    fn owes_nothing(&self) -> bool {
+        self.frozen.is_none() || self.phase > Phase::PutOff
+    }
+
+    fn end_phase(&mut self, scanner: &Scanner, live: &LiveSet) {
+        if self.phase <= Phase::PutOff {
+            self.digest = scanner.digest;
+        }
+        self.phase = match self.phase {
+            Phase::Blocks => Phase::Classes,
+            Phase::Classes => Phase::PutOff,
+            Phase::PutOff => Phase::Roots,
+            Phase::Roots => Phase::LastClasses,
+            Phase::LastClasses | Phase::Done => Phase::Done,
+        };
+        if !self.is_late && !self.is_interrupted(live) {
+            self.reached = self.phase;
+        }
     }
 
     /// False if the phase has nothing left.
@@ -118,6 +163,17 @@ impl Round {
                 next.inspect(|&(sort, block)| scanner.refresh(live, sort, block)).is_some()
             }
             Phase::Classes | Phase::LastClasses => classes.step(scanner, live)?,
+            Phase::PutOff => {
+                let Some(next) = self.frozen.as_mut().and_then(|it| it.take(live)) else {
+                    return Ok(false);
+                };
+                if let Some((object, id)) =
+                    next.zip(next.and_then(|it| scanner.unmarked.known(it.address())))
+                {
+                    scanner.unmarked.tasks.push(Task { object, slice: None, id });
+                }
+                true
+            }
             Phase::Roots => roots.step(classes, scanner, live),
             Phase::Done => false,
         })

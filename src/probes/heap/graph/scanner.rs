@@ -1,6 +1,7 @@
 //! Writes objects, and writes their references again where the program has changed them.
 
 use super::blocks::{Blocks, checksum};
+use super::frozen::Frozen;
 use super::layouts::{Kind, Layouts, SLICE};
 use super::output::Output;
 use super::unmarked::{Task, Unmarked, moves};
@@ -205,9 +206,14 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    /// Appends the references of a part to `values`.
+    /// Appends the references of a part of the object at `address` to `values`.
     #[inline(always)]
-    fn read<'o>(&mut self, live: &'o LiveSet, of: (ClassId, Oop<'o>), first: u32) -> Read {
+    fn read<'o>(
+        &mut self,
+        live: &'o LiveSet,
+        of: (ClassId, Oop<'o>),
+        (address, first): (usize, u32),
+    ) -> Read {
         let Self { layouts, output, unmarked, values, .. } = self;
         let (mut sum, mut has_moving) = (0u32, false);
         let next = layouts.references(
@@ -222,7 +228,7 @@ impl<'a> Scanner<'a> {
                 };
                 values.push(Value { slot, to });
                 has_moving |= moves(to);
-                sum = sum.wrapping_add(checksum(of.1.address(), slot, target.address()));
+                sum = sum.wrapping_add(checksum(address, slot, target.address()));
             },
         );
         Read { sum, has_moving, next }
@@ -233,10 +239,20 @@ impl<'a> Scanner<'a> {
         Part { holder, first, slots: if is_array { SLICE } else { 0 } }
     }
 
-    /// Writes an unmarked object or a slice of it, unless a young GC has moved it.
+    /// Leaves a task to `frozen`, if it can be done just as well after the pause.
+    #[inline]
+    pub fn puts_off(&mut self, live: &LiveSet, task: Task, frozen: &mut Frozen) -> bool {
+        live.get(task.object).filter(|_| task.slice.is_none()).is_some_and(|object| {
+            let class = self.layouts.of(object, &mut self.output.encoder);
+            !self.layouts.all[class as usize].needs_address() && frozen.put_off(live, object)
+        })
+    }
+
+    /// Writes an unmarked object or a slice of it, unless a young GC has moved it. Returns whether it has read slots
+    /// that are not `frozen`.
     #[inline(always)]
-    pub fn write_task(&mut self, live: &LiveSet, task: Task) {
-        let Some(object) = live.get(task.object) else { return };
+    pub fn write_task(&mut self, live: &LiveSet, task: Task, frozen: Option<&Frozen>) -> bool {
+        let Some(object) = live.get(task.object) else { return false };
         let (class, first) =
             (self.layouts.of(object, &mut self.output.encoder), task.slice.unwrap_or(0));
         let is_written = self.pass != Pass::Rehearsal || !moves(task.id);
@@ -244,11 +260,18 @@ impl<'a> Scanner<'a> {
         if is_written && let Some(next) = self.layouts.read_longs(task.id, (class, object), first) {
             self.unmarked.tasks.go_on_with(Task { slice: Some(next), ..task }, waiting);
         }
-        if task.slice.is_some() && self.layouts.all[class as usize].kind == Kind::Primitives {
-            return;
+        let layout = &self.layouts.all[class as usize];
+        if task.slice.is_some() && layout.kind == Kind::Primitives {
+            return false;
         }
+        // SAFETY: of such an object `read` takes only the header and the slots, and it does so at once.
+        let frozen = frozen
+            .filter(|_| !layout.needs_address())
+            .and_then(|it| unsafe { it.of(live, object) });
+        let is_from_heap = frozen.is_none() && layout.has_slots();
         self.values.clear();
-        let Read { sum, has_moving, next } = self.read(live, (class, object), first);
+        let Read { sum, has_moving, next } =
+            self.read(live, (class, frozen.unwrap_or(object)), (object.address(), first));
         if is_written && task.slice.is_none() {
             self.begin(task.id, (class, object));
             self.values.iter().for_each(|it| self.output.encoder.reference(it.slot, it.to));
@@ -272,6 +295,7 @@ impl<'a> Scanner<'a> {
             }
             self.adopted_blocks.add(block);
         }
+        is_from_heap
     }
 
     /// Lists the parts of a hot or adopted block in `starts`.
@@ -322,7 +346,7 @@ impl<'a> Scanner<'a> {
             let Some(object) = live.get(handle) else { continue };
             let Some(class) = self.class_with_slots(object) else { continue };
             if self.pass != Pass::RootAddresses {
-                let read = self.read(live, (class, object), first);
+                let read = self.read(live, (class, object), (object.address(), first));
                 (sum, has_moving) = (sum.wrapping_add(read.sum), has_moving | read.has_moving);
             }
             let holder = self.id(live, object);

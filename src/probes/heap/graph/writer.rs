@@ -4,7 +4,8 @@
 //! 2. A rehearsal finds the unmarked objects that stay in place, and writes those.
 //! 3. A search reads all of them again, and finds the blocks that the program changes.
 //! 4. The final round begins in a pause, which is the graph's moment. It writes those blocks again, and
-//!    the young objects and the roots. What does not fit the pause's budget is written after it.
+//!    the young objects and the roots. What does not fit the pause's budget is written after it, on Serial and
+//!    Parallel if need be from the bytes that the pause has [frozen](Frozen).
 //! 5. Another search finds what has changed since it was last read. That is the aftermath. A slot that
 //!    was read in the pause is right. So is one that was the same before and after it, unless the program
 //!    has changed it and changed it back.
@@ -18,6 +19,7 @@ use std::time::{Duration, Instant};
 use super::blocks::Blocks;
 use super::classes::Classes;
 use super::digests::Digests;
+use super::frozen::Frozen;
 use super::keys::Keys;
 use super::root_ids::RootIds;
 use super::round::{Limit, Phase, Round};
@@ -32,15 +34,15 @@ use crate::probes::heap::stop::Stop;
 
 /// The unmarked objects that a round may find, besides as many as the census has.
 const SPARE_OBJECTS: u64 = 1 << 22;
-/// The least that a round takes for a hot block, and for an object that moves.
+/// The least that a round takes for a hot block, for an object that moves, and for one that it need only freeze.
 const BLOCK_TIME: Duration = Duration::from_nanos(300);
 const OBJECT_TIME: Duration = Duration::from_nanos(20);
+const FREEZING_TIME: Duration = Duration::from_nanos(3);
 /// The cards between two looks at the clock.
 const CARDS_AT_ONCE: u32 = 256;
-/// How often the final round may be begun, without cards and with them.
-const ATTEMPTS: [u32; 2] = [3, 5];
-/// It waits for a young GC as long as the graph has taken so far, up to this.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// How often the final round may be begun, and how long those attempts may wait for young GCs.
+const ATTEMPTS: u32 = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Writer<'a> {
     pub scanner: Scanner<'a>,
@@ -94,7 +96,7 @@ impl<'a> Writer<'a> {
         live: &mut LiveSet,
         (mut keys, mut digests): (Option<&mut Keys>, Option<Digests>),
     ) -> Result<(), Stop> {
-        let (Self { scanner, classes, .. }, start) = (&mut *self, Instant::now());
+        let Self { scanner, classes, .. } = &mut *self;
         classes.number_all(scanner, live)?;
         for array in live.loose_arrays() {
             let class =
@@ -111,7 +113,7 @@ impl<'a> Writer<'a> {
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
-            self.final_rounds(live, rehearsed, start)?;
+            self.final_rounds(live, rehearsed)?;
         }
         if let Some(keys) = &mut keys {
             keys.sample_moving(&mut self.scanner, live)?;
@@ -138,7 +140,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn start(&mut self, live: &LiveSet, of: (Pass, fn(&Blocks) -> &Bits)) -> Round {
+    fn start<'f>(&mut self, live: &LiveSet, of: (Pass, fn(&Blocks) -> &Bits)) -> Round<'f> {
         Round::new((&mut self.scanner, &mut self.classes), live, of, self.objects + SPARE_OBJECTS)
     }
 
@@ -192,7 +194,8 @@ impl<'a> Writer<'a> {
         self.closing.changed_blocks = self.search(live)?;
         let search = thread_time() - before;
         let blocks = self.scanner.count(hot);
-        let least = BLOCK_TIME * blocks + OBJECT_TIME * self.scanner.unmarked.copied;
+        let object_time = if live.generations().is_some() { FREEZING_TIME } else { OBJECT_TIME };
+        let least = BLOCK_TIME * blocks + object_time * self.scanner.unmarked.copied;
         let is_hopeless = live.budget().is_some_and(|budget| least > 2 * budget);
         // The pause should not have to write what the program has changed or promoted meanwhile. And
         // a final round that reads what the last rehearsal did is right, however long it takes.
@@ -207,34 +210,38 @@ impl<'a> Writer<'a> {
         Ok(Rehearsed { digest, time_for_all: (search + 2 * round) * 5 / 4, is_hopeless })
     }
 
-    /// The best time for another attempt is just after a young GC, which packs the young objects in the order in
-    /// which they are found. Where cards say what else to read, that is worth waiting for. The graph began at `start`.
-    fn final_rounds(
-        &mut self,
-        live: &mut LiveSet,
-        rehearsed: Rehearsed,
-        start: Instant,
-    ) -> Result<(), Stop> {
-        let (mut extra, has_cards) = (Duration::ZERO, live.cards().is_some());
-        for _ in 1..ATTEMPTS[usize::from(has_cards)] {
-            match self.final_round(live, (rehearsed, extra), false)? {
-                Attempt::Done => return Ok(()),
-                Attempt::Interrupted if !has_cards => continue,
-                Attempt::JustLate if has_cards => {
-                    live.await_young_gc(start.elapsed().min(LONGEST_WAIT))?
+    /// On Serial and Parallel another attempt waits for a young GC, and freezes what that has left.
+    fn final_rounds(&mut self, live: &mut LiveSet, rehearsed: Rehearsed) -> Result<(), Stop> {
+        let (mut extra, mut frozen, mut left) = (Duration::ZERO, None, ATTEMPTS);
+        let mut deadline = None;
+        loop {
+            left -= 1;
+            let before = self.scanner.output.encoder.totals().bytes;
+            let attempt = self.final_round(live, (rehearsed, extra, frozen.as_mut()), left == 0)?;
+            frozen.take().map_or(Ok(()), |it| live.outside(|| drop(it)))?;
+            match (attempt, live.generations()) {
+                _ if left == 0 => return Ok(()),
+                (Attempt::Done, _) => return Ok(()),
+                (_, Some(spaces)) => {
+                    let young = self.scanner.output.encoder.totals().bytes - before;
+                    frozen = Frozen::prepare(live, spaces, young)?;
+                    let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
+                    if !live.await_young_gc(spaces.eden, deadline)? {
+                        left = 1;
+                    }
                 }
-                Attempt::Interrupted | Attempt::JustLate => {}
+                (Attempt::Interrupted, None) => continue,
+                (Attempt::JustLate, None) => {}
             }
             extra = live.budget().unwrap_or_default();
         }
-        self.final_round(live, (rehearsed, extra), true).map(drop)
     }
 
     /// The pause may be longer than its budget by `extra`. The last attempt is never interrupted.
     fn final_round(
         &mut self,
         live: &mut LiveSet,
-        (rehearsed, extra): (Rehearsed, Duration),
+        (rehearsed, extra, frozen): (Rehearsed, Duration, Option<&mut Frozen>),
         is_last: bool,
     ) -> Result<Attempt, Stop> {
         self.classes.number_all(&mut self.scanner, live)?;
@@ -242,7 +249,7 @@ impl<'a> Writer<'a> {
         let mut spent = Duration::ZERO;
         let paused = live.pause(|live, pause| {
             let (before, until) = (thread_time(), pause.until.map(|until| until + extra));
-            let begun = self.in_pause(live, Pause { until, ..pause }, rehearsed);
+            let begun = self.in_pause(live, Pause { until, ..pause }, rehearsed, frozen);
             spent = thread_time() - before;
             begun
         })?;
@@ -255,20 +262,21 @@ impl<'a> Writer<'a> {
             self.roots.start_round(None);
             (self.start(live, (Pass::Final, hot)), false)
         });
-        let (reached, bytes) = (round.phase, self.scanner.output.encoder.totals().bytes);
+        let bytes = self.scanner.output.encoder.totals().bytes;
         self.go_on(&mut round, live, Limit { until: None, at_young_gc: !is_last })?;
 
-        let is_whole = !self.scanner.unmarked.has_given_up;
+        let (reached, is_whole) = (round.reached, !self.scanner.unmarked.has_given_up);
         let is_unchanged = (round.digest, live.epoch()) == rehearsed.digest;
         let closing = &mut self.closing;
-        closing.is_settled = is_whole && (reached > Phase::Classes || is_unchanged);
+        closing.is_settled = is_whole && (reached > Phase::PutOff || is_unchanged);
         closing.has_all_roots = is_whole && reached > Phase::Roots && self.roots.has_all();
-        closing.is_exact = is_whole && is_searched && reached > Phase::Classes;
+        closing.is_exact = is_whole && is_searched && reached > Phase::PutOff;
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         let needed = spent + (thread_time() - before);
-        let would_fit = may_fit
-            && live.budget().is_some_and(|it| might_fit(needed, it, live.cards().is_some()));
+        let is_yet_to_freeze = live.generations().is_some() && extra.is_zero();
+        let fits = |budget| is_yet_to_freeze || might_fit(needed, budget, live.cards().is_some());
+        let would_fit = may_fit && live.budget().is_some_and(fits);
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
             true if would_fit && !closing.is_settled => Attempt::JustLate,
@@ -277,22 +285,25 @@ impl<'a> Writer<'a> {
     }
 
     /// Begins the final round, and says whether there was time to search all blocks first.
-    fn in_pause(
+    fn in_pause<'f>(
         &mut self,
         live: &mut LiveSet,
         Pause { roots, until, .. }: Pause,
         rehearsed: Rehearsed,
-    ) -> Result<(Round, bool), Stop> {
+        mut frozen: Option<&'f mut Frozen>,
+    ) -> Result<(Round<'f>, bool), Stop> {
         self.roots.start_round(roots);
         let until = until.map(|until| if rehearsed.is_hopeless { Instant::now() } else { until });
-        let is_searched = until.is_none_or(|until| Instant::now() + rehearsed.time_for_all < until);
+        let fits = |until| frozen.is_none() && Instant::now() + rehearsed.time_for_all < until;
+        let is_searched = until.is_none_or(fits);
         if is_searched {
             self.search(live)?;
             self.classes.forget_handles();
         } else {
             self.suspect_cards(live, until)?;
         }
-        let mut round = self.start(live, (Pass::Final, hot));
+        frozen.iter_mut().for_each(|it| it.fill(live, until));
+        let mut round = self.start(live, (Pass::Final, hot)).with(frozen);
         self.scanner.output.is_hurried = until.is_some();
         self.go_on(&mut round, live, Limit { until, at_young_gc: false })?;
         (self.scanner.output.is_hurried, self.scanner.output.is_behind) = (false, false);

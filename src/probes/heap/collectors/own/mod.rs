@@ -20,7 +20,8 @@ use super::walk::Watch;
 use crate::arch;
 use crate::graph::CensusAccuracy;
 use crate::hotspot::{
-    CardTable, Jvmti, Marks, Oop, Pauses, Refusal, RootPlaces, Slots, Space, StackChunks, StandIn,
+    CardTable, Generations, Jvmti, Marks, Oop, Pauses, Refusal, RootPlaces, Slots, StackChunks,
+    StandIn,
 };
 use crate::memory::Memory;
 use crate::probes::actions::on_entry;
@@ -54,8 +55,7 @@ static RUNNING: Mutex<()> = Mutex::new(());
 pub struct OwnCycles {
     parts: Parts,
     context: Context,
-    old: Space,
-    survivors: Space,
+    spaces: Generations,
     cycles: Cycles<()>,
     tools: OnceLock<Result<Tools, String>>,
     /// Those of the cycle in progress.
@@ -123,15 +123,14 @@ impl Tools {
 }
 
 impl OwnCycles {
-    pub fn new(context: &Context, parts: &Parts, [old, survivors]: [Space; 2]) -> Self {
+    pub fn new(context: &Context, parts: &Parts, spaces: Generations) -> Self {
         parts.timeline.assume_young_gc(USUAL_YOUNG_GC);
         let (cycles, (tools, cards, is_hooked)) =
             (Cycles::with_gate(parts, gate::suspendible_set()), Default::default());
         Self {
             parts: parts.clone(),
             context: context.clone(),
-            old,
-            survivors,
+            spaces,
             cycles,
             tools,
             cards,
@@ -159,9 +158,9 @@ impl OwnCycles {
         unsafe {
             if let Event::YoungStart(_) = event {
                 timeline.start_young_gc();
-                cards.iter().for_each(|cards| cards.note_dirty(self.old.used().end));
+                cards.iter().for_each(|cards| cards.note_dirty(self.spaces.old.used().end));
             } else if let Event::YoungEnd = event {
-                cards.iter().for_each(|cards| cards.settle(self.old.used().end));
+                cards.iter().for_each(|cards| cards.settle(self.spaces.old.used().end));
                 timeline.end_young_gc(heap.used());
             }
         }
@@ -198,7 +197,7 @@ impl OwnCycles {
         let holds = || *first.get_or_init(unseen) == unseen();
         // SAFETY: the caller's contract.
         unsafe { tools.has_gate() }.then_some(()).ok_or(Stop::Switched)?;
-        let bottom = Some(self.old.used().start).filter(|it| it % CardTable::GROUP == 0);
+        let bottom = Some(self.spaces.old.used().start).filter(|it| it % CardTable::GROUP == 0);
         let room = bottom.ok_or(Stop::UnknownLayout)?..model.objects.heap.end;
         // SAFETY: a generation's bottom is final.
         let cards = Arc::new(unsafe { Cards::new(tools.table, room) }?);
@@ -221,7 +220,13 @@ impl OwnCycles {
             if found.is_settled { CensusAccuracy::WithDead } else { CensusAccuracy::Rough };
         let marked = Marked {
             marks: &marks,
-            others: Others { cards: Some(&cards), is_dead: &is_dead, census_accuracy, ..others },
+            others: Others {
+                cards: Some(&cards),
+                generations: Some(self.spaces),
+                is_dead: &is_dead,
+                census_accuracy,
+                ..others
+            },
             counted: &found.young,
             cpu: thread_time() - start,
             audit: &|_| None,
@@ -268,7 +273,7 @@ impl OwnCycles {
                     has_first_roots: false,
                 };
                 last_pause::run(plan, &model.objects, &epoch, &mut |pause| {
-                    cards.settle(self.old.used().end);
+                    cards.settle(self.spaces.old.used().end);
                     used.set(used.get().max(heap.used()));
                     work(pause);
                 })
@@ -310,7 +315,7 @@ impl OwnCycle for OwnCycles {
     }
 
     fn unusable(&self) -> u64 {
-        self.survivors.capacity()
+        self.spaces.survivors.capacity()
     }
 
     fn progress(&self) -> Option<Progress> {
@@ -320,7 +325,7 @@ impl OwnCycle for OwnCycles {
     fn run(&self, jvmti: &Jvmti, stand_in: &StandIn) -> Result<(), Refusal> {
         let (tools, _running) =
             (self.tools().map_err(|why| Refusal::Other(why.into()))?, lock(&RUNNING));
-        let needed = self.old.used().len() as u64 / TABLES_SHARE + FIXED_BYTES;
+        let needed = self.spaces.old.used().len() as u64 / TABLES_SHARE + FIXED_BYTES;
         let room = Memory::now()
             .map(|it| it.check(needed, "marking the heap", "give the JVM's container more memory"));
         room.transpose().map_err(Refusal::Other)?;
