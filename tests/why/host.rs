@@ -35,6 +35,12 @@ const RING_IN_SURVIVOR_SPACE: Program = (
     "ring",
 );
 
+/// No pause can read all that it has changed. So a graph freezes eden, and then meets objects that are newer than that.
+const LITTER: Program = (
+    "-Xms512m -Xmx512m -Xmn128m -XX:-UseAdaptiveSizePolicy -Dlasting=220 -Dcells=1000000",
+    "litter",
+);
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Taker {
     Nobody,
@@ -184,11 +190,20 @@ fn on_serial_and_parallel_a_graph_brings_on_no_full_gc() {
 }
 
 #[test]
-#[ignore = "takes 2 minutes"]
+fn freezing_young_objects_is_harmless() {
+    for jdk in common::sample(&[21]) {
+        for collector in ["-XX:+UseSerialGC", "-XX:+UseParallelGC"] {
+            assert_harmless((&jdk, collector), LITTER, &[Taker::Why; 2], Duration::ZERO);
+        }
+    }
+}
+
+#[test]
+#[ignore = "takes 4 minutes"]
 fn full_size_runs_on_serial_and_parallel_are_harmless_on_every_jdk() {
     for jdk in common::releases(&[8, 17, 21, 25, 27]) {
         for collector in ["-XX:+UseSerialGC", "-XX:+UseParallelGC"] {
-            for program in [CHAIN_IN_SMALL_EDEN, RING_IN_SURVIVOR_SPACE] {
+            for program in [CHAIN_IN_SMALL_EDEN, RING_IN_SURVIVOR_SPACE, LITTER] {
                 assert_harmless((&jdk, collector), program, &[Taker::Why], Duration::ZERO);
             }
         }

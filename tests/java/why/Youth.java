@@ -1,5 +1,7 @@
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryPoolMXBean;
+import java.util.Arrays;
+import java.util.Random;
 import java.util.Scanner;
 import java.util.concurrent.locks.LockSupport;
 
@@ -8,6 +10,8 @@ import java.util.concurrent.locks.LockSupport;
  * makes `nodes` MB a second, besides `garbage` MB. They are in a `ring`, in a `chain`, or in a ring that only a
  * `local` variable has. A node of the chain that is promoted drags all later ones after it.
  *
+ * With `litter` it instead stores all over some old cells as fast as it can, and fills eden with numbers that look like references.
+ *
  * It answers any line with the bytes in the old generation.
  */
 public class Youth {
@@ -15,6 +19,10 @@ public class Youth {
     static final class Node {
         final byte[] data = new byte[216];
         Node next;
+    }
+
+    static final class Cell {
+        Object next, young;
     }
 
     static final int PER_MB = 4096;
@@ -45,6 +53,18 @@ public class Youth {
         }
     }
 
+    static void litter(Cell[] cells) {
+        Random random = new Random(1);
+        System.out.println("ready");
+        while (true) {
+            int[] numbers = new int[200];
+            Arrays.fill(numbers, -8 * (1 + random.nextInt(1 << 25)));
+            sink = numbers;
+            cells[random.nextInt(cells.length)].next = cells[random.nextInt(cells.length)];
+            if (random.nextInt(4) == 0) cells[random.nextInt(5000) * (cells.length / 5000)].young = new Object[] {new Cell()};
+        }
+    }
+
     static long oldBytes() {
         for (MemoryPoolMXBean pool : ManagementFactory.getMemoryPoolMXBeans()) {
             if (pool.getName().contains("Old")) return pool.getUsage().getUsed();
@@ -60,8 +80,11 @@ public class Youth {
             lasting[i] = new Node[PER_MB - 64];
             for (int j = 0; j < lasting[i].length; j++) lasting[i][j] = new Node();
         }
+        Cell[] cells = new Cell[Integer.getInteger("cells", 0)];
+        Arrays.setAll(cells, index -> new Cell());
         System.gc();
-        new Thread(() -> work(arguments[0], Integer.getInteger("young") * 4), "worker").start();
+        Runnable work = () -> work(arguments[0], Integer.getInteger("young") * 4);
+        new Thread(arguments[0].equals("litter") ? () -> litter(cells) : work, "worker").start();
         for (; input.hasNextLine(); input.nextLine()) System.out.println("ok " + oldBytes());
         Runtime.getRuntime().halt(0);
     }

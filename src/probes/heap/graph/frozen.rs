@@ -10,7 +10,6 @@ use crate::hotspot::{Generations, Oop};
 use crate::memory::Memory;
 use crate::probes::heap::bits::{Bits, Cursor};
 use crate::probes::heap::live_set::{Handle, LiveSet};
-use crate::probes::heap::stop::Stop;
 use crate::probes::pages::Pages;
 
 /// It takes at most one part in so many of the memory that can be spared.
@@ -23,8 +22,8 @@ const PAGE: usize = 4 << 10;
 
 pub struct Frozen {
     spaces: Generations,
-    /// Where the old objects ended before the young GC.
-    old_top: usize,
+    /// The newest of the objects that stay.
+    old: Range<usize>,
     room: Pages<u8>,
     /// What has been frozen, each with its place in the room, and the epoch of that pause.
     ranges: Vec<(Range<usize>, usize)>,
@@ -35,45 +34,38 @@ pub struct Frozen {
 }
 
 impl Frozen {
-    /// Makes room for what the next young GC will leave of about so many bytes of `young` objects, if that can be spared.
-    pub fn prepare(
-        live: &mut LiveSet,
-        spaces: Generations,
+    /// The room for what the next young GC will leave of about so many bytes of `young` objects, and for the old ones
+    /// from `old_top` on.
+    pub fn room_for(
+        Generations { old, eden, survivors }: Generations,
         young: u64,
-    ) -> Result<Option<Self>, Stop> {
-        let Generations { old, eden, survivors } = spaces;
+        old_top: usize,
+    ) -> u64 {
         let alive =
             (young.max(survivors.used().len() as u64) * 5 / 4).min(2 * survivors.capacity());
-        let (bytes, old_top) = (alive + eden.capacity() / EDEN_SHARE, old.used().end);
-        let new = || {
-            Memory::now().filter(|it| bytes <= it.free / MEMORY_SHARE)?;
-            let (mut room, put_off) =
-                (Pages::new(bytes as usize)?, Bits::new(bytes as usize / 8).ok()?);
-            // Getting the pages would take longer than filling them.
-            room.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
-            Some(Self {
-                spaces,
-                old_top,
-                room,
-                ranges: Vec::new(),
-                epoch: 0,
-                put_off,
-                cursor: None,
-            })
-        };
-        let mut frozen = None;
-        live.outside(|| frozen = new()).map(|()| frozen)
+        alive + eden.capacity() / EDEN_SHARE + (old_top..old.used().end).len() as u64
+    }
+
+    /// `None` unless so many `bytes` can be spared. It reads files, and takes long.
+    pub fn new(spaces: Generations, bytes: u64, old_top: usize) -> Option<Self> {
+        Memory::now().filter(|it| bytes <= it.free / MEMORY_SHARE)?;
+        let (mut room, put_off) =
+            (Pages::new(bytes as usize)?, Bits::new(bytes as usize / 8).ok()?);
+        // Getting the pages would take longer than filling them.
+        room.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
+        let (old, ranges) = (old_top..old_top, Vec::new());
+        Some(Self { spaces, old, room, ranges, epoch: 0, put_off, cursor: None })
     }
 
     /// Freezes each space for which there is room and time. That is done once, and only in a pause.
     pub fn fill(&mut self, live: &LiveSet, until: Option<Instant>) {
-        if !live.is_paused() || !self.ranges.is_empty() {
+        let Some(cards) = live.cards().filter(|_| live.is_paused() && self.ranges.is_empty())
+        else {
             return;
-        }
-        let Generations { old, eden, survivors } = self.spaces;
+        };
+        (self.old.end, self.epoch) = (cards.old().end, live.epoch());
         let mut place = 0;
-        self.epoch = live.epoch();
-        for used in [survivors.used(), eden.used(), self.old_top..old.used().end] {
+        for used in [self.spaces.survivors.used(), self.spaces.eden.used(), self.old.clone()] {
             let Some(room) = self.room[place..].get_mut(..used.len()) else { continue };
             for (to, from) in room.chunks_mut(AT_ONCE).zip(used.clone().step_by(AT_ONCE)) {
                 if until.is_some_and(|until| Instant::now() > until) {
@@ -99,7 +91,8 @@ impl Frozen {
     /// The object as it was in the pause, if it is frozen.
     ///
     /// # Safety
-    /// Only its header, fields and elements may be read, and only while this lives.
+    /// It must have existed in the pause. Threads go on filling their buffers in eden, whose frozen bytes are then those
+    /// of objects long dead. Only the result's header, fields and elements may be read, and only while this lives.
     #[inline(always)]
     pub unsafe fn of<'o>(&self, live: &'o LiveSet, object: Oop<'o>) -> Option<Oop<'o>> {
         let place = self.place(live, object.address())?;
@@ -121,8 +114,7 @@ impl Frozen {
         let place = 8 * self.put_off.next(cursor)?;
         let (range, first) = self.ranges.iter().rfind(|it| it.1 <= place)?;
         let address = range.start + (place - first);
-        let epoch =
-            if self.spaces.old.used().contains(&address) { live.epoch() } else { self.epoch };
+        let epoch = if self.old.contains(&address) { live.epoch() } else { self.epoch };
         // SAFETY: an object was there in the pause's epoch, and one that was old then has not moved since.
         Some(unsafe { live.found_in(epoch, address) }.map(|it| live.lasting_handle(it).1))
     }

@@ -105,7 +105,7 @@ impl<'f> Round<'f> {
         limit: Limit,
     ) -> Result<(), Stop> {
         let is_beside = !live.is_paused();
-        self.is_late |= is_beside && (self.frozen.is_none() || self.phase < Phase::PutOff);
+        self.is_late |= is_beside && self.reads_anew();
         let is_over = || limit.until.is_some_and(|until| Instant::now() > until);
         while !self.is_done() && !scanner.output.is_behind && !is_over() {
             for _ in 0..STEPS_AT_ONCE {
@@ -115,17 +115,31 @@ impl<'f> Round<'f> {
                 {
                     return Ok(());
                 } else if let Some(task) = scanner.unmarked.tasks.next(|_| is_beside) {
-                    let waiting = self.frozen.as_mut().filter(|_| self.phase < Phase::PutOff);
-                    if !waiting.is_some_and(|it| scanner.puts_off(live, task, it)) {
-                        self.is_late |=
-                            scanner.write_task(live, task, self.frozen.as_deref()) && is_beside;
-                    }
+                    self.take_on(task, (scanner, live), is_beside);
                 } else if !self.step((scanner, classes, roots), live)? {
                     self.end_phase(scanner, live);
+                    self.is_late |= is_beside && self.reads_anew();
                 }
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn take_on(&mut self, task: Task, (scanner, live): (&mut Scanner, &LiveSet), is_beside: bool) {
+        let mut frozen = self.frozen.as_deref_mut().filter(|_| !self.is_late);
+        if self.phase >= Phase::PutOff
+            || !frozen.as_mut().is_some_and(|it| scanner.puts_off(live, task, it))
+        {
+            // SAFETY: until the round is late, it has followed only references of the pause.
+            self.is_late |=
+                unsafe { scanner.write_task(live, task, frozen.as_deref()) } && is_beside;
+        }
+    }
+
+    /// Whether the phase's steps read the heap or the VM, and not just what the pause has noted.
+    fn reads_anew(&self) -> bool {
+        self.frozen.is_none() || !matches!(self.phase, Phase::PutOff | Phase::Roots)
     }
 
     /// An object that stays is found only once, so one that has been put off must be written in any case.

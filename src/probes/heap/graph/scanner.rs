@@ -250,8 +250,16 @@ impl<'a> Scanner<'a> {
 
     /// Writes an unmarked object or a slice of it, unless a young GC has moved it. Returns whether it has read slots
     /// that are not `frozen`.
+    ///
+    /// # Safety
+    /// If that is given, the object must have existed in its pause.
     #[inline(always)]
-    pub fn write_task(&mut self, live: &LiveSet, task: Task, frozen: Option<&Frozen>) -> bool {
+    pub unsafe fn write_task(
+        &mut self,
+        live: &LiveSet,
+        task: Task,
+        frozen: Option<&Frozen>,
+    ) -> bool {
         let Some(object) = live.get(task.object) else { return false };
         let (class, first) =
             (self.layouts.of(object, &mut self.output.encoder), task.slice.unwrap_or(0));
@@ -264,7 +272,7 @@ impl<'a> Scanner<'a> {
         if task.slice.is_some() && layout.kind == Kind::Primitives {
             return false;
         }
-        // SAFETY: of such an object `read` takes only the header and the slots, and it does so at once.
+        // SAFETY: the caller's contract. Of such an object `read` takes only the header and the slots, and it does so at once.
         let frozen = frozen
             .filter(|_| !layout.needs_address())
             .and_then(|it| unsafe { it.of(live, object) });

@@ -69,8 +69,10 @@ enum Attempt {
     Done,
     /// A young GC has come before its end.
     Interrupted,
-    /// It did not fit the pause, but might have fitted one that is twice as long.
-    JustLate,
+    /// It did not fit the pause, and perhaps might fit one that is twice as long.
+    Late {
+        may_fit: bool,
+    },
 }
 
 fn hot(blocks: &Blocks) -> &Bits {
@@ -113,7 +115,9 @@ impl<'a> Writer<'a> {
             (self.closing.is_exact, self.closing.is_checked) = (true, true);
         } else {
             let rehearsed = self.rehearse(live)?;
-            self.final_rounds(live, rehearsed)?;
+            let mut frozen = None;
+            let closed = self.final_rounds(live, rehearsed, &mut frozen);
+            closed.and(frozen.map_or(Ok(()), |it| live.outside(|| drop(it))))?;
         }
         if let Some(keys) = &mut keys {
             keys.sample_moving(&mut self.scanner, live)?;
@@ -210,28 +214,41 @@ impl<'a> Writer<'a> {
         Ok(Rehearsed { digest, time_for_all: (search + 2 * round) * 5 / 4, is_hopeless })
     }
 
-    /// On Serial and Parallel another attempt waits for a young GC, and freezes what that has left.
-    fn final_rounds(&mut self, live: &mut LiveSet, rehearsed: Rehearsed) -> Result<(), Stop> {
-        let (mut extra, mut frozen, mut left) = (Duration::ZERO, None, ATTEMPTS);
-        let mut deadline = None;
+    /// On Serial and Parallel another attempt waits for a young GC, and has what that has left `frozen`. The caller
+    /// must drop that outside the live set.
+    fn final_rounds(
+        &mut self,
+        live: &mut LiveSet,
+        rehearsed: Rehearsed,
+        frozen: &mut Option<Frozen>,
+    ) -> Result<(), Stop> {
+        let (mut extra, mut left, mut deadline) = (Duration::ZERO, ATTEMPTS, None);
+        let spaces = live.generations().filter(|_| !rehearsed.is_hopeless);
+        let old_top = live.cards().map_or(0, |it| it.old().end);
         loop {
             left -= 1;
             let before = self.scanner.output.encoder.totals().bytes;
-            let attempt = self.final_round(live, (rehearsed, extra, frozen.as_mut()), left == 0)?;
-            frozen.take().map_or(Ok(()), |it| live.outside(|| drop(it)))?;
-            match (attempt, live.generations()) {
+            match (self.final_round(live, (rehearsed, extra, frozen.as_mut()), left == 0)?, spaces)
+            {
                 _ if left == 0 => return Ok(()),
                 (Attempt::Done, _) => return Ok(()),
+                (Attempt::Interrupted, None) => continue,
+                (Attempt::Late { may_fit: false }, _) if spaces.is_none() || deadline.is_some() => {
+                    return Ok(());
+                }
+                (Attempt::Late { .. }, None) => {}
                 (_, Some(spaces)) => {
                     let young = self.scanner.output.encoder.totals().bytes - before;
-                    frozen = Frozen::prepare(live, spaces, young)?;
+                    let bytes = Frozen::room_for(spaces, young, old_top);
+                    live.outside(|| {
+                        drop(frozen.take());
+                        *frozen = Frozen::new(spaces, bytes, old_top);
+                    })?;
                     let deadline = *deadline.get_or_insert_with(|| Instant::now() + LONGEST_WAIT);
                     if !live.await_young_gc(spaces.eden, deadline)? {
                         left = 1;
                     }
                 }
-                (Attempt::Interrupted, None) => continue,
-                (Attempt::JustLate, None) => {}
             }
             extra = live.budget().unwrap_or_default();
         }
@@ -254,7 +271,7 @@ impl<'a> Writer<'a> {
             begun
         })?;
         // Among many hot blocks others will have changed too, which no longer pause would read without cards.
-        let may_fit = paused.is_some()
+        let is_worth_more = paused.is_some()
             && !rehearsed.is_hopeless
             && (live.cards().is_some() || self.scanner.count(hot) < Closing::MANY_BLOCKS);
         let before = thread_time();
@@ -274,12 +291,12 @@ impl<'a> Writer<'a> {
         closing.is_checked = closing.is_exact;
         closing.late_bytes = self.scanner.output.encoder.totals().bytes - bytes;
         let needed = spent + (thread_time() - before);
-        let is_yet_to_freeze = live.generations().is_some() && extra.is_zero();
-        let fits = |budget| is_yet_to_freeze || might_fit(needed, budget, live.cards().is_some());
-        let would_fit = may_fit && live.budget().is_some_and(fits);
+        let fits = |budget| might_fit(needed, budget, live.cards().is_some());
         Ok(match round.is_done() {
             false => Attempt::Interrupted,
-            true if would_fit && !closing.is_settled => Attempt::JustLate,
+            true if is_worth_more && !closing.is_settled => {
+                Attempt::Late { may_fit: live.budget().is_some_and(fits) }
+            }
             true => Attempt::Done,
         })
     }
