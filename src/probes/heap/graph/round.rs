@@ -181,11 +181,7 @@ impl<'f> Round<'f> {
                 let Some(next) = self.frozen.as_mut().and_then(|it| it.take(live)) else {
                     return Ok(false);
                 };
-                if let Some((object, id)) =
-                    next.zip(next.and_then(|it| scanner.unmarked.known(it.address())))
-                {
-                    scanner.unmarked.tasks.push(Task { object, slice: None, id });
-                }
+                next.into_iter().for_each(|object| scanner.unmarked.resume(object));
                 true
             }
             Phase::Roots => roots.step(classes, scanner, live),

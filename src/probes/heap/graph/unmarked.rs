@@ -126,6 +126,13 @@ impl Unmarked {
         first + place
     }
 
+    /// Queues an object again that has been found, and whose task was put off. The queue must not be full.
+    pub fn resume(&mut self, object: Handle) {
+        if let Some(id) = self.known(object.address()) {
+            self.tasks.push(Task { object, slice: None, id });
+        }
+    }
+
     /// The start of a listing of those found so far that stay, or of those that move, and the epoch of the latter.
     pub fn listing(&self, stay: bool) -> (Cursor, u32) {
         (if stay { &self.staying } else { &self.moving }.cursor(), self.epoch)
