@@ -137,7 +137,9 @@ fn main() {
                 runs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap()
             };
             let (elapsed, busy, memory) = best(&[]);
-            let cramped = (totals.objects <= MOST_CRAMPED).then(|| best(&["--max-memory=64M"]));
+            // A shuffled map would take a fault for each reference, and so many minutes.
+            let is_cramped = totals.objects <= MOST_CRAMPED && map != Map::Shuffled;
+            let cramped = is_cramped.then(|| best(&["--max-memory=64M"]));
             let cramped = cramped.map_or("|".into(), |(seconds, _, peak)| {
                 format!("{:.1} times as long | {} MB", seconds / elapsed, peak / 1_000_000)
             });
