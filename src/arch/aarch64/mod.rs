@@ -34,6 +34,8 @@ pub const RELOCATION_GOT: u32 = reloc::R_AARCH64_GLOB_DAT;
 /// The numbers that unwind tables give those registers.
 pub const DWARF_STACK_POINTER: u16 = 31;
 pub const DWARF_FRAME_POINTER: u16 = 29;
+/// The most registers that a frame saves. Each takes room on the stack of whoever reads those tables.
+pub const SAVED_REGISTERS: usize = 24;
 /// Whether the assembler adds local labels, such as `$x`, to tell code from data.
 pub const HAS_MAPPING_SYMBOLS: bool = true;
 /// No mapping lies higher unless a program asks for it.

@@ -30,6 +30,8 @@ pub const RELOCATION_GOT: u32 = reloc::R_X86_64_GLOB_DAT;
 /// The numbers that unwind tables give those registers.
 pub const DWARF_STACK_POINTER: u16 = 7;
 pub const DWARF_FRAME_POINTER: u16 = 6;
+/// The most registers that a frame saves. Each takes room on the stack of whoever reads those tables.
+pub const SAVED_REGISTERS: usize = 17;
 /// Whether the assembler adds local labels, such as `$x`, to tell code from data.
 pub const HAS_MAPPING_SYMBOLS: bool = false;
 /// No mapping lies higher unless a program asks for it.

@@ -56,7 +56,7 @@ pub struct Unwinder {
 struct Fixed;
 
 impl UnwindContextStorage<usize> for Fixed {
-    type Rules = [(Register, RegisterRule<usize>); 24];
+    type Rules = [(Register, RegisterRule<usize>); arch::SAVED_REGISTERS];
     type Stack = [UnwindTableRow<usize, Self>; 4];
 }
 
